@@ -1,0 +1,34 @@
+"""Tickbook's settings, with their defaults, so that a host project need define none of them."""
+
+from typing import Any
+
+from django.conf import settings
+
+DEFAULTS: dict[str, Any] = {
+    "TICKBOOK_LEASE_SECONDS": 30.0,
+    "TICKBOOK_TICK_SECONDS": 0.0,
+    "TICKBOOK_SHUTDOWN_SECONDS": 20.0,
+    "TICKBOOK_TASK_MODULES": [],
+    "TICKBOOK_HTTP_ALLOW": [],
+    "TICKBOOK_CATCHUP_PER_SECOND": 200.0,
+    "TICKBOOK_RETENTION_DAYS": 30.0,
+}
+
+
+class _Conf:
+    lease_seconds: float
+    tick_seconds: float
+    shutdown_seconds: float
+    task_modules: list[str]
+    http_allow: list[str]
+    catchup_per_second: float
+    retention_days: float
+
+    def __getattr__(self, name: str) -> Any:
+        setting = f"TICKBOOK_{name.upper()}"
+        if setting not in DEFAULTS:
+            raise AttributeError(name)
+        return getattr(settings, setting, DEFAULTS[setting])
+
+
+conf = _Conf()

@@ -1,0 +1,1 @@
+"""A target in, an outcome out. Nothing here uses the ORM."""

@@ -1,0 +1,72 @@
+"""The words for what a run and an attempt can be."""
+
+from django.db.models import TextChoices
+
+
+class Status(TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+UNFINISHED = (Status.WAITING, Status.RUNNING)
+
+
+class Stage(TextChoices):
+    """What a waiting run waits for."""
+
+    DELAYED = "delayed", "Its time"
+    HELD = "held", "An earlier run of its job"
+    READY = "ready", "A worker"
+
+
+class Halt(TextChoices):
+    """What was asked of a running run."""
+
+    NO_RETRY = "no_retry"
+    STOP = "stop"
+
+
+class Trigger(TextChoices):
+    SCHEDULE = "schedule"
+    MANUAL = "manual"
+    BACKFILL = "backfill"
+    DEPENDENCY = "dependency"
+    ENQUEUE = "enqueue"
+
+
+class Reason(TextChoices):
+    """Why a run was skipped or cancelled."""
+
+    OVERLAP = "overlap", "An earlier run was unfinished"
+    MISFIRE = "misfire", "It was missed"
+    UPSTREAM_FAILED = "upstream_failed", "An upstream job failed"
+    PAUSED = "paused", "The job was paused"
+    CANCELLED = "cancelled", "Someone cancelled it"
+    REPLACED = "replaced", "A later run replaced it"
+    RESCHEDULED = "rescheduled", "The job's time was moved"
+
+
+class Overlap(TextChoices):
+    ALLOW = "allow"
+    SKIP = "skip"
+    QUEUE = "queue"
+    REPLACE = "replace"
+
+
+class Outcome(TextChoices):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    LOST = "lost"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+class Kind(TextChoices):
+    HTTP = "http", "HTTP request"
+    COMMAND = "command", "Command"
+    PYTHON = "python", "Python task"
