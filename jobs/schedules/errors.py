@@ -1,0 +1,18 @@
+"""The one error that a refused schedule raises."""
+
+
+class ScheduleError(ValueError):
+    """`field` is the job's field at fault; `message` gives the cause and what to change."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(field, message)
+        self.field = field
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message: short, and with no NUL or lone surrogate to break where it is stored."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")

@@ -1,0 +1,86 @@
+"""From the text of a cron expression to its pattern.
+
+croniter does not parse it: it reads `5-5` as every value, forgets which fields began with a star, and
+accepts seconds and random values.
+"""
+
+from functools import lru_cache
+
+from jobs.schedules.dayfields import parse_day_field
+from jobs.schedules.days import Days
+from jobs.schedules.errors import ScheduleError, quoted
+from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_field
+from jobs.schedules.pattern import Pattern
+
+MAX_LENGTH = 1000
+
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+def normalize_cron(text: str) -> str:
+    """The expression as it is stored: fields joined by one space, letter case and aliases as written."""
+    return parse(text).text
+
+
+@lru_cache(maxsize=16384)
+def parse(text: str) -> Pattern:
+    if len(text) > MAX_LENGTH:
+        raise ScheduleError("cron", f"The expression is too long. Use at most {MAX_LENGTH:,} characters.")
+    stored = " ".join(text.split())
+    minute, hour, date, month, weekday = _five_fields(stored.lower())
+    minutes, hours = parse_field(MINUTE, minute), parse_field(HOUR, hour)
+    days, day_warnings = _parse_days("*" if date == "?" else date, month, "*" if weekday == "?" else weekday)
+    fixed_time = minute[0] != "*" and hour[0] != "*"
+    warnings = minutes.warnings + hours.warnings + day_warnings
+    return Pattern(stored, minutes.numbers, hours.numbers, days, fixed_time, warnings)
+
+
+@lru_cache(maxsize=4096)
+def _parse_days(date: str, month: str, weekday: str) -> tuple[Days, tuple[str, ...]]:
+    dates = parse_day_field(DAY_OF_MONTH, date)
+    months = parse_field(MONTH, month)
+    weekdays = parse_day_field(DAY_OF_WEEK, weekday)
+    days = Days(dates, months.numbers, weekdays, either=date[0] != "*" and weekday[0] != "*")
+    if not days.ever_match():
+        also = "" if weekday == "*" else f" and the day-of-week field {quoted(weekday)}"
+        raise ScheduleError(
+            "cron",
+            f"This never fires: in the month field {quoted(month)} there is no day that matches the "
+            f"day-of-month field {quoted(date)}{also}. Change one of them; L is the last day of any month.",
+        )
+    return days, dates.warnings + months.warnings + weekdays.warnings
+
+
+def _five_fields(text: str) -> list[str]:
+    fields = _ALIASES.get(text, text).split()
+    if len(fields) == 5 and fields[0][0] != "@":
+        return fields
+    raise ScheduleError("cron", _why_not_five(text, len(fields)))
+
+
+def _why_not_five(text: str, count: int) -> str:
+    if text == "@reboot":
+        return "@reboot is not a time. Start the job by hand, or give it a run_at."
+    if text.startswith("@every"):
+        return "@every is not a cron alias. For an interval, use every_seconds."
+    if text.startswith("@"):
+        return f"{quoted(text)} is not an alias. Use one of {', '.join(_ALIASES)}, alone."
+    cause = f"An expression has five fields (minute, hour, day-of-month, month, day-of-week), not {count}."
+    if text.startswith(("tz=", "cron_tz=")):
+        return f"{cause} Give the zone in timezone."
+    if ", " in text or " ," in text:
+        return f"{cause} Remove the spaces round commas."
+    if count in (6, 7):
+        return (
+            f"{cause} Crons disagree on where seconds and years go: leave them out, along with any command, "
+            "and use every_seconds to fire more than once a minute."
+        )
+    return f"{cause} For example, '30 6 * * MON-FRI' is 06:30 on weekdays."

@@ -1,0 +1,114 @@
+"""The grammar that the five cron fields share: lists of values, ranges and steps."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from jobs.schedules.errors import ScheduleError, quoted
+
+_ITEM = re.compile(r"(?:\*|(?P<first>[0-9]+|[a-z]+)(?:-(?P<last>[0-9]+|[a-z]+))?)(?:/(?P<step>[0-9]+))?")
+_RANDOM = re.compile(r"[rh](\(.*\))?(/.*)?|.*~.*")
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    low: int
+    high: int
+    size: int  # How many different values there are: weekdays 0 and 7 are one.
+    names: tuple[str, ...] = ()
+
+    def error(self, cause: str) -> ScheduleError:
+        return ScheduleError("cron", f"In the {self.name} field, {cause}")
+
+    def number(self, word: str) -> int:
+        """The value of a number or a name, which may be cut short after its third letter."""
+        if word.isdecimal() and self.low <= int(word) <= self.high:
+            return int(word)
+        for number, name in enumerate(self.names, self.low):
+            if len(word) >= 3 and name.startswith(word):
+                return number
+        fault = "out of range" if word.isdecimal() else "not a value"
+        named = f", or a name such as {self.names[1][:3].upper()}" if self.names else ""
+        raise self.error(f"{quoted(word)} is {fault}. Use {self.low} to {self.high}{named}.")
+
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
+
+MINUTE = Field("minute", 0, 59, 60)
+HOUR = Field("hour", 0, 23, 24)
+DAY_OF_MONTH = Field("day-of-month", 1, 31, 31)
+MONTH = Field("month", 1, 12, 12, tuple(_MONTHS.split()))
+DAY_OF_WEEK = Field("day-of-week", 0, 7, 7, tuple(_WEEKDAYS.split()))
+
+
+class Values(NamedTuple):
+    numbers: tuple[int, ...]  # Ascending. Sunday is 0.
+    warnings: tuple[str, ...]
+
+
+@lru_cache(maxsize=4096)
+def parse_field(field: Field, text: str) -> Values:
+    """The values of a field that is given in lower case."""
+    numbers: set[int] = set()
+    warnings: list[str] = []
+    for item in text.split(","):
+        numbers.update(_parse_item(field, item, warnings))
+    if field is DAY_OF_WEEK:
+        numbers = {number % 7 for number in numbers}
+    return Values(tuple(sorted(numbers)), tuple(dict.fromkeys(warnings)))
+
+
+def _parse_item(field: Field, item: str, warnings: list[str]) -> range:
+    match = _ITEM.fullmatch(item)
+    if match is None or match["first"] in ("r", "h"):
+        raise field.error(_why_unreadable(item))
+    step = int(match["step"] or 1)
+    if step == 0:
+        raise field.error(f"{quoted(item)} has a step of zero. Use a step of 1 or more.")
+
+    if match["first"] is None:
+        first, last = field.low, field.high
+    elif match["last"] is not None:
+        first, last = _ordered(field, item, field.number(match["first"]), field.number(match["last"]))
+    else:
+        first = field.number(match["first"])
+        last = field.high if match["step"] else first
+        if field is DAY_OF_WEEK and match["step"] and 0 < first < 7 and (7 - first) % step == 0:
+            raise field.error(
+                f"{quoted(item)} takes in Sunday in some crons and not in others. "
+                f"Write {first}-7/{step} to have it, or {first}-6/{step} to leave it out."
+            )
+
+    if step > field.size or (match["last"] and 0 < last - first < step):
+        warnings.append(
+            f"In the {field.name} field, the step of {quoted(item)} is larger than its range, so it matches "
+            f"only {first}. For an interval that does not fit the field, use every_seconds."
+        )
+    return range(first, last + 1, step)
+
+
+def _ordered(field: Field, item: str, first: int, last: int) -> tuple[int, int]:
+    if first <= last:
+        return first, last
+    if field is DAY_OF_WEEK and (last == 0 or first == 7):
+        return (first, 7) if last == 0 else (0, last)  # Sunday is at both ends of the week.
+    raise field.error(
+        f"the range {quoted(item)} runs backwards, which crons read in different ways. "
+        f"Write {first}-{field.high},{field.low}-{last} to wrap round, or {last}-{first}."
+    )
+
+
+def _why_unreadable(item: str) -> str:
+    if not item:
+        return "the list has an empty item. Remove the extra comma."
+    if _RANDOM.fullmatch(item):
+        return (
+            f"{quoted(item)} asks for a random or hashed value, on which schedulers could disagree. "
+            "Give a fixed value, and spread the load with jitter_seconds."
+        )
+    if "?" in item:
+        return "'?' can only stand alone, in one of the two day fields. Use * for every value."
+    return f"{quoted(item)} cannot be read. Use forms such as *, 5, 1-5, 1,3,5, */2 or 1-5/2."

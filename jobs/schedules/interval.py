@@ -1,0 +1,26 @@
+"""A schedule on a fixed grid of real time, which no clock change moves."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from jobs.schedules.base import Schedule, Stretch
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+@dataclass(frozen=True, slots=True)
+class Interval(Schedule):
+    origin: datetime
+    every: timedelta
+
+    def describe(self) -> str:
+        seconds = int(self.every.total_seconds())
+        unit, count = next((unit, seconds // size) for unit, size in _UNITS if seconds % size == 0)
+        return f"Every {unit}" if count == 1 else f"Every {count} {unit}s"
+
+    def _first_from(self, start: datetime) -> datetime:
+        return self.origin if start <= self.origin else start + (self.origin - start) % self.every
+
+    def _stretch(self, first: datetime, end: datetime) -> Stretch:
+        steps = (end - first) // self.every
+        return Stretch(first, first + steps * self.every, steps + 1)

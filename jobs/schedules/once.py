@@ -1,0 +1,20 @@
+"""A schedule of one instant."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from jobs.schedules.base import Schedule, Stretch
+
+
+@dataclass(frozen=True, slots=True)
+class Once(Schedule):
+    run_at: datetime
+
+    def describe(self) -> str:
+        return f"Once, at {self.run_at:%Y-%m-%d %H:%M:%S} UTC"
+
+    def _first_from(self, start: datetime) -> datetime | None:
+        return self.run_at if self.run_at >= start else None
+
+    def _stretch(self, first: datetime, end: datetime) -> Stretch:
+        return Stretch(first, first, 1)
