@@ -1,12 +1,43 @@
+"""`tickbook X`, `python manage.py X` and `python -m scheduler_project X`."""
+
 import os
 import sys
 
-from django.core.management import execute_from_command_line
+import django
+from django import db
+from django.conf import settings
+from django.core.management import CommandError, execute_from_command_line
+
+from runs.management.base import explain, require_database
+from scheduler_project.environment import BadSetting
+
+# Django's own commands that would otherwise say more than one line, ask questions first, or create a file.
+_NEED_A_SCHEMA = {"changepassword", "clearsessions", "createsuperuser", "dumpdata", "flush", "loaddata"}
+_NEED_A_DATABASE = {"dbshell", "runserver"}
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
-    execute_from_command_line(sys.argv)
+    # For a project's own tasks. Last, so that a `jobs.py` of theirs cannot hide Tickbook's package.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        _run(sys.argv)
+    except (BadSetting, CommandError, db.Error) as error:
+        if "--traceback" in sys.argv:
+            raise
+        sys.exit(f"CommandError: {explain(error) if isinstance(error, db.Error) else error}")
+
+
+def _run(argv: list[str]) -> None:
+    # Left to Django, an error in the settings would come out as "Unknown command".
+    if not any(argument.startswith("--settings") for argument in argv):
+        _ = settings.INSTALLED_APPS
+        command = argv[1] if len(argv) > 1 and not {"-h", "--help"} & set(argv) else "help"
+        if command in _NEED_A_SCHEMA | _NEED_A_DATABASE:
+            django.setup()
+            require_database(migrated=command in _NEED_A_SCHEMA)
+    execute_from_command_line(argv)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,99 @@
+"""What Tickbook's commands share: a usable database before they begin, and one line when they fail."""
+
+import logging
+import signal
+import sys
+import time
+from typing import Any
+
+from django import db
+from django.core.management.base import BaseCommand, CommandError
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from runs.errors import Refused
+
+logger = logging.getLogger(__name__)
+
+# Waiting cures none of these. libpq gives a failed connection no error code, only text.
+_MISTAKES = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "invalid ")
+
+
+class ServerDown(CommandError):
+    """The database server does not answer now, but may later."""
+
+
+class TickbookCommand(BaseCommand):
+    # The checks import the URLconf, and with it the whole API and admin.
+    requires_system_checks = []
+
+    def waits_for_database(self, options: dict[str, Any]) -> bool:
+        """A long-running loop returns True, so that it can start while the server is down."""
+        return False
+
+    def prepare_database(self, options: dict[str, Any]) -> None:
+        if self.waits_for_database(options):
+            wait_for_database()
+        else:
+            require_database()
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            self.prepare_database(options)
+            return super().execute(*args, **options)
+        except Refused as error:
+            raise CommandError(" ".join(str(error).split())) from error
+        except db.Error as error:
+            raise CommandError(explain(error)) from error
+
+
+def require_database(*, migrated: bool = True) -> None:
+    try:
+        connection.ensure_connection()
+        if migrated and _lacks_migrations():
+            raise CommandError(f"{_database()} lacks migrations. Apply them with `migrate`.")
+    except db.Error as error:
+        may_pass = (
+            connection.vendor != "sqlite"
+            and isinstance(error, db.OperationalError)
+            and not any(mistake in str(error) for mistake in _MISTAKES)
+        )
+        raise (ServerDown if may_pass else CommandError)(explain(error)) from error
+
+
+def wait_for_database() -> None:
+    # Nothing is in hand yet, so a request to stop is met at once.
+    stops = (signal.SIGTERM, signal.SIGINT)
+    handlers = {}
+    try:
+        while True:
+            try:
+                return require_database()
+            except ServerDown as error:
+                connection.close()
+                if not handlers:
+                    handlers = {stop: signal.signal(stop, lambda *_: sys.exit(0)) for stop in stops}
+                    logger.warning("Waiting for the database. %s", error)
+                time.sleep(0.5)
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+
+
+def explain(error: db.Error) -> str:
+    """One line that says which database failed and why."""
+    cause = str(error).strip().partition("\n")[0]
+    return f"{_database()}: {' '.join(cause.split())}"
+
+
+def _database() -> str:
+    given = connection.settings_dict
+    if connection.vendor == "sqlite":
+        return f"Database {given['NAME']}"
+    host = given["HOST"] or given["OPTIONS"].get("host") or "this machine"
+    return f"Database {given['NAME']} on {host}" + (f" port {given['PORT']}" if given["PORT"] else "")
+
+
+def _lacks_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -1,0 +1,34 @@
+"""The folder that holds what Tickbook generates. Only `migrate`, which `up` calls, creates anything."""
+
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from scheduler_project.environment import BadSetting
+
+SECRET_KEY_FILE = "secret_key"
+
+
+def stored_key(file: Path) -> str:
+    """Empty if there is none that this user may read: schedulers and workers do without."""
+    try:
+        return file.read_text().strip()
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return ""
+    except (OSError, ValueError) as error:
+        raise BadSetting("TICKBOOK_DATA_DIR", f"cannot read {file}: {error}") from None
+
+
+def create_key(file: Path) -> str:
+    """Of several processes that start together one links its finished draft, and all read that one."""
+    create_folder(file.parent)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # Made with mode 0600.
+        print(secrets.token_urlsafe(50), file=draft, flush=True)
+        with suppress(FileExistsError):
+            file.hardlink_to(draft.name)
+    return file.read_text().strip()
+
+
+def create_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,0 +1,20 @@
+"""Django's PostgreSQL backend, except that a migration gives up on a lock that it cannot get."""
+
+from typing import Self
+
+from django.db.backends.postgresql import base, schema
+
+
+class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        # A waiting ALTER blocks every scheduler and worker behind it. The setting is local to the
+        # transaction, or it would leak through PgBouncer; one that the operator made stays.
+        self.execute(
+            "SELECT set_config('lock_timeout', '5s', true) WHERE current_setting('lock_timeout') = '0'"
+        )
+        return self
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    SchemaEditorClass = DatabaseSchemaEditor

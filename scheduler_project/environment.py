@@ -1,0 +1,86 @@
+"""Reads settings from the environment and `.env`. A bad value raises an error that names its setting."""
+
+import ipaddress
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+T = TypeVar("T")
+
+
+class BadSetting(ImproperlyConfigured):
+    def __init__(self, name: str, why: object) -> None:
+        super().__init__(f"{name}: {why}")
+
+
+def load_env_file() -> None:
+    """Variables that are already set win over the file's."""
+    named = os.environ.get("TICKBOOK_ENV_FILE")
+    file = Path(named or ".env")
+    # `.env` is also a common name for a virtual environment's folder.
+    if not named and not os.path.isfile(file):
+        return
+    try:
+        with file.open(encoding="utf-8-sig") as lines:
+            environ.Env.read_env(lines)
+    except (OSError, ValueError) as error:
+        raise BadSetting("TICKBOOK_ENV_FILE", f"cannot read {file.absolute()}: {error}") from None
+
+
+def read(name: str, parse: Callable[[str], T], default: T) -> T:
+    """An empty value counts as unset. `parse` raises ValueError to say what is wrong."""
+    # Not `Env()(name)`, which takes a value that begins with "$", as a key may, for another variable's name.
+    text = os.environ.get(name, "").strip()
+    try:
+        return parse(text) if text else default
+    except ValueError as error:
+        raise BadSetting(name, error) from None
+
+
+def number(least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not least <= value <= most:
+            raise ValueError(f"{text!r} is not a number from {least} to {most}.")
+        return value
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    if text.lower() in ("1", "true", "yes", "on"):
+        return True
+    if text.lower() in ("0", "false", "no", "off"):
+        return False
+    raise ValueError(f"{text!r} is neither true nor false.")
+
+
+def path(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def modules(text: str) -> list[str]:
+    for name in words(text):
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise ValueError(f"{name!r} is not a module name such as billing.tasks.")
+    return words(text)
+
+
+def networks(text: str) -> list[str]:
+    # Strict, because reading 10.1.2.3/8 as all of 10.0.0.0/8 would open more than was meant.
+    try:
+        return [str(ipaddress.ip_network(word)) for word in words(text)]
+    except ValueError as error:
+        raise ValueError(f"{error}; list networks such as 10.0.0.0/8,fd00::/8.") from None

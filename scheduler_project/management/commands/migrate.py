@@ -1,0 +1,65 @@
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+from django.core.management.commands import migrate
+from django.db import connection
+
+from runs.management.base import require_database
+from scheduler_project import data_folder
+
+
+class Command(migrate.Command):
+    help = "Creates the data folder and the SQLite database if need be, and brings the schema up to date."
+
+    # Not in handle(): the system checks come before that, and they connect.
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if options["plan"] or options["check_unapplied"]:
+            require_database(migrated=False)
+            return super().execute(*args, **options)
+        with _sqlite_file(Path(connection.settings_dict["NAME"])):
+            require_database(migrated=False)
+            _create_secret_key()
+            return super().execute(*args, **options)
+
+
+@contextmanager
+def _sqlite_file(file: Path) -> Iterator[None]:
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with _creating(file):
+        data_folder.create_folder(file.parent)
+        folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        # Two first starts take turns. The lock is on the folder, since closing any descriptor of the
+        # file would drop the locks that SQLite holds on it.
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        with _creating(file):
+            if not file.exists():
+                file.touch(mode=0o600)
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode = WAL")  # Kept in the file, for every later connection.
+        yield
+    finally:
+        os.close(folder)
+
+
+def _create_secret_key() -> None:
+    file = settings.TICKBOOK_DATA_DIR / data_folder.SECRET_KEY_FILE
+    if not os.environ.get("SECRET_KEY", "").strip() and not data_folder.stored_key(file):
+        with _creating(file):
+            settings.SECRET_KEY = data_folder.create_key(file)
+
+
+@contextmanager
+def _creating(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"Cannot create {file}: {error.strerror}.") from error

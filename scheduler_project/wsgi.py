@@ -1,0 +1,45 @@
+"""The web part: `gunicorn scheduler_project.wsgi`."""
+
+import logging
+import os
+import sys
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.management.base import CommandError
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+
+from runs.management.base import ServerDown, require_database
+from scheduler_project.data_folder import SECRET_KEY_FILE
+from scheduler_project.environment import BadSetting
+
+# On this status gunicorn stops. On most others it starts the worker again, for ever.
+_APP_FAILED_TO_LOAD = 4
+
+
+def _load() -> WSGIHandler:
+    handler = get_wsgi_application()
+    try:
+        require_database()
+    except ServerDown as error:
+        logging.getLogger(__name__).warning("Starting without the database. %s", error)
+    finally:
+        connection.close()  # With --preload, forked workers would share it.
+    try:
+        _ = settings.SECRET_KEY
+    except ImproperlyConfigured:
+        file = settings.TICKBOOK_DATA_DIR / SECRET_KEY_FILE
+        raise BadSetting(
+            "SECRET_KEY", f"not set, and no key can be read from {file}. Set it, or run `migrate` here."
+        ) from None
+    return handler
+
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
+try:
+    application = _load()
+except (BadSetting, CommandError) as error:
+    print(error, file=sys.stderr)
+    sys.exit(_APP_FAILED_TO_LOAD)

@@ -1,0 +1,72 @@
+import os
+from urllib.parse import urlsplit
+
+import pytest
+from django.contrib import admin
+from django.db import connection, connections
+
+from tests.support.deployment import Deployment
+from tests.support.postgres import Cluster
+from tests.support.programs import find, leave_out
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _admin_pages():
+    admin.autodiscover()
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    """Points every process that a test starts at the test database."""
+    name = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite":
+        os.environ["DATABASE_URL"] = f"sqlite:///{name}"
+    else:
+        url = urlsplit(os.environ["DATABASE_URL"])
+        os.environ["DATABASE_URL"] = (
+            f"{url.scheme}://{url.netloc}/{name}{'?' if url.query else ''}{url.query}"
+        )
+
+
+@pytest.fixture
+def deployment(transactional_db, tmp_path_factory):
+    """Real processes on the database that the test's own ORM calls use."""
+    yield from _deploy(tmp_path_factory, {**os.environ})
+
+
+@pytest.fixture
+def newcomer(tmp_path_factory):
+    """Real processes in an empty directory, with no settings and no database yet."""
+    ours = ("TICKBOOK_", "DATABASE_URL", "SECRET_KEY", "DJANGO_SETTINGS_MODULE")
+    yield from _deploy(tmp_path_factory, {k: v for k, v in os.environ.items() if not k.startswith(ours)})
+
+
+def _deploy(tmp_path_factory, env):
+    deployment = Deployment(tmp_path_factory.mktemp("cwd"), tmp_path_factory.mktemp("logs"), env)
+    yield deployment
+    deployment.end()
+
+
+@pytest.fixture
+def cluster():
+    """A PostgreSQL server of the test's own, to stop and start."""
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def page(live_server, transactional_db, monkeypatch):
+    """A Playwright page whose relative addresses go to `live_server`."""
+    from playwright.sync_api import sync_playwright  # Slow to import, and few tests need it.
+
+    chromium = find("chromium", "chromium-browser", "google-chrome") or leave_out("Chromium", "chromium")
+    # Playwright keeps an event loop running in this thread. That makes Django refuse queries and breaks
+    # asyncio.run(), so it lasts for one test only.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
+        )
+        yield browser.new_page(base_url=live_server.url)
+        browser.close()
+        connections.close_all()  # Under a running loop Django opens connections of their own.

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.support.deployment import get
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("path", ["/healthz", "/healthz/"])
+def test_healthz_needs_no_login_and_takes_any_host(client, path):
+    response = client.get(path, headers={"Host": "probe.invalid"})
+    assert (response.status_code, response.json()) == (200, {"status": "ok"})
+
+
+def test_other_routes_check_the_host(client):
+    assert client.get("/admin/login/", headers={"Host": "probe.invalid"}).status_code == 400
+
+
+@pytest.mark.both_databases
+def test_gunicorn_serves_static_files_and_shares_the_tests_database(deployment, admin_user):
+    url = deployment.web()
+    assert get(f"{url}/healthz")[0] == 200
+    assert get(f"{url}/static/admin/css/base.css")[0] == 200
+    assert admin_user.username in deployment.run("dumpdata", "auth.user").stdout
+
+
+def test_the_root_leads_to_the_console(page, django_user_model):
+    django_user_model.objects.create_superuser("ada", password="secret")
+    page.goto("/")
+    page.fill("[name=username]", "ada")
+    page.fill("[name=password]", "secret")
+    page.click("[type=submit]")
+    page.wait_for_url("**/admin/")
+    assert django_user_model.objects.get(username="ada").last_login
