@@ -1,4 +1,4 @@
-"""Tasks for tests to run, well and badly behaved. Allow them with TICKBOOK_TASK_MODULES=tests.sample_tasks."""
+"""Tasks, well and badly behaved. Allow them with TICKBOOK_TASK_MODULES=tests.sample_tasks."""
 
 import asyncio
 import ctypes

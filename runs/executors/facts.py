@@ -1,0 +1,31 @@
+"""The five facts about an attempt, as the text that requests and commands are given."""
+
+from datetime import UTC
+
+from runs.executors.base import Work
+
+
+def as_headers(work: Work) -> dict[str, str]:
+    headers = {
+        "Idempotency-Key": work.idempotency_key,
+        "Tickbook-Run-Id": str(work.run_id),
+        "Tickbook-Scheduled-For": _fire_time(work),
+        "Tickbook-Attempt": str(work.attempt),
+    }
+    if work.job_id is not None:
+        headers["Tickbook-Job-Id"] = str(work.job_id)
+    return headers
+
+
+def as_environment(work: Work) -> dict[str, str]:
+    return {
+        "TICKBOOK_IDEMPOTENCY_KEY": work.idempotency_key,
+        "TICKBOOK_RUN_ID": str(work.run_id),
+        "TICKBOOK_JOB_ID": "" if work.job_id is None else str(work.job_id),
+        "TICKBOOK_SCHEDULED_FOR": _fire_time(work),
+        "TICKBOOK_ATTEMPT": str(work.attempt),
+    }
+
+
+def _fire_time(work: Work) -> str:
+    return work.scheduled_for.astimezone(UTC).isoformat().replace("+00:00", "Z")

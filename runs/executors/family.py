@@ -1,0 +1,85 @@
+"""Finds and signals all that a process has started. The guardian uses this, so it imports no Django."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    session: int
+
+
+class Family:
+    """A session leader and its descendants.
+
+    One process group is not enough: `timeout`, `setsid` and shells with job control make their own.
+    Those are found through /proc; where there is none, the leader's group stands for the family.
+    """
+
+    def __init__(self, leader: int) -> None:
+        self._leader = leader
+        # Remembered, because the link to a session is lost once its parent has died.
+        self._sessions = {leader}
+
+    def living_groups(self) -> set[int]:
+        if not os.path.exists("/proc/self/stat"):
+            return {self._leader} if group_exists(self._leader) else set()
+        processes = list(_living())
+        while True:
+            members = {
+                process.pid: process.group for process in processes if process.session in self._sessions
+            }
+            sessions = {process.session for process in processes if process.parent in members}
+            if sessions <= self._sessions:
+                return set(members.values())
+            self._sessions |= sessions
+
+    def send(self, number: signal.Signals) -> bool:
+        """Signal every member. False if none was left."""
+        groups = self.living_groups()
+        for group in groups:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+        return bool(groups)
+
+    def kill(self) -> None:
+        # Again, for a group that was made between the look and the signal.
+        if self.send(signal.SIGKILL):
+            self.send(signal.SIGKILL)
+
+
+def group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def leaders_writing_to(pipe_inode: int) -> set[int]:
+    """The session leaders that have this pipe as standard output or error."""
+    leaders = set()
+    for pid in (process.pid for process in _living() if process.pid == process.session):
+        for fd in (1, 2):
+            with suppress(OSError):
+                if os.readlink(f"/proc/{pid}/fd/{fd}") == f"pipe:[{pipe_inode}]":
+                    leaders.add(pid)
+    return leaders
+
+
+def _living() -> Iterator[_Process]:
+    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        if not name.isdigit():
+            continue
+        try:
+            with open(f"/proc/{name}/stat", "rb", buffering=0) as file:
+                state, parent, group, session = file.read(512).rpartition(b")")[2].split()[:4]
+        except (OSError, ValueError):  # It has just gone.
+            continue
+        if state not in (b"Z", b"X"):
+            yield _Process(int(name), int(parent), int(group), int(session))

@@ -1,0 +1,90 @@
+"""The queueing that HTTP and commands share: one coroutine to an attempt, so many at a time."""
+
+import asyncio
+import logging
+import time
+from abc import abstractmethod
+from collections import OrderedDict
+from functools import partial
+
+from runs.executors.base import Ending, Executor, Listener, Work
+from runs.executors.output import Output, bounded
+from runs.states import Outcome
+
+logger = logging.getLogger(__name__)
+
+CLOSING = "The worker shut down."
+
+
+class SlottedExecutor(Executor):
+    def __init__(self, slots: int, listener: Listener) -> None:
+        super().__init__(slots, listener)
+        self._waiting: OrderedDict[int, Work] = OrderedDict()
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._stops: dict[int, tuple[str, str]] = {}
+
+    @abstractmethod
+    async def _execute(self, work: Work, ending: Ending, output: Output) -> None:
+        """Do the work, noting facts in `ending` as they come. It failed if that has an error.
+
+        A stop cancels this coroutine, once.
+        """
+
+    def submit(self, work: Work) -> None:
+        self._waiting[work.run_id] = work
+        self._fill_slots()
+
+    def withdraw(self, run_id: int) -> bool:
+        return self._waiting.pop(run_id, None) is not None
+
+    def stop(self, run_id: int, outcome: str, error: str) -> None:
+        if self.withdraw(run_id):
+            end_unbegun(self.listener, run_id, outcome, error)
+        elif run_id in self._running and run_id not in self._stops and self._running[run_id].cancel():
+            self._stops[run_id] = (outcome, error)
+
+    async def close(self) -> None:
+        for run_id in [*self._waiting, *self._running]:
+            self.stop(run_id, Outcome.INTERRUPTED, CLOSING)
+        await asyncio.sleep(0)
+        if self._running:
+            await asyncio.wait(self._running.values())
+
+    def _fill_slots(self) -> None:
+        while self._waiting and len(self._running) < self.slots:
+            run_id, work = self._waiting.popitem(last=False)
+            now = time.monotonic()
+            ending, output = Ending(Outcome.FAILED, now, now), Output()
+            task = self._running[run_id] = asyncio.create_task(self._begin(work, ending, output))
+            # A callback, since a task that is cancelled before its first step runs none of its code.
+            task.add_done_callback(partial(self._finish, run_id, ending, output))
+
+    async def _begin(self, work: Work, ending: Ending, output: Output) -> None:
+        ending.began = time.monotonic()
+        self.listener.began(work.run_id, ending.began)
+        await self._execute(work, ending, output)
+
+    def _finish(self, run_id: int, ending: Ending, output: Output, task: asyncio.Task[None]) -> None:
+        del self._running[run_id]
+        if stop := self._stops.pop(run_id, None):
+            ending.outcome, ending.error = stop
+        elif task.cancelled():
+            ending.outcome, ending.error = Outcome.INTERRUPTED, CLOSING
+        elif error := task.exception():
+            logger.error("Run %s could not be executed.", run_id, exc_info=error)
+            ending.error = f"The target could not be executed: {type(error).__name__}: {error}"
+        elif not ending.error:
+            ending.outcome = Outcome.SUCCEEDED
+        ending.ended = time.monotonic()
+        ending.output = output.text()
+        ending.error = ending.error and bounded(ending.error)
+        self._fill_slots()
+        self.listener.ended(run_id, ending)
+
+
+def end_unbegun(listener: Listener, run_id: int, outcome: str, error: str) -> None:
+    """Report on the loop's next turn, so that the listener is never called from inside its own call."""
+    now = time.monotonic()
+    asyncio.get_running_loop().call_soon(
+        listener.ended, run_id, Ending(outcome, now, now, error=bounded(error))
+    )
