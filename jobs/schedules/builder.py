@@ -50,8 +50,9 @@ def build(
 @lru_cache(maxsize=32768)
 def _cron(text: str, timezone: str) -> Cron:
     cron = Cron(EARLIEST, LATEST, parse(text), zone(timezone))
-    # Parsing has shown that some day matches, and a fixed time fires on that day even inside a gap.
-    if not cron.pattern.fixed_time and cron.next_after(_PRESENT) is None:
+    # Parsing has shown that some day matches. A fixed time fires even in a gap, and most months have no gap.
+    may_never_fire = not cron.pattern.fixed_time and len(cron.pattern.days.months) < 12
+    if may_never_fire and cron.next_after(_PRESENT) is None:
         raise ScheduleError(
             "cron",
             f"This never fires in {cron.zone.key}: it matches only times that are skipped when the clocks go "

@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from itertools import groupby
 
-from cron_descriptor import ExpressionDescriptor, FormatError, Options
+from cron_descriptor import ExpressionDescriptor, FormatError, Options  # type: ignore[import-untyped]
 
 from jobs.schedules.dayfields import DayField
 from jobs.schedules.days import Days
