@@ -27,6 +27,8 @@ def main() -> None:
         if "--traceback" in sys.argv:
             raise
         sys.exit(f"CommandError: {explain(error) if isinstance(error, db.Error) else error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _run(argv: list[str]) -> None:

@@ -37,7 +37,7 @@ def deployment(transactional_db, tmp_path_factory):
 @pytest.fixture
 def newcomer(tmp_path_factory):
     """Real processes in an empty directory, with no settings and no database yet."""
-    ours = ("TICKBOOK_", "DATABASE_URL", "SECRET_KEY", "DJANGO_SETTINGS_MODULE")
+    ours = ("TICKBOOK_", "DATABASE_URL", "SECRET_KEY", "DJANGO_SETTINGS_MODULE", "PYTHONPATH")
     yield from _deploy(tmp_path_factory, {k: v for k, v in os.environ.items() if not k.startswith(ours)})
 
 

@@ -64,7 +64,7 @@ def require_database(*, migrated: bool = True) -> None:
 def wait_for_database() -> None:
     # Nothing is in hand yet, so a request to stop is met at once.
     stops = (signal.SIGTERM, signal.SIGINT)
-    handlers = {}
+    handlers: dict[signal.Signals, Any] = {}
     try:
         while True:
             try:

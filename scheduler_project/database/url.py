@@ -52,8 +52,10 @@ def sqlite(file: Path, **options: object) -> dict[str, Any]:
 def _postgresql(url: str) -> dict[str, Any]:
     given = environ.Env.db_url_config(url)
     options = _POSTGRESQL_OPTIONS | given.get("OPTIONS", {})
-    # An "@" this far right is the end of a password with a bare "/" in it.
-    if "@" in urlsplit(url).path or not (given["NAME"] or "service" in options or "dbname" in options):
+    # A bare "/" or "#" in a password would make the rest of it pass for a name, and be shown in messages.
+    if "@" in urlsplit(url).path or "#" in url:
+        raise ValueError
+    if not (given["NAME"] or "service" in options or "dbname" in options):
         raise ValueError
     if servers := urlsplit(url).netloc.rpartition("@")[2]:
         given["HOST"], given["PORT"] = _hosts_and_ports(servers)

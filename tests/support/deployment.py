@@ -120,3 +120,10 @@ def get(url, **headers):
         response = error
     with response:
         return response.status, response.read().decode()
+
+
+def refusal(done):
+    """The one line with which a finished command failed."""
+    assert done.returncode != 0
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr

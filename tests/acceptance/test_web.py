@@ -30,3 +30,13 @@ def test_the_root_leads_to_the_console(page, django_user_model):
     page.click("[type=submit]")
     page.wait_for_url("**/admin/")
     assert django_user_model.objects.get(username="ada").last_login
+
+
+def test_a_server_error_is_logged_with_debug_off(newcomer):
+    newcomer.run("migrate")
+    newcomer.run(
+        "shell", "-c", "from django import db; db.connection.cursor().execute('DROP TABLE django_session')"
+    )
+    web = newcomer.gunicorn()
+    assert get(f"{web.url}/admin/", Cookie=f"tickbook_session={'a' * 32}")[0] >= 500
+    web.wait_for_log("no such table: django_session")

@@ -1,0 +1,104 @@
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.contrib.auth.models import User
+from django.core.management import CommandError, CommandParser, call_command
+from django.db import IntegrityError, connection
+from django.utils.crypto import get_random_string
+
+import scheduler_project
+from jobs.example import add_example_job
+from runs.conf import conf
+from runs.management.base import TickbookCommand
+from scheduler_project.address import Address
+from scheduler_project.supervisor import Child, Supervisor
+
+_ADMIN = "admin"
+_MOST_WORKERS = 256
+
+
+class Command(TickbookCommand):
+    help = "Migrates, then runs the web part, a scheduler and workers until it is stopped."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--bind", metavar="HOST:PORT", help="default: TICKBOOK_BIND, else 127.0.0.1:8000")
+        parser.add_argument("--workers", type=int, default=1, metavar="N", help="default: 1")
+        parser.add_argument("--example", action="store_true", help="add one job if there are none")
+
+    def prepare_database(self, options: dict[str, Any]) -> None:
+        """Left to handle(), which creates nothing until it has the port."""
+
+    def handle(self, *args: Any, bind: str | None, workers: int, example: bool, **options: Any) -> None:
+        if not 0 <= workers <= _MOST_WORKERS:
+            raise CommandError(f"--workers: {workers} is not a number from 0 to {_MOST_WORKERS}.")
+        try:
+            address = Address.parse(bind) if bind else settings.TICKBOOK_BIND
+        except ValueError as error:
+            raise CommandError(f"--bind: {error}") from error
+        # The port is held from here on, also while gunicorn restarts.
+        with _listen(address) as listener:
+            address = address._replace(port=listener.getsockname()[1])
+            call_command("migrate", interactive=False, verbosity=0)
+            if example:
+                add_example_job()
+            self._announce(address, _create_first_admin())
+            connection.close()
+            Supervisor(_children(listener, workers), _environment(address), conf.shutdown_seconds).run()
+
+    def _announce(self, address: Address, password: str | None) -> None:
+        lines = [f"Console:  {address.url}/admin/"]
+        if password:
+            lines += [f"User:     {_ADMIN}", f"Password: {password}", "The password is shown only this once."]
+        else:
+            lines += [f"Lost a password? Set a new one with the command `changepassword {_ADMIN}`."]
+        if address.is_wildcard and not os.environ.get("ALLOWED_HOSTS"):
+            lines += ["To reach it by another name or address, list that in ALLOWED_HOSTS."]
+        self.stdout.write("\n" + "".join(f"  {line}\n" for line in lines) + "\n")
+        self.stdout.flush()
+
+
+def _listen(address: Address) -> socket.socket:
+    try:
+        return address.listen()
+    except (OSError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0]
+        raise CommandError(
+            f"Cannot listen on {address}: {cause}. Choose another address with --bind or TICKBOOK_BIND."
+        ) from error
+
+
+def _create_first_admin() -> str | None:
+    """The password, unless someone can log in already. A token's account cannot."""
+    if User.objects.filter(is_superuser=True).exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists():
+        return None
+    password = get_random_string(20)
+    try:
+        User.objects.create_superuser(_ADMIN, password=password)
+    except IntegrityError:
+        return None
+    return password
+
+
+def _children(listener: socket.socket, workers: int) -> list[Child]:
+    # -P keeps the working directory from hiding Tickbook's own packages.
+    python = [sys.executable, "-P", "-m"]
+    tickbook = [*python, "scheduler_project"]
+    fd = listener.fileno()
+    return [
+        Child("web", [*python, "scheduler_project.web_server", str(fd)], pass_fds=[fd]),
+        Child("scheduler", [*tickbook, "run_scheduler"]),
+        *(Child(f"worker {n + 1}", [*tickbook, "run_worker", "--queues", "*"]) for n in range(workers)),
+    ]
+
+
+def _environment(address: Address) -> dict[str, str]:
+    env = {**os.environ, "TICKBOOK_BIND": str(address)}
+    root = Path(scheduler_project.__file__).resolve().parents[1]
+    if (root / "manage.py").exists():  # A checkout, which need not be installed.
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), env.get("PYTHONPATH")]))
+    return env
