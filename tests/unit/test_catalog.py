@@ -1,0 +1,66 @@
+import sys
+import uuid
+
+import pytest
+
+from runs import catalog, context
+
+DECLARATION = "from tests.sample_tasks import task\n@task\ndef go(): pass\n"
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Writes an importable package with these modules, and gives its name."""
+
+    def write(**modules):
+        folder = tmp_path / f"shop_{uuid.uuid4().hex}"
+        folder.mkdir()
+        for name, code in {"__init__": "", **modules}.items():
+            (folder / f"{name}.py").write_text(code)
+        monkeypatch.syspath_prepend(tmp_path)
+        return folder.name
+
+    return write
+
+
+def test_only_declared_tasks_of_a_listed_module_are_allowed():
+    assert catalog.problem("tests.sample_tasks.noop") is None
+    assert "@task" in catalog.problem("tests.sample_tasks.undeclared")
+    assert "no task named" in catalog.problem("tests.sample_tasks.absent")
+    assert "TICKBOOK_TASK_MODULES" in catalog.problem("tests.sample_tasks.os.getpid")
+
+
+def test_a_module_is_not_imported_until_it_is_listed(package, settings):
+    name = package(chores=DECLARATION)
+    assert "TICKBOOK_TASK_MODULES" in catalog.problem(f"{name}.chores.go")
+    assert name not in sys.modules
+    settings.TICKBOOK_TASK_MODULES = [f"{name}.chores"]
+    assert catalog.problem(f"{name}.chores.go") is None
+
+
+def test_an_installed_apps_tasks_are_allowed(package, settings):
+    name, bare = package(tasks=DECLARATION, chores=DECLARATION), package()
+    settings.INSTALLED_APPS = [*settings.INSTALLED_APPS, name, bare]
+    assert catalog.problem(f"{name}.tasks.go") is None
+    assert "not allowed" in catalog.problem(f"{name}.chores.go")
+    assert "has no tasks.py" in catalog.problem(f"{bare}.tasks.go")
+
+
+def test_a_package_may_gather_its_own_tasks_but_not_a_strangers(package, settings):
+    name = package(__init__="from .chores import go\nfrom tests.sample_tasks import noop", chores=DECLARATION)
+    settings.TICKBOOK_TASK_MODULES = [name]
+    assert catalog.problem(f"{name}.go") is None
+    assert "declared in tests.sample_tasks" in catalog.problem(f"{name}.noop")
+
+
+@pytest.mark.parametrize("module", ["absent", "broken", "exiting"])
+def test_a_listed_module_that_only_workers_can_import_is_accepted(package, settings, caplog, module):
+    name = f"{package(broken='import a_missing_library', exiting='raise SystemExit')}.{module}"
+    settings.TICKBOOK_TASK_MODULES = [name]
+    assert catalog.problem(f"{name}.one") is catalog.problem(f"{name}.another") is None
+    assert len(caplog.records) == 1
+
+
+def test_there_is_no_context_outside_a_run():
+    with pytest.raises(LookupError, match="no current run"):
+        context.current()

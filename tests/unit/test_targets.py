@@ -1,0 +1,127 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runs.errors import Invalid
+from runs.targets import MAX_BYTES, SUMMARY_WIDTH, clean, summary
+
+HTTP = {"type": "http", "url": "https://example.com/hook"}
+COMMAND = {"type": "command", "command": "true"}
+PYTHON = {"type": "python", "task": "shop.tasks.report"}
+
+
+@pytest.mark.parametrize(
+    ("raw", "defaults"),
+    [
+        (HTTP, {"method": "POST", "headers": {}, "body": None, "signing_secret": None}),
+        (COMMAND, {"stdin": None, "env": {}, "cwd": None}),
+        (PYTHON, {"args": [], "kwargs": {}}),
+    ],
+)
+def test_defaults_are_filled_in_once(raw, defaults):
+    assert clean(raw) == raw | defaults == clean(clean(raw))
+
+
+def test_targets_share_no_default():
+    clean(PYTHON)["args"].append(1)
+    assert clean(PYTHON)["args"] == []
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://[::1]:8000/", "HTTPS://Example.com", "http://bücher.example/é?q=é", "http://a:b@my_host./"],
+)
+def test_urls_that_people_use(url):
+    assert clean(HTTP | {"url": url, "method": "get"}).items() >= {("url", url), ("method", "GET")}
+
+
+BAD_URLS = [
+    "example.com",
+    "ftp://example.com",
+    "http://",
+    "http://a:0",
+    "http://a:99999",
+    "http://[",
+    "http://a..b",
+]
+BAD_HEADERS = [
+    {"X": "a\r\nY: b"},
+    {"X": "a\u2028"},
+    {"X\n": "a"},
+    {"X: y": "a"},
+    {"": "a"},
+    {"X": 1},
+    {"X": "a", "x": "b"},
+    {"content-length": "0"},
+    {"Idempotency-Key": "mine"},
+    ["X: y"],
+]
+
+
+@pytest.mark.parametrize(
+    ("base", "field", "value"),
+    [
+        (HTTP, "type", "ftp"),
+        (HTTP, "type", []),
+        (HTTP, "command", "true"),
+        *((HTTP, "url", url) for url in [*BAD_URLS, "http://a/\r\nX:y", "http://a/b c", None]),
+        *((HTTP, "headers", headers) for headers in BAD_HEADERS),
+        (HTTP | {"headers": {"Authorization": "x"}}, "url", "http://a:b@example.com"),
+        (HTTP, "method", "GET / HTTP/1.1"),
+        (HTTP, "body", {"a": "\0"}),
+        (HTTP, "body", ["x" * MAX_BYTES]),
+        (HTTP, "body", {"token": "{{secret.TOKEN}}"}),
+        (HTTP, "signing_secret", "key"),
+        *((COMMAND, "command", command) for command in ["", " ", [], [""], ["a", 1], None, ["é" * 50_001]]),
+        (COMMAND, "stdin", 5),
+        (COMMAND, "env", {"A=B": "c"}),
+        (COMMAND, "env", {"TICKBOOK_RUN_ID": "1"}),
+        (COMMAND, "env", {"A": "{{ secret.A }}"}),
+        (COMMAND, "cwd", "relative"),
+        *((PYTHON, "task", task) for task in ["report", "a..b", ".a.b", "a.b:c", 1]),
+        (PYTHON, "args", {}),
+        (PYTHON, "kwargs", []),
+    ],
+)
+def test_a_mistake_names_its_field(base, field, value):
+    with pytest.raises(Invalid) as refusal:
+        clean(base | {field: value})
+    assert [path for path, _ in refusal.value.flat()] == [f"target.{field}"]
+
+
+def test_what_is_missing_is_named():
+    with pytest.raises(Invalid, match=r"target\.url: This field is required"):
+        clean({"type": "http"})
+    with pytest.raises(Invalid, match=r"^target: Give an object"):
+        clean("true")
+
+
+texts = st.text(st.characters(), max_size=8)
+values = st.recursive(
+    st.none() | st.integers() | st.floats() | texts | texts.map("http://".__add__),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.sampled_from([HTTP, COMMAND, PYTHON]), st.data())
+def test_anything_is_refused_or_can_be_stored(base, data):
+    field = data.draw(st.sampled_from(list(clean(base))))
+    try:
+        target = clean(base | {field: data.draw(values)})
+    except Invalid:
+        return
+    assert clean(json.loads(json.dumps(target, allow_nan=False, ensure_ascii=False).encode())) == target
+
+
+def test_summaries():
+    assert (
+        summary(clean(HTTP | {"url": "https://me:pw@example.com/a?token=1"})) == "POST https://example.com/a"
+    )
+    assert summary(clean(COMMAND | {"command": ["echo", "a b"]})) == "echo 'a b'"
+    assert summary(clean(COMMAND | {"command": "a\n  b"})) == "a b"
+    assert len(summary(clean(COMMAND | {"command": "x" * 500}))) == SUMMARY_WIDTH
+    assert summary(clean(PYTHON)) == "shop.tasks.report"
