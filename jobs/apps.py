@@ -6,3 +6,9 @@ class JobsConfig(AppConfig):
     label = "tickbook_jobs"
     verbose_name = "Jobs"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from jobs import audit  # Models cannot be imported before this.
+        from runs.operations import run_changed
+
+        run_changed.connect(audit.on_run_changed)

@@ -1,6 +1,6 @@
 """The words for what a run and an attempt can be."""
 
-from django.db.models import TextChoices
+from django.db.models import IntegerChoices, TextChoices
 
 
 class Status(TextChoices):
@@ -12,15 +12,19 @@ class Status(TextChoices):
     SKIPPED = "skipped"
 
 
-UNFINISHED = (Status.WAITING, Status.RUNNING)
-
-
 class Stage(TextChoices):
     """What a waiting run waits for."""
 
     DELAYED = "delayed", "Its time"
     HELD = "held", "An earlier run of its job"
     READY = "ready", "A worker"
+
+
+class Lane(IntegerChoices):
+    """Missed and backfilled runs have a lane of their own, which yields to the other and is throttled."""
+
+    ON_TIME = 0
+    CATCH_UP = 1
 
 
 class Halt(TextChoices):
@@ -48,6 +52,7 @@ class Reason(TextChoices):
     CANCELLED = "cancelled", "Someone cancelled it"
     REPLACED = "replaced", "A later run replaced it"
     RESCHEDULED = "rescheduled", "The job's time was moved"
+    BROKEN_SCHEDULE = "broken_schedule", "The fire times from here on could not be computed"
 
 
 class Overlap(TextChoices):

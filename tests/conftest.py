@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -8,6 +9,7 @@ from django.db import connection, connections
 from tests.support.deployment import Deployment
 from tests.support.postgres import Cluster
 from tests.support.programs import find, leave_out
+from tests.support.stepping import World
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,3 +72,28 @@ def page(live_server, transactional_db, monkeypatch):
         yield browser.new_page(base_url=live_server.url)
         browser.close()
         connections.close_all()  # Under a running loop Django opens connections of their own.
+
+
+@pytest.fixture
+def world(db, settings):
+    settings.TICKBOOK_CATCHUP_PER_SECOND = 0
+    return World()
+
+
+@pytest.fixture
+def queries(db):
+    """`with queries() as seen:` collects each statement as (sql, params), but for those about transactions."""
+
+    @contextmanager
+    def collect():
+        seen = []
+
+        def note(execute, sql, params, many, context):
+            if not sql.startswith(("SAVEPOINT", "RELEASE", "BEGIN", "SELECT set_config")):
+                seen.append((sql, params))
+            return execute(sql, params, many, context)
+
+        with connection.execute_wrapper(note):
+            yield seen
+
+    return collect

@@ -68,7 +68,8 @@ def wait_for_database() -> None:
     try:
         while True:
             try:
-                return require_database()
+                require_database()
+                break
             except ServerDown as error:
                 connection.close()
                 if not handlers:
@@ -78,6 +79,8 @@ def wait_for_database() -> None:
     finally:
         for stop, handler in handlers.items():
             signal.signal(stop, handler)
+    if handlers:
+        logger.info("The database answers.")
 
 
 def explain(error: db.Error) -> str:

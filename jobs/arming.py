@@ -1,0 +1,94 @@
+"""Starting and stopping the schedule of a locked job. These change the instance; the caller saves it."""
+
+from datetime import datetime, timedelta
+
+from jobs import audit
+from jobs.firing import Firing
+from jobs.models import Action, Job, JobStatus
+from jobs.schedules import ScheduleError
+from jobs.timetable import Timetable, schedule_of
+from runs.access import Caller
+from runs.models import Run
+from runs.states import Reason, Status
+from runs.transactions import lock
+
+
+def arm(job: Job, now: datetime, after: datetime) -> None:
+    """Make the job active, from its first fire time later than `after`; a one-time job's may be earlier."""
+    job.status, job.next_run_at = JobStatus.ACTIVE, None
+    job.paused_at, job.paused_until, job.pause_reason = None, None, ""
+    if job.run_at:
+        _arm_once(job, job.run_at, now)
+    elif not job.dependent:
+        point_at(job, schedule_of(job).next_after(max(after, job.last_scheduled_at or after)))
+
+
+def point_at(job: Job, time: datetime | None) -> None:
+    job.next_run_at = Timetable(job).due(time)
+    job.status = JobStatus.ACTIVE if time else JobStatus.COMPLETED
+
+
+def flush(job: Job, now: datetime, through: datetime, revives: int | None = None) -> bool:
+    """Fire what the scheduler has yet to, up to `through`. Returns whether there was anything."""
+    table = Timetable(job)
+    if table.pending is None or table.pending > through:
+        return False
+    firing = Firing(now)
+    point_at(job, firing.flush(table, through))
+    for order in firing.orders:
+        order.revives = revives
+    job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
+    firing.record()
+    return True
+
+
+def disarm(job: Job, status: str, reason: str, now: datetime) -> None:
+    """Stop the schedule. Fire times that were due, but had no run yet, are recorded as skipped."""
+    table, firing = Timetable(job), Firing(now)
+    try:
+        firing.skip_due(table, reason)
+    except ScheduleError:
+        firing.orders.clear()  # nobody can tell any more what was due, and stopping must still work
+    job.backlogs.all().delete()
+    job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
+    firing.record()
+    job.status, job.next_run_at = status, None
+
+
+def end_pause_if_over(job: Job, now: datetime) -> bool:
+    """A pause ends at its `until`, however much later anyone comes to see to it."""
+    until = job.paused_until
+    if until is None or until > now:
+        return False
+    try:
+        arm(job, now, until - Timetable(job).offset - timedelta.resolution)
+    except ScheduleError as error:
+        pause_broken(job, error, now)
+    else:
+        audit.record(Caller(audit.SCHEDULER, until), job.id, Action.RESUMED, "The pause ran out.")
+    return True
+
+
+def pause_broken(job: Job, error: Exception, now: datetime) -> None:
+    """Left active, a job whose schedule cannot be computed would stay at the head of the due ones."""
+    job.paused_at = Timetable(job).pending or job.paused_at or now  # so a resume can backfill from there
+    job.status, job.next_run_at, job.paused_until = JobStatus.PAUSED, None, None
+    job.pause_reason = f"Its schedule cannot be computed. {error}"
+    audit.record(Caller(audit.SCHEDULER, now), job.id, Action.PAUSED, job.pause_reason)
+
+
+def _arm_once(job: Job, run_at: datetime, now: datetime) -> None:
+    point_at(job, run_at)
+    if run_at > max(now, job.last_scheduled_at or now):
+        return
+    runs: list[Run] = lock(Run.objects.filter(idempotency_key=Timetable(job).key(run_at)))
+    if runs and _put_off(runs[0]):
+        flush(job, now, run_at, revives=runs[0].pk)
+    elif runs or (job.pruned_until and run_at <= job.pruned_until):
+        point_at(job, None)
+
+
+def _put_off(run: Run) -> bool:
+    """Whether someone stopped it before it began; a policy's skip stands."""
+    stopped = run.status == Status.CANCELLED or run.reason in (Reason.PAUSED, Reason.CANCELLED)
+    return stopped and run.attempt == 0 and run.finished_at is not None

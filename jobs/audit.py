@@ -1,0 +1,34 @@
+"""The audit trail. Each event is written in the transaction of the change that it tells of."""
+
+from typing import Any
+
+from jobs.models import Event
+from runs import bulk
+from runs.access import Caller
+from runs.models import Run
+
+SCHEDULER = "scheduler"  # the actor of what no person did
+
+
+def entry(caller: Caller, job_id: int, action: str, reason: str = "", **changes: Any) -> dict[str, Any]:
+    return {
+        "job_id": job_id,
+        "action": action,
+        "actor": caller.name,
+        "at": caller.now,
+        "reason": reason,
+        "changes": changes,
+    }
+
+
+def record(caller: Caller, job_id: int, action: str, reason: str = "", **changes: Any) -> None:
+    record_all([entry(caller, job_id, action, reason, **changes)])
+
+
+def record_all(entries: list[dict[str, Any]]) -> None:
+    bulk.insert(Event, entries)
+
+
+def on_run_changed(run: Run, action: str, caller: Caller, **_: Any) -> None:
+    if run.job_id is not None:
+        record(caller, run.job_id, action, run=run.pk)

@@ -1,0 +1,188 @@
+"""A job's definition: the fields that its owner writes, as the API, the admin and files all give them."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from rest_framework import serializers as s
+
+from jobs import schedules
+from jobs.models import Job
+from jobs.schedules.base import checked_instant
+from jobs.schedules.misfire import Misfire
+from runs import targets
+from runs.clock import rfc3339
+from runs.errors import Invalid
+from runs.inputs import InstantField, SecondsField, StrictSerializer, whole_if_can
+from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.states import Overlap
+
+Definition = dict[str, Any]  # has each of FIELDS; instants are datetimes, and what is unset is None
+
+KINDS = ("cron", "every_seconds", "run_at", "depends_on")
+INSTANTS = ("run_at", "starts_at", "ends_at")
+FIELDS = (
+    *("name", "key", *KINDS, "timezone", "starts_at", "ends_at", "target", "queue", "priority"),
+    *("timeout_seconds", "max_attempts", "backoff_seconds", "backoff_max_seconds"),
+    *("misfire", "misfire_grace_seconds", "overlap", "jitter_seconds"),
+)
+KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
+KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
+MOST_UPSTREAMS = 1000
+_YEAR = 366 * 86400
+_COLUMNS = tuple(name for name in FIELDS if name not in ("key", "cron", "depends_on", "target"))
+
+
+class TargetField(s.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        try:
+            return targets.clean(data)
+        except Invalid as error:
+            raise s.ValidationError(error.errors["target"]) from None
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+class JobReferenceField(s.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> int | str:
+        if (type(data) is int and 0 < data < 2**63) or (isinstance(data, str) and KEY.match(data)):
+            return data
+        raise s.ValidationError("Give a job's id as a number, or its key as a string.")
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+def _optional(**more: Any) -> dict[str, Any]:
+    return {"allow_null": True, "default": None, **more}
+
+
+class DefinitionSerializer(StrictSerializer):
+    name = s.CharField(max_length=200, **_optional())
+    key = s.RegexField(KEY, trim_whitespace=False, error_messages={"invalid": KEY_RULE}, **_optional())
+    team = s.CharField(max_length=150, **_optional())
+    cron = s.CharField(**_optional())
+    every_seconds = s.IntegerField(min_value=1, max_value=100 * _YEAR, **_optional())
+    run_at = InstantField(**_optional())
+    depends_on = s.ListField(child=JobReferenceField(), max_length=MOST_UPSTREAMS, **_optional())
+    timezone = s.CharField(default="UTC")
+    starts_at = InstantField(**_optional())
+    ends_at = InstantField(**_optional())
+    target = TargetField()
+    queue = s.RegexField(QUEUE_NAME, default="default", error_messages={"invalid": QUEUE_NAME_RULE})
+    priority = s.IntegerField(min_value=-1_000_000, max_value=1_000_000, default=0)
+    timeout_seconds = SecondsField(min_value=0.001, max_value=_YEAR, allow_null=True, default=3600)
+    max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)
+    backoff_seconds = SecondsField(min_value=0, max_value=_YEAR, default=10)
+    backoff_max_seconds = SecondsField(min_value=0, max_value=_YEAR, default=3600)
+    misfire = s.ChoiceField([policy.value for policy in Misfire], default=Misfire.RUN_ALL.value)
+    misfire_grace_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=60)
+    overlap = s.ChoiceField(Overlap.values, default=Overlap.ALLOW.value)
+    jitter_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=0)
+    version = s.IntegerField(min_value=0, **_optional())
+
+    hints = {
+        "status": "This is read-only. Pause, resume or cancel the job to change it.",
+        "alerts": "Alerts are not supported. Leave this out.",
+        **dict.fromkeys(("id", "next_run_at", "last_scheduled_at", "created_at"), "This is read-only."),
+    }
+
+    def validate(self, attrs: Definition) -> Definition:
+        attrs["depends_on"] = attrs["depends_on"] or None
+        attrs["name"] = attrs["name"] or attrs["key"]
+        if not attrs["name"]:
+            raise s.ValidationError({"name": "Give the job a name, or a key to serve as one."})
+        given = [kind for kind in KINDS if attrs[kind] is not None]
+        if len(given) != 1:
+            raise s.ValidationError(dict.fromkeys(given or KINDS, f"Give exactly one of {', '.join(KINDS)}."))
+        timed = [name for name in ("starts_at", "ends_at", "jitter_seconds") if attrs[name]]
+        if attrs["depends_on"] and timed:
+            raise s.ValidationError(
+                dict.fromkeys(timed, "A job that follows others has no times of its own.")
+            )
+        return attrs
+
+
+def parse(data: Any) -> Definition:
+    """A whole definition, with its defaults, and beside it `team` and `version`. Raises Invalid."""
+    if isinstance(data, Mapping) and data.get("alerts", ...) is None:
+        data = {name: value for name, value in data.items() if name != "alerts"}
+    definition = _serializer().read(data)
+    with schedule_errors():
+        zone = definition["timezone"] = schedules.zone_name(definition["timezone"])
+        for name in INSTANTS:
+            definition[name] = definition[name] and instant(definition[name], zone, name)
+        if definition["cron"]:
+            definition["cron"] = schedules.normalize_cron(definition["cron"])
+    return definition
+
+
+def patched(job: Job, changes: Any) -> Definition:
+    """The job's definition with some fields changed. Naming one kind of schedule unsets the others."""
+    if not isinstance(changes, Mapping):
+        return parse(changes)
+    current = definition_of(job)
+    if any(changes.get(kind) for kind in KINDS):
+        current |= dict.fromkeys(KINDS)
+    return parse({**current, **changes})
+
+
+def definition_of(job: Job) -> Definition:
+    definition = {name: getattr(job, name) for name in FIELDS}
+    for name in ("key", "cron", "depends_on"):
+        definition[name] = definition[name] or None
+    return definition
+
+
+def columns(definition: Definition) -> dict[str, Any]:
+    """The values of a Job's fields. Its dependencies are rows of their own."""
+    target = definition["target"]
+    return {
+        **{name: definition[name] for name in _COLUMNS},
+        "key": definition["key"] or "",
+        "cron": definition["cron"] or "",
+        "kind": target["type"],
+        "target_json": _compact(target),
+    }
+
+
+def differences(before: Definition, after: Definition) -> dict[str, dict[str, Any]]:
+    """As JSON, for the audit trail."""
+    # Targets are compared as text: to Python, true equals 1 and the order of keys is nothing.
+    changed = [name for name in FIELDS if before[name] != after[name] or name == "target"]
+    if _compact(before["target"]) == _compact(after["target"]):
+        changed.remove("target")
+    return {name: {"before": _plain(before[name]), "after": _plain(after[name])} for name in changed}
+
+
+def instant(given: datetime, zone: str, field: str) -> datetime:
+    """The instant in UTC. A time with no offset is read in the job's zone."""
+    with schedule_errors():
+        return checked_instant(field, given) if given.tzinfo else schedules.to_utc(given, zone, field=field)
+
+
+@contextmanager
+def schedule_errors() -> Iterator[None]:
+    try:
+        yield
+    except schedules.ScheduleError as error:
+        raise Invalid({error.field: error.message}) from None
+
+
+@cache
+def _serializer() -> DefinitionSerializer:
+    return DefinitionSerializer()
+
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return rfc3339(value)
+    return whole_if_can(value) if isinstance(value, float) else value

@@ -1,0 +1,120 @@
+"""Turns the due fire times of locked jobs into runs. The scheduler and the operations both do it this way."""
+
+import logging
+from datetime import datetime, timedelta
+
+from jobs.models import Backlog, Job
+from jobs.schedules import Schedule, Stretch
+from jobs.schedules.misfire import plan
+from jobs.timetable import Timetable, schedule_from, schedule_of
+from runs import queue
+from runs.models.terms import grace
+from runs.states import Lane, Overlap, Reason
+
+logger = logging.getLogger(__name__)
+
+
+class Firing:
+    """Gathers orders and backlogs, for `record` to write in the transaction that moves `next_run_at`."""
+
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.orders: list[queue.Order] = []
+        self.backlogs: list[Backlog] = []
+        self.latest: dict[int, datetime] = {}  # each job's new `last_scheduled_at`
+
+    def fire(self, table: Timetable, room: int, *, has_backlog: bool = False) -> datetime | None:
+        """Fire what is due of a job, in about `room` runs. Returns its next fire time, maybe due too."""
+        schedule, due_by = schedule_of(table.job), self.now - table.offset
+        in_order = table.terms.overlap == Overlap.QUEUE  # then nothing may overtake a backlog
+        time = table.pending
+        if not (in_order and has_backlog):
+            time = self._plan(table, schedule, time, due_by, room)
+            if time is None or time >= due_by - grace(table.terms.misfire_grace_seconds):
+                return time
+        if in_order:
+            return self._set_aside(table, schedule, time, due_by)
+        last_missed = due_by - grace(table.terms.misfire_grace_seconds) - timedelta.resolution
+        return self._plan(table, schedule, self._set_aside(table, schedule, time, last_missed), due_by, room)
+
+    def flush(self, table: Timetable, through: datetime) -> datetime | None:
+        """Account for all of a job's fire times up to `through`. Returns the next one."""
+        schedule, time = schedule_of(table.job), table.pending
+        if time and time <= through and not table.job.backlogs.exists():
+            time = self._plan(table, schedule, time, through, room=100)
+        return self._set_aside(table, schedule, time, through)
+
+    def drain(self, table: Timetable, backlog: Backlog, room: int) -> datetime | None:
+        """Fire the oldest of a backlog. Returns the first fire time that is left of it."""
+        schedule = schedule_from(backlog.schedule)
+        time = self._plan(table, schedule, backlog.first, backlog.until, room, backlog.schedule)
+        return time if time and time <= backlog.until else None
+
+    def abandon(self, table: Timetable, first: datetime) -> None:
+        """Leave a trace of fire times that can no longer be computed."""
+        self._skip(table, Stretch(first, first, 1), Reason.BROKEN_SCHEDULE)
+
+    def skip_due(self, table: Timetable, reason: str) -> None:
+        """Account for all that is due of a job, its backlogs too, as skipped."""
+        for backlog in table.job.backlogs.all():
+            stretch = schedule_from(backlog.schedule).stretch(backlog.first, backlog.until)
+            self._skip(table, stretch, reason, backlog.schedule)
+        if table.pending:
+            self._skip(table, schedule_of(table.job).stretch(table.pending, self.now - table.offset), reason)
+
+    def record(self) -> int:
+        """Returns the number of duplicates prevented: fire times that had a run already."""
+        Backlog.objects.bulk_create(self.backlogs)
+        duplicates = queue.enqueue(self.orders, self.now)
+        if duplicates:
+            logger.warning("Prevented %d duplicate runs.", duplicates)
+        return duplicates
+
+    def _plan(
+        self,
+        table: Timetable,
+        schedule: Schedule,
+        first: datetime | None,
+        due_by: datetime,
+        room: int,
+        note: str = "",
+    ) -> datetime | None:
+        if first is None:
+            return None
+        job: Job = table.job
+        missed_before = self.now - table.offset - grace(job.misfire_grace_seconds)
+        found = plan(
+            schedule,
+            first,
+            job.misfire,
+            missed_before=min(missed_before, due_by + timedelta.resolution),
+            due_by=due_by,
+            room=room,
+        )
+        self._skip(table, found.skipped, Reason.MISFIRE, note)
+        for time, missed, stale_at in found.firings:
+            order = table.order(time)
+            order.lane = Lane.CATCH_UP if missed else Lane.ON_TIME
+            order.stale_at = table.due(stale_at)
+            order.due_at = min(order.due_at, self.now)  # an edit fires one that was waiting out its jitter
+            self.orders.append(order)
+            self._reached(job, time)
+        return found.next
+
+    def _skip(self, table: Timetable, stretch: Stretch | None, reason: str, note: str = "") -> None:
+        if stretch:
+            self.orders.append(table.skip(stretch, reason, note))
+            self._reached(table.job, stretch.last)
+
+    def _reached(self, job: Job, time: datetime) -> None:
+        self.latest[job.id] = max(time, self.latest.get(job.id) or job.last_scheduled_at or time)
+
+    def _set_aside(
+        self, table: Timetable, schedule: Schedule, first: datetime | None, until: datetime
+    ) -> datetime | None:
+        if first is None or first > until:
+            return first
+        self.backlogs.append(Backlog(job_id=table.job.id, schedule=table.note(), first=first, until=until))
+        if stretch := schedule.stretch(first, until):
+            self._reached(table.job, stretch.last)
+        return schedule.next_after(until)

@@ -1,0 +1,119 @@
+import secrets
+
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Q
+
+from jobs.schedules.misfire import Misfire
+from runs.models import TermsModel
+from runs.models.terms import readable
+
+
+class JobStatus(models.TextChoices):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    CANCELLED = "cancelled"
+    COMPLETED = "completed"
+
+
+def new_seed() -> int:
+    return secrets.randbits(63)
+
+
+class Job(TermsModel):
+    """What to do and when. Only `jobs.operations` and `jobs.scheduler` write it, under its row lock."""
+
+    team = models.ForeignKey(Group, on_delete=models.PROTECT, db_index=False, related_name="+")
+    name = models.CharField(max_length=200)
+    key = models.CharField(max_length=200, default="")
+
+    # At most one of these three. With none, the job follows its upstream jobs.
+    cron = models.CharField(max_length=1000, default="")
+    every_seconds = models.BigIntegerField(null=True)
+    run_at = models.DateTimeField(null=True)
+    timezone = models.CharField(max_length=64, default="UTC")
+    starts_at = models.DateTimeField(null=True)
+    ends_at = models.DateTimeField(null=True)
+    jitter_seconds = models.IntegerField(default=0)
+    misfire = models.CharField(
+        max_length=16,
+        choices=[(policy.value, policy.value) for policy in Misfire],
+        default=Misfire.RUN_ALL.value,
+    )
+
+    status = models.CharField(max_length=16, choices=JobStatus, default=JobStatus.ACTIVE)
+    # When the first fire time that has no run yet is due, so with the job's jitter added.
+    next_run_at = models.DateTimeField(null=True)
+    last_scheduled_at = models.DateTimeField(null=True)
+    paused_at = models.DateTimeField(null=True)
+    paused_until = models.DateTimeField(null=True)
+    pause_reason = models.TextField(default="")
+    # Runs scheduled for this time or earlier may have been pruned.
+    pruned_until = models.DateTimeField(null=True)
+
+    version = models.IntegerField(default=1)
+    created_at = models.DateTimeField()
+    # Makes the job's jitter, and its runs' keys, differ from those of any job in any installation.
+    seed = models.BigIntegerField(default=new_seed)
+
+    class Meta:
+        permissions = [
+            ("use_command_target", "Can have a job run a command on the workers"),
+            ("use_python_target", "Can have a job run a Python task on the workers"),
+        ]
+        indexes = [
+            # scheduler.fire_due
+            models.Index(
+                name="tickbook_job_due", fields=["next_run_at"], condition=Q(next_run_at__isnull=False)
+            ),
+            # scheduler.end_pauses
+            models.Index(
+                name="tickbook_job_pause_ends",
+                fields=["paused_until"],
+                condition=Q(paused_until__isnull=False),
+            ),
+            # a team's list of jobs
+            models.Index(name="tickbook_job_team", fields=["team", "id"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(name="tickbook_job_key", fields=["key", "team"], condition=Q(key__gt="")),
+            models.CheckConstraint(name="tickbook_job_status", condition=Q(status__in=JobStatus.values)),
+            models.CheckConstraint(
+                name="tickbook_job_only_active_fire",
+                condition=Q(status=JobStatus.ACTIVE) | Q(next_run_at__isnull=True),
+            ),
+            models.CheckConstraint(
+                name="tickbook_job_one_schedule",
+                condition=Q(every_seconds__isnull=True, run_at__isnull=True)
+                | Q(cron="", run_at__isnull=True)
+                | Q(cron="", every_seconds__isnull=True),
+            ),
+            models.CheckConstraint(
+                name="tickbook_job_dates",
+                condition=readable("run_at", "starts_at", "ends_at", "next_run_at", "paused_until"),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def dependent(self) -> bool:
+        return not (self.cron or self.every_seconds or self.run_at)
+
+    @property
+    def depends_on(self) -> list[int]:
+        """The ids of its upstream jobs. A list of jobs should prefetch `upstream_edges`."""
+        return sorted(edge.upstream_id for edge in self.upstream_edges.all()) if self.dependent else []
+
+
+class DeletedJob(models.Model):
+    """A job that is gone, and whose history a scheduler has yet to remove."""
+
+    job_id = models.BigIntegerField(primary_key=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Deleted job {self.job_id}"

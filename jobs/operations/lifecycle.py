@@ -1,0 +1,131 @@
+"""Pause, resume, cancel and delete. The first three can be repeated harmlessly."""
+
+from datetime import datetime
+
+from jobs import arming, audit, definitions
+from jobs.models import Action, DeletedJob, Job, JobStatus
+from jobs.operations.backfilling import backfill_pause
+from jobs.operations.locking import atomic, lock_job, lock_jobs
+from jobs.timetable import Timetable
+from runs import queue
+from runs.access import Caller
+from runs.clock import rfc3339
+from runs.errors import Conflict, Invalid
+from runs.models import Run
+from runs.models.run import UNFINISHED
+from runs.states import Reason, Status
+from runs.text import scrub
+
+LONGEST_REASON = 2000
+
+
+def pause(
+    caller: Caller,
+    job_id: int,
+    *,
+    reason: str = "",
+    until: datetime | None = None,
+    cancel_waiting: bool = False,
+) -> Job:
+    """Once this has returned, the schedule makes no more runs. A new `reason` or `until` replaces both."""
+    caller.require("tickbook_jobs.change_job", "pause a job")
+    if len(reason) > LONGEST_REASON or scrub(reason) != reason:
+        raise Invalid({"reason": f"Give plain text of at most {LONGEST_REASON:,} characters."})
+    with atomic():
+        job = _lock_uncancelled(caller, job_id)
+        until = until and definitions.instant(until, job.timezone, "until")
+        if until and until <= caller.now:
+            raise Invalid({"until": "Give a time in the future."})
+        changed = job.status == JobStatus.ACTIVE
+        if changed:
+            arming.disarm(job, JobStatus.PAUSED, Reason.PAUSED, caller.now)
+            queue.supersede_at(job.pk, None, caller.now)
+            job.paused_at = caller.now
+        elif job.status == JobStatus.PAUSED and (reason or until):
+            changed = (reason, until) != (job.pause_reason, job.paused_until)
+        if changed:
+            job.pause_reason, job.paused_until = reason, until
+            job.save()
+        waiting = Run.objects.filter(job_id=job.pk, status=Status.WAITING)
+        cancelled = queue.cancel(waiting, Reason.PAUSED, caller.now) if cancel_waiting else 0
+        if changed or cancelled:
+            audit.record(
+                caller,
+                job.pk,
+                Action.PAUSED,
+                reason,
+                until=until and rfc3339(until),
+                cancelled_runs=cancelled,
+            )
+    return job
+
+
+def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
+    """Go on from the next future fire time; with `backfill`, also run those of the pause."""
+    caller.require("tickbook_jobs.change_job", "resume a job")
+    with atomic():
+        job = _lock_uncancelled(caller, job_id)
+        if job.status != JobStatus.PAUSED:
+            return job
+        backfilled = backfill_pause(job, caller.now) if backfill else 0
+        arming.arm(job, caller.now, after=caller.now - Timetable(job).offset)
+        job.save()
+        audit.record(caller, job.pk, Action.RESUMED, backfilled_runs=backfilled)
+    return job
+
+
+def cancel(caller: Caller, job_id: int) -> Job:
+    """End the schedule. Waiting runs are cancelled; running ones finish, but are not retried."""
+    caller.require("tickbook_jobs.change_job", "cancel a job")
+    with atomic():
+        job = lock_job(caller, job_id)
+        _cancel(caller, job)
+    return job
+
+
+def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
+    """Returns whether there was anything to cancel: a fire time or an unfinished run."""
+    caller.require("tickbook_jobs.change_job", "cancel a job")
+    if not definitions.KEY.match(key):
+        return False
+    with atomic():
+        for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
+            armed = job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.backlogs.exists()
+            if armed or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
+                _cancel(caller, job)
+                return True
+    return False
+
+
+def delete(caller: Caller, job_id: int) -> None:
+    """Remove the job now, and leave its history for a scheduler to remove."""
+    caller.require("tickbook_jobs.delete_job", "delete a job")
+    with atomic():
+        job = lock_job(caller, job_id)
+        followers = list(
+            job.downstream_edges.order_by("downstream_id").values_list("downstream_id", flat=True)[:100]
+        )
+        if followers:
+            named = ", ".join(map(str, followers))
+            message = f"Other jobs depend on this one. Change or delete them first: {named}."
+            raise Conflict({"detail": message}, dependents=followers)
+        queue.wind_down(job.pk, caller.now)
+        audit.record(caller, job.pk, Action.DELETED, name=job.name, key=job.key or None, team=job.team.name)
+        DeletedJob.objects.create(job_id=job.pk)
+        job.delete()
+
+
+def _cancel(caller: Caller, job: Job) -> None:
+    was = job.status
+    arming.disarm(job, JobStatus.CANCELLED, Reason.CANCELLED, caller.now)
+    job.paused_at, job.paused_until, job.pause_reason = None, None, ""
+    job.save()
+    if queue.wind_down(job.pk, caller.now) or was != JobStatus.CANCELLED:
+        audit.record(caller, job.pk, Action.CANCELLED)
+
+
+def _lock_uncancelled(caller: Caller, job_id: int) -> Job:
+    job = lock_job(caller, job_id)
+    if job.status == JobStatus.CANCELLED:
+        raise Conflict({"status": "This job is cancelled, which is final for its schedule."})
+    return job

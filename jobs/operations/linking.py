@@ -1,0 +1,69 @@
+"""The edges between jobs."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from django.contrib.auth.models import Group
+from django.db.models import Q
+
+from jobs.models import Dependency, Job
+from runs import bulk, queue
+from runs.errors import Invalid
+from runs.transactions import lock
+
+
+def lock_graphs(team_ids: Iterable[int]) -> None:
+    """Before any job's lock. Two edits that each add half of a cycle must not both pass the check."""
+    lock(Group.objects.filter(pk__in=set(team_ids)).values_list("pk"))
+
+
+def resolve(team_id: int, references: Collection[int | str] | None) -> list[int] | None:
+    """The ids of the jobs given by id or key. Only the same team's can be named."""
+    if not references:
+        return None
+    ids = [reference for reference in references if isinstance(reference, int)]
+    keys = [reference for reference in references if isinstance(reference, str)]
+    named = Job.objects.filter(Q(pk__in=ids) | Q(key__in=keys, key__gt=""), team_id=team_id)
+    found = dict(named.values_list("pk", "key"))
+    if missing := [*(set(ids) - found.keys()), *(set(keys) - set(found.values()))]:
+        raise Invalid({"depends_on": [f"This team has no job {name!r}." for name in missing[:20]]})
+    return sorted(found)
+
+
+def link(job: Job, upstream_ids: Collection[int], now: datetime) -> None:
+    """Make these the job's upstream jobs. Edges that it already has keep their progress."""
+    edges = Dependency.objects.filter(downstream_id=job.pk)
+    edges.exclude(upstream_id__in=upstream_ids).delete()
+    added = set(upstream_ids) - set(edges.values_list("upstream_id", flat=True))
+    _refuse_cycle(job, added)
+    # Under its lock no run of an upstream job is made, so none can miss being watched.
+    upstreams = dict(lock(Job.objects.filter(pk__in=added).values_list("pk", "watched")))
+    if gone := added - upstreams.keys():
+        raise Invalid({"depends_on": f"Job {min(gone)} has just been deleted."})
+    for upstream_id in (pk for pk, watched in upstreams.items() if not watched):
+        Job.objects.filter(pk=upstream_id).update(watched=True)
+        queue.watch(upstream_id)
+    Dependency.objects.bulk_create(
+        Dependency(upstream_id=pk, downstream_id=job.pk, created_at=now) for pk in added
+    )
+
+
+def _refuse_cycle(job: Job, upstream_ids: set[int]) -> None:
+    came_from: dict[int, int] = {}
+    reached = {job.pk}
+    while reached and not reached & upstream_ids:
+        edges = Dependency.objects.filter(bulk.Among("upstream_id", reached))
+        step = {
+            down: up
+            for up, down in edges.values_list("upstream_id", "downstream_id")
+            if down not in came_from
+        }
+        came_from |= step
+        reached = set(step)
+    if reached:
+        path = [min(reached & upstream_ids)]
+        while path[-1] != job.pk:
+            path.append(came_from[path[-1]])
+        names = dict(Job.objects.filter(pk__in=path[:20]).values_list("pk", "name"))
+        cycle = " after ".join([job.name, *(names[pk] for pk in path[:20])])
+        raise Invalid({"depends_on": f"That would make a cycle: {cycle}."})

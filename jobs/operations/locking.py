@@ -1,0 +1,54 @@
+"""How every operation gets hold of its jobs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from django import db
+from django.db.models import QuerySet
+
+from jobs.arming import end_pause_if_over
+from jobs.definitions import schedule_errors
+from jobs.models import Job
+from runs import transactions
+from runs.access import Caller, visible
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    with transactions.atomic(patience_seconds=30), schedule_errors():
+        yield
+
+
+def lock_jobs(caller: Caller, jobs: QuerySet[Job]) -> list[Job]:
+    locked: list[Job] = transactions.lock(visible(jobs, caller.user))
+    for job in locked:
+        if end_pause_if_over(job, caller.now):
+            job.save()
+    return locked
+
+
+def lock_job(caller: Caller, job_id: int) -> Job:
+    for job in lock_jobs(caller, Job.objects.filter(pk=job_id)):
+        return job
+    raise Job.DoesNotExist(f"There is no job {job_id}.")
+
+
+def again_if_raced(operation: Callable[_P, _T]) -> Callable[_P, _T]:
+    """A key that is not there yet cannot be locked. The loser of a race for it starts over, and finds it."""
+
+    @wraps(operation)
+    def retrying(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        for _ in range(4):
+            try:
+                return operation(*args, **kwargs)
+            except db.Error as error:
+                if getattr(error.__cause__, "sqlstate", None) not in ("23505", "40P01"):  # unique, deadlock
+                    raise
+        return operation(*args, **kwargs)
+
+    return retrying

@@ -1,0 +1,20 @@
+"""What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
+
+from jobs.scheduler.dependents import fire_dependents
+from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due, next_due
+from jobs.scheduler.purging import purge_deleted
+from runs.loop import Chore
+from runs.upkeep import upkeep
+
+__all__ = ["chores", "drain_backlogs", "end_pauses", "fire_dependents", "fire_due", "purge_deleted"]
+
+
+def chores() -> list[Chore]:
+    return [
+        Chore(end_pauses, every=1),
+        Chore(fire_due, every=0.1, next_due=next_due),
+        *upkeep(),
+        Chore(fire_dependents, every=0.25),
+        Chore(drain_backlogs, every=1, background=True),
+        Chore(purge_deleted, every=5, background=True),
+    ]

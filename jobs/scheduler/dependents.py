@@ -1,0 +1,116 @@
+"""Firing after other jobs. A notice is deleted in the transaction that acts on it, so it counts once."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from jobs.models import Dependency, Job, JobStatus
+from jobs.timetable import Timetable
+from runs import bulk, followups, queue
+from runs.models import Notice, Run
+from runs.states import Reason, Status, Trigger
+from runs.transactions import any_of, atomic, take
+
+_EDGES_A_STEP = 2000
+
+
+class _Wanted(NamedTuple):
+    order: queue.Order
+    may_revive: list[UUID]  # the keys of the skipped runs that failures of the same upstream runs left
+
+
+def fire_dependents(now: datetime, limit: int = 500) -> int:
+    """Act on the ends of up to `limit` watched runs. Returns how many."""
+    if not any_of(Notice.objects.order_by("id")):
+        return 0
+    with atomic():
+        notices, jobs = _take(limit)
+        edges = list(Dependency.objects.filter(bulk.Among("downstream_id", jobs)))
+        into, out_of = defaultdict(list), defaultdict(list)
+        for edge in edges:
+            into[edge.downstream_id].append(edge)
+            out_of[edge.upstream_id].append(edge)
+        wanted = []
+        for notice in notices:
+            for edge in out_of[notice.job_id]:
+                job = jobs[edge.downstream_id]
+                if edge.created_at <= notice.at and job.status != JobStatus.CANCELLED:
+                    wanted += _follow(job, edge, into[job.pk], notice, now)
+        _record(wanted, jobs, now)
+        progress = ("id", "success_key", "success_scheduled_for")
+        bulk.update(Dependency, [{name: getattr(edge, name) for name in progress} for edge in edges])
+        Notice.objects.filter(bulk.Among("id", [notice.pk for notice in notices])).delete()
+    return len(notices)
+
+
+def _take(limit: int) -> tuple[list[Notice], dict[int, Job]]:
+    """Notices, and locked with them all the jobs that they concern."""
+    notices: list[Notice] = take(Notice.objects.order_by("id"), limit)
+    followers = defaultdict(set)
+    edges = Dependency.objects.filter(bulk.Among("upstream_id", {notice.job_id for notice in notices}))
+    for upstream_id, downstream_id in edges.values_list("upstream_id", "downstream_id"):
+        followers[upstream_id].add(downstream_id)
+    chosen, work = dict[UUID, Notice](), 0
+    for notice in notices:
+        # A run's second notice waits for the next step, when what its first one did is stored.
+        if work < _EDGES_A_STEP and chosen.setdefault(notice.idempotency_key, notice) is notice:
+            work += len(followers[notice.job_id])
+    needed = set().union(*(followers[notice.job_id] for notice in chosen.values()))
+    jobs = {job.pk: job for job in take(Job.objects.filter(bulk.Among("id", needed)))}
+    return [notice for notice in chosen.values() if followers[notice.job_id] <= jobs.keys()], jobs
+
+
+def _follow(
+    job: Job, edge: Dependency, edges: list[Dependency], notice: Notice, now: datetime
+) -> list[_Wanted]:
+    table = Timetable(job)
+    if notice.status in (Status.FAILED, Status.SKIPPED):
+        order = _order(table, notice.scheduled_for, [notice.idempotency_key], now)
+        order.skip = queue.Skip(Reason.UPSTREAM_FAILED)
+        return [_Wanted(order, [])]
+    if notice.status != Status.SUCCEEDED:
+        return []
+    if edge.success_scheduled_for is None or edge.success_scheduled_for <= notice.scheduled_for:
+        edge.success_key, edge.success_scheduled_for = notice.idempotency_key, notice.scheduled_for
+    causes = [
+        (e.success_scheduled_for, e.success_key) for e in edges if e.success_key and e.success_scheduled_for
+    ]
+    if len(causes) < len(edges):
+        return []
+    for spent in edges:
+        spent.success_key = spent.success_scheduled_for = None
+    order = _order(table, max(causes)[0], [key for _, key in causes], now)
+    if job.status == JobStatus.PAUSED and not (job.paused_until and job.paused_until <= notice.at):
+        order.skip = queue.Skip(Reason.PAUSED)
+    return [_Wanted(order, [_order(table, time, [key], now).key for time, key in causes])]
+
+
+def _order(table: Timetable, time: datetime, causes: list[UUID], now: datetime) -> queue.Order:
+    order = table.order(
+        time, Trigger.DEPENDENCY, table.key(time, b"".join(key.bytes for key in sorted(causes)))
+    )
+    order.due_at = now
+    return order
+
+
+def _record(wanted: list[_Wanted], jobs: dict[int, Job], now: datetime) -> None:
+    keys = {key for order, may_revive in wanted for key in (order.key, *may_revive)}
+    stored = Run.objects.filter(idempotency_key__in=keys).values_list("idempotency_key", "id", "reason")
+    reasons = {key: (run_id, reason) for key, run_id, reason in stored}
+    orders = []
+    for order, may_revive in wanted:
+        for key in may_revive:
+            if key in reasons and reasons[key][1] == Reason.UPSTREAM_FAILED:
+                order.key, order.revives = key, reasons[key][0]
+        if order.revives or order.key not in reasons:
+            orders.append(order)
+    queue.enqueue(orders, now)
+    # A failure is passed down a chain, so that each job in it shows why it did not run.
+    blocked = [o for o in orders if o.terms.watched and o.skip and o.skip.reason == Reason.UPSTREAM_FAILED]
+    followups.notify(((o.job_id, o.key, o.scheduled_for, Status.SKIPPED) for o in blocked if o.job_id), now)
+    latest: dict[int, datetime] = {}
+    for order in orders:
+        job, time = jobs[order.job_id or 0], order.scheduled_for
+        latest[job.pk] = max(time, latest.get(job.pk) or job.last_scheduled_at or time)
+    bulk.update(Job, [{"id": pk, "last_scheduled_at": time} for pk, time in latest.items()])

@@ -1,0 +1,114 @@
+"""Firing by the clock. A run is recorded, and its job moved on, in one transaction."""
+
+import logging
+from collections.abc import Sized
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from jobs import arming, timetable
+from jobs.firing import Firing
+from jobs.models import Backlog, Job, JobStatus
+from jobs.schedules import ScheduleError
+from jobs.timetable import Timetable
+from runs import bulk
+from runs.states import Overlap
+from runs.transactions import any_of, atomic, take
+
+logger = logging.getLogger(__name__)
+
+_RUNS_A_STEP = 2000  # about; shared among the jobs of the step, so that one far behind delays no other
+
+
+def fire_due(now: datetime, limit: int = 1000) -> int:
+    """Fire up to `limit` due jobs. Returns how many."""
+    due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
+    with atomic():
+        jobs = _take_rows(due, limit)
+        backlogged = _with_backlog([job.id for job in jobs if job.overlap == Overlap.QUEUE])
+        firing, moved = Firing(now), []
+        for job in jobs:
+            table = Timetable(job)
+            try:
+                time = firing.fire(table, _room(jobs), has_backlog=job.id in backlogged)
+            except ScheduleError as error:
+                _pause_broken(job.id, error, now)
+                continue
+            moved.append(
+                {
+                    "id": job.id,
+                    "status": JobStatus.ACTIVE if time else JobStatus.COMPLETED,
+                    "next_run_at": table.due(time),
+                    "last_scheduled_at": firing.latest.get(job.id, job.last_scheduled_at),
+                }
+            )
+        firing.record()
+        bulk.update(Job, moved)
+    return len(jobs)
+
+
+def next_due() -> datetime | None:
+    armed = Job.objects.filter(next_run_at__isnull=False)
+    return armed.order_by("next_run_at").values_list("next_run_at", flat=True).first()
+
+
+def drain_backlogs(now: datetime, limit: int = 200) -> int:
+    """Record runs for the oldest backlogs, each job's in order. Returns how many jobs that was."""
+    job_ids = set(Backlog.objects.order_by("id").values_list("job_id", flat=True)[:limit])
+    if not job_ids:
+        return 0
+    with atomic():
+        jobs = {job.id: job for job in _take_rows(Job.objects.filter(bulk.Among("id", job_ids)))}
+        backlogs = Backlog.objects.filter(bulk.Among("job_id", jobs)).order_by("-id")
+        firing, moved, spent = Firing(now), [], []
+        for backlog in {backlog.job_id: backlog for backlog in backlogs}.values():
+            try:
+                time = firing.drain(Timetable(jobs[backlog.job_id]), backlog, _room(jobs))
+            except ScheduleError as error:
+                time = None
+                firing.abandon(Timetable(jobs[backlog.job_id]), backlog.first)
+                logger.error(
+                    "job=%s has a backlog whose schedule cannot be computed: %s", backlog.job_id, error
+                )
+            if time:
+                moved.append({"id": backlog.pk, "first": time})
+            else:
+                spent.append(backlog.pk)
+        firing.record()
+        bulk.update(Backlog, moved)
+        Backlog.objects.filter(bulk.Among("id", spent)).delete()
+    return len(jobs)
+
+
+def end_pauses(now: datetime, limit: int = 200) -> int:
+    """Resume the jobs whose pause has run out. Returns how many."""
+    over = Job.objects.filter(paused_until__lte=now).order_by("paused_until")
+    if not any_of(over):
+        return 0
+    with atomic():
+        jobs = take(over, limit)
+        for job in jobs:
+            arming.end_pause_if_over(job, now)
+            job.save()
+    return len(jobs)
+
+
+def _take_rows(jobs: QuerySet[Job], limit: int | None = None) -> list[Job]:
+    """Rows that read like jobs. Making model instances would take longer than all the rest."""
+    return take(jobs.values_list(*timetable.FIELDS, named=True), limit)
+
+
+def _with_backlog(job_ids: list[int]) -> set[int]:
+    backlogs = Backlog.objects.filter(bulk.Among("job_id", job_ids))
+    return set(backlogs.values_list("job_id", flat=True)) if job_ids else set()
+
+
+def _room(jobs: Sized) -> int:
+    return max(1, _RUNS_A_STEP // len(jobs))
+
+
+def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:
+    logger.error("job=%s is paused, because its schedule cannot be computed: %s", job_id, error)
+    job = Job.objects.get(pk=job_id)
+    arming.pause_broken(job, error, now)
+    job.save()

@@ -1,0 +1,26 @@
+"""Removing the history of deleted jobs, a batch at a time."""
+
+from datetime import datetime
+
+from jobs.models import Action, DeletedJob, Event
+from runs import bulk, retention
+from runs.models import Run
+from runs.transactions import any_of, atomic, take
+
+
+def purge_deleted(now: datetime, limit: int = 1000) -> int:
+    """Returns how many rows were removed. A run that is still running is left for a later step."""
+    if not any_of(DeletedJob.objects.order_by("pk")):
+        return 0
+    with atomic():
+        job_ids = set(take(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
+        runs = Run.objects.filter(bulk.Among("job_id", job_ids))
+        events = Event.objects.filter(bulk.Among("job_id", job_ids)).exclude(action=Action.DELETED)
+        event_ids = list(events.values_list("pk", flat=True)[:limit])
+        removed = (
+            retention.remove(runs, limit) + Event.objects.filter(bulk.Among("id", event_ids)).delete()[0]
+        )
+        if not removed:
+            done = job_ids - set(runs.values_list("job_id", flat=True))
+            removed = DeletedJob.objects.filter(bulk.Among("job_id", done)).delete()[0]
+    return removed

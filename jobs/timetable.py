@@ -1,0 +1,106 @@
+"""A job's schedule, jitter and keys, and the orders that it places with the queue."""
+
+import json
+from datetime import datetime, timedelta
+from operator import attrgetter
+from typing import Any
+from uuid import UUID
+
+from jobs import schedules
+from jobs.models import Job
+from jobs.schedules import Schedule, Stretch
+from runs import keys
+from runs.models import Terms
+from runs.queue import Order, Skip
+from runs.states import Lane, Trigger
+
+# All that a Timetable and the firing read, for a caller that passes rows in place of Job instances.
+FIELDS = (
+    *("id", "team_id", "seed", "status", "created_at", "next_run_at", "last_scheduled_at", "misfire"),
+    *(
+        "cron",
+        "every_seconds",
+        "run_at",
+        "timezone",
+        "starts_at",
+        "ends_at",
+        "jitter_seconds",
+        *Terms._fields,
+    ),
+)
+
+_read_terms = attrgetter(*Terms._fields)
+
+
+def terms_of(job: Job) -> Terms:
+    return Terms._make(_read_terms(job))
+
+
+def schedule_of(job: Job) -> Schedule:
+    """Raises ScheduleError for a dependent job, which has none, and for one that no longer parses."""
+    return schedules.build(**_recipe(job))
+
+
+def schedule_from(note: str) -> Schedule:
+    recipe = json.loads(note)
+    for name in _INSTANTS:
+        recipe[name] = recipe[name] and datetime.fromisoformat(recipe[name])
+    return schedules.build(**recipe)
+
+
+class Timetable:
+    __slots__ = ("job", "offset", "terms")
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.terms = terms_of(job)
+        self.offset = schedules.jitter_offset(job.seed, job.jitter_seconds)
+
+    @property
+    def pending(self) -> datetime | None:
+        """The first fire time that has no run yet."""
+        return self.job.next_run_at and self.job.next_run_at - self.offset
+
+    def due(self, time: datetime | None) -> datetime | None:
+        return time and time + self.offset
+
+    def note(self) -> str:
+        """The schedule as it is now, for `schedule_from`."""
+        return json.dumps(_recipe(self.job), default=datetime.isoformat)
+
+    def key(self, time: datetime, cause: bytes = b"") -> UUID:
+        return keys.derived(time, self.source(cause))
+
+    def source(self, cause: bytes) -> bytes:
+        return b"%d:%d:%b" % (self.job.id, self.job.seed, cause)
+
+    def order(self, time: datetime, trigger: str = Trigger.SCHEDULE, key: UUID | None = None) -> Order:
+        job = self.job
+        lane = Lane.CATCH_UP if trigger == Trigger.BACKFILL else Lane.ON_TIME
+        return Order(
+            key or self.key(time), job.id, job.team_id, self.terms, trigger, time, time + self.offset, lane
+        )
+
+    def skip(self, stretch: Stretch, reason: str, note: str = "") -> Order:
+        order = self.order(stretch.first)
+        many = stretch.count > 1
+        order.skip = Skip(reason, stretch.count, stretch.last, note or self.note()) if many else Skip(reason)
+        return order
+
+
+_INSTANTS = ("run_at", "origin", "starts_at", "ends_at")
+
+
+def _recipe(job: Job) -> dict[str, Any]:
+    origin = None
+    if job.every_seconds:
+        origin = job.starts_at or job.created_at.replace(microsecond=0) + timedelta(seconds=1)
+    return {
+        "cron": job.cron,
+        "every_seconds": job.every_seconds,
+        "run_at": job.run_at,
+        "timezone": job.timezone,
+        "origin": origin,
+        "starts_at": job.starts_at,
+        "ends_at": job.ends_at,
+    }

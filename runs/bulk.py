@@ -1,0 +1,166 @@
+"""Many rows in one statement. The ORM spends far longer on building these than the database on them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+
+Row = Mapping[str, Any]
+
+
+def insert(model: type[models.Model], rows: Sequence[Row], *, unless_taken: str = "") -> int:
+    """Insert rows that all have the same keys; other fields get their defaults.
+
+    A row whose `unless_taken` field is in use is passed over. Returns how many were inserted.
+    """
+    if not rows:
+        return 0
+    conflict = f" ON CONFLICT ({_quote(unless_taken)}) DO NOTHING" if unless_taken else ""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            sql, params = _insert_columns(model, rows)
+            cursor.execute(sql + conflict, params)
+        else:
+            sql, each = _insert_rows(model, rows)
+            cursor.executemany(sql + conflict, each)
+        return int(cursor.rowcount)
+
+
+def insert_for_ids(model: type[models.Model], rows: Sequence[Row]) -> list[int]:
+    """Like `insert`, for a caller that needs the new ids, in the order of the rows."""
+    if not rows:
+        return []
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            sql, params = _insert_columns(model, rows)
+            cursor.execute(f"{sql} RETURNING id", params)
+            return sorted(pk for (pk,) in cursor.fetchall())
+        sql, each = _insert_rows(model, rows)
+        return [cursor.execute(sql, params).lastrowid for params in each]
+
+
+def update(model: type[models.Model], rows: Sequence[Row]) -> None:
+    """Write to each row, found by its `id`, values of its own. The caller holds the rows' locks."""
+    if not rows:
+        return
+    names = [name for name in rows[0] if name != "id"]
+    table = _quote(model._meta.db_table)
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            values, constants, source, arrays = _transpose(model, ["id", *names], rows)
+            assignments = ", ".join(f"{_quote(n)} = {v}" for n, v in zip(names, values[1:], strict=True))
+            cursor.execute(
+                f"UPDATE {table} SET {assignments} FROM {source} WHERE {table}.id = {values[0]}",
+                [*constants, *arrays],
+            )
+        else:
+            assignments = ", ".join(f"{_quote(name)} = %s" for name in names)
+            cursor.executemany(
+                f"UPDATE {table} SET {assignments} WHERE id = %s", _prepared(model, [*names, "id"], rows)
+            )
+
+
+def groups(model: type[models.Model], condition: str, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
+
+    `condition` is the index's own, as SQL.
+    """
+    keys = ", ".join(map(_quote, by))
+    select = f"SELECT {keys} FROM {_quote(model._meta.db_table)} WHERE {condition}"
+    beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
+    row = None
+    while True:
+        with connection.cursor() as cursor:
+            cursor.execute(f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", row)
+            row = cursor.fetchone()
+        if row is None:
+            return
+        yield row
+
+
+class Among(models.Func):
+    """`column IN ids`, for filter(), with the ids as one parameter however many they are."""
+
+    output_field = models.BooleanField()
+
+    def __init__(self, column: str, ids: Iterable[int]) -> None:
+        super().__init__(models.F(column))
+        self.ids = ",".join(map(str, ids))
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
+        column, _ = compiler.compile(self.source_expressions[0])
+        return f"{column} IN (SELECT value FROM json_each(%s))", [f"[{self.ids}]"]
+
+    def as_postgresql(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
+        column, _ = compiler.compile(self.source_expressions[0])
+        return f"{column} = ANY(%s::bigint[])", [f"{{{self.ids}}}"]
+
+
+def _insert_columns(model: type[models.Model], rows: Sequence[Row]) -> tuple[str, list[Any]]:
+    names, defaults = list(rows[0]), _defaults(model, rows[0])
+    values, constants, source, arrays = _transpose(model, names, rows)
+    selected = ", ".join([*values, *(f"%s::{_type(model, name)}" for name in defaults)])
+    sql = f"{_insert_into(model, [*names, *defaults])} SELECT {selected} FROM {source}"
+    return sql, [*constants, *defaults.values(), *arrays]
+
+
+def _insert_rows(model: type[models.Model], rows: Sequence[Row]) -> tuple[str, list[list[Any]]]:
+    names, defaults = list(rows[0]), _defaults(model, rows[0])
+    (rest,) = _prepared(model, list(defaults), [defaults])
+    marks = ", ".join(["%s"] * (len(names) + len(defaults)))
+    sql = f"{_insert_into(model, [*names, *defaults])} VALUES ({marks})"
+    return sql, [row + rest for row in _prepared(model, names, rows)]
+
+
+def _insert_into(model: type[models.Model], names: Sequence[str]) -> str:
+    return f"INSERT INTO {_quote(model._meta.db_table)} ({', '.join(map(_quote, names))})"
+
+
+def _transpose(
+    model: type[models.Model], names: Sequence[str], rows: Sequence[Row]
+) -> tuple[list[str], list[Any], str, list[str]]:
+    """An SQL value for each name, their parameters, the FROM item that they read, and its parameters.
+
+    A column goes as one JSON array, which is encoded in C, or as one value if all rows agree on it.
+    The first always goes as an array, since something must give the number of rows.
+    """
+    values, constants, arrays = [], [], list[str]()
+    for name in names:
+        column = [row[name] for row in rows]
+        if arrays and not isinstance(column[0], dict) and column.count(column[0]) == len(column):
+            values.append(f"%s::{_type(model, name)}")
+            constants.append(column[0])
+        else:
+            values.append(f"given.c{len(arrays)}::{_type(model, name)}")
+            arrays.append(json.dumps(column, default=str, ensure_ascii=False, separators=(",", ":")))
+    functions = ", ".join(["json_array_elements_text(%s::json)"] * len(arrays))
+    aliases = ", ".join(f"c{index}" for index in range(len(arrays)))
+    return values, constants, f"ROWS FROM ({functions}) AS given({aliases})", arrays
+
+
+def _prepared(model: type[models.Model], names: Sequence[str], rows: Sequence[Row]) -> list[list[Any]]:
+    fields = [(name, _fields(model)[name].get_db_prep_save) for name in names]
+    database = connections[DEFAULT_DB_ALIAS]
+    return [[prepare(row[name], database) for name, prepare in fields] for row in rows]
+
+
+def _defaults(model: type[models.Model], row: Row) -> dict[str, Any]:
+    return {name: f.get_default() for name, f in _fields(model).items() if name not in row and name != "id"}
+
+
+@cache
+def _fields(model: type[models.Model]) -> dict[str, "models.Field[Any, Any]"]:
+    return {field.attname: field for field in model._meta.concrete_fields}
+
+
+@cache
+def _type(model: type[models.Model], name: str) -> str:
+    field: Any = _fields(model)[name]
+    # A cast to varchar(n) would cut a long value short in silence.
+    return "text" if isinstance(field, models.CharField) else str(field.cast_db_type(connection))
+
+
+def _quote(name: str) -> str:
+    return f'"{name}"'

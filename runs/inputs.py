@@ -1,0 +1,70 @@
+"""Reading what callers send, strictly: an unknown field is a mistake, and every mistake names its field."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from rest_framework import serializers
+
+from runs.clock import rfc3339
+from runs.errors import Invalid
+
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", re.ASCII)
+
+
+class StrictSerializer(serializers.Serializer[Any]):
+    # For fields that callers may well send, though they cannot be set: what to do in their place.
+    hints: Mapping[str, str] = {}
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            raise serializers.ValidationError({"detail": ["Give a JSON object."]})
+        unknown = [name for name in data if name not in self.fields][:20]
+        errors = {ascii(name)[:100].strip("'"): [self.hints.get(name, "Unknown field.")] for name in unknown}
+        try:
+            value = super().to_internal_value(data)
+        except serializers.ValidationError as error:
+            raise serializers.ValidationError({**errors, **dict(error.detail)}) from None  # type: ignore[arg-type]
+        if errors:
+            raise serializers.ValidationError(errors)
+        return value
+
+    def read(self, data: Any) -> dict[str, Any]:
+        """The validated data, or Invalid. It keeps no state, so one instance can read thousands."""
+        try:
+            return dict(self.run_validation([] if data is None else data))
+        except serializers.ValidationError as error:
+            raise Invalid(dict(error.detail)) from None  # type: ignore[arg-type]
+
+
+class InstantField(serializers.DateTimeField):
+    """A time with no offset comes out naive, since only the caller knows the zone in which to read it."""
+
+    def to_internal_value(self, value: Any) -> datetime:
+        if isinstance(value, datetime):
+            return value
+        try:
+            if isinstance(value, str) and _DATE_AND_TIME.match(text := value.strip().upper()):
+                return datetime.fromisoformat(text)
+        except ValueError:
+            pass
+        raise serializers.ValidationError("Give a date and a time, such as 2027-01-31T09:00:00Z.")
+
+    def to_representation(self, value: datetime) -> str:
+        return rfc3339(value)
+
+
+class SecondsField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if isinstance(data, bool) or not math.isfinite(seconds := super().to_internal_value(data)):
+            self.fail("invalid")
+        return whole_if_can(seconds)
+
+    def to_representation(self, value: Any) -> Any:
+        return whole_if_can(value)
+
+
+def whole_if_can(number: float) -> float:
+    return int(number) if number == int(number) else number

@@ -1,0 +1,28 @@
+"""Idempotency keys. Those that follow from a time begin with it, so their index fills in order."""
+
+import os
+from datetime import datetime
+from hashlib import blake2b
+from uuid import UUID
+
+_FORMAT_BITS = 0xF << 76 | 0x3 << 62
+_VERSION_8 = 0x8 << 76 | 0x2 << 62  # RFC 9562's UUID with a layout of one's own
+
+
+def derived(at: datetime, source: bytes) -> UUID:
+    """48 bits of milliseconds, then 74 of a hash: the same key for the same instant and source."""
+    digest = blake2b(b"%d:%b" % (at.microsecond, source), digest_size=10).digest()
+    milliseconds = int(at.timestamp()) * 1000 + at.microsecond // 1000
+    return _uuid(milliseconds << 80 | int.from_bytes(digest))
+
+
+def fresh(at: datetime) -> UUID:
+    return derived(at, os.urandom(16))
+
+
+def timeless(source: bytes) -> UUID:
+    return _uuid(int.from_bytes(blake2b(source, digest_size=16).digest()))
+
+
+def _uuid(bits: int) -> UUID:
+    return UUID(int=bits & ~_FORMAT_BITS | _VERSION_8)

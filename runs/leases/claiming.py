@@ -1,0 +1,162 @@
+"""Waiting to running."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from runs import bulk
+from runs.conf import conf
+from runs.executors.base import Work
+from runs.limits import CatchUpGate, QueueGate, queues_named
+from runs.models import Run
+from runs.states import Lane, Stage, Status
+from runs.transactions import atomic, take
+
+_FIELDS = (
+    *("id", "job_id", "idempotency_key", "scheduled_for", "due_at", "started_at", "queue", "priority"),
+    *("kind", "target_json", "timeout_seconds", "attempt", "attempts_spent", "max_attempts"),
+)
+
+
+class Want(NamedTuple):
+    free: int  # slots in which a run would begin at once
+    ahead: int = 0  # further runs, to wait in the worker for a moment
+
+
+class Demand(NamedTuple):
+    worker: str
+    queues: Collection[str] | None  # None is all
+    wants: Mapping[str, Want]  # by kind of target
+    shared: bool = False  # whether the free slots are the same ones for all kinds
+    due_by: datetime | None = None
+
+
+class Claim(NamedTuple):
+    work: Work
+    kind: str
+    timeout_seconds: float | None
+
+
+@dataclass
+class Haul:
+    claims: list[Claim] = field(default_factory=list)
+    throttled: bool = False  # more are ready, and only a rate holds them back
+
+
+def claim(demand: Demand, now: datetime) -> Haul:
+    """Lease ready runs: on time before catching up, then by priority, due time and id."""
+    groups = [
+        (queue, kind, lane)
+        for queue, kind, lane in bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue", "kind", "lane"])
+        if (demand.queues is None or queue in demand.queues) and any(demand.wants.get(kind, ()))
+    ]
+    settings = queues_named(queue for queue, _, _ in groups)
+    serving = {name: queue for name, queue in settings.items() if not queue.paused}
+    if not serving:
+        return Haul()
+    with atomic():
+        picker = _Picker(demand, {name: QueueGate(queue, now) for name, queue in serving.items()}, now)
+        for lane in Lane:
+            picker.pick(
+                lane, [(queue, kind) for queue, kind, its in groups if its == lane and queue in serving]
+            )
+        picker.close()
+        lease = {
+            "status": Status.RUNNING,
+            "stage": "",
+            "miss_at": None,
+            "worker": demand.worker,
+            "claimed_at": now,
+            "lease_expires_at": now + timedelta(seconds=conf.lease_seconds),
+        }
+        # The attempt counts from here, or a run that kills its worker would go round for ever.
+        bulk.update(Run, [_next_attempt(run, now) | lease for run in picker.picked])
+    targets = {text: _parse(text) for text in {run.target_json for run in picker.picked}}
+    return Haul([_claim(run, targets[run.target_json]) for run in picker.picked], picker.throttled)
+
+
+class _Picker:
+    """Locks the heads of the ready lanes, and takes from them in order while slots and limits allow."""
+
+    def __init__(self, demand: Demand, gates: dict[str, QueueGate], now: datetime) -> None:
+        self.demand, self.gates, self.now = demand, gates, now
+        self.free = {kind: want.free for kind, want in demand.wants.items()}
+        self.room = {kind: want.free + want.ahead for kind, want in demand.wants.items()}
+        self.picked: list[Any] = []
+        self.throttled = False
+
+    def pick(self, lane: int, heads: list[tuple[str, str]]) -> None:
+        heads = [(queue, kind) for queue, kind in heads if self.room[kind]]
+        catch_up = CatchUpGate(self.now) if heads and lane == Lane.CATCH_UP else None
+        candidates = []
+        for queue, kind in heads:
+            allowed = min(gate.room for gate in self._gates(queue, catch_up))
+            # One more than is allowed shows whether anything is being held back.
+            candidates += take(self._head(queue, kind, lane), min(self.room[kind], allowed + 1))
+        for run in sorted(candidates, key=lambda run: (-run.priority, run.due_at, run.id)):
+            gates = self._gates(run.queue, catch_up)
+            if shut := [gate for gate in gates if not gate.room]:
+                self.throttled |= all(gate.opens_soon for gate in shut)
+            elif self.room[run.kind] and (self.free[run.kind] > 0 or _may_wait(run, gates)):
+                self._take(run, gates)
+            else:
+                self.room |= dict.fromkeys(self._rivals(run.kind), 0)  # nothing overtakes it
+        if catch_up:
+            catch_up.close()
+
+    def close(self) -> None:
+        for gate in self.gates.values():
+            gate.close()
+
+    def _gates(self, queue: str, catch_up: CatchUpGate | None) -> list[QueueGate | CatchUpGate]:
+        return [self.gates[queue], catch_up] if catch_up else [self.gates[queue]]
+
+    def _head(self, queue: str, kind: str, lane: int) -> QuerySet[Run, Any]:
+        runs = Run.objects.filter(stage=Stage.READY, queue=queue, kind=kind, lane=lane)
+        if self.demand.due_by:
+            runs = runs.filter(due_at__lte=self.demand.due_by)
+        in_time = runs.exclude(miss_at__lt=self.gates[queue].queue.clock(self.now))  # the sweep has the rest
+        return in_time.order_by("-priority", "due_at", "id").values_list(*_FIELDS, named=True)
+
+    def _take(self, run: Any, gates: list[QueueGate | CatchUpGate]) -> None:
+        self.picked.append(run)
+        for kind in self._rivals(run.kind):
+            self.free[kind] -= 1
+            # With shared slots, runs may wait only behind their own kind: an executor counts no other.
+            self.room[kind] = self.room[kind] - 1 if kind == run.kind else max(0, self.free[kind])
+        for gate in gates:
+            gate.passed += 1
+
+    def _rivals(self, kind: str) -> Collection[str]:
+        """The kinds that use the same slots."""
+        return self.free.keys() if self.demand.shared else (kind,)
+
+
+def _may_wait(run: Any, gates: list[QueueGate | CatchUpGate]) -> bool:
+    """A limit is on starts, not claims. And a crash must not fail a run that never began."""
+    return run.attempts_spent + 1 < run.max_attempts and not any(gate.limited for gate in gates)
+
+
+def _next_attempt(run: Any, now: datetime) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "attempt": run.attempt + 1,
+        "attempts_spent": run.attempts_spent + 1,
+        "started_at": run.started_at or now,
+    }
+
+
+def _claim(run: Any, target: dict[str, Any]) -> Claim:
+    work = Work(run.id, run.job_id, str(run.idempotency_key), run.scheduled_for, run.attempt + 1, target)
+    return Claim(work, run.kind, run.timeout_seconds)
+
+
+def _parse(target_json: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(target_json))
+    except (ValueError, TypeError, RecursionError):
+        return {}  # the executor fails this run; the rest of the batch goes on

@@ -1,0 +1,131 @@
+"""The end of an attempt, as its worker reports it or as the reaper finds it, and what follows for the run."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from runs import backoff, bulk, followups
+from runs.executors.base import Ending
+from runs.leases.holding import Lease, lock_held
+from runs.models import Attempt, Run
+from runs.states import Halt, Outcome, Overlap, Reason, Stage, Status
+from runs.transactions import any_of, atomic, take
+
+logger = logging.getLogger(__name__)
+
+_FIELDS = (
+    *("job_id", "idempotency_key", "scheduled_for", "started_at", "claimed_at", "ready_at", "halt", "reason"),
+    *("attempts_spent", "max_attempts", "backoff_seconds", "backoff_max_seconds", "overlap", "watched"),
+)
+_LOST = Ending(
+    Outcome.LOST, 0, 0, error="The worker stopped renewing its lease: it died, froze or was cut off."
+)
+
+
+class Report(NamedTuple):
+    lease: Lease
+    ending: Ending
+    started_at: datetime
+    finished_at: datetime
+
+
+def finish(reports: Sequence[Report], now: datetime) -> set[int]:
+    """Record the attempts whose leases still stand, and drop the others. Returns the ids to try again."""
+    by_run = {report.lease.run_id: report for report in reports}
+    with atomic():
+        runs, busy = lock_held([report.lease for report in reports], *_FIELDS)
+        _end([(run, by_run[run.id]) for run in runs], now)
+    return busy
+
+
+def reap(now: datetime, limit: int = 1000) -> int:
+    """End as lost the attempts whose leases have run out."""
+    expired = Run.objects.filter(lease_expires_at__lt=now).order_by("lease_expires_at")
+    if not any_of(expired):
+        return 0
+    with atomic():
+        runs = take(expired.values_list("id", "attempt", "worker", *_FIELDS, named=True), limit)
+        _end([(run, Report(Lease(*run[:3]), _LOST, run.claimed_at, now)) for run in runs], now)
+    return len(runs)
+
+
+def _end(ended: list[tuple[Any, Report]], now: datetime) -> None:
+    attempts = [_attempt(run, report) for run, report in ended]
+    rows = [
+        _next_state(run, report.ending, attempt)
+        for (run, report), attempt in zip(ended, attempts, strict=True)
+    ]
+    bulk.insert(Attempt, attempts)
+    bulk.update(Run, rows)
+    watched = [
+        (run.job_id, run.idempotency_key, run.scheduled_for, row["status"])
+        for (run, _), row in zip(ended, rows, strict=True)
+        if run.watched and row["finished_at"]
+    ]
+    followups.nudge(run.job_id for run, _ in ended if run.overlap != Overlap.ALLOW)
+    followups.notify(watched, now)
+    for run, report in ended:
+        if report.ending.outcome != Outcome.SUCCEEDED:
+            logger.warning(
+                "job=%s run=%s attempt=%s %s", run.job_id, run.id, run.attempt, report.ending.outcome
+            )
+
+
+def _attempt(run: Any, report: Report) -> dict[str, Any]:
+    ending = report.ending
+    started_at = max(report.started_at, run.claimed_at)
+    return {
+        "run_id": run.id,
+        "number": run.attempt,
+        "worker": run.worker,
+        "started_at": started_at,
+        "finished_at": max(report.finished_at, started_at),
+        "outcome": ending.outcome,
+        "exit_code": ending.exit_code,
+        "http_status": ending.http_status,
+        "output": ending.output,
+        "error": ending.error,
+    }
+
+
+def _next_state(run: Any, ending: Ending, attempt: dict[str, Any]) -> dict[str, Any]:
+    status = _status_after(run, ending)
+    again = status == Status.WAITING
+    return {
+        "id": run.id,
+        "status": status,
+        "reason": (run.reason or Reason.CANCELLED) if status == Status.CANCELLED else "",
+        "stage": Stage.DELAYED if again else "",
+        "ready_at": attempt["finished_at"] + _wait(run, ending) if again else run.ready_at,
+        "started_at": attempt["started_at"] if run.attempt == 1 else run.started_at,
+        "finished_at": None if again else attempt["finished_at"],
+        "attempts_spent": run.attempts_spent - (ending.outcome == Outcome.INTERRUPTED),
+        "result_json": ending.result if ending.result not in (None, "null") else "",
+        "lease_expires_at": None,
+        "halt": "",
+    }
+
+
+def _status_after(run: Any, ending: Ending) -> str:
+    if ending.outcome == Outcome.SUCCEEDED:
+        return Status.SUCCEEDED
+    if run.halt == Halt.STOP:
+        return Status.CANCELLED
+    if run.max_attempts == 1:  # at most once, however it ended
+        return Status.FAILED
+    if ending.outcome == Outcome.INTERRUPTED:
+        return Status.CANCELLED if run.halt else Status.WAITING
+    if run.halt or not ending.retryable or run.attempts_spent >= run.max_attempts:
+        return Status.FAILED
+    return Status.WAITING
+
+
+def _wait(run: Any, ending: Ending) -> timedelta:
+    if ending.outcome in (Outcome.LOST, Outcome.INTERRUPTED):
+        return timedelta(0)  # backoff spares a target in trouble, and this was the worker's
+    return timedelta(
+        seconds=backoff.wait_seconds(
+            run.attempts_spent, run.backoff_seconds, run.backoff_max_seconds, ending.retry_after
+        )
+    )

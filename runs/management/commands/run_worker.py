@@ -1,0 +1,58 @@
+import logging
+from argparse import ArgumentParser
+from typing import Any
+
+import uvloop
+from django import db
+from django.core.management.base import CommandError
+
+from runs import clock
+from runs.management.base import TickbookCommand
+from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.worker.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 10_000
+
+
+class Command(TickbookCommand):
+    help = "Execute runs. Run as many as you like. SIGTERM lets runs in hand finish; a second one stops them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--queues",
+            default="default",
+            metavar="A,B",
+            help="The queues to serve; '*' is all. Default: default.",
+        )
+        parser.add_argument(
+            "--concurrency",
+            type=int,
+            metavar="N",
+            help="The most runs at once, of all kinds together. Default: 256 HTTP, 16 commands, 4 tasks.",
+        )
+        parser.add_argument(
+            "--once", action="store_true", help="Do all that is due now, wait for it, and exit."
+        )
+
+    def waits_for_database(self, options: dict[str, Any]) -> bool:
+        return not options["once"]
+
+    def handle(self, *args: Any, queues: str, concurrency: int | None, once: bool, **options: Any) -> None:
+        if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
+            raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
+        worker = Worker(_queue_names(queues), concurrency, due_by=clock.now() if once else None)
+        db.connection.close()  # from here on, only the worker's database thread needs one
+        if not once:
+            logger.info("Worker %s is running, on the queues %s.", worker.name, queues)
+        if not uvloop.run(worker.run()):
+            raise CommandError("The database does not answer. Runs that were in hand will be found lost.")
+
+
+def _queue_names(given: str) -> set[str] | None:
+    names = {name.strip() for name in given.split(",")}
+    for name in names - {"*"}:
+        if not QUEUE_NAME.match(name):
+            raise CommandError(f"--queues: {name!r} is not the name of a queue. {QUEUE_NAME_RULE}")
+    return None if "*" in names else names

@@ -1,0 +1,35 @@
+from django.db import models
+
+from runs.states import Outcome
+
+
+class Attempt(models.Model):
+    """One try at a run, written once, when it has ended."""
+
+    pk = models.CompositePrimaryKey("run_id", "number")
+    run = models.ForeignKey(
+        "tickbook_runs.Run",
+        on_delete=models.DO_NOTHING,
+        db_constraint=False,
+        db_index=False,
+        related_name="+",
+    )
+    number = models.IntegerField()
+    worker = models.CharField(max_length=200)
+    started_at = models.DateTimeField()
+    finished_at = models.DateTimeField()
+    outcome = models.CharField(max_length=16, choices=Outcome)
+    exit_code = models.IntegerField(null=True)
+    http_status = models.IntegerField(null=True)
+    output = models.TextField(default="")
+    error = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Attempt {self.number} of run {self.run_id}"
+
+    @property
+    def duration_seconds(self) -> float | None:
+        return (self.finished_at - self.started_at).total_seconds() if self.outcome else None

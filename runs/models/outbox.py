@@ -1,0 +1,33 @@
+"""Follow-up work. Each row is written with the transition that calls for it, so no crash can lose it."""
+
+from django.db import models
+
+from runs.states import Status
+
+
+class Nudge(models.Model):
+    """The runs of a job that may not overlap have changed: see whose turn it is."""
+
+    job_id = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Nudge for job {self.job_id}"
+
+
+class Notice(models.Model):
+    """A watched run has ended. It says all that its reader needs, so the run may be retried or pruned."""
+
+    job_id = models.BigIntegerField()
+    idempotency_key = models.UUIDField()
+    scheduled_for = models.DateTimeField()
+    status = models.CharField(max_length=16, choices=Status)
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"A run of job {self.job_id} {self.status}"

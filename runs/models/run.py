@@ -1,0 +1,146 @@
+import json
+from datetime import datetime
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Q
+
+from runs.models.attempt import Attempt
+from runs.models.terms import TermsModel, readable
+from runs.states import Halt, Lane, Reason, Stage, Status, Trigger
+
+UNFINISHED = Q(finished_at__isnull=True)
+LEASED = Q(lease_expires_at__isnull=False)
+_IN_PLAY = Q(status__in=[Status.WAITING, Status.RUNNING])
+
+
+class Run(TermsModel):
+    """One fire time: an entry in the queue until it is finished, and history after that."""
+
+    # No foreign keys in the database: checking them would lock the job and the team for every run.
+    job_id = models.BigIntegerField(null=True)
+    team = models.ForeignKey(
+        Group, on_delete=models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
+    )
+    idempotency_key = models.UUIDField(unique=True)
+    trigger = models.CharField(max_length=16, choices=Trigger)
+    scheduled_for = models.DateTimeField()
+    due_at = models.DateTimeField()
+
+    status = models.CharField(max_length=16, choices=Status)
+    reason = models.CharField(max_length=32, choices=Reason, default="")
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    result_json = models.TextField(default="")
+
+    # While it waits.
+    stage = models.CharField(max_length=16, choices=Stage, default="")
+    lane = models.SmallIntegerField(choices=Lane, default=Lane.ON_TIME)
+    ready_at = models.DateTimeField()
+    # On its queue's clock (Queue.clock): when to ask again whether it is missed.
+    miss_at = models.DateTimeField(null=True)
+    # From then on it is skipped if missed, and not caught up.
+    stale_at = models.DateTimeField(null=True)
+
+    # Its place among the runs of a job that may not overlap (queue.turns).
+    has_turn = models.BooleanField(default=False)
+    behind_catch_up = models.BooleanField(default=False)
+
+    # The latest attempt. Its Attempt row is written when it ends.
+    attempt = models.IntegerField(default=0)
+    attempts_spent = models.IntegerField(default=0)
+    worker = models.CharField(max_length=200, default="")
+    claimed_at = models.DateTimeField(null=True)
+    lease_expires_at = models.DateTimeField(null=True)
+    halt = models.CharField(max_length=16, choices=Halt, default="")
+
+    # A stretch of skipped fire times, with the producer's note of the schedule that they lay on.
+    stretch_count = models.BigIntegerField(null=True)
+    stretch_until = models.DateTimeField(null=True)
+    stretch_schedule = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ("view", "change")
+        indexes = [
+            # leases.claim
+            models.Index(
+                name="tickbook_run_ready",
+                fields=["queue", "kind", "lane", "-priority", "due_at", "id"],
+                condition=Q(stage=Stage.READY),
+            ),
+            # queue.wake_delayed
+            models.Index(name="tickbook_run_delayed", fields=["ready_at"], condition=Q(stage=Stage.DELAYED)),
+            # leases.reap, and the count behind max_running
+            models.Index(name="tickbook_run_leased", fields=["lease_expires_at"], condition=LEASED),
+            # queue.sweep_missed
+            models.Index(
+                name="tickbook_run_missable", fields=["queue", "miss_at"], condition=Q(miss_at__isnull=False)
+            ),
+            # queue.pass_turns, and whatever an operation on a job does to its unfinished runs
+            models.Index(
+                name="tickbook_run_unfinished",
+                fields=["job_id", "lane", "stage", "scheduled_for", "id"],
+                condition=UNFINISHED,
+            ),
+            # a job's history
+            models.Index(name="tickbook_run_history", fields=["job_id", "id"]),
+            # backfill's search for what it can revive
+            models.Index(
+                name="tickbook_run_unrun", fields=["job_id", "scheduled_for"], condition=~Q(reason="")
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                name="tickbook_run_one_turn", fields=["job_id"], condition=Q(has_turn=True)
+            ),
+            models.CheckConstraint(name="tickbook_run_status", condition=Q(status__in=Status.values)),
+            models.CheckConstraint(
+                name="tickbook_run_finished_at", condition=(_IN_PLAY & UNFINISHED) | (~_IN_PLAY & ~UNFINISHED)
+            ),
+            models.CheckConstraint(
+                name="tickbook_run_stage",
+                condition=Q(status=Status.WAITING, stage__in=Stage.values)
+                | (~Q(status=Status.WAITING) & Q(stage="", miss_at__isnull=True)),
+            ),
+            models.CheckConstraint(
+                name="tickbook_run_lease",
+                condition=(Q(status=Status.RUNNING) & LEASED) | (~Q(status=Status.RUNNING) & ~LEASED),
+            ),
+            models.CheckConstraint(
+                name="tickbook_run_reason",
+                condition=~Q(status__in=[Status.SKIPPED, Status.CANCELLED], reason=""),
+            ),
+            models.CheckConstraint(
+                name="tickbook_run_dates", condition=readable("scheduled_for", "due_at", "ready_at")
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.result_json or "null")
+
+    @property
+    def skipped_count(self) -> int | None:
+        return (self.stretch_count or 1) if self.status == Status.SKIPPED else None
+
+    @property
+    def skipped_until(self) -> datetime | None:
+        return (self.stretch_until or self.scheduled_for) if self.status == Status.SKIPPED else None
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Oldest first. One that is under way has no outcome yet, and is not stored."""
+        under_way = self.status == Status.RUNNING
+        ended = Attempt.objects.filter(run_id=self.pk, number__lte=self.attempt - under_way).order_by(
+            "number"
+        )
+        if not under_way or self.claimed_at is None:
+            return list(ended)
+        return [
+            *ended,
+            Attempt(run=self, number=self.attempt, worker=self.worker, started_at=self.claimed_at),
+        ]

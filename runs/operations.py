@@ -1,0 +1,91 @@
+"""What people do to runs and queues: the one door for the API, the admin and the commands."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from django.dispatch import Signal
+
+from runs import queue
+from runs.access import Caller, visible
+from runs.errors import Conflict, Invalid
+from runs.models import Queue, Run
+from runs.states import Reason, Status
+from runs.transactions import atomic, lock
+
+# Sent inside the transaction, with `run`, `action` and `caller`, for whoever keeps the audit trail.
+run_changed = Signal()
+
+QUEUE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
+QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a letter or a digit."
+
+
+def retry(caller: Caller, run_id: int) -> Run:
+    """Try a failed or cancelled run again, with the key and the target that it has."""
+    caller.require("tickbook_runs.change_run", "retry a run")
+    with atomic():
+        run = _lock(caller, run_id)
+        if run.status == Status.SKIPPED:
+            raise Conflict({"status": "This run was skipped. Backfill its job to run it."})
+        if run.status not in (Status.FAILED, Status.CANCELLED):
+            raise Conflict(
+                {"status": f"Only a failed or cancelled run can be retried; this one is {run.status}."}
+            )
+        queue.retry(run, caller.now)
+        return _changed(caller, run, "run_retried")
+
+
+def cancel(caller: Caller, run_id: int) -> Run:
+    """Cancel a run. One that is running stays so for a moment, until its worker has stopped it."""
+    caller.require("tickbook_runs.change_run", "cancel a run")
+    with atomic():
+        run = _lock(caller, run_id)
+        if run.finished_at and run.status != Status.CANCELLED:
+            raise Conflict({"status": f"This run is already over: it is {run.status}."})
+        if not queue.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
+            return run
+        return _changed(caller, run, "run_cancelled")
+
+
+def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Queue, bool]:
+    """Change those of a queue's settings that are given. Returns the queue, and whether it had none."""
+    caller.require("tickbook_runs.change_queue", "change a queue")
+    errors = {field: why for field, value in settings.items() if (why := _queue_problem(field, value))}
+    if not QUEUE_NAME.match(name):
+        errors["name"] = QUEUE_NAME_RULE
+    if errors:
+        raise Invalid(errors)
+    with atomic():
+        _, created = Queue.objects.get_or_create(name=name)
+        (stored,) = lock(Queue.objects.filter(name=name))
+        stored.hold(caller.now, timedelta(0))
+        for field, value in settings.items():
+            setattr(stored, field, value)
+        stored.save()
+    return stored, created
+
+
+def _queue_problem(field: str, value: Any) -> str | None:
+    if field == "paused":
+        return None if isinstance(value, bool) else "Give true or false."
+    if field == "max_running":
+        sound = value is None or (type(value) is int and 1 <= value <= 1_000_000)
+        return None if sound else "Give a whole number from 1 to 1,000,000, or null for no limit."
+    if field == "max_per_second":
+        sound = value is None or (type(value) in (int, float) and 1e-5 <= value <= 1_000_000)
+        return None if sound else "Give a number from 0.00001 to 1,000,000, or null for no limit."
+    return "Unknown field. A queue has paused, max_running and max_per_second."
+
+
+def _lock(caller: Caller, run_id: int) -> Run:
+    runs: list[Run] = lock(visible(Run.objects.filter(pk=run_id), caller.user))
+    if not runs:
+        raise Run.DoesNotExist(f"There is no run {run_id}.")
+    return runs[0]
+
+
+def _changed(caller: Caller, run: Run, action: str) -> Run:
+    run_changed.send(Run, run=run, action=action, caller=caller)
+    run.refresh_from_db()
+    return run

@@ -1,0 +1,22 @@
+"""The producer's transitions: all that happens to a run before, between and after a worker's leases."""
+
+from runs.queue.changes import amend, cancel, retry, shorten_stretch, supersede_at, watch, wind_down
+from runs.queue.intake import Order, Skip, enqueue
+from runs.queue.timers import sweep_missed, wake_delayed
+from runs.queue.turns import pass_turns
+
+__all__ = [
+    "Order",
+    "Skip",
+    "amend",
+    "cancel",
+    "enqueue",
+    "pass_turns",
+    "retry",
+    "shorten_stretch",
+    "supersede_at",
+    "sweep_missed",
+    "wake_delayed",
+    "watch",
+    "wind_down",
+]

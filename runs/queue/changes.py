@@ -1,0 +1,103 @@
+"""What people ask of runs that exist. Each function waits for its rows, inside the caller's transaction."""
+
+from datetime import datetime
+
+from django.db.models import F, QuerySet
+
+from runs import followups
+from runs.limits import queues_named
+from runs.models import Run, Terms
+from runs.models.run import UNFINISHED
+from runs.models.terms import grace
+from runs.states import Halt, Lane, Overlap, Reason, Stage, Status
+
+
+def cancel(runs: QuerySet[Run], reason: str, now: datetime) -> int:
+    """End the waiting ones, and have the running ones stopped. Returns how many were either."""
+    # One statement marks, and so locks, them all: a run cannot slip through by changing its status.
+    count = runs.filter(UNFINISHED).exclude(halt=Halt.STOP).update(halt=Halt.STOP, reason=reason)
+    _close_waiting(runs, Status.CANCELLED, reason, now)
+    return count
+
+
+def wind_down(job_id: int, now: datetime) -> int:
+    """Cancel a job's waiting runs; the running ones may finish, but are not retried."""
+    runs = Run.objects.filter(UNFINISHED, job_id=job_id)
+    count = runs.filter(halt="").update(halt=Halt.NO_RETRY)
+    _close_waiting(runs, Status.CANCELLED, Reason.CANCELLED, now)
+    return count
+
+
+def replace(runs: QuerySet[Run], now: datetime) -> None:
+    """Make way for a later run. One that never began is a fire time skipped, like any other."""
+    _close_waiting(runs.filter(attempt=0), Status.SKIPPED, Reason.OVERLAP, now)
+    cancel(runs, Reason.REPLACED, now)
+
+
+def retry(run: Run, now: datetime) -> None:
+    """Give a failed or cancelled run, which the caller has locked, a new allowance of attempts."""
+    in_line = run.overlap != Overlap.ALLOW
+    Run.objects.filter(pk=run.pk).update(
+        status=Status.WAITING,
+        stage=Stage.HELD if in_line else Stage.READY,
+        reason="",
+        finished_at=None,
+        ready_at=now,
+        attempts_spent=0,
+        behind_catch_up=False,
+        watched=run.job_id is not None,  # its job may have gained dependents since it ended
+    )
+    if in_line:
+        followups.nudge([run.job_id])
+
+
+def amend(job_id: int, old: Terms, new: Terms, now: datetime) -> None:
+    """Runs never attempted take a job's new terms. The others keep theirs, but for the overlap policy."""
+    unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
+    queues = queues_named([old.queue, new.queue])
+    shift = queues[old.queue].held(now) - queues[new.queue].held(now)
+    longer = grace(new.misfire_grace_seconds) - grace(old.misfire_grace_seconds)
+    for lane, by in ((Lane.ON_TIME, shift + longer), (Lane.CATCH_UP, shift)):
+        fresh = unfinished.filter(status=Status.WAITING, attempt=0, lane=lane)
+        fresh.update(**new._asdict(), miss_at=F("miss_at") + by)
+    if new.overlap == old.overlap:
+        return
+    # Failed and cancelled ones too, since they can be retried.
+    Run.objects.filter(job_id=job_id, status__in=_MAY_YET_RUN).update(overlap=new.overlap)
+    if new.overlap == Overlap.ALLOW:
+        # They were held until now, so their grace begins now.
+        deadline = queues[new.queue].clock(now) + grace(new.misfire_grace_seconds)
+        held = unfinished.filter(stage=Stage.HELD)
+        held.filter(lane=Lane.ON_TIME, miss_at__isnull=False).update(miss_at=deadline)
+        held.update(stage=Stage.READY)
+        Run.objects.filter(job_id=job_id, has_turn=True).update(has_turn=False)
+    elif old.overlap == Overlap.ALLOW:
+        unfinished.filter(stage__in=[Stage.READY, Stage.DELAYED], ready_at__lte=now).update(stage=Stage.HELD)
+        followups.nudge([job_id])
+
+
+def supersede_at(job_id: int, stale_at: datetime | None, now: datetime) -> None:
+    """A job's next fire time has moved, so its newest run, if missed, is worth running until another time."""
+    newest = Run.objects.filter(UNFINISHED, job_id=job_id, attempt=0, stale_at__gt=now)
+    for run in newest.filter(lane=Lane.CATCH_UP, status=Status.WAITING).only("queue"):
+        deadline = stale_at and stale_at - queues_named([run.queue])[run.queue].held(now)
+        newest.filter(pk=run.pk, status=Status.WAITING).update(miss_at=deadline)
+    newest.update(stale_at=stale_at)
+
+
+def watch(job_id: int) -> None:
+    """Have a job's unfinished runs leave a notice when they end."""
+    Run.objects.filter(UNFINISHED, job_id=job_id, watched=False).update(watched=True)
+
+
+def shorten_stretch(run_id: int, times: int, until: datetime) -> None:
+    Run.objects.filter(pk=run_id, status=Status.SKIPPED).update(stretch_count=times, stretch_until=until)
+
+
+_MAY_YET_RUN = [Status.WAITING, Status.RUNNING, Status.FAILED, Status.CANCELLED]
+
+
+def _close_waiting(runs: QuerySet[Run], status: str, reason: str, now: datetime) -> None:
+    waiting = runs.filter(UNFINISHED, status=Status.WAITING)
+    followups.nudge(waiting.exclude(overlap=Overlap.ALLOW).values_list("job_id", flat=True).distinct())
+    waiting.update(status=status, reason=reason, finished_at=now, stage="", halt="", miss_at=None)

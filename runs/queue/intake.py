@@ -1,0 +1,153 @@
+"""How runs come to be: enqueue, in the transaction of whoever decided that they should."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, QuerySet
+
+from runs import bulk, followups
+from runs.limits import queues_named
+from runs.models import Run, Terms
+from runs.models.run import UNFINISHED
+from runs.models.terms import grace
+from runs.overlap import Admission, Line
+from runs.queue.changes import replace
+from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
+
+
+class Skip(NamedTuple):
+    """Why a fire time is not to run; with the rest, a stretch of them that begins there."""
+
+    reason: str
+    times: int | None = None
+    until: datetime | None = None
+    schedule: str = ""
+
+
+@dataclass(slots=True)
+class Order:
+    key: UUID
+    job_id: int | None
+    team_id: int
+    terms: Terms
+    trigger: str
+    scheduled_for: datetime
+    due_at: datetime
+    lane: int = Lane.ON_TIME
+    stale_at: datetime | None = None
+    skip: Skip | None = None
+    revives: int | None = None  # the skipped or cancelled run of this key, which the caller has locked
+    behind_catch_up: bool = False
+
+
+def enqueue(orders: Sequence[Order], now: datetime) -> int:
+    """Record a run for each order. Returns how many were passed over because their key has one already.
+
+    The caller holds the locks of the orders' jobs, and gives each job's orders oldest first.
+    """
+    if not orders:
+        return 0
+    in_line = [order for order in orders if order.terms.overlap != Overlap.ALLOW and not order.skip]
+    if in_line:
+        _apply_overlap(in_line, now)
+        followups.nudge(order.job_id for order in in_line if not order.skip)
+    held = {name: queue.held(now) for name, queue in queues_named(o.terms.queue for o in orders).items()}
+    new = [_row(order, held, now) for order in orders if order.revives is None]
+    revived = [{"id": order.revives, **_row(order, held, now)} for order in orders if order.revives]
+    bulk.update(Run, revived)
+    return len(new) - bulk.insert(Run, new, unless_taken="idempotency_key")
+
+
+def _apply_overlap(orders: list[Order], now: datetime) -> None:
+    lines = _lines({order.job_id for order in orders})
+    # A duplicate must not replace the very run that it duplicates.
+    keys = [order.key for order in orders if order.revives is None and lines[order.job_id].rivals]
+    taken = set(Run.objects.filter(idempotency_key__in=keys).values_list("idempotency_key", flat=True))
+    newest_rival: dict[int | None, Order] = {}
+    replacing = set()
+    for order in orders:
+        if order.key in taken:
+            continue
+        admission = lines[order.job_id].admit(order.terms.overlap, order.lane)
+        if admission is Admission.SKIP:
+            order.skip = Skip(Reason.OVERLAP)
+        elif admission is Admission.WAIT_BEHIND_CATCH_UP:
+            order.behind_catch_up = True
+        elif order.lane == Lane.ON_TIME:
+            if admission is Admission.REPLACE:
+                replacing.add(order.job_id)
+                if order.job_id in newest_rival:
+                    newest_rival[order.job_id].skip = Skip(Reason.OVERLAP)
+            newest_rival[order.job_id] = order
+    if replacing:
+        replace(_rivals(replacing), now)
+
+
+def _lines(job_ids: set[Any]) -> dict[int | None, Line]:
+    lines: dict[int | None, Line] = defaultdict(Line)
+    for job_id, count in _rivals(job_ids).values_list("job_id").annotate(Count("id")).order_by():
+        lines[job_id].rivals = count
+    holders = Run.objects.filter(bulk.Among("job_id", job_ids), has_turn=True)
+    for job_id, lane, finished_at in holders.values_list("job_id", "lane", "finished_at"):
+        lines[job_id].catching_up = lane == Lane.CATCH_UP and finished_at is None
+    return lines
+
+
+def _rivals(job_ids: set[Any]) -> QuerySet[Run]:
+    return Run.objects.filter(
+        UNFINISHED, bulk.Among("job_id", job_ids), lane=Lane.ON_TIME, behind_catch_up=False
+    )
+
+
+def _row(order: Order, held: dict[str, timedelta], now: datetime) -> dict[str, Any]:
+    terms, skip = order.terms, order.skip
+    row = {
+        "idempotency_key": order.key,
+        "job_id": order.job_id,
+        "team_id": order.team_id,
+        **terms._asdict(),
+        "trigger": order.trigger,
+        "scheduled_for": order.scheduled_for,
+        "due_at": order.due_at,
+        "ready_at": order.due_at,
+        "lane": order.lane,
+        "stale_at": order.stale_at,
+        "behind_catch_up": order.behind_catch_up,
+        "attempts_spent": 0,
+    }
+    if skip:
+        return row | {
+            "target_json": "",
+            "status": Status.SKIPPED,
+            "reason": skip.reason,
+            "finished_at": now,
+            "stage": "",
+            "miss_at": None,
+            "stretch_count": skip.times,
+            "stretch_until": skip.until,
+            "stretch_schedule": skip.schedule,
+        }
+    if order.lane == Lane.CATCH_UP or order.trigger != Trigger.SCHEDULE:
+        deadline = order.stale_at
+    else:
+        deadline = order.due_at + grace(terms.misfire_grace_seconds)
+    return row | {
+        "status": Status.WAITING,
+        "reason": "",
+        "finished_at": None,
+        "stage": _first_stage(order, now),
+        "miss_at": deadline and deadline - held[terms.queue],
+        "stretch_count": None,
+        "stretch_until": None,
+        "stretch_schedule": "",
+    }
+
+
+def _first_stage(order: Order, now: datetime) -> str:
+    if order.terms.overlap != Overlap.ALLOW:
+        return Stage.HELD
+    return Stage.DELAYED if order.due_at > now else Stage.READY

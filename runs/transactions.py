@@ -1,0 +1,44 @@
+"""Transactions that a frozen process cannot keep open, and the one way in which loops share work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+
+# A stopped process keeps its locks, and its peers pass over those rows in silence. The first limit ends
+# a session that stops between statements, the second one that stops while it is being sent a result.
+# Both are local to the transaction, because a pooler hands the connection on.
+_LIMITS = (
+    "SELECT set_config('idle_in_transaction_session_timeout', %(ms)s, true),"
+    " set_config('tcp_user_timeout', %(ms)s, true)"
+)
+
+
+@contextmanager
+def atomic(patience_seconds: int = 4) -> Iterator[None]:
+    outermost = not connection.in_atomic_block  # a caller's own transaction keeps the caller's limits
+    with transaction.atomic():
+        if outermost and connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute(_LIMITS, {"ms": str(patience_seconds * 1000)})
+        yield
+
+
+def take(rows: QuerySet[Any, Any], limit: int | None = None) -> list[Any]:
+    """Lock and read the rows that nobody else holds. On SQLite the transaction holds the only write lock.
+
+    The rows are read here, at once: as a subquery, LIMIT with SKIP LOCKED can lock more than the limit.
+    """
+    return list(rows.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit])
+
+
+def lock(rows: QuerySet[Any, Any]) -> list[Any]:
+    """Wait for the rows, in order of id, and read them as they then are."""
+    return list(rows.select_for_update(no_key=True, of=("self",)).order_by("pk"))
+
+
+def any_of(rows: QuerySet[Any, Any]) -> bool:
+    """A look before a transaction. Unlike exists() it keeps the ordering, and with it the index."""
+    return bool(rows.values_list("pk")[:1])

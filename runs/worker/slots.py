@@ -1,0 +1,49 @@
+"""How many runs a worker should ask for."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Mapping
+
+from runs.leases import Want
+from runs.states import Kind
+
+# A few slots cannot fill a batch, so a worker also claims as many as it has finished within the last
+# moment. Only quick runs count: what is claimed behind a slow one would only have to be handed back.
+_MOMENT = 0.25
+_QUICK = 0.1
+_MOST_AHEAD = 1000
+
+
+class Slots:
+    def __init__(self, concurrency: int | None) -> None:
+        """With `concurrency`, that many for all kinds together; else each kind has its own."""
+        cores = os.cpu_count() or 1
+        own = {Kind.HTTP: 256, Kind.COMMAND: max(16, cores), Kind.PYTHON: max(4, cores)}
+        self.shared = concurrency is not None
+        self.by_kind: Mapping[str, int] = {kind.value: concurrency or own[kind] for kind in Kind}
+        self._used: Counter[str] = Counter()
+        self._quick: dict[str, deque[float]] = {kind: deque(maxlen=_MOST_AHEAD) for kind in self.by_kind}
+
+    def take(self, kind: str) -> bool:
+        """Returns whether a slot was free for it."""
+        self._used[kind] += 1
+        return self._used[kind] <= self.by_kind[kind]
+
+    def give_back(self, kind: str) -> None:
+        self._used[kind] -= 1
+
+    def finished(self, kind: str, began: float, ended: float) -> None:
+        if ended - began < _QUICK:
+            self._quick[kind].append(ended)
+
+    def wants(self, now: float) -> dict[str, Want]:
+        return {kind: self._want(kind, now) for kind in self.by_kind}
+
+    def _want(self, kind: str, now: float) -> Want:
+        quick = self._quick[kind]
+        while quick and quick[0] < now - _MOMENT:
+            quick.popleft()
+        used = self._used.total() if self.shared else self._used[kind]
+        free = self.by_kind[kind] - used
+        ahead = len(quick) + min(free, 0) if used == self._used[kind] else 0
+        return Want(max(free, 0), max(ahead, 0))

@@ -1,0 +1,133 @@
+"""The worker's life: tell the database what has ended, claim more, wait; and stop when asked."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+
+from django import db
+
+from runs.conf import conf
+from runs.leases import Demand
+from runs.states import Outcome, Reason
+from runs.worker.desk import Desk, Exchange
+from runs.worker.hand import Hand
+from runs.worker.slots import Slots
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+_THROTTLED_POLL_SECONDS = 0.04
+_DEADLINES_EVERY = 0.05
+
+
+class Worker:
+    def __init__(
+        self, queues: Collection[str] | None, concurrency: int | None = None, due_by: datetime | None = None
+    ) -> None:
+        """`queues` None is all. With `due_by`, it does what is due by then, and ends."""
+        # The last part tells apart containers that have the same host name and process id.
+        self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.queues, self.due_by = queues, due_by
+        self._news = asyncio.Event()
+        self._hand = Hand(self.name, Slots(concurrency), self._news.set)
+        self._desk = Desk()
+        self._started = time.monotonic()
+        self._interrupt_at: float | None = None  # set once it is stopping
+
+    async def run(self) -> bool:
+        """Returns False if it had to give up on the database."""
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self.stop)
+        await self._hand.executors.start(warm=self.due_by is None)
+        deadlines = asyncio.create_task(self._enforce_deadlines())
+        with ThreadPoolExecutor(1, "database") as thread:
+            try:
+                return await self._serve(thread)
+            finally:
+                deadlines.cancel()
+                await self._hand.executors.close()
+                thread.submit(db.connections.close_all)
+
+    def stop(self) -> None:
+        """Claim no more, and give the runs in hand a grace period. Asked again, cut that short."""
+        grace = conf.shutdown_seconds if self._interrupt_at is None else 0
+        self._interrupt_at = time.monotonic() + grace
+        logger.info("Stopping; %d runs have %g s to finish.", len(self._hand.held), grace)
+        self._news.set()
+
+    async def _serve(self, thread: ThreadPoolExecutor) -> bool:
+        hand = self._hand
+        while not (self._interrupt_at and hand.empty):
+            self._news.clear()
+            exchange = self._prepare()
+            await asyncio.get_running_loop().run_in_executor(thread, self._desk.exchange, exchange)
+            self._apply(exchange)
+            if self._nothing_left(exchange):
+                break
+            if self._gives_up():
+                return False
+            await self._rest(exchange)
+        return True
+
+    def _prepare(self) -> Exchange:
+        hand, demand = self._hand, None
+        if self._interrupt_at is None:
+            wants = hand.slots.wants(time.monotonic())
+            demand = Demand(self.name, self.queues, wants, hand.slots.shared, self.due_by)
+        held = [attempt.lease for attempt in hand.held.values()]
+        exchange = Exchange(hand.endings, hand.unspent, held, demand, thorough=bool(self.due_by and not held))
+        hand.endings, hand.unspent = [], []
+        return exchange
+
+    def _apply(self, exchange: Exchange) -> None:
+        hand = self._hand
+        hand.endings += exchange.endings
+        hand.unspent += exchange.unspent
+        hand.renewed(exchange.renewed, exchange.renewed_at)
+        for run_id in exchange.lost:
+            hand.stop(run_id, Outcome.LOST, "The lease had run out.")
+        for run_id, reason in exchange.stops.items():
+            hand.stop(run_id, Outcome.CANCELLED, f"{Reason(reason).label}.")
+        if exchange.haul:
+            hand.accept(exchange.haul.claims, exchange.claimed_at, begin=self._interrupt_at is None)
+
+    def _nothing_left(self, exchange: Exchange) -> bool:
+        if not (exchange.thorough and exchange.haul and self._hand.empty):
+            return False
+        # Where cron starts a worker each tick, the next one takes over what a rate still holds back.
+        return not exchange.haul.throttled or 0 < conf.tick_seconds < time.monotonic() - self._started
+
+    def _gives_up(self) -> bool:
+        """A worker that is to end waits for the database only while its results could still count."""
+        down_since = self._desk.chores.down_since
+        if down_since is None or self._hand.held:
+            return False
+        if self._interrupt_at:
+            return time.monotonic() > self._interrupt_at + 3
+        return self.due_by is not None and time.monotonic() > down_since + conf.lease_seconds
+
+    async def _rest(self, exchange: Exchange) -> None:
+        throttled = exchange.haul is not None and exchange.haul.throttled
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_THROTTLED_POLL_SECONDS if throttled else _POLL_SECONDS):
+                await self._news.wait()
+
+    async def _enforce_deadlines(self) -> None:
+        hand = self._hand
+        while True:
+            await asyncio.sleep(_DEADLINES_EVERY if hand.held else 4 * _DEADLINES_EVERY)
+            hand.enforce_deadlines()
+            if self._interrupt_at is None:
+                continue
+            for run_id in list(hand.held):
+                if not hand.withdraw(run_id) and self._interrupt_at <= time.monotonic():
+                    hand.stop(run_id, Outcome.INTERRUPTED, "The worker was shut down.")

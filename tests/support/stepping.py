@@ -1,0 +1,92 @@
+"""A whole installation in one thread: tests set the time and take one step at a time."""
+
+from datetime import UTC, datetime, timedelta
+
+from jobs import operations, scheduler
+from runs import leases
+from runs.access import Caller
+from runs.executors.base import Ending
+from runs.leases import Demand, Lease, Report, Want
+from runs.loop import Chores
+from runs.models import Run
+from runs.states import Kind
+from runs.upkeep import upkeep
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+TARGET = {"type": "http", "url": "https://example.com/hook"}
+
+
+def at(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def seconds(instant):
+    return instant and (instant - START).total_seconds()
+
+
+class World:
+    """Times are seconds from START. A job made at 0 with `every=10` fires at 10, 20, ..."""
+
+    def __init__(self):
+        self.now = START
+        self.leases = {}
+
+    @property
+    def caller(self):
+        return Caller("tester", self.now)
+
+    def go(self, to):
+        self.now = at(to)
+        return self
+
+    def job(self, every=None, **fields):
+        if every:
+            fields = {"every_seconds": every, "starts_at": self.now, **fields}
+        return operations.create(self.caller, {"name": "job", "target": TARGET, **fields})
+
+    def schedule(self):
+        Chores(scheduler.chores()).do_all(self.now)
+        return self
+
+    def claim(self, free=100, ahead=0, worker="w1", queues=None):
+        """What a worker would begin now, as run ids."""
+        Chores(upkeep()).do_all(self.now)
+        haul = leases.claim(Demand(worker, queues, dict.fromkeys(Kind.values, Want(free, ahead))), self.now)
+        for work, *_ in haul.claims:
+            self.leases[work.run_id] = Lease(work.run_id, work.attempt, worker)
+        return [work.run_id for work, *_ in haul.claims]
+
+    def finish(self, *run_ids, outcome="succeeded", **ending):
+        self.report(*map(self.leases.pop, run_ids), outcome=outcome, **ending)
+
+    def report(self, *held, outcome="succeeded", **ending):
+        reports = [Report(lease, Ending(outcome, 0, 0, **ending), self.now, self.now) for lease in held]
+        assert not leases.finish(reports, self.now)
+
+    def renew(self):
+        return leases.renew(list(self.leases.values()), self.now)
+
+    def work(self, outcome="succeeded"):
+        """Runs all that can run now, and returns the fire times in the order in which they began."""
+        begun = []
+        while run_ids := self.claim():
+            begun += times(run_ids)
+            self.finish(*run_ids, outcome=outcome)
+        return begun
+
+
+def times(run_ids):
+    runs = Run.objects.in_bulk(run_ids)
+    return [seconds(runs[run_id].scheduled_for) for run_id in run_ids]
+
+
+def history(job):
+    """{fire time: status, with the reason if any}; a skipped stretch has its last time and count too."""
+    told = {}
+    for run in Run.objects.filter(job_id=job.pk).order_by("scheduled_for", "id"):
+        words = f"{run.status} {run.reason}".strip()
+        if run.stretch_count and run.stretch_count > 1:
+            words += f" x{run.stretch_count} to {seconds(run.stretch_until):g}"
+        assert seconds(run.scheduled_for) not in told
+        told[seconds(run.scheduled_for)] = words
+    return told
