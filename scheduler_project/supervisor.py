@@ -52,6 +52,9 @@ class Supervisor:
             self._stop()
         finally:
             self._warden.communicate()
+            # Python drops its handlers while it exits, and a late Ctrl-C would spoil the exit status.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     def _request_stop(self, *_: object) -> None:
         now = time.monotonic()
