@@ -13,6 +13,8 @@ from runs.states import Lane, Overlap, Reason
 
 logger = logging.getLogger(__name__)
 
+_RUNS_A_FLUSH = 100  # an operation leaves the rest to the schedulers
+
 
 class Firing:
     """Gathers orders and backlogs, for `record` to write in the transaction that moves `next_run_at`."""
@@ -41,7 +43,7 @@ class Firing:
         """Account for all of a job's fire times up to `through`. Returns the next one."""
         schedule, time = schedule_of(table.job), table.pending
         if time and time <= through and not table.job.backlogs.exists():
-            time = self._plan(table, schedule, time, through, room=100)
+            time = self._plan(table, schedule, time, through, _RUNS_A_FLUSH)
         return self._set_aside(table, schedule, time, through)
 
     def drain(self, table: Timetable, backlog: Backlog, room: int) -> datetime | None:

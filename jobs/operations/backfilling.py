@@ -103,8 +103,9 @@ class _Backfill:
             return
         # A time that still waits out its jitter is the scheduler's, and so is one in a backlog.
         times = self._listed(schedule_of(self.job).between(start, min(end, self.now - self.table.offset)))
-        for first, until in self.job.backlogs.values_list("first", "until"):
-            times = [time for time in times if not first <= time <= until]
+        for backlog in self.job.backlogs.all():
+            owed = schedule_from(backlog.schedule)
+            times = [t for t in times if not (backlog.first <= t <= backlog.until and owed.stretch(t, t))]
         for at in range(0, len(times), 5000):
             some = {self.table.key(time): time for time in times[at : at + 5000]}
             recorded = Run.objects.filter(idempotency_key__in=some).values_list("idempotency_key", flat=True)

@@ -86,7 +86,7 @@ def history(job):
     for run in Run.objects.filter(job_id=job.pk).order_by("scheduled_for", "id"):
         words = f"{run.status} {run.reason}".strip()
         if run.stretch_count and run.stretch_count > 1:
-            words += f" x{run.stretch_count} to {seconds(run.stretch_until):g}"
+            words += f" x{run.stretch_count} to {seconds(run.stretch_until):.10g}"
         assert seconds(run.scheduled_for) not in told
         told[seconds(run.scheduled_for)] = words
     return told
