@@ -82,7 +82,7 @@ def world(db, settings):
 
 @pytest.fixture
 def queries(db):
-    """`with queries() as seen:` collects each statement as (sql, params), but for those about transactions."""
+    """`with queries() as seen:` collects each statement as (sql, params), except transaction control."""
 
     @contextmanager
     def collect():
