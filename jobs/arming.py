@@ -15,7 +15,7 @@ from runs.transactions import lock
 
 def arm(job: Job, now: datetime, after: datetime) -> None:
     """Make the job active, from its first fire time later than `after`; a one-time job's may be earlier."""
-    job.status, job.next_run_at = JobStatus.ACTIVE, None
+    job.status, job.next_run_at, job.armed_at = JobStatus.ACTIVE, None, after
     job.paused_at, job.paused_until, job.pause_reason = None, None, ""
     if job.run_at:
         _arm_once(job, job.run_at, now)

@@ -14,20 +14,12 @@ from runs.models import Terms
 from runs.queue import Order, Skip
 from runs.states import Lane, Trigger
 
-# All that a Timetable and the firing read, for a caller that passes rows in place of Job instances.
-FIELDS = (
-    *("id", "team_id", "seed", "status", "created_at", "next_run_at", "last_scheduled_at", "misfire"),
-    *(
-        "cron",
-        "every_seconds",
-        "run_at",
-        "timezone",
-        "starts_at",
-        "ends_at",
-        "jitter_seconds",
-        *Terms._fields,
-    ),
+# What a Timetable and the firing read, for a caller that passes rows in place of Job instances.
+TIMING = (
+    *("cron", "every_seconds", "run_at", "timezone", "starts_at", "ends_at", "created_at"),
+    *("seed", "jitter_seconds", "next_run_at", "last_scheduled_at"),
 )
+FIELDS = ("id", "team_id", "misfire", *TIMING, *Terms._fields)
 
 _read_terms = attrgetter(*Terms._fields)
 

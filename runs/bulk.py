@@ -1,7 +1,7 @@
 """Many rows in one statement. The ORM spends far longer on building these than the database on them."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -60,6 +60,13 @@ def update(model: type[models.Model], rows: Sequence[Row]) -> None:
             cursor.executemany(
                 f"UPDATE {table} SET {assignments} WHERE id = %s", _prepared(model, [*names, "id"], rows)
             )
+
+
+def delete(model: type[models.Model], column: str, ids: Collection[int]) -> None:
+    """Delete the rows whose `column` is among the ids. Nothing cascades, and no signal is sent."""
+    if ids:
+        rows: Any = model._base_manager.filter(Among(column, ids))
+        rows._raw_delete(DEFAULT_DB_ALIAS)
 
 
 def groups(model: type[models.Model], condition: str, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:

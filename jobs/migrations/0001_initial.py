@@ -24,6 +24,22 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="ZoneRules",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("version", models.CharField(max_length=32)),
+                ("checked_to", models.BigIntegerField(null=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Job",
             fields=[
                 (
@@ -93,10 +109,12 @@ class Migration(migrations.Migration):
                 ),
                 ("next_run_at", models.DateTimeField(null=True)),
                 ("last_scheduled_at", models.DateTimeField(null=True)),
+                ("armed_at", models.DateTimeField(null=True)),
                 ("paused_at", models.DateTimeField(null=True)),
                 ("paused_until", models.DateTimeField(null=True)),
                 ("pause_reason", models.TextField(default="")),
                 ("pruned_until", models.DateTimeField(null=True)),
+                ("clear_from", models.DateTimeField(null=True)),
                 ("version", models.IntegerField(default=1)),
                 ("created_at", models.DateTimeField()),
                 ("seed", models.BigIntegerField(default=jobs.models.job.new_seed)),
@@ -240,6 +258,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
+            index=models.Index(
+                condition=models.Q(("clear_from__isnull", False)),
+                fields=["clear_from"],
+                name="tickbook_job_clear",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
             index=models.Index(fields=["team", "id"], name="tickbook_job_team"),
         ),
         migrations.AddConstraint(
@@ -320,6 +346,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="event",
             index=models.Index(fields=["job", "id"], name="tickbook_event_trail"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("action", "deleted")), fields=["at"], name="tickbook_event_deletions"
+            ),
         ),
         migrations.AddConstraint(
             model_name="dependency",

@@ -2,5 +2,6 @@ from jobs.models.backlog import Backlog
 from jobs.models.dependency import Dependency
 from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
+from jobs.models.zone_rules import ZoneRules
 
-__all__ = ["Action", "Backlog", "DeletedJob", "Dependency", "Event", "Job", "JobStatus"]
+__all__ = ["Action", "Backlog", "DeletedJob", "Dependency", "Event", "Job", "JobStatus", "ZoneRules"]

@@ -33,7 +33,13 @@ class Event(models.Model):
 
     class Meta:
         default_permissions = ()
-        indexes = [models.Index(name="tickbook_event_trail", fields=["job", "id"])]
+        indexes = [
+            models.Index(name="tickbook_event_trail", fields=["job", "id"]),
+            # scheduler.prune_jobs
+            models.Index(
+                name="tickbook_event_deletions", fields=["at"], condition=models.Q(action=Action.DELETED)
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"Job {self.job_id} {self.action} by {self.actor}"

@@ -45,11 +45,15 @@ class Job(TermsModel):
     # When the first fire time that has no run yet is due, so with the job's jitter added.
     next_run_at = models.DateTimeField(null=True)
     last_scheduled_at = models.DateTimeField(null=True)
+    # Its schedule counts from after this: its creation, or the latest resume or change of schedule.
+    armed_at = models.DateTimeField(null=True)
     paused_at = models.DateTimeField(null=True)
     paused_until = models.DateTimeField(null=True)
     pause_reason = models.TextField(default="")
     # Runs scheduled for this time or earlier may have been pruned.
     pruned_until = models.DateTimeField(null=True)
+    # When a one-time job was cancelled, until retention has looked at it.
+    clear_from = models.DateTimeField(null=True)
 
     version = models.IntegerField(default=1)
     created_at = models.DateTimeField()
@@ -71,6 +75,10 @@ class Job(TermsModel):
                 name="tickbook_job_pause_ends",
                 fields=["paused_until"],
                 condition=Q(paused_until__isnull=False),
+            ),
+            # scheduler.prune_jobs
+            models.Index(
+                name="tickbook_job_clear", fields=["clear_from"], condition=Q(clear_from__isnull=False)
             ),
             # a team's list of jobs
             models.Index(name="tickbook_job_team", fields=["team", "id"]),

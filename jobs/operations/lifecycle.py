@@ -119,6 +119,7 @@ def _cancel(caller: Caller, job: Job) -> None:
     was = job.status
     arming.disarm(job, JobStatus.CANCELLED, Reason.CANCELLED, caller.now)
     job.paused_at, job.paused_until, job.pause_reason = None, None, ""
+    job.clear_from = caller.now if job.run_at else None
     job.save()
     if queue.wind_down(job.pk, caller.now) or was != JobStatus.CANCELLED:
         audit.record(caller, job.pk, Action.CANCELLED)

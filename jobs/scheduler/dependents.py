@@ -40,7 +40,7 @@ def fire_dependents(now: datetime, limit: int = 500) -> int:
         _record(wanted, jobs, now)
         progress = ("id", "success_key", "success_scheduled_for")
         bulk.update(Dependency, [{name: getattr(edge, name) for name in progress} for edge in edges])
-        Notice.objects.filter(bulk.Among("id", [notice.pk for notice in notices])).delete()
+        bulk.delete(Notice, "id", [notice.pk for notice in notices])
     return len(notices)
 
 

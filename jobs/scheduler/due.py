@@ -76,7 +76,7 @@ def drain_backlogs(now: datetime, limit: int = 200) -> int:
                 spent.append(backlog.pk)
         firing.record()
         bulk.update(Backlog, moved)
-        Backlog.objects.filter(bulk.Among("id", spent)).delete()
+        bulk.delete(Backlog, "id", spent)
     return len(jobs)
 
 

@@ -16,11 +16,10 @@ def purge_deleted(now: datetime, limit: int = 1000) -> int:
         job_ids = set(take(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
         runs = Run.objects.filter(bulk.Among("job_id", job_ids))
         events = Event.objects.filter(bulk.Among("job_id", job_ids)).exclude(action=Action.DELETED)
+        run_ids = take(runs.filter(finished_at__isnull=False).values_list("pk", flat=True), limit)
         event_ids = list(events.values_list("pk", flat=True)[:limit])
-        removed = (
-            retention.remove(runs, limit) + Event.objects.filter(bulk.Among("id", event_ids)).delete()[0]
-        )
-        if not removed:
-            done = job_ids - set(runs.values_list("job_id", flat=True))
-            removed = DeletedJob.objects.filter(bulk.Among("job_id", done)).delete()[0]
-    return removed
+        retention.delete(run_ids)
+        bulk.delete(Event, "id", event_ids)
+        done = set() if run_ids or event_ids else job_ids - set(runs.values_list("job_id", flat=True))
+        bulk.delete(DeletedJob, "job_id", done)
+    return len(run_ids) + len(event_ids) + len(done)

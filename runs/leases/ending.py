@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
+
+from django.db import DataError
 
 from runs import backoff, bulk, followups
 from runs.executors.base import Ending
@@ -32,6 +35,18 @@ class Report(NamedTuple):
 
 def finish(reports: Sequence[Report], now: datetime) -> set[int]:
     """Record the attempts whose leases still stand, and drop the others. Returns the ids to try again."""
+    try:
+        return _finish(reports, now)
+    except (DataError, UnicodeError) as error:
+        if len(reports) > 1:
+            return {run_id for report in reports for run_id in finish([report], now)}
+        # Output is scrubbed, but a database whose encoding is not UTF-8 can still refuse it.
+        note = f"Its output and result could not be stored: {ascii(str(error))[:500]}"
+        bare = replace(reports[0].ending, output="", result=None, error=note)
+        return _finish([reports[0]._replace(ending=bare)], now)
+
+
+def _finish(reports: Sequence[Report], now: datetime) -> set[int]:
     by_run = {report.lease.run_id: report for report in reports}
     with atomic():
         runs, busy = lock_held([report.lease for report in reports], *_FIELDS)

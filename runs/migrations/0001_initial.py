@@ -200,6 +200,7 @@ class Migration(migrations.Migration):
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("result_json", models.TextField(default="")),
+                ("kept", models.BooleanField(default=False)),
                 (
                     "stage",
                     models.CharField(
@@ -329,6 +330,20 @@ class Migration(migrations.Migration):
                 condition=models.Q(("finished_at__isnull", True)),
                 fields=["job_id", "lane", "stage", "scheduled_for", "id"],
                 name="tickbook_run_unfinished",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("finished_at__isnull", False), ("kept", False)),
+                fields=["finished_at"],
+                name="tickbook_run_expiring",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("kept", True)), fields=["job_id"], name="tickbook_run_kept"
             ),
         ),
         migrations.AddIndex(

@@ -33,6 +33,8 @@ class Run(TermsModel):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     result_json = models.TextField(default="")
+    # Past retention, but one of its job's last few.
+    kept = models.BooleanField(default=False)
 
     # While it waits.
     stage = models.CharField(max_length=16, choices=Stage, default="")
@@ -83,6 +85,14 @@ class Run(TermsModel):
                 fields=["job_id", "lane", "stage", "scheduled_for", "id"],
                 condition=UNFINISHED,
             ),
+            # retention.expired
+            models.Index(
+                name="tickbook_run_expiring",
+                fields=["finished_at"],
+                condition=Q(finished_at__isnull=False, kept=False),
+            ),
+            # what pruning has kept of a job
+            models.Index(name="tickbook_run_kept", fields=["job_id"], condition=Q(kept=True)),
             # a job's history
             models.Index(name="tickbook_run_history", fields=["job_id", "id"]),
             # backfill's search for what it can revive

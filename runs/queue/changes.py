@@ -44,6 +44,7 @@ def retry(run: Run, now: datetime) -> None:
         finished_at=None,
         ready_at=now,
         attempts_spent=0,
+        kept=False,
         behind_catch_up=False,
         watched=run.job_id is not None,  # its job may have gained dependents since it ended
     )

@@ -118,6 +118,7 @@ def _row(order: Order, held: dict[str, timedelta], now: datetime) -> dict[str, A
         "stale_at": order.stale_at,
         "behind_catch_up": order.behind_catch_up,
         "attempts_spent": 0,
+        "kept": False,
     }
     if skip:
         return row | {

@@ -76,7 +76,7 @@ def _pass_turns(now: datetime, limit: int) -> int:
     bulk.update(Run, taken)
     bulk.update(Run, given)
     done = [nudge_id for nudge_id, job_id, *_ in nudges if job_id not in again]
-    Nudge.objects.filter(bulk.Among("id", done)).delete()
+    bulk.delete(Nudge, "id", done)
     return len(done)
 
 

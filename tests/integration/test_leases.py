@@ -4,6 +4,7 @@ from jobs import operations, scheduler
 from runs import leases
 from runs import operations as run_operations
 from runs.errors import Conflict
+from runs.executors.base import Ending
 from runs.leases import Demand, Want
 from runs.models import Run
 from tests.support.stepping import at, seconds
@@ -207,3 +208,16 @@ def test_firing_claiming_and_finishing_take_the_same_queries_for_any_number(worl
         world.report(*(leases.Lease(claim.work.run_id, 1, "w") for claim in haul.claims))
     assert Run.objects.filter(status="succeeded").count() == count
     assert (len(fired), len(claimed), len(finished)) == (4, 5, 3)
+
+
+@pytest.mark.parametrize("unstorable", ["\ud800", pytest.param("\0", marks=pytest.mark.postgres)])
+def test_output_that_the_database_refuses_costs_no_result(world, fire, unstorable):
+    bad, good = fire(), fire()
+    world.claim()
+    reports = [
+        leases.Report(world.leases[run_id], Ending("succeeded", 0, 0, output), world.now, world.now)
+        for run_id, output in ((bad, unstorable), (good, "fine"))
+    ]
+    leases.finish(reports, world.now)
+    (lost,), (whole,) = (run.attempts for run in Run.objects.filter(status="succeeded").order_by("id"))
+    assert ("could not be stored" in lost.error, whole.output) == (True, "fine")
