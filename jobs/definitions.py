@@ -34,6 +34,7 @@ KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
 KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
 MOST_UPSTREAMS = 1000
 _YEAR = 366 * 86400
+LONGEST_INTERVAL = 100 * _YEAR
 _COLUMNS = tuple(name for name in FIELDS if name not in ("key", "cron", "depends_on", "target"))
 
 
@@ -62,12 +63,17 @@ def _optional(**more: Any) -> dict[str, Any]:
     return {"allow_null": True, "default": None, **more}
 
 
+def _choice(values: list[str], default: str) -> s.ChoiceField:
+    message = f"Choose one of: {', '.join(values)}."
+    return s.ChoiceField(values, default=default, error_messages={"invalid_choice": message})
+
+
 class DefinitionSerializer(StrictSerializer):
     name = s.CharField(max_length=200, **_optional())
     key = s.RegexField(KEY, trim_whitespace=False, error_messages={"invalid": KEY_RULE}, **_optional())
     team = s.CharField(max_length=150, **_optional())
     cron = s.CharField(**_optional())
-    every_seconds = s.IntegerField(min_value=1, max_value=100 * _YEAR, **_optional())
+    every_seconds = s.IntegerField(min_value=1, max_value=LONGEST_INTERVAL, **_optional())
     run_at = InstantField(**_optional())
     depends_on = s.ListField(child=JobReferenceField(), max_length=MOST_UPSTREAMS, **_optional())
     timezone = s.CharField(default="UTC")
@@ -80,14 +86,15 @@ class DefinitionSerializer(StrictSerializer):
     max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)
     backoff_seconds = SecondsField(min_value=0, max_value=_YEAR, default=10)
     backoff_max_seconds = SecondsField(min_value=0, max_value=_YEAR, default=3600)
-    misfire = s.ChoiceField([policy.value for policy in Misfire], default=Misfire.RUN_ALL.value)
+    misfire = _choice([policy.value for policy in Misfire], Misfire.RUN_ALL.value)
     misfire_grace_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=60)
-    overlap = s.ChoiceField(Overlap.values, default=Overlap.ALLOW.value)
+    overlap = _choice(Overlap.values, Overlap.ALLOW.value)
     jitter_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=0)
     version = s.IntegerField(min_value=0, **_optional())
 
     hints = {
         "status": "This is read-only. Pause, resume or cancel the job to change it.",
+        **dict.fromkeys(("pause_reason", "paused_until"), "This is read-only. Pause the job to set it."),
         "alerts": "Alerts are not supported. Leave this out.",
         **dict.fromkeys(("id", "next_run_at", "last_scheduled_at", "created_at"), "This is read-only."),
     }

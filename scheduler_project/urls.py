@@ -1,5 +1,5 @@
 from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 # Here and not at start-up, so that schedulers, workers and task processes never import the admin's pages.
@@ -8,4 +8,7 @@ admin.autodiscover()
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
+    path("", include("jobs.api.urls")),
 ]
+
+handler400 = "runs.api.errors.bad_request"

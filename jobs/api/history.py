@@ -1,0 +1,30 @@
+"""`jobs/{id}/runs/` and `jobs/{id}/events/`"""
+
+from django.db.models import QuerySet
+from rest_framework.mixins import ListModelMixin
+
+from jobs.api.serializers import EventSerializer
+from jobs.models import Event, Job
+from jobs.roles import VIEW_JOB
+from runs.api.base import Resource
+from runs.api.runs import RunList
+from runs.models import Run
+
+
+class _OfJob(Resource):
+    def locate(self) -> None:
+        self.find(Job.objects.only("pk"), f"job {self.kwargs['id']}", pk=self.kwargs["id"])
+
+
+class JobRuns(_OfJob, RunList):
+    def get_queryset(self) -> QuerySet[Run]:
+        return super().get_queryset().filter(job_id=self.kwargs["id"])
+
+
+class JobEvents(ListModelMixin, _OfJob):
+    queryset = Event.objects.all()
+    serializer_class = EventSerializer
+    needs = {"list": VIEW_JOB}
+
+    def get_queryset(self) -> QuerySet[Event]:
+        return super().get_queryset().filter(job_id=self.kwargs["id"])

@@ -1,0 +1,52 @@
+"""`preview/`: the fire times of a schedule, with nothing stored."""
+
+from datetime import datetime
+from itertools import islice
+
+from rest_framework import serializers as s
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs import definitions, schedules
+from jobs.models import Job
+from jobs.timetable import schedule_of
+from runs import clock
+from runs.api.base import Resource
+from runs.inputs import InstantField, StrictSerializer
+
+MOST_PREVIEWED = 1000
+
+
+class PreviewSerializer(StrictSerializer):
+    cron = s.CharField(allow_null=True, default=None)
+    every_seconds = s.IntegerField(
+        min_value=1, max_value=definitions.LONGEST_INTERVAL, allow_null=True, default=None
+    )
+    run_at = InstantField(allow_null=True, default=None)
+    timezone = s.CharField(default="UTC")
+    starts_at = InstantField(allow_null=True, default=None)
+    ends_at = InstantField(allow_null=True, default=None)
+    after = InstantField(allow_null=True, default=None)
+    count = s.IntegerField(min_value=1, max_value=MOST_PREVIEWED, default=5)
+
+
+class Preview(Resource):
+    serializer_class = PreviewSerializer
+    needs = {"create": None}
+
+    def create(self, request: Request) -> Response:
+        given = self.read(PreviewSerializer)
+        with definitions.schedule_errors():
+            zone = given["timezone"] = schedules.zone_name(given["timezone"])
+            for name in (*definitions.INSTANTS, "after"):
+                given[name] = given[name] and definitions.instant(given[name], zone, name)
+            after: datetime = given.pop("after") or clock.now()
+            count = given.pop("count")
+            # The schedule of a job made at `after`, so that an interval's grid is the one it would have.
+            schedule = schedule_of(Job(**given | {"cron": given["cron"] or ""}, created_at=after))
+            times = list(islice((t for t in schedule.between(after, schedules.LATEST) if t > after), count))
+        warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
+        if not times:
+            warnings.append(f"It has no fire time after {clock.rfc3339(after)}.")
+        shown = [clock.rfc3339(time) for time in times]
+        return Response({"times": shown, "description": schedule.describe(), "warnings": warnings})

@@ -1,0 +1,27 @@
+"""The whole API. Include it at a project's root."""
+
+from django.urls import include, path, re_path
+
+from jobs.api.by_key import JobsByKey
+from jobs.api.history import JobEvents, JobRuns
+from jobs.api.jobs import Jobs
+from jobs.api.preview import Preview
+from runs.api.base import ID
+from runs.api.queues import Queues
+from runs.api.routing import NoRoute, Router
+from runs.api.runs import Runs
+
+router = Router()
+router.register("jobs", Jobs, "job")
+router.register("jobs/by-key", JobsByKey, "job-by-key")
+router.register(f"jobs/(?P<id>{ID})/runs", JobRuns, "job-run")
+router.register(f"jobs/(?P<id>{ID})/events", JobEvents, "job-event")
+router.register("runs", Runs, "run")
+router.register("queues", Queues, "queue")
+router.register("preview", Preview, "preview")
+
+app_name = "tickbook_api"
+urlpatterns = [
+    path("api/v1/", include(router.urls)),
+    re_path(r"^api(?![^/])", NoRoute.as_view()),
+]

@@ -1,0 +1,112 @@
+"""What every route does before its own work. Nothing here depends on a project's REST_FRAMEWORK setting."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
+from rest_framework.exceptions import NotFound
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.parsers import JSONParser
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
+from rest_framework.renderers import BaseRenderer, JSONRenderer
+from rest_framework.request import Request
+from rest_framework.views import APIView
+from rest_framework.viewsets import GenericViewSet
+
+from runs.access import Caller, visible
+from runs.api import errors
+from runs.api.authentication import BearerToken, ConsoleSession
+from runs.api.bodies import MIB, read_json
+from runs.api.pagination import NewestFirst
+from runs.errors import Forbidden, Invalid
+from runs.inputs import StrictSerializer
+
+ID = "[0-9]{1,18}"  # A longer number is no route, and so never reaches the database.
+
+
+class AsciiJson(JSONRenderer):
+    ensure_ascii = True  # An error may quote a lone surrogate, which UTF-8 cannot hold.
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return next(iter(renderers)), "application/json"
+
+
+class Endpoint(APIView):
+    authentication_classes = [BearerToken, ConsoleSession]
+    permission_classes = [IsAuthenticated]
+    parser_classes = [JSONParser]
+    renderer_classes = [AsciiJson]
+    content_negotiation_class = AlwaysJson
+    metadata_class = None
+    versioning_class = None
+
+    def get_exception_handler(self) -> Callable[..., Any]:
+        return errors.respond
+
+
+class Resource(GenericViewSet[Any], Endpoint):
+    """Checks the caller (401), the address (404), the permission (403), then the query and the body (400)."""
+
+    pagination_class = NewestFirst
+    filter_backends = [DjangoFilterBackend]
+    filterset_class: Any = None
+    lookup_url_kwarg = "id"
+    lookup_value_regex = ID
+
+    # Each action's permission, or None if any account will do. An action that is not here fails.
+    needs: Mapping[str, str | None] = {}
+    max_body = 8 * MIB
+    body: Any
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if self.action in (None, "metadata"):
+            return  # 405 follows
+        self.locate()
+        permission = self.needs[self.action]
+        if permission and not request.user.has_perm(permission):
+            raise Forbidden({"detail": f"You need the permission {permission} for this."})
+        self._check_query()
+        if request.method not in SAFE_METHODS:
+            self.body = read_json(request._request, self.max_body)
+
+    def locate(self) -> None:
+        """Find what the address names, or raise NotFound."""
+
+    def find(self, rows: QuerySet[Any], what: str, **lookup: object) -> Any:
+        """The row, if it belongs to one of the caller's teams."""
+        for row in visible(rows, self.request.user).filter(**lookup):
+            return row
+        raise NotFound(f"There is no {what}.")
+
+    def query_parameters(self) -> list[str]:
+        if self.action != "list":
+            return []
+        return [*(self.filterset_class.base_filters if self.filterset_class else ()), "page_size", "cursor"]
+
+    def caller(self) -> Caller:
+        return Caller.of(self.request.user)
+
+    def read(self, serializer: type[StrictSerializer] = StrictSerializer) -> dict[str, Any]:
+        """The body's fields. By default there may be none."""
+        return serializer().read(self.body)
+
+    def _check_query(self) -> None:
+        known = self.query_parameters()
+        problems = {}
+        for name, values in self.request.query_params.lists():
+            if name not in known:
+                problems[name[:100]] = f"Unknown parameter. This route takes: {', '.join(known) or 'none'}."
+            elif len(values) > 1:
+                problems[name] = "Give this only once."
+            elif "\0" in values[0]:
+                problems[name] = "Text must not contain a NUL character (U+0000)."
+            elif not values[0].strip() and name != "search":  # an empty filter would match everything
+                problems[name] = "Give a value, or leave this out."
+        if problems:
+            raise Invalid(problems)

@@ -1,0 +1,69 @@
+"""Every failure as JSON: a list of messages under each field, or under `detail` if no field is to blame."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from django import db
+from django.core.exceptions import BadRequest, DisallowedHost, ObjectDoesNotExist, SuspiciousOperation
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
+from django.views import defaults
+from rest_framework.exceptions import APIException, NotAuthenticated
+from rest_framework.response import Response
+
+from runs.errors import Conflict, Forbidden, Refused
+from runs.management.base import explain
+from runs.text import MAX_DEPTH
+
+logger = logging.getLogger(__name__)
+
+# InternalError is what a read-only standby gives, and a session that the server has ended.
+_UNAVAILABLE = (db.OperationalError, db.InterfaceError, db.InternalError)
+_UNREADABLE = (SuspiciousOperation, BadRequest, MultiPartParserError)
+
+
+def respond(error: Exception, context: Mapping[str, Any]) -> Response:
+    if isinstance(error, Conflict):
+        return Response({**error.errors, **error.facts}, 409)
+    if isinstance(error, Refused):
+        return Response(error.errors, 403 if isinstance(error, Forbidden) else 400)
+    if isinstance(error, APIException):
+        return _from_framework(error)
+    if isinstance(error, ObjectDoesNotExist):
+        return _detail(str(error), 404)
+    if isinstance(error, RecursionError):  # from the parser, or from a field that prints what it was given
+        return _detail(f"The body is nested too deeply. Keep to {MAX_DEPTH} levels.", 400)
+    if isinstance(error, _UNREADABLE):
+        return _detail(_unreadable(error), 400)
+    if isinstance(error, _UNAVAILABLE):
+        logger.warning("%s", explain(error))
+        return _detail("The database does not answer. Try again shortly.", 503, {"Retry-After": "1"})
+    logger.error("%s %a failed.", context["request"].method, context["request"].path, exc_info=error)
+    return _detail("Tickbook has a fault. The server's log has the cause.", 500)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """A `handler400`, for what middleware refuses before the API sees it."""
+    if request.path_info.startswith("/api/"):
+        return JsonResponse({"detail": [_unreadable(exception)]}, status=400)
+    return defaults.bad_request(request, exception)
+
+
+def _from_framework(error: APIException) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else None
+    if isinstance(error, NotAuthenticated):
+        return _detail("Send a token, in the header Authorization: Bearer TOKEN.", 401, headers)
+    if isinstance(error.detail, dict):
+        return Response(error.detail, error.status_code)
+    return _detail(str(error.detail), error.status_code, headers)
+
+
+def _unreadable(error: Exception) -> str:
+    if isinstance(error, DisallowedHost):
+        return "This server does not answer under that host name. Add the name to ALLOWED_HOSTS."
+    return "The request cannot be read. Send JSON, and only the route's own query parameters."
+
+
+def _detail(message: str, status: int, headers: Mapping[str, str] | None = None) -> Response:
+    return Response({"detail": [message]}, status, headers=headers)

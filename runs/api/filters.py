@@ -1,0 +1,56 @@
+"""The filters of a list of runs, and kinds of filter whose errors say what to give."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import django_filters
+from django import forms
+from rest_framework.exceptions import ValidationError
+
+from runs.inputs import InstantField
+from runs.models import Run
+from runs.states import Status
+
+
+class _InstantFormField(forms.Field):
+    def to_python(self, value: Any) -> datetime | None:
+        if not value:
+            return None
+        try:
+            instant = InstantField().to_internal_value(value)
+            return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
+        except (ValidationError, OverflowError):
+            message = "Give a date and a time, such as 2027-01-31T09:00:00Z. In a URL, write + as %2B."
+            raise forms.ValidationError(message) from None
+
+
+class InstantFilter(django_filters.IsoDateTimeFilter):  # type: ignore[misc]
+    field_class = _InstantFormField
+
+
+class IdFilter(django_filters.NumberFilter):  # type: ignore[misc]
+    field_class = forms.IntegerField
+
+    def get_max_validator(self) -> None:
+        """The field has bounds of its own."""
+
+
+def one_of(values: Sequence[str]) -> Any:
+    return django_filters.ChoiceFilter(
+        choices=[(value, value) for value in values],
+        null_label=None,
+        error_messages={"invalid_choice": f"Choose one of: {', '.join(values)}."},
+    )
+
+
+class RunFilter(django_filters.FilterSet):  # type: ignore[misc]
+    job = IdFilter("job_id", min_value=1, max_value=2**63 - 1)
+    status = one_of(Status.values)
+    queue = django_filters.CharFilter()
+    since = InstantFilter("scheduled_for", "gte")
+    until = InstantFilter("scheduled_for", "lte")
+
+    class Meta:
+        model = Run
+        fields = ()

@@ -1,0 +1,25 @@
+"""Routes that answer with or without the final slash, and the answer where there is no route."""
+
+from typing import Any
+
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.routers import SimpleRouter
+
+from runs.api.base import Endpoint
+
+
+class Router(SimpleRouter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.trailing_slash = "/?"
+
+
+class NoRoute(Endpoint):
+    """Only a caller who is authenticated learns which routes exist."""
+
+    schema = None
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        raise NotFound("There is no such route. Under /api/v1/ are jobs/, runs/, queues/ and preview/.")

@@ -1,0 +1,56 @@
+"""`runs/`"""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from runs import operations
+from runs.access import visible
+from runs.api.base import Resource
+from runs.api.filters import RunFilter
+from runs.api.serializers import RunDetailSerializer, RunSerializer
+from runs.models import Run
+
+VIEW_RUN, CHANGE_RUN = "tickbook_runs.view_run", "tickbook_runs.change_run"
+
+
+class RunList(ListModelMixin, Resource):
+    # The team is fetched apart, since a join can cost the query its walk down the ids.
+    queryset = Run.objects.defer("target_json", "result_json", "stretch_schedule").prefetch_related("team")
+    serializer_class = RunSerializer
+    filterset_class = RunFilter
+    needs = {"list": VIEW_RUN}
+
+    def get_queryset(self) -> QuerySet[Run]:
+        return visible(super().get_queryset(), self.request.user)
+
+
+class Runs(RunList):
+    needs = {"list": VIEW_RUN, "retrieve": VIEW_RUN, "retry": CHANGE_RUN, "cancel": CHANGE_RUN}
+
+    def locate(self) -> None:
+        if self.detail:
+            self.run: Run = self.find(Run.objects.all(), f"run {self.kwargs['id']}", pk=self.kwargs["id"])
+
+    def get_serializer_class(self) -> type[RunSerializer]:
+        return RunDetailSerializer if self.detail else RunSerializer
+
+    def retrieve(self, request: Request, **_: Any) -> Response:
+        return self._show(self.run)
+
+    @action(["POST"], detail=True)
+    def retry(self, request: Request, **_: Any) -> Response:
+        self.read()
+        return self._show(operations.retry(self.caller(), self.run.pk))
+
+    @action(["POST"], detail=True)
+    def cancel(self, request: Request, **_: Any) -> Response:
+        self.read()
+        return self._show(operations.cancel(self.caller(), self.run.pk))
+
+    def _show(self, run: Run) -> Response:
+        return Response(self.get_serializer(run).data)

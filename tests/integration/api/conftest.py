@@ -1,0 +1,43 @@
+from contextlib import contextmanager
+
+import pytest
+
+from jobs.models import Dependency, Event, Job
+from runs.models import Queue, Run
+from tests.integration.api.client import Api, create_token
+
+
+@pytest.fixture
+def world(world, monkeypatch):
+    """The API reads the same clock as the scheduler and the worker that the test steps."""
+    monkeypatch.setattr("runs.clock.now", lambda: world.now)
+    return world
+
+
+@pytest.fixture
+def member(world):
+    return lambda name, team, role: Api(create_token(name, "--team", team, "--role", role))
+
+
+@pytest.fixture
+def api(member):
+    return member("ada", "sales", "operator")
+
+
+@pytest.fixture
+def root(world):
+    return Api(create_token("root", "--superuser"))
+
+
+@pytest.fixture
+def stores_nothing(db):
+    def stored():
+        return [list(model.objects.order_by("pk").values()) for model in (Job, Dependency, Event, Run, Queue)]
+
+    @contextmanager
+    def check():
+        before = stored()
+        yield
+        assert stored() == before
+
+    return check
