@@ -42,7 +42,8 @@ class Family:
     def send(self, number: signal.Signals) -> bool:
         """Signal every member. False if none was left."""
         groups = self.living_groups()
-        for group in groups:
+        # The leader first. If it outlived a child that it waits for, it could go on and report success.
+        for group in sorted(groups, key=lambda group: (group != self._leader, group)):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
         return bool(groups)
