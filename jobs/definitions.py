@@ -30,7 +30,7 @@ FIELDS = (
     *("timeout_seconds", "max_attempts", "backoff_seconds", "backoff_max_seconds"),
     *("misfire", "misfire_grace_seconds", "overlap", "jitter_seconds"),
 )
-KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
+KEY = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
 KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
 MOST_UPSTREAMS = 1000
 _YEAR = 366 * 86400

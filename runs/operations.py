@@ -17,7 +17,7 @@ from runs.transactions import atomic, lock
 # Sent inside the transaction, with `run`, `action` and `caller`, for whoever keeps the audit trail.
 run_changed = Signal()
 
-QUEUE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
+QUEUE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
 QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a letter or a digit."
 
 
