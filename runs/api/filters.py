@@ -21,7 +21,7 @@ class _InstantFormField(forms.Field):
             instant = InstantField().to_internal_value(value)
             return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
         except (ValidationError, OverflowError):
-            message = "Give a date and a time, such as 2027-01-31T09:00:00Z. In a URL, write + as %2B."
+            message = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
             raise forms.ValidationError(message) from None
 
 

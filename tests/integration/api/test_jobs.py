@@ -57,6 +57,7 @@ def test_the_other_kinds_of_schedule(api):
         ("depends_on", [404], "no job 404"),
         ("target", {"type": "http", "url": "ftp://example.com/"}, "https://"),
         ("overlap", "never", "allow, skip, queue, replace"),
+        ("queue", "two words", "letters"),
         ("team", "finance", "no team"),
         ("crontab", "@daily", "Unknown field"),
         ("alerts", {"on": ["failed"]}, "not supported"),

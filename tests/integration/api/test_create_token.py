@@ -1,0 +1,75 @@
+import pytest
+from django.contrib.auth.models import Group, Permission, User
+from django.core.management import CommandError
+from knox.models import AuthToken
+
+from jobs.roles import ROLES
+from tests.integration.api.client import Api, create_token
+
+pytestmark = pytest.mark.django_db
+
+OPERATOR = "ada --team sales --role operator"
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_it_makes_the_account_and_the_team_and_stores_only_a_hash(role):
+    token = create_token("ada", "--team", "sales", "--role", role)
+    user = User.objects.get()
+    assert (user.is_staff, user.is_superuser, user.has_usable_password()) == (True, False, False)
+    assert (user.groups.get().name, user.get_all_permissions()) == ("sales", ROLES[role])
+    (stored,) = AuthToken.objects.values()
+    assert stored["expiry"] is None
+    assert token not in str(stored)
+
+
+def test_an_account_may_have_many_tokens():
+    tokens = {create_token(*args.split()) for args in (OPERATOR, OPERATOR, "ada")}
+    assert [Api(token).job()["team"] for token in tokens] == ["sales"] * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (OPERATOR, "ada --team sales --role developer"),
+        (OPERATOR, "ada --team sales --role viewer"),
+        (OPERATOR, "ada --team finance --role operator"),
+        (OPERATOR, "ada --superuser"),
+        ("ada --superuser", OPERATOR),
+    ],
+)
+def test_it_never_changes_what_earlier_tokens_can_do(first, second):
+    def rights():
+        user = User.objects.get()
+        return user.get_all_permissions(), list(user.groups.all()), Group.objects.count()
+
+    create_token(*first.split())
+    before = rights()
+    with pytest.raises(CommandError, match="exists with other rights"):
+        create_token(*second.split())
+    assert (rights(), AuthToken.objects.count()) == (before, 1)
+
+
+def test_it_warns_of_permissions_that_come_with_the_team(capsys):
+    Group.objects.create(name="sales").permissions.add(Permission.objects.get(codename="change_queue"))
+    create_token(*OPERATOR.split())
+    assert "tickbook_runs.change_queue" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["ada"],
+        ["ada", "--team", "sales"],
+        ["ada", "--role", "viewer"],
+        ["ada", "--team", "sales", "--role", "boss"],
+        ["ada", "--superuser", "--team", "sales", "--role", "viewer"],
+        ["ada lovelace", "--superuser"],
+        ["ada", "--team", "", "--role", "viewer"],
+        ["ada", "--team", "t" * 151, "--role", "viewer"],
+    ],
+)
+def test_a_mistake_makes_nothing(args):
+    with pytest.raises(CommandError):
+        create_token(*args)
+    assert not User.objects.exists()
+    assert not Group.objects.exists()
