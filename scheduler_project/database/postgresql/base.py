@@ -1,8 +1,10 @@
-"""Django's PostgreSQL backend, except that a migration gives up on a lock that it cannot get."""
+"""Django's PostgreSQL backend, except that it gives up on a stalled connection, and a migration on a lock."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.db.backends.postgresql import base, schema
+
+from runs import stalls
 
 
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
@@ -18,3 +20,8 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     SchemaEditorClass = DatabaseSchemaEditor
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        connection = super().get_new_connection(conn_params)
+        stalls.watch(connection, conn_params)
+        return connection

@@ -1,0 +1,57 @@
+"""`manage.py` as the drill starts it. A safeguard is taken out from here: the product has no such switch."""
+
+import json
+import os
+import select
+import sys
+import time
+from datetime import UTC, datetime
+
+import django
+from django.core.management import execute_from_command_line
+
+
+def take_out_fencing():
+    """Any worker may now renew or finish any running run, whoever holds it."""
+    from runs.leases import ending, holding
+    from runs.models import Run
+
+    fenced = holding.lock_held
+
+    def lock_held(leases, *fields):
+        runs = Run.objects.filter(id__in=[lease.run_id for lease in leases])
+        return fenced([holding.Lease(*row) for row in runs.values_list("id", "attempt", "worker")], *fields)
+
+    holding.lock_held = ending.lock_held = lock_held
+
+
+def take_out_reaper():
+    from runs import leases
+
+    leases.reap = lambda now: 0
+
+
+def define_jobs(as_of):
+    """Definitions on standard input, their ids on standard output."""
+    from jobs import operations
+    from runs.access import Caller
+
+    caller, jobs = Caller("drill", datetime.fromtimestamp(as_of, UTC)), json.load(sys.stdin)
+    for start in range(0, len(jobs), operations.MOST_IN_BULK):
+        print(*operations.put_many(caller, jobs[start : start + operations.MOST_IN_BULK]))
+
+
+SAFEGUARDS = {"fencing": take_out_fencing, "reaper": take_out_reaper}
+
+if __name__ == "__main__":
+    if "FAKETIME" in os.environ:
+        # libfaketime 0.9.10 shifts the deadline of a sleep even on the monotonic clock that it leaves alone.
+        time.sleep = lambda seconds: select.select([], [], [], seconds)
+    django.setup()
+    if without := os.environ.get("DRILL_WITHOUT"):
+        SAFEGUARDS[without]()
+    if sys.argv[1] == "define":
+        define_jobs(float(sys.argv[2]))
+    else:
+        print(f"Clocks: {time.time()} {time.monotonic()}", flush=True)
+        execute_from_command_line(sys.argv)

@@ -1,0 +1,77 @@
+"""What was really executed, as the targets themselves tell it. It is kept outside the database."""
+
+import asyncio
+import os
+import socket
+import threading
+import time
+from datetime import datetime
+from typing import NamedTuple
+
+import uvloop
+from aiohttp import web
+
+_HEADERS = ("Tickbook-Job-Id", "Tickbook-Scheduled-For", "Idempotency-Key", "Tickbook-Attempt")
+
+
+class Entry(NamedTuple):
+    job: int
+    fire_time: float
+    key: str
+    attempt: int
+    at: float  # by the drill's clock, since a node's may be wrong
+
+
+def receipt(key, attempt):
+    """What each execution gives back, so that a stored result shows which one it came from."""
+    return f"{key}/{attempt}"
+
+
+class Ledger:
+    """HTTP targets call `url`. Commands and tasks write a line to the named pipe `path`."""
+
+    def __init__(self, folder):
+        self.entries = []
+        self.path = folder / "ledger"
+        self._rest = b""
+
+    def __enter__(self):
+        os.mkfifo(self.path)
+        self._pipe = os.open(self.path, os.O_RDWR | os.O_NONBLOCK)
+        listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=uvloop.run, args=[self._serve(listener)], daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._thread.join()
+        os.close(self._pipe)
+
+    async def _serve(self, listener):
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._pipe, self._read)
+        runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=1)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=2048).start()
+        while not self._closing.is_set():
+            await asyncio.sleep(0.1)
+        loop.remove_reader(self._pipe)
+        await runner.cleanup()
+
+    async def _answer(self, request):
+        entry = self._note(*(request.headers[name] for name in _HEADERS))
+        await asyncio.sleep(float(request.query["seconds"]))
+        return web.Response(text=receipt(entry.key, entry.attempt))
+
+    def _read(self):
+        *lines, self._rest = (self._rest + os.read(self._pipe, 1 << 16)).split(b"\n")
+        for line in lines:
+            self._note(*line.decode().split())
+
+    def _note(self, job, fire_time, key, attempt):
+        entry = Entry(int(job), datetime.fromisoformat(fire_time).timestamp(), key, int(attempt), time.time())
+        self.entries.append(entry)
+        return entry

@@ -1,0 +1,129 @@
+"""A loopback proxy between one process and PostgreSQL, with traps that spring on what passes through."""
+
+import select
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+_STATEMENT = (b"Q", b"P")
+_WRITES = (b'UPDATE "', b'INSERT INTO "')
+_COMMIT = b"COMMIT\0"
+
+
+@dataclass
+class Trap:
+    at: str  # "statement", "write", or the "commit" of a transaction that wrote
+    then: str  # "pass", "stall", "stall answer" or "drop answer"
+    skip: int = 0  # how many to let by first
+    before: object = None  # called before the statement goes on
+    sprung: threading.Event = field(default_factory=threading.Event)
+    hung_up: threading.Event = field(default_factory=threading.Event)
+
+
+class Proxy:
+    """Has a port for each of `hosts` servers. `route(host)` gives the port to which that one leads now."""
+
+    def __init__(self, route, hosts=1):
+        self.answered_at = 0.0  # when a query last got through and back
+        self.route = route
+        self._trap = None
+        self._lock = threading.Lock()
+        self._sockets = set()
+        self._listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(hosts)]
+        self.ports = [listener.getsockname()[1] for listener in self._listeners]
+        for host in range(hosts):
+            threading.Thread(target=self._accept, args=[host], daemon=True).start()
+
+    def set(self, trap):
+        """Returns the trap that was set until now, if nothing has walked into it."""
+        with self._lock:
+            unsprung, self._trap = self._trap, trap
+        return unsprung
+
+    def drop_connections(self):
+        for each in list(self._sockets):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._sockets.update(self._listeners)
+        self.drop_connections()
+        for listener in self._listeners:
+            listener.close()
+
+    def _accept(self, host):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listeners[host].accept()
+                threading.Thread(target=self._serve, args=[client, host], daemon=True).start()
+
+    def _serve(self, client, host):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.route(host))) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._sockets |= {client, server}
+            try:
+                self._relay(client, server)
+            finally:
+                self._sockets -= {client, server}
+
+    def _relay(self, client, server):
+        poll = select.poll()
+        for end in (client, server):
+            poll.register(end, select.POLLIN)
+        wrote = asked = False
+        while True:
+            source = client if poll.poll()[0][0] == client.fileno() else server
+            if not (data := source.recv(1 << 16)):
+                return
+            if source is server:
+                client.sendall(data)
+                if asked and data.startswith(b"T"):  # rows, and not an error
+                    self.answered_at = time.time()
+                continue
+            if data.startswith(_STATEMENT):
+                asked, head = True, data[:32]
+                writes, commits = any(word in head for word in _WRITES), _COMMIT in head
+                trap = self._take({"statement": True, "write": writes, "commit": commits and wrote})
+                wrote = (wrote or writes) and not commits
+                if trap and _spring(trap, data, client, server):
+                    return
+            server.sendall(data)
+
+    def _take(self, matches):
+        with self._lock:
+            if not (self._trap and matches[self._trap.at]):
+                return None
+            self._trap.skip -= 1
+            if self._trap.skip >= 0:
+                return None
+            trap, self._trap = self._trap, None
+            return trap
+
+
+def _spring(trap, statement, client, server):
+    """Returns whether that was the end of the connection."""
+    if trap.before:
+        trap.before()
+    if trap.then == "pass":
+        trap.sprung.set()
+        return False
+    if trap.then != "stall":
+        server.sendall(statement)
+    if trap.at == "commit" and _COMMIT not in server.recv(1 << 16):
+        return True  # It failed by itself.
+    trap.sprung.set()
+    if trap.then != "drop answer":
+        # For good: neither end hears anything more of the other, not even that it has hung up.
+        _swallow(client)
+        trap.hung_up.set()
+        _swallow(server)
+    return True
+
+
+def _swallow(end):
+    with suppress(OSError):
+        while end.recv(1 << 16):
+            pass

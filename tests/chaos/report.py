@@ -1,0 +1,80 @@
+"""The verdict of a drill, and its figures as a Markdown table."""
+
+from collections import Counter
+from statistics import median
+
+from tests.chaos import records, recovery
+from tests.chaos.reconciling import by_fire_time, reconcile
+from tests.chaos.site import LEASE
+
+_ALWAYS_SHOWN = (
+    *("lost", "two runs", "overwritten by a stale worker", "left running"),
+    *("orphan process", "key changed", "unexplained repeat"),
+)
+
+
+class Report:
+    def __init__(self, site, until):
+        """Of the fire times up to `until`. Every process has been stopped."""
+        runs, entries = records.runs(site.query), list(site.ledger.entries)
+        site.look_for_orphans()
+        self.seed, self.seconds = site.seed, until - site.began
+        self.findings = [*site.findings, *reconcile(site.jobs, until, runs, entries)]
+        self.faults = Counter(fault.kind for fault in site.faults)
+        self.fire_times = site.fire_times(until)
+        counted = [entry for entry in entries if entry.fire_time <= until and entry.job not in site.endless]
+        self.executed = len(by_fire_time(counted))
+        self.repeats = len(counted) - self.executed
+        self.kills = recovery.after_kills(site.faults, runs)
+        self.outages = recovery.after_outages(site.faults, site.jobs, entries)
+
+    @property
+    def kinds_found(self):
+        return {kind for kind, _ in self.findings}
+
+    def demand(self, met, detail):
+        if not met:
+            self.findings.append(("drill incomplete", detail))
+
+    def demand_faults(self, kinds):
+        for kind in kinds:
+            self.demand(self.faults[kind], f"no {kind} took effect")
+
+    def demand_quick_recovery(self):
+        for times, limit in ((self.kills, LEASE + 5), (self.outages, 5)):
+            self.demand(any(fault.alone for fault in times), "a time to recover was never measured")
+            for fault, seconds in times.items():
+                if fault.alone and seconds > limit:
+                    self.findings.append(
+                        ("slow recovery", f"{seconds:.1f} s after {fault.kind} at {fault.at}")
+                    )
+
+    def __str__(self):
+        found = Counter(kind for kind, _ in self.findings)
+        rows = {
+            "Seed, lease, length": f"{self.seed}, {LEASE} s, {self.seconds:.0f} s",
+            "Fire times": f"{self.fire_times:,}",
+            "Faults that took effect": f"{self.faults.total()}: "
+            + ", ".join(f"{kind} {count}" for kind, count in self.faults.most_common()),
+            **{kind.capitalize(): found[kind] for kind in (*_ALWAYS_SHOWN, *found)},
+            "Repeated executions": f"{self.repeats:,} ({self.repeats / max(self.executed, 1):.2%})",
+            f"Recovery from a worker's death (limit {LEASE + 5} s)": _spread(self.kills, alone=True),
+            "Recovery once the database is back (limit 5 s)": _spread(self.outages, alone=True),
+            "From a worker's death, amid other faults": _spread(self.kills, alone=False),
+            "Once the database is back, amid other faults": _spread(self.outages, alone=False),
+        }
+        lines = [
+            "| Measure | Result |",
+            "|---|---|",
+            *(f"| {name} | {value} |" for name, value in rows.items()),
+        ]
+        for kind in found:
+            lines += ["", *[f"{kind}: {detail}" for its, detail in self.findings if its == kind][:5]]
+        return "\n".join(lines)
+
+
+def _spread(times, alone):
+    seconds = [taken for fault, taken in times.items() if fault.alone == alone]
+    if not seconds:
+        return "not measured"
+    return f"median {median(seconds):.1f} s, worst {max(seconds):.1f} s, of {len(seconds)}"

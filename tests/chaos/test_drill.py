@@ -1,0 +1,36 @@
+"""The drill's short forms. They assert no times, so that a busy machine cannot fail them."""
+
+import sys
+
+import pytest
+
+from tests.chaos import forms
+from tests.chaos.supervised import supervised
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="the fault drill reads /proc"),
+    pytest.mark.timeout(600),
+]
+SEED = 1
+
+
+@pytest.mark.postgres
+def test_no_run_is_lost_through_every_kind_of_fault(tmp_path):
+    report = forms.short(tmp_path, SEED)
+    assert not report.findings, str(report)
+
+
+@pytest.mark.sqlite
+def test_up_brings_back_its_children_and_no_run_is_lost(tmp_path):
+    report = supervised(tmp_path, SEED)
+    assert not report.findings, str(report)
+    assert report.kills, "The killed worker held nothing."
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("safeguard", "finding"), [("fencing", "overwritten by a stale worker"), ("reaper", "left running")]
+)
+def test_the_drill_fails_without(safeguard, finding, tmp_path):
+    report = forms.without(tmp_path, SEED, safeguard)
+    assert finding in report.kinds_found, str(report)

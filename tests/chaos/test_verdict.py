@@ -1,0 +1,57 @@
+"""Each of the drill's checks, against a history that is wrong in just that way."""
+
+import math
+
+import pytest
+
+from tests.chaos import recovery
+from tests.chaos.ledger import Entry
+from tests.chaos.reconciling import reconcile
+from tests.chaos.records import Attempt, Run
+from tests.chaos.site import Fault
+from tests.chaos.workload import Job
+
+JOB = Job("http", {}, first=10, step=10, overlap="queue", id=1)
+LOST = Attempt(1, "host:7:a", "lost", "", "", 10, 14)
+DONE = Attempt(2, "host:8:b", "succeeded", "k/2", "", 15, 16)
+RUN = Run(1, 10, "k", "succeeded", "", None, [LOST, DONE])
+FIRST, SECOND = Entry(1, 10, "k", 1, 10.5), Entry(1, 10, "k", 2, 15)
+
+
+@pytest.mark.parametrize(
+    ("runs", "entries", "found"),
+    [
+        ([RUN], [FIRST, SECOND], None),
+        ([], [], "lost"),
+        ([RUN], [FIRST], "lost"),
+        ([RUN._replace(status="skipped", reason="overlap", attempts=[])], [], "lost"),
+        ([RUN, RUN._replace(attempts=[])], [FIRST, SECOND], "two runs"),
+        ([RUN], [SECOND, FIRST._replace(fire_time=11)], "not a fire time"),
+        ([RUN, RUN._replace(fire_time=20, status="running", attempts=[])], [SECOND], "left running"),
+        ([RUN], [FIRST._replace(key="other"), SECOND], "key changed"),
+        ([RUN], [SECOND, SECOND], "unexplained repeat"),
+        ([RUN], [SECOND, SECOND._replace(attempt=3)], "unexplained repeat"),
+        ([RUN._replace(attempts=[LOST._replace(outcome="failed"), DONE])], [SECOND], "unexplained repeat"),
+        (
+            [RUN._replace(attempts=[LOST, DONE._replace(output="k/1")])],
+            [SECOND],
+            "overwritten by a stale worker",
+        ),
+        ([RUN._replace(attempts=[LOST, DONE._replace(started_at=13)])], [SECOND], "overlap"),
+    ],
+)
+def test_reconciling(runs, entries, found):
+    assert [kind for kind, _ in reconcile([JOB], 19, runs, entries)] == ([found] if found else [])
+
+
+def test_recovery_from_a_kill_lasts_until_the_next_attempt():
+    kill = Fault("SIGKILL", at=11, pid=7)
+    assert recovery.after_kills([kill, kill._replace(pid=8)], [RUN]) == {kill: 4}
+    assert recovery.after_kills([kill], [RUN._replace(attempts=[LOST])]) == {kill: math.inf}
+
+
+def test_recovery_from_an_outage_lasts_until_the_backlog_is_done_and_all_are_back():
+    jobs, outage = [Job("http", {}, first=10, id=1)], Fault("failover", at=9, back_at=12, all_connected_at=13)
+    assert recovery.after_outages([outage], jobs, [SECOND]) == {outage: 3}
+    assert recovery.after_outages([outage], jobs, [FIRST]) == {outage: 1}
+    assert recovery.after_outages([outage], jobs, []) == {outage: math.inf}

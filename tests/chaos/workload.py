@@ -1,0 +1,96 @@
+"""The drill's jobs, and their fire times by plain arithmetic: nothing here comes from Tickbook."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+_COMMAND = (
+    'echo "$TICKBOOK_JOB_ID $TICKBOOK_SCHEDULED_FOR $TICKBOOK_IDEMPOTENCY_KEY $TICKBOOK_ATTEMPT" >>"$1"; '
+    'echo "$TICKBOOK_IDEMPOTENCY_KEY/$TICKBOOK_ATTEMPT"; [ "$2" = 0 ] || sleep "$2"'
+)
+_KINDS = ("http", "python", "command")
+_ENDLESS = 1800
+
+
+@dataclass
+class Job:
+    kind: str
+    schedule: dict
+    first: float
+    step: int | None = None  # None: it fires once
+    seconds: float = 0  # that an execution takes
+    overlap: str = "allow"
+    id: int | None = None
+
+    @property
+    def endless(self):
+        """It outlasts the drill, so there is always a lease to lose and a process to leave behind."""
+        return self.seconds == _ENDLESS
+
+    @property
+    def prompt(self):
+        """It waits for no other run."""
+        return self.overlap == "allow" and "depends_on" not in self.schedule
+
+    def fire_times(self, until):
+        if self.first > until:
+            return []
+        count = int((until - self.first) // self.step) + 1 if self.step else 1
+        return [self.first + n * (self.step or 0) for n in range(count)]
+
+
+def plan(random, start, rate, seconds):
+    """About `rate` fire times a second from the whole second `start`; one-time jobs for `seconds`."""
+
+    def every(step, kind, **more):
+        first = start + random.randrange(step)
+        return Job(kind, {"every_seconds": step, "starts_at": _text(first)}, first, step, **more)
+
+    def once(offset, kind, **more):
+        instant = start + math.floor(offset * 64) / 64  # exact both as a float and in microseconds
+        return Job(kind, {"run_at": _text(instant)}, instant, **more)
+
+    def cron(expression, zone, step, phase, kind):
+        schedule = {"cron": expression, "timezone": zone, "starts_at": _text(start)}
+        return Job(kind, schedule, start + (phase - start) % step, step)
+
+    jobs = [every(2, kind) for kind in _KINDS]
+    for number, (upstream, kind) in enumerate(zip(list(jobs), reversed(_KINDS), strict=True)):
+        jobs.append(Job(kind, {"depends_on": [f"job-{number}"]}, upstream.first, upstream.step))
+    for kind, overlap in zip(_KINDS, ("queue", "skip", "replace"), strict=True):
+        jobs += [every(3, kind, seconds=0.2, overlap=overlap), every(3, "http", seconds=0.5, overlap=overlap)]
+    for kind in _KINDS:
+        jobs += [every(4, kind, seconds=0.7), once(0, "command", seconds=_ENDLESS), once(1, kind)]
+        # Kathmandu is 5:45 ahead, so its even minutes are the odd ones of UTC.
+        jobs += [cron("* * * * *", "UTC", 60, 0, kind), cron("*/2 * * * *", "Asia/Kathmandu", 120, 60, kind)]
+    jobs += [every(1, "http", seconds=random.uniform(0.2, 2)) for _ in range(rate // 20)]
+    jobs += [every(1, random.choice(_KINDS[:2])) for _ in range(rate * 9 // 10)]
+    for kind in random.choices(_KINDS, (10, 10, 1), k=max(rate // 20, 5) * seconds):
+        jobs.append(once(random.uniform(0, seconds), kind))
+    return jobs
+
+
+def definitions(jobs, ledger):
+    return [
+        {
+            "key": f"job-{number}",
+            **job.schedule,
+            "target": _target(job, ledger),
+            "overlap": job.overlap,
+            "max_attempts": 1000,
+        }
+        for number, job in enumerate(jobs)
+    ]
+
+
+def _target(job, ledger):
+    if job.kind == "http":
+        return {"type": "http", "url": f"{ledger.url}?seconds={job.seconds}"}
+    if job.kind == "python":
+        return {"type": "python", "task": "tests.chaos.tasks.report", "args": [str(ledger.path), job.seconds]}
+    command = ["/bin/sh", "-c", _COMMAND, "sh", str(ledger.path), str(job.seconds)]
+    return {"type": "command", "command": command, "cwd": str(ledger.path.parent)}
+
+
+def _text(instant):
+    return datetime.fromtimestamp(instant, UTC).isoformat()
