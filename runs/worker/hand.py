@@ -41,10 +41,12 @@ class Hand:
 
     def accept(self, claims: Iterable[Claim], leased_at: float, *, begin: bool) -> None:
         now, lease_ends = time.monotonic(), _lease_end(leased_at)
+        # A release whose answer was lost is sent again, and would hit a new claim of the same attempt.
+        releasing = set(self.unspent)
         for work, kind, timeout_seconds in claims:
             lease = Lease(work.run_id, work.attempt, self.worker)
             # This worker may have been frozen since it claimed, or still be stopping a lost attempt.
-            if not begin or lease_ends <= now or work.run_id in self.held:
+            if not begin or lease_ends <= now or work.run_id in self.held or lease in releasing:
                 self.unspent.append(lease)
                 continue
             patience = _OTHERS_WAIT if self.slots.take(kind) else _AHEAD_WAITS
