@@ -1,0 +1,36 @@
+"""The console's pages for jobs. They change nothing themselves: each calls `jobs.operations`."""
+
+from django.contrib import admin
+
+from jobs.admin.backfill import BackfillPage
+from jobs.admin.editing import AddJob, EditJob
+from jobs.admin.job_actions import CancelJobs, DeleteJob, PauseJobs, ResumeJobs, RunJobs
+from jobs.admin.job_list import JobList
+from jobs.admin.job_page import JobPage
+from jobs.admin.lookup import links_to_jobs
+from jobs.admin.preview import Preview
+from jobs.admin.trail import TrailPage
+from jobs.models import Job
+from runs.admin import job_links
+from runs.admin.pages import Section
+
+
+@admin.register(Job)
+class JobSection(Section):
+    pages = [
+        ("", "changelist", JobList),
+        ("add/", "add", AddJob),
+        ("preview/", "preview", Preview),
+        ("<int:pk>/", "page", JobPage),
+        ("<int:pk>/change/", "change", EditJob),
+        ("<int:pk>/history/", "history", TrailPage),
+        ("<int:pk>/backfill/", "backfill", BackfillPage),
+        ("<int:pk>/delete/", "delete", DeleteJob),
+        *PauseJobs.routes(),
+        *ResumeJobs.routes(),
+        *CancelJobs.routes(),
+        *RunJobs.routes(),
+    ]
+
+
+job_links.provide(links_to_jobs)

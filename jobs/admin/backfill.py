@@ -1,0 +1,54 @@
+"""Backfill in two steps: a dry run counts, and only the range that was counted can be run."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+
+from jobs import operations
+from jobs.admin.forms.times import LocalTimeField, local_text
+from jobs.admin.lookup import find_job, zone_of
+from jobs.models import Job
+from runs.admin.forms import ConsoleForm
+from runs.admin.pages import Page
+from runs.errors import Refused
+
+
+class BackfillForm(ConsoleForm):
+    start = LocalTimeField(label="From")
+    end = LocalTimeField(label="To")
+    force = forms.BooleanField(
+        label="Force: include times whose history was pruned, which may have run already", required=False
+    )
+
+
+class BackfillPage(Page):
+    needs = "change"
+
+    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = find_job(self.user, pk)
+        end = local_text(self.caller.now.replace(microsecond=0), zone_of(job))
+        return self._show(job, BackfillForm(initial={"end": end}))
+
+    def post(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = find_job(self.user, pk)
+        form = BackfillForm(request.POST)
+        if not form.is_valid():
+            return self._show(job, form)
+        asked = " ".join(map(str, form.cleaned_data.values()))
+        confirmed = request.POST.get("counted") == asked
+        try:
+            count = operations.backfill(self.caller, pk, **form.cleaned_data, dry_run=not confirmed)
+        except Refused as refusal:
+            form.show_refusal(refusal)
+            return self._show(job, form)
+        if not confirmed:
+            return self._show(job, form, count=count, counted=asked)
+        messages.success(request, f"Queued {count:,} run{pluralize(count)} to backfill {job.name}.")
+        return redirect(self.section.url("page", pk))
+
+    def _show(self, job: Job, form: BackfillForm, count: int = 0, counted: str = "") -> HttpResponse:
+        return self.show(
+            "jobs/backfill", f"Backfill: {job.name}", job=job, form=form, count=count, counted=counted
+        )

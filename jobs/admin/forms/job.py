@@ -1,0 +1,94 @@
+"""The whole job form."""
+
+from typing import Any
+
+from django import forms
+
+from jobs.admin.forms.kinds import code_line
+from jobs.admin.forms.payloads import unix_lines
+from jobs.admin.forms.policies import POLICIES, PolicyFields, policy_initial
+from jobs.admin.forms.schedule import ScheduleFields, schedule_initial
+from jobs.admin.forms.target import PARTS, READ_AS, TargetFields, target_initial
+from jobs.models import Job
+from runs.access import DEFAULT_TEAM, teams_of
+from runs.states import Kind
+
+_MOST_TEAMS_SUGGESTED = 100
+
+
+class JobForm(ScheduleFields, TargetFields, PolicyFields):
+    name = forms.CharField(required=False, max_length=200)
+    key = forms.CharField(
+        required=False,
+        widget=code_line(),
+        help_text="Optional: your own id for it, unique in the team, for the API and for other jobs to name.",
+    )
+    team = forms.CharField(required=False, widget=forms.TextInput({"list": "teams", "autocomplete": "off"}))
+    version = forms.IntegerField(widget=forms.HiddenInput)
+
+    use_required_attribute = False  # With no script, the fields of every kind are on show.
+    shown_on = {"every_seconds": "every", **{f"target.{p}": p for parts in PARTS.values() for p in parts}}
+
+    def __init__(self, user: Any, job: Job | None, data: Any = None) -> None:
+        super().__init__(data, initial=policy_initial(job))
+        self.job = job
+        self.stored_target = (job and job.target) or {}
+        if job:
+            self.initial.update(schedule_initial(job), name=job.name, key=job.key, version=job.version)
+            self.initial.update(target_initial(self.stored_target))
+            del self.fields["team"]
+        else:
+            names = teams_of(user).order_by("name").values_list("name", flat=True)
+            self.teams = list(names[:_MOST_TEAMS_SUGGESTED])
+            only = self.teams[0] if len(self.teams) == 1 else ""
+            self.initial["team"] = DEFAULT_TEAM if user.is_superuser else only
+            del self.fields["version"]
+        self._offer_targets(user)
+
+    @property
+    def policies(self) -> list[forms.BoundField]:
+        return [self[name] for name in POLICIES]
+
+    @property
+    def policies_refused(self) -> bool:
+        return any(name in self.errors for name in POLICIES)
+
+    def definition(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        return {
+            "name": self.job.name if self.job and self._untouched("name") else given["name"] or None,
+            "key": given["key"] or None,
+            "team": given.get("team") or None,
+            "version": given.get("version"),
+            "target": self._target(),
+            **self.schedule_definition(),
+            **self.policy_definition(),
+        }
+
+    def _target(self) -> dict[str, Any]:
+        """A form cannot carry every value (a CR, or "" beside null), so a part left alone stays as stored."""
+        kind = self.cleaned_data["target"]
+        target = dict(self.stored_target) if self.stored_target.get("type") == kind else {"type": kind}
+        for part in PARTS[kind]:
+            if not (part in target and self._untouched(part) and self._untouched(READ_AS.get(part, part))):
+                target[part] = self.cleaned_data[part]
+        return target
+
+    def _untouched(self, name: str) -> bool:
+        """Whether the field came back as a browser sends what it was shown."""
+        shown, sent = (unix_lines(text or "") for text in (self.initial.get(name), self.data.get(name)))
+        if isinstance(self.fields[name].widget, forms.Textarea):
+            return shown == sent
+        return shown.replace("\n", "") == sent
+
+    def _offer_targets(self, user: Any) -> None:
+        kinds = [
+            (kind, label)
+            for kind, label in Kind.choices
+            if kind in (Kind.HTTP, self.stored_target.get("type"))
+            or user.has_perm(f"tickbook_jobs.use_{kind}_target")
+        ]
+        field = self.fields["target"]
+        field.widget.choices = kinds
+        if len(kinds) < len(Kind):
+            field.help_text = "Commands and Python tasks run code on the workers, so each needs a permission."

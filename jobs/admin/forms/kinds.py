@@ -1,0 +1,38 @@
+"""Forms in which a choice, such as the kind of target, decides which other fields count."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from django import forms
+
+from runs.admin.forms import ConsoleForm
+
+
+class KindedForm(ConsoleForm):
+    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+        """Each choosing field, with the fields that belong to each of its choices."""
+        yield from ()
+
+    def clean(self) -> dict[str, Any]:
+        for chooser, fields in self.kinds():
+            chosen = fields.get(self.cleaned_data.get(chooser, ""), ())
+            for name in {name for some in fields.values() for name in some}.difference(chosen):
+                self.errors.pop(name, None)
+                self.cleaned_data.pop(name, None)
+        return self.cleaned_data
+
+
+def code_line(placeholder: str = "") -> forms.TextInput:
+    return forms.TextInput(_CODE | {"placeholder": placeholder})
+
+
+def code_area(rows: int, placeholder: str = "") -> forms.Textarea:
+    return forms.Textarea(_CODE | {"rows": rows, "placeholder": placeholder})
+
+
+_CODE: dict[str, Any] = {
+    "class": "code",
+    "spellcheck": "false",
+    "autocapitalize": "off",
+    "autocomplete": "off",
+}

@@ -1,0 +1,111 @@
+"""What can be done to jobs, singly or in bulk."""
+
+import secrets
+from typing import Any
+
+from django import forms
+
+from jobs import operations
+from jobs.admin.forms.times import LocalTimeField, local_text
+from jobs.admin.lookup import zone_of
+from jobs.models import Job, JobStatus
+from runs.access import Caller
+from runs.admin.actions import Action
+from runs.admin.forms import ConsoleForm
+
+
+class JobAction(Action):
+    home = "page"
+
+
+class PauseForm(ConsoleForm):
+    reason = forms.CharField(required=False, help_text="Shown on the job, and kept in its audit trail.")
+    until = LocalTimeField(label="Resume by itself at", required=False)
+    cancel_waiting = forms.BooleanField(label="Also cancel the runs that are waiting", required=False)
+
+
+class PauseJobs(JobAction):
+    slug, verb = "pause", "Pause"
+    explanation = "The schedule makes no more runs until the job is resumed. Running runs and retries go on."
+
+    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
+        job, *others = rows
+        pause = {"reason": job.pause_reason, "until": local_text(job.paused_until, zone_of(job))}
+        form = PauseForm(data, initial=None if others else pause)
+        zone = (
+            job.timezone if all(other.timezone == job.timezone for other in others) else "each job's own zone"
+        )
+        form.fields["until"].help_text = f"In {zone}. Empty to stay paused until someone resumes it."
+        return form
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        paused = operations.pause(caller, row.pk, **answers).status == JobStatus.PAUSED
+        return "paused." if paused else "not paused, as nothing is left to fire."
+
+
+class ResumeForm(ConsoleForm):
+    backfill = forms.BooleanField(label="Also run the fire times that fell in the pause", required=False)
+
+
+class ResumeJobs(JobAction):
+    slug, verb = "resume", "Resume"
+    explanation = (
+        "A job goes on from its next future fire time. "
+        "A one-time job whose time passed in the pause follows its policy for missed runs."
+    )
+
+    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
+        return ResumeForm(data)
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        operations.resume(caller, row.pk, **answers)
+        return "resumed." if row.status == JobStatus.PAUSED else "not paused, so left unchanged."
+
+
+class CancelJobs(JobAction):
+    slug, verb = "cancel", "Cancel"
+    explanation = (
+        "This ends the schedule for good; to stop it for a while, pause it. Waiting runs are cancelled. "
+        "Running ones finish, but are not retried. The history stays."
+    )
+    dangerous = True
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        operations.cancel(caller, row.pk)
+        return "cancelled."
+
+
+class RunForm(ConsoleForm):
+    # A form that is sent twice, as by a double click, makes one run.
+    request_key = forms.CharField(required=False, widget=forms.HiddenInput, initial=secrets.token_hex)
+
+
+class RunJobs(JobAction):
+    slug, verb = "run", "Run now"
+    explanation = "Each job gets one extra run, under its overlap policy. Its schedule does not move."
+
+    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
+        return RunForm(data)
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        run, _ = operations.run_now(caller, row.pk, request_key=answers["request_key"] or None)
+        return f"the run was {run.status}. {run.get_reason_display()}." if run.reason else "a run is queued."
+
+
+class DeleteJob(JobAction):
+    needs = "delete"
+    slug, verb = "delete", "Delete"
+    explanation = (
+        "This removes the job with all its runs, their output and its audit trail, and cannot be undone. "
+        "To keep the history, cancel the job."
+    )
+    dangerous = True
+    deleted = False
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        operations.delete(caller, row.pk)
+        self.deleted = True
+        return "deleted."
+
+    def way_back(self) -> str:
+        return self.section.url("changelist") if self.deleted else super().way_back()

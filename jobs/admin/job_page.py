@@ -1,0 +1,58 @@
+"""One job: what it is, where it stands, and what it has done."""
+
+import secrets
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from jobs.admin.forms.policies import policy_facts
+from jobs.admin.lookup import find_job, zone_of
+from jobs.admin.trail import entries
+from jobs.admin.words import Outlook, outlook, schedules_in_words
+from jobs.models import Dependency, Job, JobStatus
+from jobs.schedules import ScheduleError
+from runs import targets
+from runs.admin.pages import Page
+from runs.admin.run_list import listed_runs
+from runs.admin.target_facts import target_facts
+
+_LATEST_RUNS = 10
+_LATEST_EVENTS = 5
+_NEIGHBOURS = 50
+
+
+class JobPage(Page):
+    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
+        job = find_job(self.user, pk)
+        events = list(job.events.order_by("-pk")[: _LATEST_EVENTS + 1])
+        return self.show(
+            "jobs/page",
+            job.name,
+            job=job,
+            zone=zone_of(job),
+            words=schedules_in_words([job])[job.pk],
+            outlook=self._outlook(job),
+            summary=job.target and targets.summary(job.target),
+            target=target_facts(job.target),
+            policies=policy_facts(job),
+            runs=listed_runs().filter(job_id=pk).order_by("-pk")[:_LATEST_RUNS],
+            upstream=_neighbours(job.upstream_edges.all(), "upstream"),
+            downstream=_neighbours(job.downstream_edges.all(), "downstream"),
+            entries=entries(events[:_LATEST_EVENTS]),
+            more_events=len(events) > _LATEST_EVENTS,
+            request_key=secrets.token_hex(16),
+        )
+
+    def _outlook(self, job: Job) -> Outlook | None:
+        if job.dependent or job.status != JobStatus.ACTIVE:
+            return None
+        try:
+            return outlook(job, self.caller.now)
+        except ScheduleError:
+            return None  # The schedule's words give the cause.
+
+
+def _neighbours(edges: QuerySet[Dependency], end: str) -> dict[str, object]:
+    columns = (f"{end}_id", f"{end}__name", f"{end}__status", "success_key")
+    found = list(edges.values_list(*columns)[: _NEIGHBOURS + 1])
+    return {"jobs": sorted(found[:_NEIGHBOURS]), "more": len(found) > _NEIGHBOURS}

@@ -1,0 +1,67 @@
+// Shows only the fields of the chosen kinds, and keeps the preview of the schedule up to date.
+"use strict";
+{
+  const form = document.getElementById("job-form");
+  const schedule = document.getElementById("schedule");
+  const preview = document.getElementById("preview");
+  let timer, latest;
+
+  function showChosenKinds() {
+    for (const chooser of ["schedule", "target"]) {
+      const chosen = form.querySelector(`[name=${chooser}]:checked`)?.value;
+      for (const group of form.querySelectorAll(`[data-${chooser}]`)) {
+        // Disabled too, or the browser would refuse to submit over a field that cannot be seen.
+        group.hidden = group.disabled = !group.dataset[chooser].split(" ").includes(chosen);
+      }
+    }
+  }
+
+  async function refreshPreview() {
+    const all = new FormData(form);
+    const body = new URLSearchParams({job: preview.dataset.job});
+    const names = [...schedule.querySelectorAll("[name]")].map((field) => field.name);
+    for (const name of ["csrfmiddlewaretoken", "team", ...names]) {
+      if (all.has(name)) body.set(name, all.get(name));
+    }
+    latest?.abort(); // A slow answer must not replace a newer one.
+    const {signal} = (latest = new AbortController());
+    try {
+      const response = await fetch(preview.dataset.url, {method: "POST", body, signal, redirect: "error"});
+      if (!response.ok) throw new Error(response.statusText);
+      preview.innerHTML = await response.text();
+    } catch {
+      if (!signal.aborted) preview.textContent = "No preview: the server did not answer, or you were logged out.";
+    }
+  }
+
+  function offerOwnZone() {
+    const picker = form.querySelector("[name=timezone]");
+    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if (zone === picker.value || ![...picker.options].some((option) => option.value === zone)) return;
+    const button = Object.assign(document.createElement("button"), {type: "button", className: "as-link"});
+    button.textContent = `Use ${zone}`;
+    button.addEventListener("click", () => {
+      picker.value = zone;
+      refreshPreview();
+    });
+    document.getElementById(`${picker.id}_helptext`).append(" ", button);
+  }
+
+  form.addEventListener("change", showChosenKinds);
+  form.addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
+  form.addEventListener("input", (event) => {
+    if (!schedule.contains(event.target) && event.target.name !== "team") return;
+    clearTimeout(timer);
+    timer = setTimeout(refreshPreview, 200);
+  });
+  // Not sooner: going back in history restores the fields' values only by then.
+  window.addEventListener("pageshow", () => {
+    showChosenKinds();
+    refreshPreview();
+  });
+
+  preview.hidden = false;
+  showChosenKinds();
+  offerOwnZone();
+  form.querySelector("[aria-invalid=true]:enabled")?.focus();
+}

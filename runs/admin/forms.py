@@ -1,0 +1,45 @@
+"""Forms only gather input. The operations judge it, and a form shows what they refused."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+from runs.errors import Refused
+
+LARGEST_ID = 2**63 - 1
+
+
+class ConsoleForm(forms.Form):
+    # The form's field for a field of an operation, where their names differ.
+    shown_on: Mapping[str, str] = {}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
+
+    def show_refusal(self, refusal: Refused) -> None:
+        for path, message in refusal.flat():
+            self.add_error(self.field_for(path), message)
+
+    def field_for(self, path: str) -> str | None:
+        """The visible field that a path such as `target.url` or `depends_on.0` is about."""
+        while path:
+            name = self.shown_on.get(path, path)
+            if name in self.fields and not self.fields[name].widget.is_hidden:
+                return name
+            path = path.rpartition(".")[0]
+        return None
+
+
+class FilterForm(ConsoleForm):
+    """A list's query string."""
+
+    before = forms.IntegerField(required=False, min_value=1, max_value=LARGEST_ID, widget=forms.HiddenInput)
+
+    def chosen(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := self.cleaned_data.get(name))}
+
+
+def any_or(choices: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(required=False, choices=[("", "Any"), *choices])

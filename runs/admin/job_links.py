@@ -1,0 +1,26 @@
+"""A run knows its job only by id. Whoever owns the jobs tells these pages how to show one."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+
+class JobLink(NamedTuple):
+    name: str
+    url: str
+    zone: tzinfo
+
+
+# Given a user and ids: those of the jobs that exist and that the user may view, in one query.
+Finder = Callable[[Any, Collection[int]], Mapping[int, JobLink]]
+
+_finders: list[Finder] = []
+
+
+def provide(finder: Finder) -> None:
+    _finders.append(finder)
+
+
+def find(user: Any, job_ids: Iterable[int | None]) -> dict[int | None, JobLink]:
+    ids = {job_id for job_id in job_ids if job_id is not None}
+    return {job_id: link for finder in _finders for job_id, link in finder(user, ids).items()}

@@ -1,0 +1,76 @@
+"""How the console's pages join Django's admin.
+
+A stock ModelAdmin counts its table, pages by offset, saves every column and loads all that a deletion
+touches. So a Section takes only the login and the look from it, and has none of its views.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.urls import URLPattern, path, reverse
+from django.views import View
+
+from runs.access import Caller
+
+Route = tuple[str, str, type["Page"]]  # the path, the end of the URL's name, the page
+
+
+class Section(admin.ModelAdmin):  # type: ignore[type-arg]
+    pages: Sequence[Route] = ()
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path(route, self.admin_site.admin_view(page.as_view(section=self)), name=self._name(name))
+            for route, name, page in self.pages
+        ]
+
+    def url(self, name: str, *args: object) -> str:
+        return reverse(f"admin:{self._name(name)}", args=args, current_app=self.admin_site.name)
+
+    def permission(self, verb: str) -> str:
+        return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
+
+    def _name(self, name: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+
+
+class Page(View):
+    section: Section = None  # type: ignore[assignment]  # as_view sets only attributes that exist
+    # The permission on the section's model that the page needs, besides that to view it.
+    needs = "view"
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        for permission in map(self.section.permission, ("view", self.needs)):
+            if not self.user.has_perm(permission):
+                return self.refuse(403, "Not allowed", f"You need the permission {permission} for this.")
+        try:
+            return super().dispatch(request, *args, **kwargs)
+        except ObjectDoesNotExist:
+            why = f"This {self.section.opts.verbose_name} does not exist, or is another team's."
+            return self.refuse(404, "Not found", why)
+
+    @property
+    def user(self) -> Any:
+        return self.request.user
+
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller.of(self.user)
+
+    def show(self, template: str, title: str, *, status: int = 200, **context: Any) -> HttpResponse:
+        self.request.current_app = self.section.admin_site.name
+        shared = {
+            **self.section.admin_site.each_context(self.request),
+            "opts": self.section.opts,
+            "title": title,
+            "now": self.caller.now,
+        }
+        return render(self.request, f"tickbook/{template}.html", shared | context, status=status)
+
+    def refuse(self, status: int, title: str, why: str) -> HttpResponse:
+        return self.show("refusal", title, status=status, why=why)

@@ -1,0 +1,89 @@
+"""The settings of queues. Pausing is apart from the limits, so that a stale form cannot undo a pause."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from runs import operations
+from runs.admin import paging
+from runs.admin.forms import ConsoleForm, FilterForm
+from runs.admin.pages import Page
+from runs.errors import Refused
+from runs.limits import queues_named
+from runs.models import Queue
+
+_LIMITS = ("max_running", "max_per_second")
+
+
+class QueueForm(ConsoleForm):
+    name = forms.CharField(help_text="As jobs and workers name it.")
+    max_running = forms.IntegerField(
+        label="Most running at once", required=False, help_text="Across all workers. Empty for no limit."
+    )
+    max_per_second = forms.FloatField(
+        label="Most starts a second",
+        required=False,
+        help_text="Across all workers; 0.1 is one every ten seconds. Empty for no limit.",
+    )
+
+
+class QueueList(Page):
+    def get(self, request: HttpRequest) -> HttpResponse:
+        cursor = FilterForm(request.GET)
+        before = cursor.cleaned_data["before"] if cursor.is_valid() else None
+        listing = paging.newest(Queue.objects.all(), before)
+        if not before and not Queue.objects.filter(name="default").exists():
+            listing.rows.append(Queue(name="default"))
+        listing.rows.sort(key=str)
+        return self.show("queues/list", "Queues", listing=listing)
+
+
+class QueueLimits(Page):
+    needs = "change"
+
+    def get(self, request: HttpRequest, name: str | None = None) -> HttpResponse:
+        return self._show(self._form(name), name)
+
+    def post(self, request: HttpRequest, name: str | None = None) -> HttpResponse:
+        form = self._form(name)
+        if form.is_valid() and not name and Queue.objects.filter(name=form.cleaned_data["name"]).exists():
+            form.add_error("name", "This queue has settings already. Change them from the list of queues.")
+        if form.is_valid():
+            limits = {field: form.cleaned_data[field] for field in _LIMITS}
+            try:
+                queue, _ = operations.set_queue(self.caller, name or form.cleaned_data["name"], limits)
+            except Refused as refusal:
+                form.show_refusal(refusal)
+            else:
+                messages.success(request, f"Saved the limits of the queue {queue}.")
+                return redirect(self.section.url("changelist"))
+        return self._show(form, name)
+
+    def _form(self, name: str | None) -> QueueForm:
+        data = self.request.POST if self.request.method == "POST" else None
+        if name is None:
+            return QueueForm(data)
+        if not operations.QUEUE_NAME.match(name):
+            raise Queue.DoesNotExist
+        queue = queues_named([name])[name]
+        form = QueueForm(data, initial={field: getattr(queue, field) for field in _LIMITS})
+        del form.fields["name"]
+        return form
+
+    def _show(self, form: QueueForm, name: str | None) -> HttpResponse:
+        return self.show("queues/limits", f"Limits of {name}" if name else "Set up a queue", form=form)
+
+
+class QueuePause(Page):
+    needs = "change"
+
+    def post(self, request: HttpRequest, name: str) -> HttpResponse:
+        paused = {"true": True, "false": False}.get(request.POST.get("paused", ""))
+        try:
+            operations.set_queue(self.caller, name, {"paused": paused})
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+        else:
+            messages.success(request, f"{'Paused' if paused else 'Resumed'} the queue {name}.")
+        return redirect(self.section.url("changelist"))

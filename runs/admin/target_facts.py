@@ -1,0 +1,43 @@
+"""A target, laid out to be read."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+_LABELS = {
+    "url": "URL",
+    "stdin": "Standard input",
+    "env": "Environment",
+    "cwd": "Working directory",
+    "args": "Arguments",
+    "kwargs": "Keyword arguments",
+}
+_LONGEST_INDENTED = 100_000
+
+
+def target_facts(target: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+    """A label and a text for each field that is set."""
+    return [
+        (_LABELS.get(name, name.replace("_", " ").capitalize()), _text(name, value))
+        for name, value in (target or {}).items()
+        if name != "type" and value not in (None, "", [], {})
+    ]
+
+
+def as_json(value: Any) -> str:
+    """Indented, unless that makes it too large to send back in a form."""
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    if len(text) > _LONGEST_INDENTED:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text
+
+
+def _text(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if name == "command":
+        return shlex.join(value)
+    if separator := {"headers": ": ", "env": "="}.get(name):
+        return "\n".join(map(separator.join, value.items()))
+    return as_json(value)

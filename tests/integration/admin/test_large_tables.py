@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from jobs import operations
+from runs.admin import paging
+from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
+
+
+def walk(console, url, query):
+    """The rows of each page, following the links."""
+    pages, link = [], f"?{query}"
+    while link:
+        shown = console.open(url + link)
+        pages.append(shown.rows)
+        link = next((link for link in shown.links if link.startswith("?") and "before=" in link), None)
+    return pages
+
+
+@pytest.fixture
+def small_pages(monkeypatch):
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paging, "REACH", 4)
+
+
+def test_pages_cover_every_row_once(console, world, small_pages):
+    a, b, c, d = (world.job(10).pk for _ in range(4))
+    assert walk(console, JOBS, "") == [[d, c], [b, a]]
+
+
+def test_a_filter_reads_a_bounded_stretch_and_offers_the_next(console, world, small_pages):
+    ids = [world.job(10, queue="rare" if n in (0, 1, 2, 3, 8) else "default").pk for n in range(12)]
+    assert "Looked through 4 jobs" in console.open(JOBS, queue="rare").text
+    assert walk(console, JOBS, "queue=rare") == [[ids[8]], [], [ids[3], ids[2]], [ids[1], ids[0]]]
+
+
+def test_a_whole_key_and_a_running_run_are_found_however_old(console, world, small_pages):
+    old = world.job(99, key="old")
+    operations.run_now(world.caller, old.pk)
+    running = world.claim()
+    for _ in range(6):
+        operations.run_now(world.caller, world.job(99).pk)
+    assert console.open(JOBS, q="old").rows == [old.pk]
+    assert console.open(RUNS, status="running").rows == running
+
+
+@pytest.mark.parametrize("role", ["superuser", "operator"])
+def test_pages_count_nothing_and_take_no_query_per_row(console, member, world, queries, role):
+    browser = console if role == "superuser" else member(role, "default", "view_queue")
+    job = world.job(99)
+
+    def grow():
+        world.job(depends_on=[job.pk, world.job(99).pk])
+        operations.edit(world.caller, job.pk, {"priority": len(job.events.all())})
+        operations.run_now(world.caller, world.job(99).pk)
+        return operations.run_now(world.caller, job.pk)[0]
+
+    def statements(url):
+        with queries() as seen:
+            assert browser.open(url).status == 200
+        return [sql for sql, _ in seen]
+
+    urls = ["/admin/", JOBS, f"{JOBS}?q=j&status=active", RUNS, f"{RUNS}?status=waiting", QUEUES]
+    urls += [f"{RUNS}{grow().pk}/", *(f"{JOBS}{job.pk}/{page}" for page in ("", "history/", "change/"))]
+    few = {url: len(statements(url)) for url in urls}
+    for _ in range(5):
+        grow()
+    many = {url: statements(url) for url in urls}
+    assert {url: len(seen) for url, seen in many.items()} == few
+    assert not [sql for seen in many.values() for sql in seen if re.search(r"COUNT\(|DISTINCT", sql)]

@@ -1,0 +1,105 @@
+import pytest
+
+from jobs import operations
+from runs.admin import run_page
+from runs.models import Queue, Run
+from runs.operations import set_queue
+from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
+from tests.support.stepping import history
+
+
+def test_the_list_names_each_runs_job_and_filters(console, world):
+    mail, report = world.job(10, name="Mail", queue="mail", max_attempts=1), world.job(99, name="Report")
+    (failed,) = world.go(10).schedule().claim()
+    world.finish(failed, outcome="failed")
+    manual = operations.run_now(world.caller, report.pk)[0].pk
+    world.claim()
+    shown = console.open(RUNS)
+    assert shown.rows == [manual, failed]
+    assert f'<a href="{JOBS}{mail.pk}/">Mail</a>' in shown.html
+    for query in ({"status": "failed"}, {"job": mail.pk}, {"queue": "mail"}, {"trigger": "schedule"}):
+        assert console.open(RUNS, **query).rows == [failed]
+    assert console.open(RUNS, status="running").rows == [manual]
+    operations.delete(world.caller, mail.pk)
+    assert f"Job {mail.pk} Failed" in console.open(RUNS).text
+    assert console.open(f"{RUNS}{failed}/").status == 200
+
+
+def test_the_page_shows_each_attempt_and_the_result(console, world, monkeypatch):
+    world.job(1000, timezone="Europe/Berlin")
+    (run_id,) = world.go(1002).schedule().claim(worker="alpha")
+    url = f"{RUNS}{run_id}/"
+    world.go(1005)
+    assert "Lag 2 s after due Duration 3 s so far Worker alpha" in console.open(url).text
+    world.finish(run_id, outcome="failed", http_status=503, output="Busy", error="HTTP 503")
+    assert "It waits for its next attempt, at 2027-01-01 01:16:5" in console.open(url).text
+    world.go(1030).claim(worker="beta")
+    world.finish(run_id)
+    Run.objects.update(result_json='{"rows":0}')
+    text = console.open(url).text
+    assert "HTTP status 503 Worker alpha Error HTTP 503 Output Busy" in text
+    assert "Attempt 2 Succeeded Started 2027-01-01 01:17:10 CET Lag 30 s after due" in text
+    assert '"rows": 0' in text
+
+    monkeypatch.setattr(run_page, "ATTEMPTS_A_PAGE", 1)
+    shown = console.open(url)
+    assert ("alpha" in shown.text, "?before=2" in shown.links) == (False, True)
+    assert "alpha" in console.open(url, before=2).text
+
+
+def test_the_page_says_what_a_run_waits_for(console, world):
+    job = world.job(99, overlap="queue")
+    first, second = (operations.run_now(world.go(n).caller, job.pk)[0] for n in (1, 2))
+    world.schedule()
+    assert "a free worker that serves the queue default" in console.open(f"{RUNS}{first.pk}/").text
+    assert f"It waits for run {first.pk}" in console.open(f"{RUNS}{second.pk}/").text
+    set_queue(world.caller, "default", {"paused": True})
+    assert "The queue default is paused" in console.open(f"{RUNS}{first.pk}/").text
+
+
+def test_the_page_says_why_a_stretch_was_skipped(console, world):
+    world.job(100, misfire="skip")
+    world.go(590).schedule()
+    text = console.open(f"{RUNS}{Run.objects.get().pk}/").text
+    assert "It was missed, so 5 fire times were skipped, from 2027-01-01 00:01:40 UTC to" in text
+
+
+def test_retry_and_cancel_singly_and_in_bulk(console, world):
+    job = world.job(10, max_attempts=1)
+    one, two, three, four = world.go(40).schedule().claim()
+    world.finish(one, two, three, outcome="failed")
+    console.post(f"{RUNS}{one}/retry/")
+    shown = console.submit(f"{RUNS}retry/?id={two}&id={three}&id={four}")
+    assert f"Run {four}: Only a failed or cancelled run" in shown.text
+    assert list(history(job).values()) == ["waiting", "waiting", "waiting", "running"]
+    console.submit(f"{RUNS}{one}/cancel/")
+    shown = console.submit(f"{RUNS}cancel/?id={two}&id={four}")
+    assert f"Run {two}: cancelled. Run {four}: being stopped." in shown.text
+    assert list(Run.objects.order_by("pk").values_list("status", "halt")) == [
+        ("cancelled", ""),
+        ("cancelled", ""),
+        ("waiting", ""),
+        ("running", "stop"),
+    ]
+    assert job.events.filter(actor="admin").count() == 6
+
+
+def test_a_queue_is_paused_and_limited_apart(console, world):
+    world.job(10)
+    assert "default Active No limit No limit" in console.open(QUEUES).text
+    limits = console.open(f"{QUEUES}default/change/").fields
+    console.post(f"{QUEUES}default/pause/", paused="true")
+    shown = console.post(f"{QUEUES}default/change/", **limits | {"max_running": 2, "max_per_second": 0.5})
+    assert "default Paused 2 0.5" in shown.text
+    assert world.go(10).schedule().claim() == []
+    console.post(f"{QUEUES}default/pause/", paused="false")
+    assert len(world.claim()) == 1
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"name": "a b"}, {"name": "taken"}, {"max_running": 0}, {"max_per_second": "-1"}]
+)
+def test_a_queues_mistakes_are_shown_on_their_fields(console, mistake):
+    console.submit(f"{QUEUES}add/", name="taken", max_running=3)
+    assert list(console.submit(f"{QUEUES}add/", **{"name": "mail"} | mistake).errors) == list(mistake)
+    assert list(Queue.objects.values_list("name", "max_running")) == [("taken", 3)]
