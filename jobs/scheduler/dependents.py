@@ -9,7 +9,7 @@ from jobs.models import Dependency, Job, JobStatus
 from jobs.timetable import Timetable
 from runs import bulk, followups, queue
 from runs.models import Notice, Run
-from runs.states import Reason, Status, Trigger
+from runs.states import Overlap, Reason, Status, Trigger
 from runs.transactions import any_of, atomic, take
 
 _EDGES_A_STEP = 2000
@@ -58,6 +58,8 @@ def _take(limit: int) -> tuple[list[Notice], dict[int, Job]]:
             work += len(followers[notice.job_id])
     needed = set().union(*(followers[notice.job_id] for notice in chosen.values()))
     jobs = {job.pk: job for job in take(Job.objects.filter(bulk.Among("id", needed)))}
+    for busy in queue.unreplaceable(job.pk for job in jobs.values() if job.overlap == Overlap.REPLACE):
+        del jobs[busy]
     return [notice for notice in chosen.values() if followers[notice.job_id] <= jobs.keys()], jobs
 
 

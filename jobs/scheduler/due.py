@@ -11,7 +11,7 @@ from jobs.firing import Firing
 from jobs.models import Backlog, Job, JobStatus
 from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable
-from runs import bulk
+from runs import bulk, queue
 from runs.states import Overlap
 from runs.transactions import any_of, atomic, take
 
@@ -95,7 +95,9 @@ def end_pauses(now: datetime, limit: int = 200) -> int:
 
 def _take_rows(jobs: QuerySet[Job], limit: int | None = None) -> list[Job]:
     """Rows that read like jobs. Making model instances would take longer than all the rest."""
-    return take(jobs.values_list(*timetable.FIELDS, named=True), limit)
+    rows = take(jobs.values_list(*timetable.FIELDS, named=True), limit)
+    busy = queue.unreplaceable(job.id for job in rows if job.overlap == Overlap.REPLACE)
+    return [job for job in rows if job.id not in busy]
 
 
 def _with_backlog(job_ids: list[int]) -> set[int]:

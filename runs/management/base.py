@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from django import db
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
@@ -23,9 +23,19 @@ class ServerDown(CommandError):
     """The database server does not answer now, but may later."""
 
 
+class _TerseParser(CommandParser):
+    def print_usage(self, file: Any = None) -> None:
+        """A bad flag gets one line, without the usage above it. `--help` does not come this way."""
+
+
 class TickbookCommand(BaseCommand):
     # The checks import the URLconf, and with it the whole API and admin.
     requires_system_checks = []
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.__class__ = _TerseParser  # Django offers no way to choose it, and subparsers take after it
+        return parser
 
     def waits_for_database(self, options: dict[str, Any]) -> bool:
         """A long-running loop returns True, so that it can start while the server is down."""

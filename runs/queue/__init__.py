@@ -1,7 +1,7 @@
 """The producer's transitions: all that happens to a run before, between and after a worker's leases."""
 
 from runs.queue.changes import amend, cancel, retry, shorten_stretch, supersede_at, watch, wind_down
-from runs.queue.intake import Order, Skip, enqueue
+from runs.queue.intake import Order, Skip, enqueue, unreplaceable
 from runs.queue.timers import sweep_missed, wake_delayed
 from runs.queue.turns import pass_turns
 
@@ -16,6 +16,7 @@ __all__ = [
     "shorten_stretch",
     "supersede_at",
     "sweep_missed",
+    "unreplaceable",
     "wake_delayed",
     "watch",
     "wind_down",

@@ -1,7 +1,7 @@
 """How runs come to be: enqueue, in the transaction of whoever decided that they should."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from runs.models.terms import grace
 from runs.overlap import Admission, Line
 from runs.queue.changes import replace
 from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.transactions import take
 
 
 class Skip(NamedTuple):
@@ -60,6 +61,18 @@ def enqueue(orders: Sequence[Order], now: datetime) -> int:
     revived = [{"id": order.revives, **_row(order, held, now)} for order in orders if order.revives]
     bulk.update(Run, revived)
     return len(new) - bulk.insert(Run, new, unless_taken="idempotency_key")
+
+
+def unreplaceable(job_ids: Iterable[int]) -> set[int]:
+    """Lock the runs that a new run of each job would replace. Returns the jobs for which someone else has.
+
+    `enqueue` would wait for those, and a whole batch with it, so a loop passes over them for now.
+    """
+    if not (job_ids := set(job_ids)):
+        return set()
+    rivals = _rivals(job_ids).values_list("id", "job_id")
+    locked = set(take(rivals))
+    return {job_id for _, job_id in set(rivals) - locked if job_id}
 
 
 def _apply_overlap(orders: list[Order], now: datetime) -> None:

@@ -39,7 +39,7 @@ class Worker:
         self._news = asyncio.Event()
         self._hand = Hand(self.name, Slots(concurrency), self._news.set)
         self._desk = Desk()
-        self._started = time.monotonic()
+        self._started = self._last_claim = time.monotonic()
         self._interrupt_at: float | None = None  # set once it is stopping
 
     async def run(self) -> bool:
@@ -47,6 +47,9 @@ class Worker:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stop)
+        if self.due_by is None:  # only now, for whoever reads this may send a signal
+            queues = ",".join(sorted(self.queues or ["*"]))
+            logger.info("Worker %s is running, on the queues %s.", self.name, queues)
         await self._hand.executors.start(warm=self.due_by is None)
         deadlines = asyncio.create_task(self._enforce_deadlines())
         with ThreadPoolExecutor(1, "database") as thread:
@@ -73,7 +76,7 @@ class Worker:
             self._apply(exchange)
             if self._nothing_left(exchange):
                 break
-            if self._gives_up():
+            if self._gives_up(exchange):
                 return False
             await self._rest(exchange)
         return True
@@ -98,6 +101,7 @@ class Worker:
         for run_id, reason in exchange.stops.items():
             hand.stop(run_id, Outcome.CANCELLED, f"{Reason(reason).label}.")
         if exchange.haul:
+            self._last_claim = time.monotonic()
             hand.accept(exchange.haul.claims, exchange.claimed_at, begin=self._interrupt_at is None)
 
     def _nothing_left(self, exchange: Exchange) -> bool:
@@ -106,14 +110,14 @@ class Worker:
         # Where cron starts a worker each tick, the next one takes over what a rate still holds back.
         return not exchange.haul.throttled or 0 < conf.tick_seconds < time.monotonic() - self._started
 
-    def _gives_up(self) -> bool:
+    def _gives_up(self, exchange: Exchange) -> bool:
         """A worker that is to end waits for the database only while its results could still count."""
-        down_since = self._desk.chores.down_since
-        if down_since is None or self._hand.held:
+        if self._hand.held or exchange.haul:
             return False
         if self._interrupt_at:
-            return time.monotonic() > self._interrupt_at + 3
-        return self.due_by is not None and time.monotonic() > down_since + conf.lease_seconds
+            return self._desk.chores.down_since is not None and time.monotonic() > self._interrupt_at + 3
+        # Whatever makes its claims fail: cron would start another each tick, and none would ever end.
+        return self.due_by is not None and time.monotonic() > self._last_claim + conf.lease_seconds
 
     async def _rest(self, exchange: Exchange) -> None:
         throttled = exchange.haul is not None and exchange.haul.throttled

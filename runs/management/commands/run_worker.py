@@ -1,4 +1,3 @@
-import logging
 from argparse import ArgumentParser
 from typing import Any
 
@@ -10,8 +9,6 @@ from runs import clock
 from runs.management.base import TickbookCommand
 from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.worker.worker import Worker
-
-logger = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 10_000
 
@@ -44,10 +41,8 @@ class Command(TickbookCommand):
             raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
         worker = Worker(_queue_names(queues), concurrency, due_by=clock.now() if once else None)
         db.connection.close()  # from here on, only the worker's database thread needs one
-        if not once:
-            logger.info("Worker %s is running, on the queues %s.", worker.name, queues)
         if not uvloop.run(worker.run()):
-            raise CommandError("The database does not answer. Runs that were in hand will be found lost.")
+            raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")
 
 
 def _queue_names(given: str) -> set[str] | None:

@@ -1,0 +1,63 @@
+"""Timeouts and cancellations really end what a run started, and nothing else."""
+
+import json
+
+import pytest
+
+from runs import operations
+from tests.support.fleet import caller, ended, enqueue, story
+from tests.support.processes import living
+from tests.support.receiver import Reply
+from tests.support.waiting import wait_for
+from tests.support.witnesses import task
+
+pytestmark = pytest.mark.postgres
+
+
+def test_timeouts_stop_a_busy_loop_a_shell_with_children_and_a_dripping_server(fleet, tmp_path):
+    neighbours = fleet.each_kind()
+    unharmed = [enqueue(witness.target) for witness in neighbours]
+    fleet.worker()
+    for witness in neighbours:
+        witness.wait_for()
+
+    spinners, family = tmp_path / "spinners", tmp_path / "family"
+    script = f"sleep 600 & a=$!; (trap '' TERM; sleep 600) & echo $$ $a $! > {family}; echo waiting; wait"
+    fleet.receiver.script("/headers", Reply(drip="headers"))
+    fleet.receiver.script("/body", Reply(drip="body"))
+    once = {"timeout_seconds": 1, "max_attempts": 1}
+    busy = enqueue(task("busy_loop", str(spinners)), timeout_seconds=1, max_attempts=2, backoff_seconds=0)
+    shell = enqueue({"type": "command", "command": script}, **once)
+    drips = [enqueue({"type": "http", "url": fleet.receiver.url(p)}, **once) for p in ("/headers", "/body")]
+
+    assert story(ended(busy)) == ["failed", "timed_out", "timed_out"]
+    for run in (shell, *drips):
+        assert story(ended(run)) == ["failed", "timed_out"]
+    for run, output in ((busy, "spinning\n"), (shell, "waiting\n")):
+        for attempt in ended(run).attempts:
+            assert (attempt.output, attempt.error) == (output, "It was stopped at its timeout of 1 s.")
+            assert attempt.duration_seconds > 0.99
+    pids = [json.loads(line)["pid"] for line in spinners.read_text().splitlines()]
+    pids += map(int, family.read_text().split())
+    assert len(pids) == 5
+    wait_for(lambda: not living(pids))
+    for witness, run in zip(neighbours, unharmed, strict=True):
+        witness.open()
+        assert story(ended(run)) == ["succeeded", "succeeded"]
+
+
+def test_cancelling_a_running_run_stops_it_and_a_retry_takes_it_up_again(fleet):
+    witnesses = fleet.each_kind()
+    runs = [enqueue(witness.target) for witness in witnesses]
+    fleet.worker()
+
+    for witness, run in zip(witnesses, runs, strict=True):
+        witness.wait_for()
+        operations.cancel(caller(), run.pk)
+    assert [story(ended(run)) for run in runs] == [["cancelled", "cancelled"]] * 3
+    wait_for(lambda: not living(witness.starts[0].pid for witness in witnesses))
+
+    for witness, run in zip(witnesses, runs, strict=True):
+        witness.open()
+        operations.retry(caller(), run.pk)
+    assert [story(ended(run)) for run in runs] == [["succeeded", "cancelled", "succeeded"]] * 3
