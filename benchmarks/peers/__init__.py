@@ -1,0 +1,1 @@
+"""Other schedulers and queues, measured for comparison. They run in `.venv-peers`."""

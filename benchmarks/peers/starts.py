@@ -1,0 +1,30 @@
+"""When each job began and how often, in memory that forked processes share."""
+
+import time
+from multiprocessing.sharedctypes import RawArray
+
+
+class Starts:
+    """Jobs are numbered from 0. Noting a start takes no lock and no I/O, so it slows no peer."""
+
+    def expect(self, count: int) -> None:
+        """Call this before forking."""
+        self._times = RawArray("d", count)
+        self._runs = RawArray("B", count)
+
+    def note(self, job: int) -> None:
+        self._times[job] = time.time()
+        self._runs[job] += 1
+
+    def begun(self) -> int:
+        return len(self._runs) - bytes(self._runs).count(0)
+
+    def times(self) -> list[float]:
+        """Earliest first. Fails if any job ran twice."""
+        if repeated := sum(runs > 1 for runs in self._runs):
+            raise SystemExit(f"{repeated} jobs ran more than once.")
+        return sorted(filter(None, self._times))
+
+
+# Global, because the peers find a task by its name and cannot hand it an object.
+starts = Starts()
