@@ -1,5 +1,6 @@
 """How many runs a worker should ask for."""
 
+import math
 import os
 from collections import Counter, deque
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ class Slots:
         own = {Kind.HTTP: 256, Kind.COMMAND: max(16, cores), Kind.PYTHON: max(4, cores)}
         self.shared = concurrency is not None
         self.by_kind: Mapping[str, int] = {kind.value: concurrency or own[kind] for kind in Kind}
+        self._asked_at = math.inf
         self._used: Counter[str] = Counter()
         self._quick: dict[str, deque[float]] = {kind: deque(maxlen=_MOST_AHEAD) for kind in self.by_kind}
 
@@ -37,11 +39,13 @@ class Slots:
             self._quick[kind].append(ended)
 
     def wants(self, now: float) -> dict[str, Want]:
-        return {kind: self._want(kind, now) for kind in self.by_kind}
+        # A slow database makes one exchange outlast the moment, and that is when batches matter most.
+        since, self._asked_at = min(now - _MOMENT, self._asked_at), now
+        return {kind: self._want(kind, since) for kind in self.by_kind}
 
-    def _want(self, kind: str, now: float) -> Want:
+    def _want(self, kind: str, since: float) -> Want:
         quick = self._quick[kind]
-        while quick and quick[0] < now - _MOMENT:
+        while quick and quick[0] < since:
             quick.popleft()
         used = self._used.total() if self.shared else self._used[kind]
         free = self.by_kind[kind] - used
