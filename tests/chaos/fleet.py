@@ -40,13 +40,17 @@ class Fleet:
         self._each(Node.stop)
 
     def storm(self, seconds, outage=None):
-        """Every node has one fault after another, with none spared. An outage comes in the middle."""
+        """One fault after another for each node, and an outage in the middle.
+
+        One worker is spared, to take over the others' runs while they may still report on them.
+        """
         deadline = time.monotonic() + seconds
+        spared = self.random.choice([node for node in self.nodes if node.role == "worker"])
 
         def torment(node):
-            while time.monotonic() < deadline:
+            while node is not spared and time.monotonic() < deadline:
                 node.suffer(*node.random.choices(list(_WEIGHTS), _WEIGHTS.values()))
-                time.sleep(node.random.uniform(0, 0.5))
+                time.sleep(node.random.uniform(0, 0.3))
 
         def meanwhile():
             time.sleep(seconds / 2)

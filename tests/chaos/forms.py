@@ -66,13 +66,14 @@ def _rounds(fleet):
         fleet.kill_alone()
         if failover in (amid, alone):
             fleet.servers.add_standby()
-        yield fleet.storm(20, outage=amid)
+        yield fleet.storm(28, outage=amid)
         yield fleet.outage_alone(alone)
+        fleet.kill_alone()
         if amid:
-            yield fleet.storm(20, outage=restart if amid == failover else None)
+            yield fleet.storm(28, outage=restart if amid == failover else None)
         else:
             fleet.freeze_alone()
-            yield fleet.pooled(lambda: fleet.storm(25))
+            yield fleet.pooled(lambda: fleet.storm(28))
 
 
 @contextmanager

@@ -91,11 +91,13 @@ class Node:
         return self._thaw(since) and seen
 
     def stall(self):
-        trap = Trap("statement", self.random.choice(("stall", "stall answer")), self.random.randrange(20))
+        trap = Trap("statement", self.random.choice(("stall", "stall answer")), self.random.randrange(50))
         return self._springs(trap) and self._gets_over(trap)
 
     def lose_commit_answer(self):
         trap = Trap("commit", "stall answer" if self.random.random() < 0.2 else "drop answer")
+        # Or a worker would lose each first commit after the last fault, and never get as far as a claim.
+        trap.skip = self.random.randrange(6) if self.role == "worker" else 0
         return self._springs(trap) and self._gets_over(trap)
 
     def _springs(self, trap):

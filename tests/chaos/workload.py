@@ -64,7 +64,7 @@ def plan(random, start, rate, seconds):
         # Kathmandu is 5:45 ahead, so its even minutes are the odd ones of UTC.
         jobs += [cron("* * * * *", "UTC", 60, 0, kind), cron("*/2 * * * *", "Asia/Kathmandu", 120, 60, kind)]
     jobs += [every(1, "http", seconds=random.uniform(0.2, 2)) for _ in range(rate // 20)]
-    jobs += [every(1, random.choice(_KINDS[:2])) for _ in range(rate * 9 // 10)]
+    jobs += [every(1, random.choice(("http", "http", "http", "python"))) for _ in range(rate * 9 // 10)]
     for kind in random.choices(_KINDS, (10, 10, 1), k=max(rate // 20, 5) * seconds):
         jobs.append(once(random.uniform(0, seconds), kind))
     return jobs
