@@ -3,6 +3,8 @@
 from typing import Any
 
 from django.conf import settings
+from django.core.signals import setting_changed
+from django.dispatch import receiver
 
 DEFAULTS: dict[str, Any] = {
     "TICKBOOK_LEASE_SECONDS": 30.0,
@@ -28,7 +30,13 @@ class _Conf:
         setting = f"TICKBOOK_{name.upper()}"
         if setting not in DEFAULTS:
             raise AttributeError(name)
-        return getattr(settings, setting, DEFAULTS[setting])
+        value = vars(self)[name] = getattr(settings, setting, DEFAULTS[setting])  # some are read for each run
+        return value
 
 
 conf = _Conf()
+
+
+@receiver(setting_changed)
+def _forget(**_: Any) -> None:
+    vars(conf).clear()

@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.fields import empty
 
 from runs.clock import rfc3339
 from runs.errors import Invalid
@@ -21,15 +23,29 @@ class StrictSerializer(serializers.Serializer[Any]):
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, Mapping):
             raise serializers.ValidationError({"detail": ["Give a JSON object."]})
-        unknown = [name for name in data if name not in self.fields][:20]
-        errors = {ascii(name)[:100].strip("'"): [self.hints.get(name, "Unknown field.")] for name in unknown}
-        try:
-            value = super().to_internal_value(data)
-        except serializers.ValidationError as error:
-            raise serializers.ValidationError({**errors, **dict(error.detail)}) from None  # type: ignore[arg-type]
+        # Only the given fields are looked at: each of thousands of jobs in a list has twenty defaults.
+        fields, defaults, required = self._shape
+        value, errors = dict(defaults), dict[str, Any]()
+        for name in [*data, *(name for name in required if name not in data)]:
+            if name not in fields:
+                if len(errors) < 50:
+                    errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, "Unknown field.")]
+                continue
+            try:
+                value[name] = fields[name].run_validation(data.get(name, empty))
+                if check := getattr(self, f"validate_{name}", None):
+                    value[name] = check(value[name])
+            except serializers.ValidationError as error:
+                errors[name] = error.detail
         if errors:
             raise serializers.ValidationError(errors)
         return value
+
+    @cached_property
+    def _shape(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+        fields = {name: field for name, field in self.fields.items() if not field.read_only}
+        defaults = {name: field.default for name, field in fields.items() if field.default is not empty}
+        return fields, defaults, [name for name, field in fields.items() if field.required]
 
     def read(self, data: Any) -> dict[str, Any]:
         """The validated data, or Invalid. It keeps no state, so one instance can read thousands."""

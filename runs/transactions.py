@@ -7,12 +7,16 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
+from runs import bulk
+
 # A stopped process keeps its locks, and its peers pass over those rows in silence. The first limit ends
 # a session that stops between statements, the second one that stops while it is being sent a result.
-# Both are local to the transaction, because a pooler hands the connection on.
+# The rest keep each query on its index: a queue goes from empty to 50,000 rows between two ANALYZEs, and
+# only a plain index scan marks dead entries. All are local, because a pooler hands the connection on.
 _LIMITS = (
     "SELECT set_config('idle_in_transaction_session_timeout', %(ms)s, true),"
-    " set_config('tcp_user_timeout', %(ms)s, true)"
+    " set_config('tcp_user_timeout', %(ms)s, true), set_config('enable_seqscan', 'off', true),"
+    " set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
 )
 
 
@@ -31,7 +35,7 @@ def take(rows: QuerySet[Any, Any], limit: int | None = None) -> list[Any]:
 
     The rows are read here, at once: as a subquery, LIMIT with SKIP LOCKED can lock more than the limit.
     """
-    return list(rows.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit])
+    return bulk.read(rows.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit])
 
 
 def lock(rows: QuerySet[Any, Any]) -> list[Any]:

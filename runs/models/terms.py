@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -51,7 +52,12 @@ class TermsModel(models.Model):
 
 def grace(misfire_grace_seconds: int) -> timedelta:
     """How long after it is due a run may still begin on time. No run begins in no time, hence the floor."""
-    return timedelta(seconds=max(misfire_grace_seconds, 1) + conf.tick_seconds)
+    return _duration((misfire_grace_seconds or 1) + conf.tick_seconds)
+
+
+@lru_cache(maxsize=1024)
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=seconds)
 
 
 def readable(*fields: str) -> models.Q:

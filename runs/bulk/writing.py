@@ -1,13 +1,24 @@
-"""Many rows in one statement. The ORM spends far longer on building these than the database on them."""
+"""Inserting, updating and deleting batches of rows."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
 from functools import cache
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
+from runs.bulk.reading import Among
+
 Row = Mapping[str, Any]
+
+_NEVER_NEEDS_QUOTES: dict[str, Callable[[Any], str]] = {
+    "bigint": int.__repr__,
+    "integer": int.__repr__,
+    "uuid": attrgetter("hex"),
+    "timestamp with time zone": datetime.isoformat,
+}
 
 
 def insert(model: type[models.Model], rows: Sequence[Row], *, unless_taken: str = "") -> int:
@@ -69,42 +80,6 @@ def delete(model: type[models.Model], column: str, ids: Collection[int]) -> None
         rows._raw_delete(DEFAULT_DB_ALIAS)
 
 
-def groups(model: type[models.Model], condition: str, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
-
-    `condition` is the index's own, as SQL.
-    """
-    keys = ", ".join(map(_quote, by))
-    select = f"SELECT {keys} FROM {_quote(model._meta.db_table)} WHERE {condition}"
-    beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
-    row = None
-    while True:
-        with connection.cursor() as cursor:
-            cursor.execute(f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", row)
-            row = cursor.fetchone()
-        if row is None:
-            return
-        yield row
-
-
-class Among(models.Func):
-    """`column IN ids`, for filter(), with the ids as one parameter however many they are."""
-
-    output_field = models.BooleanField()
-
-    def __init__(self, column: str, ids: Iterable[int]) -> None:
-        super().__init__(models.F(column))
-        self.ids = ",".join(map(str, ids))
-
-    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
-        column, _ = compiler.compile(self.source_expressions[0])
-        return f"{column} IN (SELECT value FROM json_each(%s))", [f"[{self.ids}]"]
-
-    def as_postgresql(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
-        column, _ = compiler.compile(self.source_expressions[0])
-        return f"{column} = ANY(%s::bigint[])", [f"{{{self.ids}}}"]
-
-
 def _insert_columns(model: type[models.Model], rows: Sequence[Row]) -> tuple[str, list[Any]]:
     names, defaults = list(rows[0]), _defaults(model, rows[0])
     values, constants, source, arrays = _transpose(model, names, rows)
@@ -130,21 +105,31 @@ def _transpose(
 ) -> tuple[list[str], list[Any], str, list[str]]:
     """An SQL value for each name, their parameters, the FROM item that they read, and its parameters.
 
-    A column goes as one JSON array, which is encoded in C, or as one value if all rows agree on it.
-    The first always goes as an array, since something must give the number of rows.
+    A column goes as one array, or as one value if all rows agree on it. The first always goes as an
+    array, since something must give the number of rows.
     """
-    values, constants, arrays = [], [], list[str]()
-    for name in names:
-        column = [row[name] for row in rows]
-        if arrays and not isinstance(column[0], dict) and column.count(column[0]) == len(column):
-            values.append(f"%s::{_type(model, name)}")
-            constants.append(column[0])
+    values, constants, functions, arrays = [], [], [], list[str]()
+    by_row = map(itemgetter(*names), rows) if len(names) > 1 else ((row[names[0]],) for row in rows)
+    for name, column in zip(names, zip(*by_row, strict=True), strict=True):
+        kind, first = _type(model, name), column[0]
+        if arrays and first == column[-1] and kind != "jsonb" and column.count(first) == len(column):
+            values.append(f"%s::{kind}")
+            constants.append(first)
+            continue
+        values.append(f"given.c{len(arrays)}::{kind}")
+        if as_text := _NEVER_NEEDS_QUOTES.get(kind):
+            texts = map(as_text, column) if all(column) else (_or_null(as_text, v) for v in column)
+            functions.append(f"unnest(%s::{kind}[])")
+            arrays.append(f"{{{','.join(texts)}}}")
         else:
-            values.append(f"given.c{len(arrays)}::{_type(model, name)}")
-            arrays.append(json.dumps(column, default=str, ensure_ascii=False, separators=(",", ":")))
-    functions = ", ".join(["json_array_elements_text(%s::json)"] * len(arrays))
+            functions.append("json_array_elements_text(%s::json)")  # which escapes, in C
+            arrays.append(json.dumps(column, ensure_ascii=False, separators=(",", ":")))
     aliases = ", ".join(f"c{index}" for index in range(len(arrays)))
-    return values, constants, f"ROWS FROM ({functions}) AS given({aliases})", arrays
+    return values, constants, f"ROWS FROM ({', '.join(functions)}) AS given({aliases})", arrays
+
+
+def _or_null(as_text: Callable[[Any], str], value: Any) -> str:
+    return "NULL" if value is None else as_text(value)
 
 
 def _prepared(model: type[models.Model], names: Sequence[str], rows: Sequence[Row]) -> list[list[Any]]:

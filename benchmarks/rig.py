@@ -1,0 +1,135 @@
+"""A PostgreSQL server with fsync on, and Tickbook's own commands running against it."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import django
+import psycopg
+from django.db import connection
+
+from tests.support.postgres import Cluster
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# As docs/performance.md recommends. Peers get the same server.
+POSTGRESQL = {
+    "fsync": "on",
+    "shared_buffers": "4GB",
+    "max_wal_size": "8GB",
+    "random_page_cost": 1.1,
+    "autovacuum_naptime": "10s",
+}
+
+
+class Rig:
+    def __init__(self, cluster: Cluster, folder: Path) -> None:
+        self.cluster, self.folder = cluster, folder
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self.postgres_url = cluster.url("tickbook")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="scheduler_project.settings",
+            DATABASE_URL=os.environ.get("BENCH_DATABASE_URL", self.postgres_url),
+            SECRET_KEY="benchmark",
+            TICKBOOK_ENV_FILE=os.devnull,
+            TICKBOOK_TASK_MODULES="benchmarks.tasks",
+            TICKBOOK_HTTP_ALLOW="127.0.0.1/32",
+        )
+        django.setup()
+
+    def empty_database(self, name: str) -> str:
+        with psycopg.connect(self.cluster.url(), autocommit=True) as admin:
+            admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+            admin.execute(f"CREATE DATABASE {name}")
+        return str(self.cluster.url(name))
+
+    def reset(self) -> None:
+        """No processes, and a newly migrated database."""
+        self.stop()
+        connection.close()
+        if connection.vendor == "sqlite":
+            for suffix in ("", "-wal", "-shm"):
+                Path(connection.settings_dict["NAME"] + suffix).unlink(missing_ok=True)
+        else:
+            self.empty_database("tickbook")
+        subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], cwd=ROOT, check=True)
+
+    def settle(self) -> None:
+        """Leave the server as it would be had the data been there for a while."""
+        sql("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+        sql("CHECKPOINT" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint")
+
+    def start(self, *argv: str, ready: str = "is running", **env: object) -> subprocess.Popen[bytes]:
+        """Start `python ARGV`, and wait for it to log that it is ready."""
+        log = self.folder / f"{time.monotonic_ns()}.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, *argv],
+                cwd=ROOT,
+                env=os.environ | {name: str(value) for name, value in env.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        self.processes.append(process)
+        wait_until(lambda: ready in log.read_text() or process.poll() is not None, 60, every=0.02)
+        if process.poll() is not None:
+            raise RuntimeError(f"{argv} ended:\n{log.read_text()}")
+        return process
+
+    def fleet(self, schedulers: int = 1, workers: int = 2, **env: object) -> list[subprocess.Popen[bytes]]:
+        commands = ["run_scheduler"] * schedulers + ["run_worker"] * workers
+        return [self.start("manage.py", command, **env) for command in commands]  # type: ignore[arg-type]
+
+    def stop(self) -> None:
+        for process in self.processes:
+            process.send_signal(signal.SIGTERM)
+        while self.processes:
+            self.processes.pop().wait(60)
+
+
+@contextmanager
+def rig() -> Iterator[Rig]:
+    with Cluster(**POSTGRESQL) as cluster, tempfile.TemporaryDirectory() as folder:
+        built = Rig(cluster, Path(folder))
+        try:
+            yield built
+        finally:
+            built.stop()
+
+
+def sql(statement: str, *params: object) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, params or None)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+def wait_until(condition: Callable[[], object], seconds: float, every: float = 0.25) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Gave up after {seconds:g} s.")
+        time.sleep(every)
+
+
+def sleep_until(instant: datetime) -> None:
+    time.sleep(max(0, instant.timestamp() - time.time()))
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(pid: int) -> float:
+    """Resident now."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6

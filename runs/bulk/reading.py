@@ -1,0 +1,62 @@
+"""Reading batches of rows, and finding them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import psycopg
+from django.db import connection, models
+from django.db.models.query import NamedValuesListIterable
+from django.db.models.utils import create_namedtuple_class
+from psycopg.pq import Format
+
+_TIMESTAMPTZ = psycopg.adapters.types["timestamptz"].oid
+_LOAD_IN_C: Any = psycopg.adapters.get_loader(_TIMESTAMPTZ, Format.TEXT)
+
+
+def read(rows: models.QuerySet[Any, Any]) -> list[Any]:
+    """`list(rows)`. Django parses each timestamp in Python, which took a third of a batch's time."""
+    internals: Any = rows
+    if connection.vendor != "postgresql" or internals._iterable_class is not NamedValuesListIterable:
+        return list(rows)
+    sql, params = rows.query.get_compiler(rows.db).as_sql()
+    with connection.cursor() as cursor:
+        cursor.adapters.register_loader(_TIMESTAMPTZ, _LOAD_IN_C)
+        cursor.execute(sql, params)
+        row, new = create_namedtuple_class(*internals._fields), tuple.__new__
+        return [new(row, values) for values in cursor.fetchall()]
+
+
+def groups(model: type[models.Model], condition: str, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
+
+    `condition` is the index's own, as SQL.
+    """
+    keys = ", ".join(map(connection.ops.quote_name, by))
+    select = f"SELECT {keys} FROM {connection.ops.quote_name(model._meta.db_table)} WHERE {condition}"
+    beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
+    row = None
+    while True:
+        with connection.cursor() as cursor:
+            cursor.execute(f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", row)
+            row = cursor.fetchone()
+        if row is None:
+            return
+        yield row
+
+
+class Among(models.Func):
+    """`column IN ids`, for filter(), with the ids as one parameter however many they are."""
+
+    output_field = models.BooleanField()
+
+    def __init__(self, column: str, ids: Iterable[int]) -> None:
+        super().__init__(models.F(column))
+        self.ids = ",".join(map(str, ids))
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
+        column, _ = compiler.compile(self.source_expressions[0])
+        return f"{column} IN (SELECT value FROM json_each(%s))", [f"[{self.ids}]"]
+
+    def as_postgresql(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
+        column, _ = compiler.compile(self.source_expressions[0])
+        return f"{column} = ANY(%s::bigint[])", [f"{{{self.ids}}}"]
