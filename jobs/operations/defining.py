@@ -94,6 +94,7 @@ def edit(caller: Caller, job_id: int, changes: Any) -> Job:
                 raise _key_in_use(other)
         revisions = Revisions(caller, [job])
         revisions.revise(job, definition)
+        revisions.refuse_cycle(job_id)
         revisions.save()
         return Job.objects.get(pk=job_id)
 
@@ -119,7 +120,10 @@ def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[t
                 else:
                     stored.append((job_id := next(ids), True))
                     if upstream_ids := linking.resolve(draft.team_id, draft.definition["depends_on"]):
-                        linking.link(Job(pk=job_id, name=draft.definition["name"]), upstream_ids, caller.now)
+                        revisions.link(Job(pk=job_id, name=draft.definition["name"]), upstream_ids)
+        for draft, (job_id, _) in zip(reversed(drafts), reversed(stored), strict=True):
+            with _about(draft):
+                revisions.refuse_cycle(job_id)
         revisions.save()
     return stored
 

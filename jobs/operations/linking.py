@@ -30,12 +30,11 @@ def resolve(team_id: int, references: Collection[int | str] | None) -> list[int]
     return sorted(found)
 
 
-def link(job: Job, upstream_ids: Collection[int], now: datetime) -> None:
-    """Make these the job's upstream jobs. Edges that it already has keep their progress."""
+def link(job: Job, upstream_ids: Collection[int], now: datetime) -> set[int]:
+    """Make these the job's upstream jobs, and return the new ones. Edges that it has keep their progress."""
     edges = Dependency.objects.filter(downstream_id=job.pk)
     edges.exclude(upstream_id__in=upstream_ids).delete()
     added = set(upstream_ids) - set(edges.values_list("upstream_id", flat=True))
-    _refuse_cycle(job, added)
     # Under its lock no run of an upstream job is made, so none can miss being watched.
     upstreams = dict(lock(Job.objects.filter(pk__in=added).values_list("pk", "watched")))
     if gone := added - upstreams.keys():
@@ -46,9 +45,10 @@ def link(job: Job, upstream_ids: Collection[int], now: datetime) -> None:
     Dependency.objects.bulk_create(
         Dependency(upstream_id=pk, downstream_id=job.pk, created_at=now) for pk in added
     )
+    return added
 
 
-def _refuse_cycle(job: Job, upstream_ids: set[int]) -> None:
+def refuse_cycle(job: Job, upstream_ids: set[int]) -> None:
     came_from: dict[int, int] = {}
     reached = {job.pk}
     while reached and not reached & upstream_ids:

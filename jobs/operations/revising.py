@@ -42,6 +42,8 @@ class Revisions:
 
     def __init__(self, caller: Caller, jobs: list[Job]) -> None:
         self.caller, self.now = caller, caller.now
+        self.jobs = {job.pk: job for job in jobs}
+        self.linked: dict[int, tuple[Job, set[int]]] = {}  # each job with its new upstream jobs
         self.rows: list[dict[str, Any]] = []
         self.events: list[dict[str, Any]] = []
         runs = Run.objects.filter(UNFINISHED, bulk.Among("job_id", [job.pk for job in jobs]))
@@ -61,7 +63,7 @@ class Revisions:
         if "target" in changes:
             _check_target(self.caller, definition["target"])
         if "depends_on" in changes:
-            linking.link(job, definition["depends_on"] or [], self.now)
+            self.link(job, definition["depends_on"] or [])
         moved = "run_at" in changes if definition["run_at"] else bool(_TIMING & changes.keys())
         status, terms = job.status, terms_of(job)
         self._reschedule(job, definition, restart=moved or cancelled)
@@ -74,6 +76,18 @@ class Revisions:
         job.version += 1
         self.rows.append({name: getattr(job, name) for name in _WRITTEN})
         self.events.append(audit.entry(self.caller, job.pk, Action.EDITED, "", **changes))
+
+    def link(self, job: Job, upstream_ids: list[int]) -> None:
+        added = linking.link(job, upstream_ids, self.now)
+        self.linked[job.pk] = job, added
+        for pk in added & self.jobs.keys():
+            self.jobs[pk].watched = True  # or a later edit of it here would leave its runs unwatched
+
+    def refuse_cycle(self, job_id: int) -> None:
+        """Ask once all edges are in place: a list that turns a dependency round has a cycle on the way."""
+        job, added = self.linked.get(job_id, (None, None))
+        if job and added:
+            linking.refuse_cycle(job, added)
 
     def save(self) -> None:
         bulk.update(Job, self.rows)

@@ -113,6 +113,7 @@ def _record(wanted: list[_Wanted], jobs: dict[int, Job], now: datetime) -> None:
     followups.notify(((o.job_id, o.key, o.scheduled_for, Status.SKIPPED) for o in blocked if o.job_id), now)
     latest: dict[int, datetime] = {}
     for order in orders:
-        job, time = jobs[order.job_id or 0], order.scheduled_for
+        # A manual run may be dated ahead, and a schedule given to this job later would begin only there.
+        job, time = jobs[order.job_id or 0], min(order.scheduled_for, now)
         latest[job.pk] = max(time, latest.get(job.pk) or job.last_scheduled_at or time)
     bulk.update(Job, [{"id": pk, "last_scheduled_at": time} for pk, time in latest.items()])

@@ -1,0 +1,52 @@
+"""Dependencies, where they meet edits."""
+
+import pytest
+
+from jobs import operations
+from jobs.models import Job
+from runs.errors import Invalid
+from tests.support.stepping import TARGET, at, history, seconds
+
+
+def item(key, **fields):
+    return {"key": key, "target": TARGET, **fields}
+
+
+@pytest.mark.parametrize("fired", [True, False])
+@pytest.mark.parametrize("follower_is_new", [True, False])
+def test_an_upstream_job_that_is_edited_in_the_list_that_links_it_is_still_followed(
+    world, fired, follower_is_new
+):
+    world.job(10, key="first")
+    if not follower_is_new:
+        world.job(1000, key="second")
+    world.go(10)
+    if fired:
+        world.schedule()
+    edited = item("first", every_seconds=500, priority=1)
+    follower_id, _ = operations.put_many(world.caller, [item("second", depends_on=["first"]), edited])
+    assert world.work() == [10]
+    world.schedule()
+    assert history(Job(pk=follower_id)) == {10: "waiting"}
+
+
+def test_a_success_dated_in_the_future_does_not_put_off_a_followers_later_schedule(world):
+    upstream = world.job(1000)
+    follower = world.job(depends_on=[upstream.pk])
+    operations.run_now(world.caller, upstream.pk, scheduled_for=at(86400))
+    world.work()
+    world.schedule()
+    assert history(follower) == {86400: "waiting"}
+    assert seconds(operations.edit(world.caller, follower.pk, {"cron": "* * * * *"}).next_run_at) == 60
+
+
+def test_one_list_can_turn_a_dependency_round_but_not_close_a_cycle(world):
+    first = world.job(10, key="first")
+    second = world.job(key="second", depends_on=["first"])
+    turned = item("first", depends_on=["second"])
+    with pytest.raises(Invalid, match="cycle"):
+        operations.put_many(world.caller, [turned, item("second", depends_on=["first"])])
+    operations.put_many(world.caller, [turned, item("second", every_seconds=10)])
+    for job in (first, second):
+        job.refresh_from_db()
+    assert (first.depends_on, second.depends_on) == ([second.pk], [])
