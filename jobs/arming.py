@@ -7,6 +7,7 @@ from jobs.firing import Firing
 from jobs.models import Action, Job, JobStatus
 from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable, schedule_of
+from runs import queue
 from runs.access import Caller
 from runs.models import Run
 from runs.states import Reason, Status
@@ -65,6 +66,7 @@ def end_pause_if_over(job: Job, now: datetime) -> bool:
     except ScheduleError as error:
         pause_broken(job, error, now)
     else:
+        queue.supersede_at(job.id, job.next_run_at, now)
         audit.record(Caller(audit.SCHEDULER, until), job.id, Action.RESUMED, "The pause ran out.")
     return True
 

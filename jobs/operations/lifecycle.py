@@ -69,6 +69,7 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
             return job
         backfilled = backfill_pause(job, caller.now) if backfill else 0
         arming.arm(job, caller.now, after=caller.now - Timetable(job).offset)
+        queue.supersede_at(job.pk, job.next_run_at, caller.now)
         job.save()
         audit.record(caller, job.pk, Action.RESUMED, backfilled_runs=backfilled)
     return job

@@ -1,6 +1,6 @@
 """What people ask of runs that exist. Each function waits for its rows, inside the caller's transaction."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django.db.models import F, QuerySet
 
@@ -79,9 +79,10 @@ def amend(job_id: int, old: Terms, new: Terms, now: datetime) -> None:
 
 def supersede_at(job_id: int, stale_at: datetime | None, now: datetime) -> None:
     """A job's next fire time has moved, so its newest run, if missed, is worth running until another time."""
+    stale_at = stale_at or _FAR_OFF  # not null, so that a resume finds the run again
     newest = Run.objects.filter(UNFINISHED, job_id=job_id, attempt=0, stale_at__gt=now)
     for run in newest.filter(lane=Lane.CATCH_UP, status=Status.WAITING).only("queue"):
-        deadline = stale_at and stale_at - queues_named([run.queue])[run.queue].held(now)
+        deadline = stale_at - queues_named([run.queue])[run.queue].held(now)
         newest.filter(pk=run.pk, status=Status.WAITING).update(miss_at=deadline)
     newest.update(stale_at=stale_at)
 
@@ -95,6 +96,7 @@ def shorten_stretch(run_id: int, times: int, until: datetime) -> None:
     Run.objects.filter(pk=run_id, status=Status.SKIPPED).update(stretch_count=times, stretch_until=until)
 
 
+_FAR_OFF = datetime(3000, 1, 1, tzinfo=UTC)
 _MAY_YET_RUN = [Status.WAITING, Status.RUNNING, Status.FAILED, Status.CANCELLED]
 
 

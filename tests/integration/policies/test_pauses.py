@@ -109,3 +109,17 @@ def test_deleting_a_job_removes_its_history_once_its_last_run_has_ended(world):
     world.schedule()
     assert list(Run.objects.values_list("job_id", flat=True)) == [other.pk]
     assert trail(job) == [("deleted", "tester")]
+
+
+@pytest.mark.parametrize("runs_out", [False, True])
+def test_a_run_from_before_a_pause_is_not_the_latest_once_the_job_has_fired_again(world, runs_out):
+    job = world.job(100, misfire="run_latest")
+    world.go(100).schedule()
+    operations.pause(world.caller, job.pk, until=at(250) if runs_out else None)
+    world.go(240).schedule()
+    if not runs_out:
+        operations.resume(world.go(250).caller, job.pk)
+    world.go(290).schedule()
+    assert history(job) == {100: "waiting"}
+    world.go(301).schedule()
+    assert history(job) == {100: "skipped misfire", 300: "waiting"}
