@@ -1,8 +1,11 @@
 """Reads settings from the environment and `.env`. A bad value raises an error that names its setting."""
 
+import codecs
+import io
 import ipaddress
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +14,11 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 T = TypeVar("T")
+
+# As in a shell, `#` begins a comment only after a space, so a password may contain one.
+_SETTING = re.compile(
+    r"""(?:export\s+)?(\w+)\s*=(?:\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s#"'].*?)|(#.*?))??(?:\s+#.*)?""", re.ASCII
+)
 
 
 class BadSetting(ImproperlyConfigured):
@@ -26,10 +34,21 @@ def load_env_file() -> None:
     if not named and not os.path.isfile(file):
         return
     try:
-        with file.open(encoding="utf-8-sig") as lines:
-            environ.Env.read_env(lines)
+        environ.Env.read_env(io.StringIO(_tidied(file.read_bytes())))
     except (OSError, ValueError) as error:
         raise BadSetting("TICKBOOK_ENV_FILE", f"cannot read {file.absolute()}: {error}") from None
+
+
+def _tidied(raw: bytes) -> str:
+    """django-environ takes only bare NAME=value lines. It drops any other, and logs it, secret and all."""
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes this
+    settings = []
+    for place, line in enumerate(raw.decode("utf-16" if wide else "utf-8-sig").splitlines(), 1):
+        if found := _SETTING.fullmatch(line := line.strip()):
+            settings.append(f"{found[1]}={found[2] or found[3] or ''}")
+        elif line and not line.startswith("#"):
+            raise ValueError(f"line {place} is not NAME=value, or its quotes do not enclose the whole value.")
+    return "\n".join(settings)
 
 
 def read(name: str, parse: Callable[[str], T], default: T) -> T:
