@@ -1,12 +1,13 @@
 """A PostgreSQL server with fsync on, and Tickbook's own commands running against it."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,8 @@ from tests.support.postgres import Cluster
 
 ROOT = Path(__file__).resolve().parents[1]
 
+Figure = tuple[str, str]  # what was measured, and the result
+
 # As docs/performance.md recommends. Peers get the same server.
 POSTGRESQL = {
     "fsync": "on",
@@ -31,20 +34,28 @@ POSTGRESQL = {
 
 
 class Rig:
-    def __init__(self, cluster: Cluster, folder: Path) -> None:
-        self.cluster, self.folder = cluster, folder
+    def __init__(self, cluster: Cluster, folder: Path, scale: float, repeats: int, sqlite: bool) -> None:
+        self.cluster, self.folder, self.scale, self.repeats = cluster, folder, scale, repeats
         self.processes: list[subprocess.Popen[bytes]] = []
         self.postgres_url = cluster.url("tickbook")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ.update(
             DJANGO_SETTINGS_MODULE="scheduler_project.settings",
-            DATABASE_URL=os.environ.get("BENCH_DATABASE_URL", self.postgres_url),
+            DATABASE_URL=f"sqlite:///{folder}/tickbook.sqlite3" if sqlite else self.postgres_url,
             SECRET_KEY="benchmark",
             TICKBOOK_ENV_FILE=os.devnull,
             TICKBOOK_TASK_MODULES="benchmarks.tasks",
             TICKBOOK_HTTP_ALLOW="127.0.0.1/32",
         )
         django.setup()
+
+    def scaled(self, count: int) -> int:
+        return round(count * self.scale)
+
+    def peer(self, script: str, *args: object) -> dict[str, Any]:
+        argv = [os.environ["PEERS_PYTHON"], "-m", f"benchmarks.peers.{script}", self.empty_database("peer")]
+        theirs = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
+        return dict(json.loads(subprocess.check_output([*argv, *map(str, args)], cwd=ROOT, env=theirs)))
 
     def empty_database(self, name: str) -> str:
         with psycopg.connect(self.cluster.url(), autocommit=True) as admin:
@@ -70,6 +81,18 @@ class Rig:
 
     def start(self, *argv: str, ready: str = "is running", **env: object) -> subprocess.Popen[bytes]:
         """Start `python ARGV`, and wait for it to log that it is ready."""
+        process, log = self._spawn(argv, env)
+        self._await(process, log, ready)
+        return process
+
+    def fleet(self, schedulers: int = 1, workers: int = 2, **env: object) -> list[subprocess.Popen[bytes]]:
+        commands = ["run_scheduler"] * schedulers + ["run_worker"] * workers
+        started = [self._spawn(("manage.py", command), env) for command in commands]
+        for process, log in started:
+            self._await(process, log, "is running")
+        return [process for process, _ in started]
+
+    def _spawn(self, argv: Sequence[str], env: dict[str, object]) -> tuple[subprocess.Popen[bytes], Path]:
         log = self.folder / f"{time.monotonic_ns()}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
@@ -81,14 +104,12 @@ class Rig:
                 stderr=output,
             )
         self.processes.append(process)
+        return process, log
+
+    def _await(self, process: subprocess.Popen[bytes], log: Path, ready: str) -> None:
         wait_until(lambda: ready in log.read_text() or process.poll() is not None, 60, every=0.02)
         if process.poll() is not None:
-            raise RuntimeError(f"{argv} ended:\n{log.read_text()}")
-        return process
-
-    def fleet(self, schedulers: int = 1, workers: int = 2, **env: object) -> list[subprocess.Popen[bytes]]:
-        commands = ["run_scheduler"] * schedulers + ["run_worker"] * workers
-        return [self.start("manage.py", command, **env) for command in commands]  # type: ignore[arg-type]
+            raise RuntimeError(f"{process.args!r} ended:\n{log.read_text()}")
 
     def stop(self) -> None:
         for process in self.processes:
@@ -98,9 +119,9 @@ class Rig:
 
 
 @contextmanager
-def rig() -> Iterator[Rig]:
+def rig(scale: float = 1, repeats: int = 3, *, sqlite: bool = False) -> Iterator[Rig]:
     with Cluster(**POSTGRESQL) as cluster, tempfile.TemporaryDirectory() as folder:
-        built = Rig(cluster, Path(folder))
+        built = Rig(cluster, Path(folder), scale, repeats, sqlite)
         try:
             yield built
         finally:

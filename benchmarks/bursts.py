@@ -1,0 +1,57 @@
+"""Many cron jobs due in the same minute: how long until the last has begun."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from datetime import timedelta
+
+from benchmarks import population, workload
+from benchmarks.rig import ROOT, Figure, Rig, sleep_until
+from benchmarks.workload import median_of
+from runs import clock
+
+_MINUTE = timedelta(minutes=1)
+
+
+def small(rig: Rig) -> Iterator[Figure]:
+    count = rig.scaled(10_000)
+    yield f"{count:,} due at once, seconds", median_of([lags[-1] for lags in _bursts(rig, count, 0)], ".2f")
+    peers = [rig.peer("apscheduler_burst", count) for _ in range(rig.repeats)]
+    yield f"The same on {peers[0]['name']}", median_of([peer["seconds"] for peer in peers], ".2f")
+
+
+def large(rig: Rig) -> Iterator[Figure]:
+    count, total = rig.scaled(50_000), rig.scaled(1_000_000)
+    bursts = _bursts(rig, count, total - count)
+    yield f"{count:,} due at once among {total:,}, seconds", median_of([lags[-1] for lags in bursts], ".2f")
+    if rig.scale == 1:
+        plot = [os.environ["PEERS_PYTHON"], "-m", "benchmarks.plot", "docs/images/burst.png"]
+        subprocess.run(plot, input=json.dumps(bursts), text=True, cwd=ROOT, check=True)
+
+
+def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
+    """The same jobs fire in several minutes in a row. The first time, they lie scattered among the idle."""
+    rig.reset()
+    set_up = timedelta(seconds=15 + count / 4000 + idle / 20_000)
+    first = (clock.now() + set_up + _MINUTE).replace(second=0, microsecond=0)
+    minutes = [first + repeat * _MINUTE for repeat in range(rig.repeats)]
+    parts = 50 if idle else 1
+    for part in range(parts):
+        numbers = range(part * count // parts, (part + 1) * count // parts)
+        workload.create(workload.cron_job(n, minutes) | {"starts_at": first} for n in numbers)
+        if idle:
+            population.add_idle_jobs(idle // parts)
+    rig.settle()
+    rig.fleet()
+    if clock.now() > first - timedelta(seconds=2):
+        raise RuntimeError("The set-up took longer than was allowed for it.")
+    bursts = []
+    for minute in minutes:
+        before = workload.last_run_id()
+        sleep_until(minute)
+        workload.wait_for_the_last_run(before, count, 55)
+        bursts.append(workload.lags(id__gt=before, scheduled_for=minute))
+        assert len(bursts[-1]) == count
+    rig.stop()
+    return bursts

@@ -1,0 +1,89 @@
+"""A deep queue and two workers: runs a second, from the first one's beginning to the last one's."""
+
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import Max, Min
+
+from benchmarks import workload
+from benchmarks.rig import ROOT, Figure, Rig
+from benchmarks.workload import median_of
+from runs import clock
+from runs.models import Run
+from tests.support.postgres import free_port
+
+_PEER_SECONDS = 15  # the slow peers would take minutes, so their rate is taken over this long
+
+
+def tasks(rig: Rig) -> Iterator[Figure]:
+    count = rig.scaled(100_000)
+    loaded, drained = zip(*(_drain(rig, count, workload.NOOP) for _ in range(rig.repeats)), strict=True)
+    yield "`jobs/bulk/`, jobs a second", median_of(loaded, ",.0f")
+    yield f"Draining {count:,} tasks, a second", median_of(drained, ",.0f")
+
+
+def peers(rig: Rig) -> Iterator[Figure]:
+    for name in ("pgqueuer_drain", "procrastinate_drain", "django_ox_drain"):
+        runs = [rig.peer(name, rig.scaled(100_000), _PEER_SECONDS) for _ in range(rig.repeats)]
+        figure = runs[0].get("skipped") or median_of([run["count"] / run["seconds"] for run in runs], ",.0f")
+        yield f"The same on {runs[0]['name']}", figure
+
+
+def http(rig: Rig) -> Iterator[Figure]:
+    count, port = rig.scaled(30_000), free_port()
+    target = {"type": "http", "url": f"http://127.0.0.1:{port}/hook", "body": {"kind": "daily"}}
+    rates = [_drain(rig, count, target, receiver_port=port)[1] for _ in range(rig.repeats)]
+    yield f"Draining {count:,} HTTP requests, a second", median_of(rates, ",.0f")
+
+
+def _drain(rig: Rig, count: int, target: dict[str, Any], receiver_port: int = 0) -> tuple[float, float]:
+    rig.reset()
+    loaded = _load(rig, count, target)
+    _manage("run_scheduler", "--once")
+    rig.settle()
+    if receiver_port:
+        rig.start("-m", "benchmarks.receiver", str(receiver_port))
+    rig.fleet(schedulers=0)
+    workload.wait_for_the_last_run(0, count, 300)
+    rig.stop()
+    assert len(workload.lags()) == count
+    span = Run.objects.aggregate(first=Min("started_at"), last=Max("started_at"))
+    return loaded, count / (span["last"] - span["first"]).total_seconds()
+
+
+def _load(rig: Rig, count: int, target: dict[str, Any]) -> float:
+    """Through the API, one request after another. Returns jobs a second."""
+    headers = {
+        "Authorization": f"Bearer {_manage('create_token', 'benchmark', '--superuser').strip()}",
+        "Content-Type": "application/json",
+    }
+    port = free_port()
+    rig.start("-m", "gunicorn", "scheduler_project.wsgi", f"--bind=127.0.0.1:{port}", ready="Booting worker")
+    job = {"run_at": clock.rfc3339(clock.now()), "misfire_grace_seconds": 3600, "target": target}
+    bodies = [
+        json.dumps([{"key": f"reminder-{n}", **job} for n in range(first, min(first + 5000, count))]).encode()
+        for first in range(0, count, 5000)
+    ]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def post(body: bytes) -> int:
+        with opener.open(
+            urllib.request.Request(f"http://127.0.0.1:{port}/api/v1/jobs/bulk/", body, headers)
+        ) as ids:
+            return len(json.load(ids))
+
+    post(b"[]")  # answered once the web process is up
+    began = time.monotonic()
+    assert sum(map(post, bodies)) == count
+    seconds = time.monotonic() - began
+    rig.stop()
+    return count / seconds
+
+
+def _manage(*args: str) -> str:
+    return subprocess.check_output([sys.executable, "manage.py", *args], cwd=ROOT, text=True)

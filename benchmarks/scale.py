@@ -1,0 +1,39 @@
+"""The same light work in a small database and in a very large one."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from benchmarks import pages, population, steady, workload
+from benchmarks.rig import Figure, Rig, sleep_until, sql
+from benchmarks.workload import median_of
+from runs import clock
+
+_TABLES = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relname LIKE %s"
+
+
+def scale(rig: Rig) -> Iterator[Figure]:
+    rig.reset()
+    have = 0
+    for size in (rig.scaled(100_000), rig.scaled(10_000_000)):
+        population.add_idle_jobs(size - have)
+        population.add_finished_runs(size - have)
+        have, title = size, f"{size:,} jobs and runs"
+        rig.settle()
+        sizes = [sql(_TABLES, f"tickbook\\_{app}\\_%")[0][0] / size for app in ("jobs", "runs")]
+        yield f"{title}: bytes a job and a run, with indexes", ", ".join(f"{each:.0f}" for each in sizes)
+        yield from steady.watch_quiet(rig, title)
+        yield (
+            f"{title}: 10,000 due at once, seconds",
+            median_of([_burst(rig) for _ in range(rig.repeats)], ".2f"),
+        )
+        rig.stop()
+    for page, milliseconds in pages.measure(rig):
+        yield f"{title}: {page}, ms", f"{milliseconds:.0f}"
+
+
+def _burst(rig: Rig) -> float:
+    count, before, due = 10_000, workload.last_run_id(), clock.now() + timedelta(seconds=5)
+    workload.create([{"name": "burst", "run_at": due, "target": workload.NOOP}] * count)
+    sleep_until(due)
+    workload.wait_for_the_last_run(before, count, 60)
+    return workload.lags(id__gt=before)[-1]

@@ -1,0 +1,78 @@
+"""The jobs that the benchmarks run, and the start lag that their history shows."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from benchmarks.rig import wait_until
+from jobs import operations, schedules
+from runs import clock
+from runs.access import Caller
+from runs.models import Run
+
+NOOP = {"type": "python", "task": "benchmarks.tasks.noop"}
+ZONES = (
+    *(
+        "UTC",
+        "Europe/Berlin",
+        "Europe/London",
+        "America/New_York",
+        "America/Los_Angeles",
+        "America/Sao_Paulo",
+    ),
+    *("Asia/Kolkata", "Asia/Kathmandu", "Asia/Tokyo", "Australia/Sydney", "Africa/Cairo", "Pacific/Auckland"),
+)
+
+
+def create(definitions: Iterable[dict[str, Any]]) -> None:
+    remaining = iter(definitions)
+    while some := list(islice(remaining, operations.MOST_IN_BULK)):
+        operations.put_many(Caller("benchmark", clock.now()), some)
+
+
+def cron_job(number: int, minutes: Sequence[datetime]) -> dict[str, Any]:
+    """One of some hundreds of schedules, each of which fires in these minutes."""
+    zone = ZONES[number % len(ZONES)]
+    local = [minute.astimezone(schedules.zone(zone)) for minute in minutes]
+
+    def listed(pattern: str) -> str:
+        return ",".join(sorted({time.strftime(pattern) for time in local}))
+
+    minute, hour, other_hour = listed("%M"), listed("%H"), (local[0].hour + 3 + number % 17) % 24
+    forms = (
+        f"{minute} * * * *",
+        f"{minute} {hour} * * *",
+        f"{minute} {hour},{other_hour} * * *",
+        f"{minute} {hour} * * {listed('%a')}",
+        f"{minute} {hour} {listed('%d')} * *",
+    )
+    return {"key": f"due-{number}", "cron": forms[number % len(forms)], "timezone": zone, "target": NOOP}
+
+
+def wait_for_the_last_run(after_id: int, count: int, seconds: float) -> None:
+    """Until `count` more runs have been made and are over. It looks seldom and cheaply, not to be a load."""
+    newest = Run.objects.order_by("-id").values_list("id", flat=True)
+    wait_until(lambda: (newest.first() or 0) >= after_id + count, seconds, every=1)
+    wait_until(lambda: not Run.objects.filter(finished_at=None).order_by("job_id")[:1], seconds, every=1)
+
+
+def last_run_id() -> int:
+    return Run.objects.order_by("-id").values_list("id", flat=True).first() or 0
+
+
+def lags(**filters: Any) -> list[float]:
+    """From when each run was due to when its target began, which its process notes. Sorted."""
+    rows = list(Run.objects.filter(**filters).values_list("status", "attempt", "due_at", "started_at"))
+    if odd := [row for row in rows if row[:2] != ("succeeded", 1)]:
+        raise RuntimeError(f"{len(odd)} of {len(rows)} runs did not succeed at once, such as {odd[0]}.")
+    return sorted((started_at - due_at).total_seconds() for *_, due_at, started_at in rows)
+
+
+def percentile(ordered: Sequence[float], percent: float) -> float:
+    return ordered[min(len(ordered) - 1, int(len(ordered) * percent / 100))]
+
+
+def median_of(figures: Sequence[float], form: str) -> str:
+    return f"{statistics.median(figures):{form}} ({', '.join(format(figure, form) for figure in figures)})"
