@@ -1,5 +1,6 @@
 """Starting and stopping the schedule of a locked job. These change the instance; the caller saves it."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from jobs import audit
@@ -54,6 +55,17 @@ def disarm(job: Job, status: str, reason: str, now: datetime) -> None:
     job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
     firing.record()
     job.status, job.next_run_at = status, None
+
+
+def unfire(jobs: Iterable[Job], now: datetime) -> list[Job]:
+    """Take back the runs that were recorded ahead of their time. Returns the jobs that had one."""
+    armed = (job for job in jobs if job.status in (JobStatus.ACTIVE, JobStatus.COMPLETED))
+    ahead = {job.pk: job for job in armed if (job.last_scheduled_at or now) > now}
+    recalled = queue.recall(ahead, now)
+    for job_id, time, time_before in recalled:
+        point_at(ahead[job_id], time)
+        ahead[job_id].last_scheduled_at = time_before
+    return [ahead[job_id] for job_id, _, _ in recalled]
 
 
 def end_pause_if_over(job: Job, now: datetime) -> bool:

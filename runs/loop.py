@@ -1,5 +1,6 @@
 """Running steps over and over, through whatever the database does."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -13,8 +14,15 @@ from runs import clock
 
 logger = logging.getLogger(__name__)
 
+GATHER_SECONDS = 0.025  # between steps, so that a steady trickle of work still makes batches
 _RETRY_SECONDS = 0.5
 _OUTAGES = (db.OperationalError, db.InterfaceError, db.InternalError)
+
+
+def spare_the_collector() -> None:
+    """A batch is thousands of short-lived objects. By default it sets off dozens of collections."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @dataclass
@@ -35,7 +43,8 @@ class Chore:
         began = time.monotonic()
         done = self.step(now)
         ended = time.monotonic()
-        self.at = ended + ((ended - began) * self.background if done else self.every)
+        rest = (ended - began) * self.background if done else self.every
+        self.at = max(ended + rest, began + GATHER_SECONDS)
         return done
 
 

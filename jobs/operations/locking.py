@@ -8,10 +8,10 @@ from typing import ParamSpec, TypeVar
 from django import db
 from django.db.models import QuerySet
 
-from jobs.arming import end_pause_if_over
+from jobs.arming import end_pause_if_over, unfire
 from jobs.definitions import schedule_errors
 from jobs.models import Job
-from runs import transactions
+from runs import bulk, transactions
 from runs.access import Caller, visible
 
 _P = ParamSpec("_P")
@@ -26,6 +26,8 @@ def atomic() -> Iterator[None]:
 
 def lock_jobs(caller: Caller, jobs: QuerySet[Job]) -> list[Job]:
     locked: list[Job] = transactions.lock(visible(jobs, caller.user))
+    rewound = ("id", "status", "next_run_at", "last_scheduled_at")
+    bulk.update(Job, [{name: getattr(job, name) for name in rewound} for job in unfire(locked, caller.now)])
     for job in locked:
         if end_pause_if_over(job, caller.now):
             job.save()

@@ -1,5 +1,6 @@
 """What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
 
+from jobs.scheduler.crowds import fire_crowds
 from jobs.scheduler.dependents import fire_dependents
 from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due, next_due
 from jobs.scheduler.pruning import KEPT_PER_JOB, prune_jobs, prune_runs
@@ -13,6 +14,7 @@ __all__ = [
     "chores",
     "drain_backlogs",
     "end_pauses",
+    "fire_crowds",
     "fire_dependents",
     "fire_due",
     "follow_zone_rules",
@@ -29,6 +31,7 @@ def chores() -> list[Chore]:
         Chore(fire_due, every=0.1, next_due=next_due),
         *upkeep(),
         Chore(fire_dependents, every=0.25),
+        Chore(fire_crowds, every=1, background=True),
         Chore(drain_backlogs, every=1, background=True),
         Chore(prune_runs, every=1, background=True),
         Chore(prune_jobs, every=5, background=True),

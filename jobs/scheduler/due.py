@@ -22,15 +22,18 @@ _RUNS_A_STEP = 2000  # about; shared among the jobs of the step, so that one far
 
 def fire_due(now: datetime, limit: int = 1000) -> int:
     """Fire up to `limit` due jobs. Returns how many."""
-    due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
+    return fire(Job.objects.filter(next_run_at__lte=now).order_by("next_run_at"), now, limit)
+
+
+def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:
     with atomic():
         jobs = _take_rows(due, limit)
         backlogged = _with_backlog([job.id for job in jobs if job.overlap == Overlap.QUEUE])
-        firing, moved = Firing(now), []
+        firing, moved, room = Firing(now), [], _room(jobs)
         for job in jobs:
             table = Timetable(job)
             try:
-                time = firing.fire(table, _room(jobs), has_backlog=job.id in backlogged)
+                time = firing.fire(table, room, has_backlog=job.id in backlogged)
             except ScheduleError as error:
                 _pause_broken(job.id, error, now)
                 continue
@@ -106,7 +109,7 @@ def _with_backlog(job_ids: list[int]) -> set[int]:
 
 
 def _room(jobs: Sized) -> int:
-    return max(1, _RUNS_A_STEP // len(jobs))
+    return max(1, _RUNS_A_STEP // max(1, len(jobs)))
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

@@ -45,6 +45,7 @@ class Claim(NamedTuple):
 class Haul:
     claims: list[Claim] = field(default_factory=list)
     throttled: bool = False  # more are ready, and only a rate holds them back
+    filled: bool = False  # it is all that was wanted of some kind, so more may be ready
 
 
 def claim(demand: Demand, now: datetime) -> Haul:
@@ -76,7 +77,8 @@ def claim(demand: Demand, now: datetime) -> Haul:
         # The attempt counts from here, or a run that kills its worker would go round for ever.
         bulk.update(Run, [_next_attempt(run, now) | lease for run in picker.picked])
     targets = {text: _parse(text) for text in {run.target_json for run in picker.picked}}
-    return Haul([_claim(run, targets[run.target_json]) for run in picker.picked], picker.throttled)
+    filled = any(not picker.room[kind] for kind in {run.kind for run in picker.picked})
+    return Haul([_claim(run, targets[run.target_json]) for run in picker.picked], picker.throttled, filled)
 
 
 class _Picker:
@@ -116,9 +118,8 @@ class _Picker:
         return [self.gates[queue], catch_up] if catch_up else [self.gates[queue]]
 
     def _head(self, queue: str, kind: str, lane: int) -> QuerySet[Run, Any]:
-        runs = Run.objects.filter(stage=Stage.READY, queue=queue, kind=kind, lane=lane)
-        if self.demand.due_by:
-            runs = runs.filter(due_at__lte=self.demand.due_by)
+        due_by = self.demand.due_by or self.now  # a crowd is made ready some seconds ahead
+        runs = Run.objects.filter(stage=Stage.READY, queue=queue, kind=kind, lane=lane, due_at__lte=due_by)
         in_time = runs.exclude(miss_at__lt=self.gates[queue].queue.clock(self.now))  # the sweep has the rest
         return in_time.order_by("-priority", "due_at", "id").values_list(*_FIELDS, named=True)
 

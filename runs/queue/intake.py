@@ -1,13 +1,14 @@
 """How runs come to be: enqueue, in the transaction of whoever decided that they should."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from runs import bulk, followups
 from runs.limits import queues_named
@@ -17,7 +18,7 @@ from runs.models.terms import grace
 from runs.overlap import Admission, Line
 from runs.queue.changes import replace
 from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
-from runs.transactions import take
+from runs.transactions import lock, take
 
 
 class Skip(NamedTuple):
@@ -61,6 +62,22 @@ def enqueue(orders: Sequence[Order], now: datetime) -> int:
     revived = [{"id": order.revives, **_row(order, held, now)} for order in orders if order.revives]
     bulk.update(Run, revived)
     return len(new) - bulk.insert(Run, new, unless_taken="idempotency_key")
+
+
+def recall(job_ids: Collection[int], now: datetime) -> list[tuple[int, datetime, datetime | None]]:
+    """Undo `enqueue` for these jobs' scheduled runs that are not yet due.
+
+    Gives each one's job and fire time, and the job's fire time before it.
+    """
+    if not job_ids:
+        return []
+    scheduled = Run.objects.filter(trigger=Trigger.SCHEDULE)
+    earlier = scheduled.filter(job_id=OuterRef("job_id"), id__lt=OuterRef("id")).order_by("-id")
+    before = Subquery(earlier.values(time=Coalesce("stretch_until", "scheduled_for"))[:1])
+    early = scheduled.filter(UNFINISHED, bulk.Among("job_id", job_ids), attempt=0, scheduled_for__gt=now)
+    rows = lock(early.filter(overlap=Overlap.ALLOW).values_list("id", "job_id", "scheduled_for", before))
+    bulk.delete(Run, "id", [row[0] for row in rows])
+    return [row[1:] for row in rows]
 
 
 def unreplaceable(job_ids: Iterable[int]) -> set[int]:

@@ -98,8 +98,8 @@ class Hand:
         attempt = self.held.pop(run_id)
         if attempt.hand_back_at is None:
             self._timeouts.remove_task(run_id)
-        self.slots.give_back(attempt.kind)
-        self._on_news()
+        if self.slots.give_back(attempt.kind):  # until then the next poll will do, with a fuller batch
+            self._on_news()
         return attempt
 
 

@@ -31,8 +31,10 @@ class Slots:
         self._used[kind] += 1
         return self._used[kind] <= self.by_kind[kind]
 
-    def give_back(self, kind: str) -> None:
+    def give_back(self, kind: str) -> bool:
+        """Returns whether that left a slot free."""
         self._used[kind] -= 1
+        return self._used[kind] < self.by_kind[kind]
 
     def finished(self, kind: str, began: float, ended: float) -> None:
         if ended - began < _QUICK:

@@ -16,6 +16,7 @@ from django import db
 
 from runs.conf import conf
 from runs.leases import Demand
+from runs.loop import GATHER_SECONDS, spare_the_collector
 from runs.states import Outcome, Reason
 from runs.worker.desk import Desk, Exchange
 from runs.worker.hand import Hand
@@ -51,6 +52,7 @@ class Worker:
             queues = ",".join(sorted(self.queues or ["*"]))
             logger.info("Worker %s is running, on the queues %s.", self.name, queues)
         await self._hand.executors.start(warm=self.due_by is None)
+        spare_the_collector()
         deadlines = asyncio.create_task(self._enforce_deadlines())
         with ThreadPoolExecutor(1, "database") as thread:
             try:
@@ -124,6 +126,8 @@ class Worker:
         with suppress(TimeoutError):
             async with asyncio.timeout(_THROTTLED_POLL_SECONDS if throttled else _POLL_SECONDS):
                 await self._news.wait()
+        if exchange.haul and not exchange.haul.filled:
+            await asyncio.sleep(exchange.claimed_at + GATHER_SECONDS - time.monotonic())
 
     async def _enforce_deadlines(self) -> None:
         hand = self._hand

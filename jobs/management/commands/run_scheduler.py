@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs import scheduler
 from runs import clock, queue
-from runs.loop import Chores
+from runs.loop import Chores, spare_the_collector
 from runs.management.base import TickbookCommand
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class Command(TickbookCommand):
         return not options["once"]
 
     def handle(self, *args: Any, once: bool, **options: Any) -> None:
+        spare_the_collector()
         chores = Chores(scheduler.chores())
         if once:
             chores.do_all(clock.now())

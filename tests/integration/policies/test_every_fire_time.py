@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import pytest
 from django.db import transaction
+from django.db.models import Q
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -159,7 +160,7 @@ class Installation(RuleBasedStateMachine):
     @rule(index=JOB, action=st.sampled_from(["run now", "retry", "cancel a run", "cancel the job"]))
     def operator_steps_in(self, index, action):
         job, caller = self.jobs[index], self.world.caller
-        runs = Run.objects.filter(job_id=job.pk).order_by("id")
+        runs = Run.objects.filter(job_id=job.pk, scheduled_for__lte=caller.now).order_by("id")
         if action == "run now":
             operations.run_now(caller, job.pk)
         elif action == "retry" and (run := runs.filter(status__in=["failed", "cancelled"]).last()):
@@ -202,7 +203,8 @@ class Installation(RuleBasedStateMachine):
 
     def accounted(self, job):
         found = []
-        for run in Run.objects.filter(job_id=job.pk).exclude(trigger="manual"):
+        ahead = Q(status="waiting", scheduled_for__gt=self.world.now)
+        for run in Run.objects.filter(~ahead, job_id=job.pk).exclude(trigger="manual"):
             first = int(seconds(run.scheduled_for))
             times = [first]
             if run.stretch_until:
@@ -240,11 +242,13 @@ class Installation(RuleBasedStateMachine):
 
 
 @pytest.mark.usefixtures("world")
-def test_every_fire_time_is_accounted_for_once(monkeypatch):
+@pytest.mark.parametrize("crowd", [5000, 1], ids=["fired when due", "fired ahead"])
+def test_every_fire_time_is_accounted_for_once(monkeypatch, crowd):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     # Small steps, so that short outages make backlogs and short stalls reach the cap.
     monkeypatch.setattr("jobs.scheduler.due._RUNS_A_STEP", 4)
     monkeypatch.setattr("jobs.firing._RUNS_A_FLUSH", 2)
+    monkeypatch.setattr("jobs.scheduler.crowds.CROWD", crowd)
     monkeypatch.setattr("runs.overlap.MOST_QUEUED", 3)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
     run_state_machine_as_test(
