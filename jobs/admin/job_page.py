@@ -38,7 +38,7 @@ class JobPage(Page):
             runs=listed_runs().filter(job_id=pk).order_by("-pk")[:_LATEST_RUNS],
             upstream=_neighbours(job.upstream_edges.all(), "upstream"),
             downstream=_neighbours(job.downstream_edges.all(), "downstream"),
-            entries=entries(events[:_LATEST_EVENTS]),
+            entries=entries(events[:_LATEST_EVENTS], zone_of(job)),
             more_events=len(events) > _LATEST_EVENTS,
             request_key=secrets.token_hex(16),
         )

@@ -1,6 +1,7 @@
 """A job's audit trail, laid out to be read."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -11,8 +12,10 @@ from runs.admin import paging
 from runs.admin.forms import FilterForm
 from runs.admin.pages import Page
 from runs.admin.target_facts import as_json
+from runs.templatetags.tickbook import when
 
 _LONGEST_VALUE = 5000
+_TIMES = ("start", "end", "until")
 
 
 class Entry(NamedTuple):
@@ -34,15 +37,15 @@ class TrailPage(Page):
             job=job,
             zone=zone_of(job),
             listing=listing,
-            entries=entries(listing.rows),
+            entries=entries(listing.rows, zone_of(job)),
         )
 
 
-def entries(events: Iterable[Event]) -> list[Entry]:
+def entries(events: Iterable[Event], zone: tzinfo) -> list[Entry]:
     return [
         Entry(event, list(_edits(event.changes)), [])
         if event.action == Action.EDITED
-        else Entry(event, [], _particulars(event.changes))
+        else Entry(event, [], _particulars(event.changes, zone))
         for event in events
     ]
 
@@ -58,8 +61,13 @@ def _edits(changes: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
                 yield f"target.{part}", _text(before.get(part)), _text(after.get(part))
 
 
-def _particulars(changes: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(name.replace("_", " "), _text(value)) for name, value in sorted(changes.items()) if value]
+def _particulars(changes: dict[str, Any], zone: tzinfo) -> list[tuple[str, str]]:
+    # PostgreSQL does not keep the order of an object's keys.
+    times = [
+        (name, when(datetime.fromisoformat(changes[name]), zone)) for name in _TIMES if changes.get(name)
+    ]
+    others = sorted(name for name, value in changes.items() if value and name not in _TIMES)
+    return times + [(name.replace("_", " "), _text(changes[name])) for name in others]
 
 
 def _text(value: Any) -> str:

@@ -29,7 +29,9 @@ def schedules_in_words(jobs: Sequence[Job]) -> dict[int, str]:
 
 
 def after(names: Sequence[str], most: int = 2) -> str:
-    parts = [*names[:most], f"{len(names) - most} more"] if len(names) > most else names
+    parts = [f"“{name}”" for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most} more")
     return "After " + " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 

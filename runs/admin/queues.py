@@ -10,6 +10,7 @@ from runs.admin import paging
 from runs.admin.forms import ConsoleForm, FilterForm
 from runs.admin.pages import Page
 from runs.errors import Refused
+from runs.inputs import whole_if_can
 from runs.limits import queues_named
 from runs.models import Queue
 
@@ -67,7 +68,8 @@ class QueueLimits(Page):
         if not operations.QUEUE_NAME.match(name):
             raise Queue.DoesNotExist
         queue = queues_named([name])[name]
-        form = QueueForm(data, initial={field: getattr(queue, field) for field in _LIMITS})
+        rate = queue.max_per_second and whole_if_can(queue.max_per_second)
+        form = QueueForm(data, initial={"max_running": queue.max_running, "max_per_second": rate})
         del form.fields["name"]
         return form
 

@@ -31,7 +31,7 @@ def span(length: timedelta | float | None) -> str:
         return ""
     seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
     if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
     if seconds < 59.95:
         return f"{round(seconds, 1):g} s"
     minutes, seconds = divmod(round(seconds), 60)

@@ -25,7 +25,7 @@ def page(page, live_server, django_user_model):
     page.fill("[name=username]", "ada")
     page.fill("[name=password]", "secret")
     page.keyboard.press("Enter")
-    page.wait_for_url("**/admin/")
+    expect(page.locator("h1")).to_have_text("Console")
     yield page
     assert faults == []
 
@@ -116,4 +116,5 @@ def test_no_page_is_wider_than_a_phone(page):
     of_job = [f"{JOBS}{job.pk}/{name}" for name in ("", "change/", "pause/", "backfill/", "history/")]
     for url in ("/admin/", JOBS, RUNS, QUEUES, f"{RUNS}{run.pk}/", *of_job):
         page.goto(url)
+        expect(page.locator("body.console")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, url

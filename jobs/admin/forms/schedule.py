@@ -48,7 +48,7 @@ class ScheduleFields(KindedForm):
         initial="UTC",
         help_text="The times on this page are read in it.",
     )
-    starts_at = LocalTimeField(label="Not before", required=False, help_text="An interval counts from here.")
+    starts_at = LocalTimeField(label="Not before", required=False, help_text="Also where an interval begins.")
     ends_at = LocalTimeField(label="Not after", required=False)
 
     def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:

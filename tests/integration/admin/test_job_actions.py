@@ -91,7 +91,9 @@ def test_backfill_runs_only_the_range_that_was_counted(console, world):
     shown = confirm(shown, start="2027-01-01T00:00:50")
     assert "This would make 2 runs" in shown.text
     assert history(job) == {}
-    assert "Queued 2 runs" in confirm(shown).text
+    shown = confirm(shown)
+    assert "Queued 2 runs" in shown.text
+    assert "Start: 2027-01-01 00:00:50 UTC · End: 2027-01-01 00:01:00 UTC · Count: 2" in shown.text
     assert history(job) == {50: "waiting", 60: "waiting"}
 
 

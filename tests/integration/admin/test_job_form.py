@@ -171,7 +171,7 @@ def test_an_operator_cannot_write_a_command_but_can_move_one(member, world):
         ({"cron": ""}, "Fill in the schedule"),
         ({"schedule": "interval", "every": 90, "starts_at": "2027-01-01T00:00"}, "2027-01-01 01:30:00 UTC"),
         ({"schedule": "once", "run_at": "2026-12-31T00:00"}, "No fire time lies ahead"),
-        ({"schedule": "after", "depends_on": "extract"}, "After Extract orders"),
+        ({"schedule": "after", "depends_on": "extract"}, "After “Extract orders”"),
     ],
 )
 def test_preview(console, world, typed, expected):

@@ -15,7 +15,7 @@ def test_the_list_tells_the_schedule_the_next_time_and_the_target(console, world
         "America/New_York 2027-01-01 06:00:00 EST in 11 h default POST https://example.com/build"
         in shown.text
     )
-    assert "Mail Active After Report mail" in shown.text
+    assert "Mail Active After “Report” mail" in shown.text
     assert "hunter2" not in shown.html
 
 
