@@ -47,10 +47,7 @@ def flush(job: Job, now: datetime, through: datetime, revives: int | None = None
 def disarm(job: Job, status: str, reason: str, now: datetime) -> None:
     """Stop the schedule. Fire times that were due, but had no run yet, are recorded as skipped."""
     table, firing = Timetable(job), Firing(now)
-    try:
-        firing.skip_due(table, reason)
-    except ScheduleError:
-        firing.orders.clear()  # nobody can tell any more what was due, and stopping must still work
+    firing.skip_due(table, reason)
     job.backlogs.all().delete()
     job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
     firing.record()

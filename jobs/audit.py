@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from jobs.models import Event
+from jobs.models import Action, Event, Job
 from runs import bulk
 from runs.access import Caller
+from runs.errors import Conflict
 from runs.models import Run
 
 SCHEDULER = "scheduler"  # the actor of what no person did
@@ -31,4 +32,6 @@ def record_all(entries: list[dict[str, Any]]) -> None:
 
 def on_run_changed(run: Run, action: str, caller: Caller, **_: Any) -> None:
     if run.job_id is not None:
+        if action == Action.RUN_RETRIED and not Job.objects.filter(pk=run.job_id).exists():
+            raise Conflict({"job": "This run's job has been deleted."})  # which undoes the retry
         record(caller, run.job_id, action, run=run.pk)

@@ -4,7 +4,7 @@ import logging
 from datetime import datetime, timedelta
 
 from jobs.models import Backlog, Job
-from jobs.schedules import Schedule, Stretch
+from jobs.schedules import Schedule, ScheduleError, Stretch
 from jobs.schedules.misfire import plan
 from jobs.timetable import Timetable, schedule_from, schedule_of
 from runs import queue
@@ -58,11 +58,14 @@ class Firing:
 
     def skip_due(self, table: Timetable, reason: str) -> None:
         """Account for all that is due of a job, its backlogs too, as skipped."""
-        for backlog in table.job.backlogs.all():
-            stretch = schedule_from(backlog.schedule).stretch(backlog.first, backlog.until)
-            self._skip(table, stretch, reason, backlog.schedule)
-        if table.pending:
-            self._skip(table, schedule_of(table.job).stretch(table.pending, self.now - table.offset), reason)
+        owed = [(b.schedule, b.first, b.until) for b in table.job.backlogs.all()]
+        if table.pending and table.pending <= self.now - table.offset:
+            owed.append((table.note(), table.pending, self.now - table.offset))
+        for note, first, until in owed:
+            try:
+                self._skip(table, schedule_from(note).stretch(first, until), reason, note)
+            except ScheduleError:  # stopping a job must work even then
+                self.abandon(table, first)
 
     def record(self) -> int:
         """Returns the number of duplicates prevented: fire times that had a run already."""

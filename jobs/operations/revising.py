@@ -7,7 +7,7 @@ from jobs import arming, audit
 from jobs.definitions import KINDS, Definition, columns, definition_of, differences
 from jobs.models import Action, Job, JobStatus
 from jobs.operations import linking
-from jobs.schedules import ScheduleError
+from jobs.schedules import ScheduleError, misfire
 from jobs.timetable import Timetable, schedule_of, terms_of
 from runs import bulk, catalog, queue
 from runs.access import Caller
@@ -62,6 +62,8 @@ class Revisions:
             return
         if "target" in changes:
             _check_target(self.caller, definition["target"])
+        elif "queue" in changes:  # that is to run its code on other machines
+            _require_right_to(self.caller, job.kind, "queue")
         if "depends_on" in changes:
             self.link(job, definition["depends_on"] or [])
         moved = "run_at" in changes if definition["run_at"] else bool(_TIMING & changes.keys())
@@ -69,6 +71,8 @@ class Revisions:
         self._reschedule(job, definition, restart=moved or cancelled)
         if terms_of(job) != terms and (job.pk in self.busy or "overlap" in changes):
             queue.amend(job.pk, terms, terms_of(job), self.now)
+        if job.pk in self.busy and "misfire" in changes:
+            queue.change_staleness(job.pk, lambda due_at: self._stale_at(job, due_at), self.now)
         if job.pk in self.busy:
             queue.supersede_at(job.pk, job.next_run_at, self.now)
         if cancelled:
@@ -76,6 +80,11 @@ class Revisions:
         job.version += 1
         self.rows.append({name: getattr(job, name) for name in _WRITTEN})
         self.events.append(audit.entry(self.caller, job.pk, Action.EDITED, "", **changes))
+
+    def _stale_at(self, job: Job, due_at: datetime) -> datetime | None:
+        offset = Timetable(job).offset
+        following = None if job.dependent else schedule_of(job).next_after(due_at - offset)
+        return misfire.stale_at(job.misfire, due_at, following and following + offset)
 
     def link(self, job: Job, upstream_ids: list[int]) -> None:
         added = linking.link(job, upstream_ids, self.now)
@@ -122,12 +131,16 @@ class Revisions:
 
 
 def _check_target(caller: Caller, target: dict[str, Any]) -> None:
-    if target["type"] == Kind.COMMAND:
-        caller.require("tickbook_jobs.use_command_target", "have a job run a command", "target")
-    elif target["type"] == Kind.PYTHON:
-        caller.require("tickbook_jobs.use_python_target", "have a job run a Python task", "target")
-        if problem := catalog.problem(target["task"]):
-            raise Invalid({"target": {"task": [problem]}})
+    _require_right_to(caller, target["type"], "target")
+    if target["type"] == Kind.PYTHON and (problem := catalog.problem(target["task"])):
+        raise Invalid({"target": {"task": [problem]}})
+
+
+def _require_right_to(caller: Caller, kind: str, field: str) -> None:
+    if kind == Kind.COMMAND:
+        caller.require("tickbook_jobs.use_command_target", "have a job run a command", field)
+    elif kind == Kind.PYTHON:
+        caller.require("tickbook_jobs.use_python_target", "have a job run a Python task", field)
 
 
 def _check_run_at(job: Job, run_at: datetime, armed_at: datetime | None) -> None:

@@ -18,6 +18,7 @@ __all__ = [
     "fire_dependents",
     "fire_due",
     "follow_zone_rules",
+    "next_due",
     "prune_jobs",
     "prune_runs",
     "purge_deleted",

@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 
 from runs import bulk, followups
 from runs.conf import conf
+from runs.limits import queues_named
 from runs.models import Run
-from runs.states import Halt, Overlap, Reason, Stage, Status
+from runs.models.terms import grace
+from runs.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.transactions import atomic, take
 
 _FENCE = ("id", "attempt", "worker", "status")
+_RELEASE_FIELDS = (
+    *("job_id", "queue", "overlap", "trigger", "lane", "halt", "reason", "attempts_spent"),
+    *("started_at", "claimed_at", "stale_at", "misfire_grace_seconds"),
+)
 
 
 class Lease(NamedTuple):
@@ -58,19 +64,27 @@ def stop_requests(run_ids: Collection[int]) -> dict[int, str]:
 def release(leases: Sequence[Lease], now: datetime) -> set[int]:
     """Hand back runs that never began, as if they had not been claimed. Returns the ids to try again."""
     with atomic():
-        runs, busy = lock_held(leases, "job_id", "overlap", "attempts_spent", "started_at", "halt", "reason")
-        bulk.update(Run, [_unclaimed(run, now) for run in runs])
+        runs, busy = lock_held(leases, *_RELEASE_FIELDS)
+        queues = queues_named(run.queue for run in runs)
+        bulk.update(Run, [_unclaimed(run, queues[run.queue].held(now), now) for run in runs])
         followups.nudge(run.job_id for run in runs if run.overlap != Overlap.ALLOW)
     return busy
 
 
-def _unclaimed(run: Any, now: datetime) -> dict[str, Any]:
+def _unclaimed(run: Any, queue_held: timedelta, now: datetime) -> dict[str, Any]:
+    deadline = None
+    if run.attempt == 1 and run.trigger == Trigger.SCHEDULE and not run.halt:
+        # It was in time when it was claimed, so its grace counts from then.
+        deadline = (
+            run.claimed_at + grace(run.misfire_grace_seconds) if run.lane == Lane.ON_TIME else run.stale_at
+        )
     return {
         "id": run.id,
         "status": Status.CANCELLED if run.halt else Status.WAITING,
         "reason": (run.reason or Reason.CANCELLED) if run.halt else "",
         "finished_at": now if run.halt else None,
         "stage": "" if run.halt else Stage.DELAYED,
+        "miss_at": deadline and deadline - queue_held,
         "halt": "",
         "attempt": run.attempt - 1,
         "attempts_spent": run.attempts_spent - 1,

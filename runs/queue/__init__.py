@@ -1,6 +1,15 @@
 """The producer's transitions: all that happens to a run before, between and after a worker's leases."""
 
-from runs.queue.changes import amend, cancel, retry, shorten_stretch, supersede_at, watch, wind_down
+from runs.queue.changes import (
+    amend,
+    cancel,
+    change_staleness,
+    retry,
+    shorten_stretch,
+    supersede_at,
+    watch,
+    wind_down,
+)
 from runs.queue.intake import Order, Skip, enqueue, recall, unreplaceable
 from runs.queue.timers import sweep_missed, wake_delayed
 from runs.queue.turns import pass_turns
@@ -10,6 +19,7 @@ __all__ = [
     "Skip",
     "amend",
     "cancel",
+    "change_staleness",
     "enqueue",
     "pass_turns",
     "recall",

@@ -1,15 +1,17 @@
 """What people ask of runs that exist. Each function waits for its rows, inside the caller's transaction."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from django.db.models import F, QuerySet
 
-from runs import followups
+from runs import bulk, followups
 from runs.limits import queues_named
 from runs.models import Run, Terms
 from runs.models.run import UNFINISHED
 from runs.models.terms import grace
-from runs.states import Halt, Lane, Overlap, Reason, Stage, Status
+from runs.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.transactions import lock
 
 
 def cancel(runs: QuerySet[Run], reason: str, now: datetime) -> int:
@@ -85,6 +87,21 @@ def supersede_at(job_id: int, stale_at: datetime | None, now: datetime) -> None:
         deadline = stale_at - queues_named([run.queue])[run.queue].held(now)
         newest.filter(pk=run.pk, status=Status.WAITING).update(miss_at=deadline)
     newest.update(stale_at=stale_at)
+
+
+def change_staleness(job_id: int, stale_at: Callable[[datetime], datetime | None], now: datetime) -> None:
+    """A job has a new misfire policy. `stale_at` gives its verdict on a run that was due at a given time."""
+    waiting = Run.objects.filter(UNFINISHED, job_id=job_id, status=Status.WAITING, attempt=0)
+    runs = lock(
+        waiting.filter(trigger=Trigger.SCHEDULE).values_list("id", "queue", "lane", "due_at", "miss_at")
+    )
+    held = {name: queue.held(now) for name, queue in queues_named(run[1] for run in runs).items()}
+    rows = []
+    for run_id, queue, lane, due_at, miss_at in runs:
+        stale = stale_at(due_at)
+        deadline = miss_at if lane == Lane.ON_TIME else stale and stale - held[queue]
+        rows.append({"id": run_id, "stale_at": stale, "miss_at": deadline})
+    bulk.update(Run, rows)
 
 
 def watch(job_id: int) -> None:

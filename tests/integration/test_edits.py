@@ -1,8 +1,11 @@
 import pytest
+from django.contrib.auth.models import Permission
 
 from jobs import operations
 from jobs.models import Job
-from runs.errors import Conflict, Invalid
+from runs import operations as run_operations
+from runs.access import Caller
+from runs.errors import Conflict, Forbidden, Invalid
 from runs.models import Run
 from tests.support.stepping import TARGET, at, history, seconds
 
@@ -137,3 +140,23 @@ def test_what_could_not_fire_as_meant_is_refused(world, fields, field):
     with pytest.raises(Invalid) as refusal:
         world.job(**fields)
     assert (list(refusal.value.errors), Job.objects.count()) == ([field], 0)
+
+
+def test_moving_a_command_to_other_workers_needs_the_right_to_run_commands(world, django_user_model):
+    job = world.job(every=10, target={"type": "command", "command": "true"})
+    operator = django_user_model.objects.create(username="operator")
+    operator.groups.add(job.team)
+    operator.user_permissions.add(Permission.objects.get(codename="change_job"))
+    caller = Caller("operator", world.now, operator)
+    assert operations.edit(caller, job.pk, {"every_seconds": 20}).every_seconds == 20
+    with pytest.raises(Forbidden, match="queue: You need"):
+        operations.edit(caller, job.pk, {"queue": "production"})
+
+
+def test_a_deleted_jobs_run_cannot_be_retried(world):
+    job = world.job(run_at=at(0), max_attempts=1)
+    world.schedule().work("failed")
+    operations.delete(world.caller, job.pk)
+    with pytest.raises(Conflict, match="deleted"):
+        run_operations.retry(world.caller, Run.objects.get().pk)
+    assert history(job) == {0: "failed"}

@@ -124,3 +124,10 @@ def test_the_database_refuses_an_impossible_run(world, impossible):
     world.schedule()
     with pytest.raises(IntegrityError), transaction.atomic():
         Run.objects.update(**impossible)
+
+
+def test_a_job_whose_schedule_no_longer_parses_can_be_stopped(world):
+    job = world.job(cron="* * * * *")
+    Job.objects.update(timezone="Mars/Olympus")
+    assert operations.cancel(world.go(200).caller, job.pk).status == "cancelled"
+    assert history(job) == {60: "skipped broken_schedule"}

@@ -2,6 +2,7 @@ import pytest
 
 from jobs import operations, scheduler
 from jobs.models import Backlog, Job
+from runs import leases
 from runs.models import Run
 from tests.support.stepping import at, history, seconds
 
@@ -124,3 +125,20 @@ def test_under_queue_nothing_overtakes_a_backlog(world):
     assert list(history(job)) == list(range(1, 2001))
     world.go(2501).schedule()
     assert history(job) == dict.fromkeys(range(1, 2502), "waiting")
+
+
+def test_a_run_that_was_handed_back_can_still_be_missed(world):
+    job = world.job(run_at=at(0), misfire="skip")
+    (run_id,) = world.schedule().claim(free=0, ahead=1)
+    leases.release([world.leases[run_id]], world.now)
+    assert (world.go(900).work(), history(job)) == ([], {0: "skipped misfire"})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "edited_at", "ran"),
+    [("skip", "run_all", 110, [100]), ("run_all", "skip", 270, []), ("run_all", "run_latest", 270, [200])],
+)
+def test_a_new_policy_reaches_the_runs_that_wait(world, old, new, edited_at, ran):
+    job = world.job(every=100, misfire=old)
+    operations.edit(world.go(edited_at).schedule().caller, job.pk, {"misfire": new})
+    assert world.go(280).work() == ran

@@ -1,0 +1,87 @@
+"""No query of a loop reads more as idle jobs and finished runs pile up."""
+
+import pytest
+from django.db import connection
+
+from jobs import operations, scheduler
+from runs import leases, queue
+from runs import operations as run_operations
+from runs.leases import Demand, Want
+from runs.loop import Chores
+from tests.support.stepping import TARGET, at
+
+IDLE = 3000
+BIG = ("tickbook_jobs_job", "tickbook_runs_run", "tickbook_runs_attempt", "tickbook_jobs_event")
+
+
+@pytest.fixture
+def lived_in(world):
+    idle = {"name": "idle", "every_seconds": 10**6, "starts_at": at(1), "target": TARGET}
+    operations.put_many(world.caller, [idle] * IDLE)
+    world.go(1).schedule()
+    world.finish(*world.claim(free=IDLE))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    return world
+
+
+def rows_read(plan):
+    """The most rows that any scan of a large table looked at."""
+    looked_at = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+    own = looked_at if plan.get("Relation Name") in BIG else 0
+    return max([own, *map(rows_read, plan.get("Plans", []))])
+
+
+@pytest.mark.postgres
+def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
+    world, worst = lived_in, {}
+    settings.TICKBOOK_CATCHUP_PER_SECOND = 1000
+    run_operations.set_queue(world.caller, "limited", {"max_running": 5})
+    for overlap in ("allow", "skip", "queue", "replace"):
+        job = world.job(
+            every=10, overlap=overlap, queue="limited", misfire_grace_seconds=12, backoff_seconds=1
+        )
+    world.job(depends_on=[job.pk])
+    world.schedule()
+
+    def explain(execute, sql, params, many, context):
+        if sql.startswith(("SELECT", "UPDATE", "DELETE")) and "tickbook_" in sql:
+            with connection.connection.cursor() as cursor:
+                cursor.execute("SAVEPOINT explaining")
+                cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", params)
+                worst[sql] = max(worst.get(sql, 0), rows_read(cursor.fetchone()[0][0]["Plan"]))
+                cursor.execute("ROLLBACK TO explaining")
+        return execute(sql, params, many, context)
+
+    with connection.cursor() as cursor:  # as each step's own transaction does
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+    with connection.execute_wrapper(explain):
+        for second, outcome in [(11, "failed"), (45, None), (90, "succeeded"), (91, "succeeded")]:
+            run_ids = world.go(second).schedule().claim()
+            world.renew()
+            leases.stop_requests(run_ids)
+            if outcome:
+                world.finish(*run_ids, outcome=outcome)
+        scheduler.next_due()
+        assert scheduler.prune_runs(at(31 * 86400), limit=20) == 20
+    assert len(worst) > 30
+    assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+def test_an_idle_round_takes_one_query_a_chore(world, queries):
+    world.job(every=1000)
+    chores = Chores(scheduler.chores())
+    chores.do_all(world.now)
+    for step in (
+        queue.wake_delayed,
+        queue.pass_turns,
+        queue.sweep_missed,
+        leases.reap,
+        scheduler.fire_crowds,
+    ):
+        with queries() as seen:
+            assert step(world.now) == 0
+        assert len(seen) == 1
+    with queries() as seen:
+        assert leases.claim(Demand("w", None, {"http": Want(5)}), world.now).claims == []
+    assert len(seen) == 1
