@@ -4,7 +4,7 @@ READY := .venv/.installed
 # Options for `up` or for pytest: make run ARGS="--workers 2"
 ARGS ?=
 
-.PHONY: run test lint lock install
+.PHONY: run test chaos lint lock install bench bench-lock
 
 # Lets HTTP jobs call this machine, unless the environment or .env says what they may call.
 run: $(READY)
@@ -17,6 +17,10 @@ PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --no-repeats
 test: $(READY)
 	$(PYTEST)
 	$(PYTEST) --postgres
+
+# The fault drill of docs/guarantees.md. To see it fail: make chaos ARGS="--without fencing"
+chaos: $(READY)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,6 +36,25 @@ lock: $(BIN)/uv
 		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
 
 install: $(READY)
+
+PEERS := .venv-peers
+PEERS_LOCK := benchmarks/peers/requirements.lock
+# What the peers' environment is built on. To change it: rm -r .venv-peers; make bench PEERS_PYTHON=...
+PEERS_PYTHON ?= $(shell benchmarks/peers/find-python $(BIN)/uv $(BIN)/python)
+
+bench: $(READY) $(PEERS)/.installed
+	@$(PEERS)/bin/python -c 'import django_ox' 2>/dev/null \
+		|| echo "django-ox is left out: it needs Python 3.12 or later. See PEERS_PYTHON in the Makefile." >&2
+	PEERS_PYTHON=$(PEERS)/bin/python $(BIN)/python -m benchmarks $(ARGS)
+
+bench-lock: $(BIN)/uv
+	$(BIN)/uv pip compile --group bench --universal --python-version 3.11 --generate-hashes \
+		--no-header --no-annotate --quiet --output-file $(PEERS_LOCK) $(ARGS)
+
+$(PEERS)/.installed: $(PEERS_LOCK) | $(BIN)/uv
+	test -x $(PEERS)/bin/python || $(BIN)/uv venv --quiet --clear --python "$(PEERS_PYTHON)" $(PEERS)
+	$(BIN)/uv pip sync --quiet --python $(PEERS)/bin/python --compile-bytecode --require-hashes $(PEERS_LOCK)
+	@touch $@
 
 # Bytecode now: where Python may not write any, every command and task process would start slowly.
 $(READY): requirements.lock pyproject.toml | $(BIN)/uv
