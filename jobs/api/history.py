@@ -6,9 +6,10 @@ from rest_framework.mixins import ListModelMixin
 from jobs.api.serializers import EventSerializer
 from jobs.models import Event, Job
 from jobs.roles import VIEW_JOB
+from runs import listing
 from runs.api.base import Resource
 from runs.api.runs import RunList
-from runs.models import Run
+from runs.paging import Finder
 
 
 class _OfJob(Resource):
@@ -17,8 +18,11 @@ class _OfJob(Resource):
 
 
 class JobRuns(_OfJob, RunList):
-    def get_queryset(self) -> QuerySet[Run]:
-        return super().get_queryset().filter(job_id=self.kwargs["id"])
+    def finder(self) -> Finder:
+        filters, job_id = self.filters(), int(self.kwargs["id"])
+        if filters["job"] not in (None, job_id):
+            return lambda span: []
+        return listing.finder(self.request.user, filters | {"job": job_id})
 
 
 class JobEvents(ListModelMixin, _OfJob):

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs import operations
+from jobs import listing, operations
 from jobs.api.filters import JobFilter
 from jobs.api.serializers import (
     BackfillSerializer,
@@ -19,10 +18,10 @@ from jobs.api.serializers import (
 )
 from jobs.models import Job
 from jobs.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
-from runs.access import visible
 from runs.api.base import Resource
 from runs.api.bodies import MIB
 from runs.api.serializers import RunDetailSerializer
+from runs.paging import Finder
 
 
 class Jobs(ListModelMixin, Resource):
@@ -36,8 +35,8 @@ class Jobs(ListModelMixin, Resource):
         "destroy": DELETE_JOB,
     }
 
-    def get_queryset(self) -> QuerySet[Job]:
-        return visible(super().get_queryset(), self.request.user)
+    def finder(self) -> Finder:
+        return listing.finder(self.request.user, self.filters())
 
     def locate(self) -> None:
         if self.detail:

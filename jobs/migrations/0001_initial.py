@@ -4,6 +4,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import jobs.models.job
+import runs.models.blocks
 
 
 class Migration(migrations.Migration):
@@ -37,6 +38,47 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Entry",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("block", models.BigIntegerField()),
+                ("team_id", models.IntegerField()),
+                ("queue", models.TextField()),
+                ("kind", models.TextField()),
+                (
+                    "schedule",
+                    models.TextField(
+                        choices=[
+                            ("cron", "Cron"),
+                            ("interval", "Interval"),
+                            ("once", "Once"),
+                            ("after", "After other jobs"),
+                        ]
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("key", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        fields=["block", "name", "team_id", "queue", "id"],
+                        name="tickbook_entry_name",
+                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
+                    ),
+                    models.Index(
+                        fields=["block", "key", "team_id", "queue", "id"],
+                        name="tickbook_entry_key",
+                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
+                    ),
+                    models.Index(fields=["team_id", "block", "queue", "id"], name="tickbook_entry_team"),
+                    models.Index(fields=["queue", "block", "id"], name="tickbook_entry_queue"),
+                    models.Index(fields=["kind", "schedule", "block", "id"], name="tickbook_entry_kinds"),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -266,7 +308,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["team", "id"], name="tickbook_job_team"),
+            index=models.Index(
+                runs.models.blocks.Block("id"),
+                models.F("status"),
+                models.F("id"),
+                condition=models.Q(("status", "active"), _negated=True),
+                name="tickbook_job_inactive",
+            ),
         ),
         migrations.AddConstraint(
             model_name="job",

@@ -1,7 +1,8 @@
 from jobs.models.backlog import Backlog
 from jobs.models.dependency import Dependency
+from jobs.models.entry import Entry
 from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
 from jobs.models.zone_rules import ZoneRules
 
-__all__ = ["Action", "Backlog", "DeletedJob", "Dependency", "Event", "Job", "JobStatus", "ZoneRules"]
+__all__ = ["Action", "Backlog", "DeletedJob", "Dependency", "Entry", "Event", "Job", "JobStatus", "ZoneRules"]

@@ -2,10 +2,11 @@ import secrets
 
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from jobs.schedules.misfire import Misfire
 from runs.models import TermsModel
+from runs.models.blocks import Block
 from runs.models.terms import readable
 
 
@@ -14,6 +15,9 @@ class JobStatus(models.TextChoices):
     PAUSED = "paused"
     CANCELLED = "cancelled"
     COMPLETED = "completed"
+
+
+INACTIVE = ~Q(status=JobStatus.ACTIVE)
 
 
 def new_seed() -> int:
@@ -80,8 +84,8 @@ class Job(TermsModel):
             models.Index(
                 name="tickbook_job_clear", fields=["clear_from"], condition=Q(clear_from__isnull=False)
             ),
-            # a team's list of jobs
-            models.Index(name="tickbook_job_team", fields=["team", "id"]),
+            # listing.finder, by status. Its other indexes are on Entry.
+            models.Index(Block("id"), F("status"), F("id"), name="tickbook_job_inactive", condition=INACTIVE),
         ]
         constraints = [
             models.UniqueConstraint(name="tickbook_job_key", fields=["key", "team"], condition=Q(key__gt="")),

@@ -9,7 +9,8 @@ from django.db.models import Q
 
 from jobs import audit, definitions
 from jobs.definitions import Definition
-from jobs.models import Action, Job, JobStatus
+from jobs.models import Action, Entry, Job, JobStatus
+from jobs.models.entry import entry_row
 from jobs.operations import linking
 from jobs.operations.locking import again_if_raced, atomic, lock_job, lock_jobs
 from jobs.operations.revising import Revisions, new_job
@@ -134,6 +135,7 @@ def _insert(caller: Caller, drafts: Sequence[_Draft]) -> Iterator[int]:
         with _about(draft):
             rows.append(new_job(caller, draft.team_id, draft.definition))
     ids = bulk.insert_for_ids(Job, rows)
+    bulk.insert(Entry, list(map(entry_row, ids, rows)))
     audit.record_all([audit.entry(caller, job_id, Action.CREATED) for job_id in ids])
     return iter(ids)
 

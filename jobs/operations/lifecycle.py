@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from jobs import arming, audit, definitions
-from jobs.models import Action, DeletedJob, Job, JobStatus
+from jobs.models import Action, DeletedJob, Entry, Job, JobStatus
 from jobs.operations.backfilling import backfill_pause
 from jobs.operations.locking import atomic, lock_job, lock_jobs
 from jobs.timetable import Timetable
@@ -113,6 +113,7 @@ def delete(caller: Caller, job_id: int) -> None:
         queue.wind_down(job.pk, caller.now)
         audit.record(caller, job.pk, Action.DELETED, name=job.name, key=job.key or None, team=job.team.name)
         DeletedJob.objects.create(job_id=job.pk)
+        Entry.objects.filter(pk=job.pk).delete()
         job.delete()
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from jobs import arming, audit
 from jobs.definitions import KINDS, Definition, columns, definition_of, differences
-from jobs.models import Action, Job, JobStatus
+from jobs.models import Action, Entry, Job, JobStatus
+from jobs.models.entry import entry_row
 from jobs.operations import linking
 from jobs.schedules import ScheduleError, misfire
 from jobs.timetable import Timetable, schedule_of, terms_of
@@ -100,6 +101,7 @@ class Revisions:
 
     def save(self) -> None:
         bulk.update(Job, self.rows)
+        bulk.update(Entry, [entry_row(row["id"], row) for row in self.rows])
         audit.record_all(self.events)
 
     def _reschedule(self, job: Job, definition: Definition, *, restart: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import BigIntegerField, Exists, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
-from jobs.models import Action, Backlog, Dependency, Event, Job, JobStatus
+from jobs.models import Action, Backlog, Dependency, Entry, Event, Job, JobStatus
 from runs import bulk, retention
 from runs.conf import conf
 from runs.models import Run
@@ -99,4 +99,5 @@ def _clear(job_ids: set[int]) -> None:
     job_ids -= {job_id for pk, job_id in runs.values_list("id", "job_id") if pk not in kept}  # being retried
     retention.delete([pk for pk, job_id in kept.items() if job_id in job_ids])
     bulk.delete(Event, "job_id", job_ids)
+    bulk.delete(Entry, "id", job_ids)
     bulk.delete(Job, "id", job_ids)

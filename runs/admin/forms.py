@@ -37,9 +37,6 @@ class FilterForm(ConsoleForm):
 
     before = forms.IntegerField(required=False, min_value=1, max_value=LARGEST_ID, widget=forms.HiddenInput)
 
-    def chosen(self, *names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := self.cleaned_data.get(name))}
-
 
 def any_or(choices: Any) -> forms.ChoiceField:
     return forms.ChoiceField(required=False, choices=[("", "Any"), *choices])

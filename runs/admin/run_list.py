@@ -4,12 +4,11 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from runs.access import visible
 from runs.admin import job_links, paging
 from runs.admin.forms import LARGEST_ID, FilterForm, any_or
 from runs.admin.pages import Page
+from runs.listing import finder
 from runs.models import Run
-from runs.models.run import LEASED
 from runs.states import Status, Trigger
 
 
@@ -38,12 +37,5 @@ class RunList(Page):
         return self.show("runs/list", title, filters=filters, listing=listing, job=job)
 
     def _search(self, filters: RunFilters) -> paging.Listing:
-        indexed = listed_runs()
-        if job_id := filters.cleaned_data["job"]:
-            indexed = indexed.filter(job_id=job_id)
-        wanted = filters.chosen("status", "trigger", "queue")
-        if wanted.get("status") == Status.RUNNING:  # They are few, and one may be very old.
-            indexed = indexed.filter(pk__in=Run.objects.filter(LEASED).values("pk"))
-        narrowed = wanted or not self.caller.unrestricted
-        matching = visible(indexed.filter(**wanted), self.user) if narrowed else None
-        return paging.newest(indexed, filters.cleaned_data["before"], matching)
+        chosen = filters.cleaned_data
+        return paging.newest(listed_runs(), chosen["before"], finder(self.user, chosen))

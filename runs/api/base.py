@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
+from django_filters.utils import translate_validation
 from rest_framework.exceptions import NotFound
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import JSONParser
@@ -21,6 +22,7 @@ from runs.api.bodies import MIB, read_json
 from runs.api.pagination import NewestFirst
 from runs.errors import Forbidden, Invalid
 from runs.inputs import StrictSerializer
+from runs.paging import Finder
 
 ID = "[0-9]{1,18}"  # A longer number is no route, and so never reaches the database.
 
@@ -88,6 +90,20 @@ class Resource(GenericViewSet[Any], Endpoint):
         if self.action != "list":
             return []
         return [*(self.filterset_class.base_filters if self.filterset_class else ()), "page_size", "cursor"]
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        """A filter set only reads and documents the parameters. `finder` applies them."""
+        return queryset
+
+    def finder(self) -> Finder | None:
+        """What chooses the rows of a list, unless it shows them all."""
+        return None
+
+    def filters(self) -> dict[str, Any]:
+        given = self.filterset_class(self.request.query_params)
+        if not given.is_valid():
+            raise translate_validation(given.errors)
+        return dict(given.form.cleaned_data)
 
     def caller(self) -> Caller:
         return Caller.of(self.request.user)

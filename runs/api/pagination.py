@@ -1,12 +1,14 @@
 """Lists, newest first. The cursor is an id: times have ties, and pages by offset get slower as they go."""
 
 import re
+from typing import Any
 
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
 from runs.errors import Invalid
+from runs.paging import Span, page
 
 MOST_IN_PAGE = 1000
 _NUMBER = re.compile(r"[0-9]{1,18}")
@@ -16,6 +18,27 @@ class NewestFirst(CursorPagination):
     ordering = "-id"
     page_size = 100
     page_size_query_param = "page_size"
+    newest: Any  # the ids that the links go on from
+    oldest: Any
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        find, size, cursor = view.finder(), self.get_page_size(request), self.decode_cursor(request)
+        span = Span(size + 1, int(str(cursor.position)), cursor.reverse) if cursor else Span(size + 1)
+        found = page(queryset, span, find)
+        rows = sorted(found[:size], key=lambda row: -row.pk)
+        more, behind = len(found) > size, cursor is not None
+        self.has_next, self.has_previous = (behind, more) if span.rising else (more, behind)
+        # The way back from an empty page includes the row that its cursor names.
+        edge = (span.beyond or 0) + (1 if span.rising else -1)
+        self.newest, self.oldest = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
+        self.base_url = request.build_absolute_uri()
+        return rows
+
+    def get_next_link(self) -> str | None:
+        return self.encode_cursor(Cursor(0, False, self.oldest)) if self.has_next else None
+
+    def get_previous_link(self) -> str | None:
+        return self.encode_cursor(Cursor(0, True, self.newest)) if self.has_previous else None
 
     def get_page_size(self, request: Request) -> int:
         given = request.query_params.get("page_size", str(self.page_size))

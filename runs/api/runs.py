@@ -2,31 +2,29 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from runs import operations
-from runs.access import visible
+from runs import listing, operations
 from runs.api.base import Resource
 from runs.api.filters import RunFilter
 from runs.api.serializers import RunDetailSerializer, RunSerializer
 from runs.models import Run
+from runs.paging import Finder
 
 VIEW_RUN, CHANGE_RUN = "tickbook_runs.view_run", "tickbook_runs.change_run"
 
 
 class RunList(ListModelMixin, Resource):
-    # The team is fetched apart, since a join can cost the query its walk down the ids.
     queryset = Run.objects.defer("target_json", "result_json", "stretch_schedule").prefetch_related("team")
     serializer_class = RunSerializer
     filterset_class = RunFilter
     needs = {"list": VIEW_RUN}
 
-    def get_queryset(self) -> QuerySet[Run]:
-        return visible(super().get_queryset(), self.request.user)
+    def finder(self) -> Finder:
+        return listing.finder(self.request.user, self.filters())
 
 
 class Runs(RunList):

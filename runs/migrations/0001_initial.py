@@ -3,6 +3,8 @@ import datetime
 import django.db.models.deletion
 from django.db import migrations, models
 
+import runs.models.blocks
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -356,6 +358,56 @@ class Migration(migrations.Migration):
                 condition=models.Q(("reason", ""), _negated=True),
                 fields=["job_id", "scheduled_for"],
                 name="tickbook_run_unrun",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                models.F("queue"),
+                runs.models.blocks.Block("id"),
+                models.F("team"),
+                models.F("scheduled_for"),
+                models.F("id"),
+                condition=models.Q(("finished_at__isnull", False)),
+                name="tickbook_run_by_queue",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                runs.models.blocks.Block("id"),
+                models.F("scheduled_for"),
+                models.F("queue"),
+                models.F("id"),
+                condition=models.Q(("finished_at__isnull", False)),
+                name="tickbook_run_by_time",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                models.F("status"),
+                runs.models.blocks.Block("id"),
+                models.F("team"),
+                models.F("queue"),
+                models.F("scheduled_for"),
+                models.F("id"),
+                condition=models.Q(
+                    ("finished_at__isnull", False), models.Q(("status", "succeeded"), _negated=True)
+                ),
+                name="tickbook_run_by_status",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                models.F("trigger"),
+                runs.models.blocks.Block("id"),
+                models.F("id"),
+                condition=models.Q(
+                    ("finished_at__isnull", False), models.Q(("trigger", "schedule"), _negated=True)
+                ),
+                name="tickbook_run_by_trigger",
             ),
         ),
         migrations.AddConstraint(

@@ -4,13 +4,15 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from runs.models.attempt import Attempt
+from runs.models.blocks import Block
 from runs.models.terms import TermsModel, readable
 from runs.states import Halt, Lane, Reason, Stage, Status, Trigger
 
 UNFINISHED = Q(finished_at__isnull=True)
+FINISHED = Q(finished_at__isnull=False)
 LEASED = Q(lease_expires_at__isnull=False)
 _IN_PLAY = Q(status__in=[Status.WAITING, Status.RUNNING])
 
@@ -98,6 +100,44 @@ class Run(TermsModel):
             # backfill's search for what it can revive
             models.Index(
                 name="tickbook_run_unrun", fields=["job_id", "scheduled_for"], condition=~Q(reason="")
+            ),
+            # listing.finder, by queue or team. An ordinary run enters this and the next once, as it ends.
+            models.Index(
+                F("queue"),
+                Block("id"),
+                F("team"),
+                F("scheduled_for"),
+                F("id"),
+                name="tickbook_run_by_queue",
+                condition=FINISHED,
+            ),
+            # listing.finder, by time
+            models.Index(
+                Block("id"),
+                F("scheduled_for"),
+                F("queue"),
+                F("id"),
+                name="tickbook_run_by_time",
+                condition=FINISHED,
+            ),
+            # listing.finder, by status
+            models.Index(
+                F("status"),
+                Block("id"),
+                F("team"),
+                F("queue"),
+                F("scheduled_for"),
+                F("id"),
+                name="tickbook_run_by_status",
+                condition=FINISHED & ~Q(status=Status.SUCCEEDED),
+            ),
+            # listing.finder, by trigger
+            models.Index(
+                F("trigger"),
+                Block("id"),
+                F("id"),
+                name="tickbook_run_by_trigger",
+                condition=FINISHED & ~Q(trigger=Trigger.SCHEDULE),
             ),
         ]
         constraints = [

@@ -20,7 +20,6 @@ def walk(console, url, query):
 @pytest.fixture
 def small_pages(monkeypatch):
     monkeypatch.setattr(paging, "PAGE_SIZE", 2)
-    monkeypatch.setattr(paging, "REACH", 4)
 
 
 def test_pages_cover_every_row_once(console, world, small_pages):
@@ -28,10 +27,9 @@ def test_pages_cover_every_row_once(console, world, small_pages):
     assert walk(console, JOBS, "") == [[d, c], [b, a]]
 
 
-def test_a_filter_reads_a_bounded_stretch_and_offers_the_next(console, world, small_pages):
+def test_a_filter_fills_its_pages(console, world, small_pages):
     ids = [world.job(10, queue="rare" if n in (0, 1, 2, 3, 8) else "default").pk for n in range(12)]
-    assert "Looked through 4 jobs" in console.open(JOBS, queue="rare").text
-    assert walk(console, JOBS, "queue=rare") == [[ids[8]], [], [ids[3], ids[2]], [ids[1], ids[0]]]
+    assert walk(console, JOBS, "queue=rare") == [[ids[8], ids[3]], [ids[2], ids[1]], [ids[0]]]
 
 
 def test_a_whole_key_and_a_running_run_are_found_however_old(console, world, small_pages):

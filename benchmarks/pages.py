@@ -1,0 +1,119 @@
+"""How long the API's lists and the console's pages take over HTTP, on what `population` has made."""
+
+import base64
+import io
+import json
+import statistics
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from urllib.request import ProxyHandler, Request, build_opener
+
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.test import Client
+
+from benchmarks.rig import Rig
+from jobs.models import Job
+from runs import clock
+from runs.models import Run
+from tests.support.postgres import free_port
+
+_JOBS, _RUNS = "admin/tickbook_jobs/job/", "admin/tickbook_runs/run/"
+
+Case = tuple[str, bool]  # an address, and whether a superuser must find rows there
+
+
+def measure(rig: Rig) -> list[tuple[str, float]]:
+    address = f"127.0.0.1:{free_port()}"
+    rig.start("-m", "gunicorn", "--bind", address, "scheduler_project.wsgi", ready="Booting worker")
+    figures = []
+    try:
+        for who in ("superuser", "large", "small"):
+            headers = _log_in(who)
+            for path, has_rows in [*_lists(), *(_single_pages() if who == "superuser" else ())]:
+                request = Request(f"http://{address}/{path}", headers=headers)
+                expected = has_rows and (who == "superuser" or "?" not in path)
+                figures.append(
+                    (f"{who}: {path}", statistics.median(_time(request, expected) for _ in range(3)))
+                )
+    finally:
+        rig.stop()
+    return figures
+
+
+def _lists() -> Iterator[Case]:
+    def ago(days: int) -> str:
+        return clock.rfc3339((clock.now() - timedelta(days=days)).replace(microsecond=0))
+
+    queues = ["queue=default", "queue=rare", "queue=legacy"]
+    jobs = [*queues, *(f"status={each}" for each in ("active", "paused", "cancelled", "completed"))]
+    jobs += [f"team={each}" for each in ("large", "tiny", "former")]
+    jobs += [f"search={each}" for each in ("i", "REPORT", "legacy", "idle-77", "sync+a")]
+    jobs += ["search=legacy&status=active", "team=former&queue=mail&status=paused"]
+    no_jobs = ["queue=absent", "team=absent", "search=absent", "search=legacy&queue=default"]
+    runs = [*queues, *(f"status={each}" for each in ("succeeded", "failed", "skipped"))]
+    runs += [f"job={_busy_job()}", f"job={_busy_job()}&status=failed", "queue=legacy&status=succeeded"]
+    no_runs = ["queue=absent", "status=cancelled", "status=waiting", "status=running"]
+    no_runs += [f"job={_busy_job()}&status=cancelled"]
+    times = [f"since={ago(1)}", f"until={ago(20)}", f"since={ago(13)}&until={ago(12)}"]
+    times += [f"until={ago(12)}&queue=default", f"until={ago(20)}&status=succeeded"]
+    lists = {
+        "api/v1/jobs/": (Job, [*jobs, "key=idle-77", "page_size=1000"], [*no_jobs, "key=absent"]),
+        _JOBS: (Job, [*jobs, "schedule=once", "target=python"], [*no_jobs, "schedule=after", "target=http"]),
+        "api/v1/runs/": (
+            Run,
+            [*runs, *times, "page_size=1000"],
+            [*no_runs, f"until={ago(40)}", f"since={ago(-1)}"],
+        ),
+        _RUNS: (Run, [*runs, "trigger=schedule", "trigger=manual"], [*no_runs, "trigger=backfill"]),
+    }
+    for path, (model, some, none) in lists.items():
+        middle, api = model._default_manager.latest("pk").pk // 2, path.startswith("api")
+        deep = f"cursor={base64.b64encode(b'p=%d' % middle).decode()}" if api else f"before={middle}"
+        yield path, True
+        for query in (*some, deep, f"{deep}&queue=legacy", *none):
+            yield f"{path}?{query if api else query.replace('search=', 'q=')}", query not in none
+
+
+def _single_pages() -> Iterator[Case]:
+    job, run = _busy_job(), Run.objects.latest("pk").pk
+    for path in (
+        "admin/",
+        f"{_JOBS}{job}/",
+        f"{_JOBS}{job}/history/",
+        f"{_JOBS}{job}/change/",
+        f"{_RUNS}{run}/",
+    ):
+        yield path, False
+    yield f"api/v1/jobs/{job}/runs/", True
+    yield f"api/v1/jobs/{job}/events/", True
+
+
+def _busy_job() -> int:
+    return Job.objects.exclude(cron="").earliest("pk").pk
+
+
+def _log_in(who: str) -> dict[str, str]:
+    rights, token = (
+        ["--superuser"] if who == "superuser" else ["--team", who, "--role", "operator"],
+        io.StringIO(),
+    )
+    call_command("create_token", who, *rights, stdout=token)
+    browser = Client()
+    browser.force_login(User.objects.get(username=who))
+    cookies = "; ".join(f"{name}={cookie.value}" for name, cookie in browser.cookies.items())
+    return {"Authorization": f"Bearer {token.getvalue().strip()}", "Cookie": cookies}
+
+
+def _time(request: Request, has_rows: bool) -> float:
+    opener = build_opener(ProxyHandler({}))
+    began = time.perf_counter()
+    with opener.open(request, timeout=120) as answer:
+        body = answer.read()
+    milliseconds = (time.perf_counter() - began) * 1000
+    if answer.status != 200 or answer.url != request.full_url:
+        raise RuntimeError(f"{request.full_url} gave {answer.status}, from {answer.url}.")
+    if has_rows and not (json.loads(body)["results"] if "/api/" in answer.url else b'name="id"' in body):
+        raise RuntimeError(f"{request.full_url} shows no rows.")
+    return milliseconds

@@ -1,0 +1,148 @@
+"""Millions of jobs and runs like those that Tickbook writes, made by SQL. PostgreSQL only."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db import connection, models, transaction
+
+from benchmarks.rig import sql
+from jobs import definitions
+from jobs.models import Entry, Event, Job
+from jobs.operations.revising import new_job
+from runs import clock
+from runs.access import Caller
+from runs.models import Attempt, Run, Terms
+from runs.models.blocks import BLOCK_BITS
+
+_JOBS, _RUNS = Job._meta.db_table, Run._meta.db_table
+_TEAMS = ("large", "medium", "small", "tiny", "former")
+_ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Asia/Tokyo", "Australia/Sydney")
+_WORDS = "(ARRAY['Report', 'Invoice', 'Backup', 'Reminder', 'Sync', 'Digest', 'Export'])[1 + n % 7]"
+_MODELS = 211
+
+
+def add_idle_jobs(count: int) -> None:
+    """The first fifth have a team, a queue and a name that later ones lack."""
+    now, last = clock.now(), _last_id(Job)
+    large, medium, small, tiny, former = (Group.objects.get_or_create(name=name)[0].pk for name in _TEAMS)
+    samples = [_sample(number, large, now) | {"id": number} for number in range(_MODELS)]
+    old = f"n <= {count // 5}"
+    varied = {
+        "id": f"{last} + n",
+        "team_id": f"""CASE WHEN n % 100003 = 1 THEN {tiny} WHEN n % 1009 = 2 THEN {small}
+            WHEN n % 11 = 3 THEN {medium} WHEN {old} THEN {former} ELSE {large} END""",
+        "queue": f"""CASE WHEN n % 50021 = 5 THEN 'rare' WHEN n % 13 < 2 THEN 'mail'
+            WHEN {old} THEN 'legacy' ELSE 'default' END""",
+        "name": f"CASE WHEN {old} THEN 'Legacy' ELSE {_WORDS} END || ' ' || left(md5(n::text), 8)",
+        "key": f"'idle-' || ({last} + n)",
+        "seed": "(random() * 9e18)::bigint",
+    }
+    with _loading(Job, Entry, Event):
+        sql(f"CREATE TEMP TABLE sample (LIKE {_JOBS}) ON COMMIT DROP")
+        sql(
+            f"INSERT INTO sample SELECT * FROM json_populate_recordset(NULL::{_JOBS}, %s)",
+            json.dumps(samples, default=str),
+        )
+        sql("ANALYZE sample")
+        source = f"generate_series(1, {count}) n JOIN sample ON sample.id = n % {_MODELS}"
+        _insert(Job, source, {name: f'sample."{name}"' for name in samples[0]} | varied)
+        new = f"{_JOBS} WHERE id > {last}"
+        entry = {name: name for name in ("id", "team_id", "queue", "kind", "key")}
+        schedule = "CASE WHEN cron = '' THEN 'once' ELSE 'cron' END"
+        _insert(
+            Entry, new, entry | {"block": f"id >> {BLOCK_BITS}", "name": "lower(name)", "schedule": schedule}
+        )
+        event = {"job_id": "id", "action": "'created'", "actor": "'benchmark'", "at": "created_at"}
+        _insert(Event, new, event | {"changes": "'{}'"})
+        sql(f"SELECT setval(pg_get_serial_sequence('{_JOBS}', 'id'), {last + count})")
+
+
+def add_finished_runs(count: int) -> None:
+    """Older jobs have the older runs, except that the first job has one in fifty of them all."""
+    first, last = sql(f"SELECT min(id) FROM {_JOBS} WHERE cron > ''")[0][0], _last_id(Run)
+    start, days = int(clock.now().timestamp()) - 25 * 86400 - 60, 25 * 86400
+    pick = f"CASE WHEN n % 50 = 0 THEN 0 ELSE n * {_last_id(Job) - first} / {count} END + {first}"
+    source = f"""(SELECT n, {start} + n * {days} / {count} AS second, {pick} AS pick,
+            n % 97 = 1 AS failed, n % 499 = 2 AND n % 97 <> 1 AS skipped
+            FROM generate_series(1::bigint, {count}) n) fire,
+        LATERAL (SELECT * FROM {_JOBS} WHERE id <= pick AND cron > '' ORDER BY id DESC LIMIT 1) job"""
+    at, tail = "to_timestamp(second)", f"md5((n + {last})::text)"
+    began = f"CASE WHEN NOT skipped THEN {at} + interval '40 ms' END"
+    tries = "CASE WHEN skipped THEN 0 WHEN failed THEN max_attempts ELSE 1 END"
+    run = {
+        **{name: f"job.{name}" for name in (*Terms._fields, "team_id")},
+        **dict.fromkeys(("scheduled_for", "due_at", "ready_at"), at),
+        **dict.fromkeys(("started_at", "claimed_at"), began),
+        **dict.fromkeys(("attempt", "attempts_spent"), tries),
+        "job_id": "job.id",
+        "idempotency_key": f"""(lpad(to_hex(second * 1000), 12, '0')
+            || overlay(overlay(left({tail}, 20) PLACING '8' FROM 1) PLACING 'a' FROM 5))::uuid""",
+        "trigger": "CASE WHEN n % 10007 = 3 THEN 'manual' ELSE 'schedule' END",
+        "status": "CASE WHEN skipped THEN 'skipped' WHEN failed THEN 'failed' ELSE 'succeeded' END",
+        "reason": "CASE WHEN skipped THEN 'misfire' ELSE '' END",
+        "finished_at": f"{at} + interval '50 ms'",
+        "worker": "CASE WHEN skipped THEN '' ELSE 'worker-1:4242:5f3a9c1e' END",
+    }
+    attempt = {
+        **{name: name for name in ("number", "worker", "started_at", "finished_at")},
+        "run_id": "id",
+        "outcome": "status",
+        "error": "CASE WHEN status = 'failed' THEN 'RuntimeError: no answer' ELSE '' END",
+    }
+    with _loading(Run):
+        _insert(Run, source, run)
+        _insert(Attempt, f"{_RUNS}, generate_series(1, attempt) number WHERE id > {last}", attempt)
+
+
+def _sample(number: int, team_id: int, now: datetime) -> dict[str, Any]:
+    day, time = now + timedelta(days=3 + number % 3), f"{number % 60} {number % 24}"
+    crons = (f"{time} * * {day:%a}", f"{time} {day.day} * *", f"{time} {day.day} {day:%b} *")
+    when = (
+        {"run_at": now + timedelta(days=2 + number)} if number % 4 == 0 else {"cron": crons[number // 4 % 3]}
+    )
+    target = {"type": "python", "task": "benchmarks.tasks.noop"}
+    given = {"name": "sample", "timezone": _ZONES[number % len(_ZONES)], "target": target, **when}
+    row = new_job(Caller("benchmark", now), team_id, definitions.parse(given))
+    if number in (10, 11, 13):
+        row |= {"status": "paused", "next_run_at": None, "paused_at": now}
+    elif number == 21:
+        row |= {"status": "cancelled", "next_run_at": None}
+    elif number % 20 == 0:
+        ran = now - timedelta(hours=1 + number)
+        row |= {"status": "completed", "next_run_at": None, "run_at": ran, "last_scheduled_at": ran}
+    return row | {"watched": False, "created_at": now - timedelta(days=26)}
+
+
+def _last_id(model: type[models.Model]) -> int:
+    return int(sql(f"SELECT coalesce(max(id), 0) FROM {model._meta.db_table}")[0][0])
+
+
+def _insert(model: type[models.Model], source: str, values: dict[str, str]) -> None:
+    """`values` are SQL. Other columns get their defaults."""
+    quote = connection.schema_editor().quote_value
+    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    values = {f.attname: quote(f.get_default()) for f in fields if f.attname not in values} | values
+    columns = ", ".join(f'"{name}"' for name in values)
+    sql(f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {', '.join(values.values())} FROM {source}")
+
+
+@contextmanager
+def _loading(*tables: type[models.Model]) -> Iterator[None]:
+    """Secondary indexes are built afterwards, which is several times faster."""
+    with transaction.atomic():
+        sql("SET LOCAL maintenance_work_mem = '1GB'; SET LOCAL statement_timeout = 0")
+        indexes = sql(
+            "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ANY(%s)"
+            " AND indexname NOT IN (SELECT conname FROM pg_constraint)",
+            [model._meta.db_table for model in tables],
+        )
+        for name, _ in indexes:
+            sql(f"DROP INDEX {name}")
+        yield
+        sql("SET CONSTRAINTS ALL IMMEDIATE")
+        for _, definition in indexes:
+            sql(definition)

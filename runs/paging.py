@@ -1,0 +1,72 @@
+"""A page of a list, from an id: no count and no offset.
+
+Asked for `ORDER BY id LIMIT n` with a filter, PostgreSQL walks the primary key if it thinks the value common,
+and reads the whole table if that is true only of old rows. So a filtered list gathers ids from an index,
+a few blocks at a time, until it has a page.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db.models import F, Max, Min, QuerySet
+
+from runs.models.blocks import BLOCK_BITS
+
+_MOST_BLOCKS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Span:
+    """The first `count` rows that lie beyond an id, or from the start of the list."""
+
+    count: int
+    beyond: int | None = None
+    rising: bool = False
+
+    def walk(self, rows: QuerySet[Any], column: str = "pk") -> QuerySet[Any]:
+        """For rows that an index gives in order of id."""
+        if self.beyond is not None:
+            rows = rows.filter(**{f"{column}__{'gt' if self.rising else 'lt'}": self.beyond})
+        return rows.order_by(column if self.rising else f"-{column}")[: self.count]
+
+    def gather(self, rows: QuerySet[Any]) -> list[int]:
+        """For rows that are few enough to sort. The sum hides the primary key from the planner."""
+        return list(self.walk(rows.alias(place=F("pk") + 0), "place").values_list("pk", flat=True))
+
+    def merge(self, *found: list[int]) -> list[int]:
+        return sorted(set().union(*found), reverse=not self.rising)[: self.count]
+
+    def search(self, table: QuerySet[Any], within: Callable[[range], Iterable[QuerySet[Any]]]) -> list[int]:
+        """`within` gives the matching rows of some blocks of the table, as one query for each index."""
+        ids: list[int] = []
+        for blocks in self._windows(table):
+            ids = self.merge(ids, *map(self.gather, within(blocks)))
+            if len(ids) == self.count:
+                break
+        return ids
+
+    def _windows(self, table: QuerySet[Any]) -> Iterator[range]:
+        low, high = table.aggregate(Min("pk"), Max("pk")).values()
+        if low is None:
+            return
+        if self.beyond is not None:
+            low, high = (max(low, self.beyond), high) if self.rising else (low, min(high, self.beyond))
+        blocks, size = range(low >> BLOCK_BITS, (high >> BLOCK_BITS) + 1)[:: 1 if self.rising else -1], 1
+        while blocks:
+            yield blocks[:size]
+            blocks, size = blocks[size:], min(2 * size, _MOST_BLOCKS_AT_ONCE)
+
+
+Finder = Callable[[Span], list[int]]
+
+
+def page(rows: QuerySet[Any], span: Span, find: Finder | None = None) -> list[Any]:
+    """The span of all the rows, or of those whose ids `find` gives."""
+    if find is None:
+        return list(span.walk(rows))
+    ids = find(span)
+    found = list(rows.filter(pk__in=ids).order_by("pk" if span.rising else "-pk"))
+    if len(found) < len(ids) == span.count:  # Some were just deleted, and a short page would end the list.
+        found += page(rows, replace(span, count=span.count - len(found), beyond=ids[-1]), find)
+    return found
