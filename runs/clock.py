@@ -7,11 +7,19 @@ from django.db import connection
 
 def now() -> datetime:
     if connection.vendor != "postgresql":
-        return datetime.now(UTC)  # SQLite runs in this process
+        return from_sql(None)
     with connection.cursor() as cursor:
-        cursor.execute("SELECT clock_timestamp()")
-        instant: datetime = cursor.fetchone()[0]
-    return instant.astimezone(UTC)
+        cursor.execute(f"SELECT {sql()}")
+        return from_sql(cursor.fetchone()[0])
+
+
+def sql() -> str:
+    """A column that tells the time, for a statement that is sent anyway."""
+    return "clock_timestamp()" if connection.vendor == "postgresql" else "NULL"
+
+
+def from_sql(told: datetime | None) -> datetime:
+    return told.astimezone(UTC) if told else datetime.now(UTC)  # SQLite runs in this process
 
 
 def rfc3339(instant: datetime) -> str:

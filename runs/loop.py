@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,11 +11,13 @@ from datetime import datetime
 
 from django import db
 
-from runs import clock
+from runs import clock, signs
+from runs.signs import Sign
 
 logger = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.025  # between steps, so that a steady trickle of work still makes batches
+_BEAT = 0.1
 _RETRY_SECONDS = 0.5
 _OUTAGES = (db.OperationalError, db.InterfaceError, db.InternalError)
 
@@ -33,19 +36,22 @@ class Chore:
     every: float
     background: bool = False  # rests for as long as it has worked, to leave the database to the others
     after_outage: float = 0
-    next_due: Callable[[], datetime | None] | None = None  # when it next has work, if that can be known
+    sign: Sign | None = None  # spares the step when there is nothing for it
     at: float = 0  # monotonic: when to look again
 
-    def do(self, now: datetime, started: float) -> int:
-        if self.next_due and ((due := self.next_due()) is None or due > now):
-            self.at = started + min(self.every, (due - now).total_seconds() if due else self.every)
-            return 0
+    def do(self, now: datetime) -> int:
         began = time.monotonic()
         done = self.step(now)
         ended = time.monotonic()
-        rest = (ended - began) * self.background if done else self.every
-        self.at = max(ended + rest, began + GATHER_SECONDS)
+        if done:
+            self.at = max(ended + (ended - began) * self.background, began + GATHER_SECONDS)
+        else:
+            self.wait(ended)
         return done
+
+    def wait(self, since: float, at_most: float = math.inf) -> None:
+        # On a common beat, so that idle chores wake together and share a statement.
+        self.at = min(round((since + self.every) / _BEAT) * _BEAT, since + at_most)
 
 
 class Chores:
@@ -53,6 +59,7 @@ class Chores:
         self.chores = chores
         self.down_since: float | None = None
         self._retry_at = 0.0
+        self._start_over()  # for all that a new process knows, an outage has just ended
 
     @property
     def next_at(self) -> float:
@@ -65,18 +72,31 @@ class Chores:
 
     def do_due(self) -> int:
         """One step of each chore whose time has come. A chore's failure costs the others nothing."""
-        done, now, started = 0, None, 0.0
-        for chore in self.chores:
-            if chore.at > time.monotonic() or self.resting:
-                continue
-            if chore.after_outage and self.down_since is not None:
-                continue
-            chore.at = time.monotonic() + _RETRY_SECONDS
-            with self.surviving():
-                if now is None or done:
-                    now, started = clock.now(), time.monotonic()
-                done += chore.do(now, started)
+        done = 0
+        for chore in self._with_work():
+            if not self.resting:
+                with self.surviving():
+                    done += chore.do(clock.now())
         return done
+
+    def _with_work(self) -> list[Chore]:
+        moment, was_down = time.monotonic(), self.down_since is not None
+        chores = [chore for chore in self.chores if chore.at <= moment and not self.resting]
+        with_work = []
+        for chore in chores:
+            chore.at = moment + _RETRY_SECONDS
+        if chores:
+            with self.surviving():
+                now, dues = signs.read([chore.sign for chore in chores if chore.sign])
+                moment = time.monotonic()
+                for chore in chores:
+                    due = dues[chore.sign] if chore.sign else now
+                    if due and due <= now:
+                        with_work.append(chore)
+                    else:
+                        chore.wait(moment, (due - now).total_seconds() if due else math.inf)
+        # If that statement ended an outage, every chore has just been given a new time.
+        return [] if was_down else with_work
 
     def do_all(self, now: datetime) -> int:
         """All that there is to do as of `now`, and all that follows from it. Failures are the caller's."""
@@ -108,5 +128,8 @@ class Chores:
             if self.down_since is not None:
                 logger.info("The database answers again.")
                 self.down_since = None
-                for chore in self.chores:
-                    chore.at = time.monotonic() + chore.after_outage
+                self._start_over()
+
+    def _start_over(self) -> None:
+        for chore in self.chores:
+            chore.at = time.monotonic() + chore.after_outage

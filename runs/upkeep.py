@@ -2,15 +2,20 @@
 
 from runs import leases, queue
 from runs.loop import Chore
+from runs.models import Nudge, Run
+from runs.models.run import LEASED
+from runs.signs import Sign
+from runs.states import Stage
 
 # After an outage every lease looks expired. Living workers get this long to renew or report first.
 _REAPER_WAITS = 3.0
 
 
 def upkeep() -> list[Chore]:
+    runs = Run.objects.all()
     return [
-        Chore(leases.reap, every=1, after_outage=_REAPER_WAITS),
-        Chore(queue.wake_delayed, every=0.25),
-        Chore(queue.sweep_missed, every=1),
-        Chore(queue.pass_turns, every=0.25),
+        Chore(leases.reap, 1, sign=Sign(runs.filter(LEASED), "lease_expires_at"), after_outage=_REAPER_WAITS),
+        Chore(queue.wake_delayed, 0.2, sign=Sign(runs.filter(stage=Stage.DELAYED), "ready_at")),
+        Chore(queue.sweep_missed, 1, sign=Sign(runs.filter(miss_at__isnull=False), "queue")),
+        Chore(queue.pass_turns, 0.2, sign=Sign(Nudge.objects.all())),
     ]

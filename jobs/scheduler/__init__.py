@@ -1,12 +1,15 @@
 """What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
 
+from jobs.models import Backlog, DeletedJob, Job
 from jobs.scheduler.crowds import fire_crowds
 from jobs.scheduler.dependents import fire_dependents
-from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due, next_due
+from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due
 from jobs.scheduler.pruning import KEPT_PER_JOB, prune_jobs, prune_runs
 from jobs.scheduler.purging import purge_deleted
 from jobs.scheduler.rezoning import follow_zone_rules
 from runs.loop import Chore
+from runs.models import Notice
+from runs.signs import Sign
 from runs.upkeep import upkeep
 
 __all__ = [
@@ -18,7 +21,6 @@ __all__ = [
     "fire_dependents",
     "fire_due",
     "follow_zone_rules",
-    "next_due",
     "prune_jobs",
     "prune_runs",
     "purge_deleted",
@@ -27,14 +29,14 @@ __all__ = [
 
 def chores() -> list[Chore]:
     return [
-        Chore(follow_zone_rules, every=60, background=True),
-        Chore(end_pauses, every=1),
-        Chore(fire_due, every=0.1, next_due=next_due),
+        Chore(follow_zone_rules, 60, background=True),
+        Chore(end_pauses, 1, sign=Sign(Job.objects.filter(paused_until__isnull=False), "paused_until")),
+        Chore(fire_due, 0.1, sign=Sign(Job.objects.filter(next_run_at__isnull=False), "next_run_at")),
         *upkeep(),
-        Chore(fire_dependents, every=0.25),
-        Chore(fire_crowds, every=1, background=True),
-        Chore(drain_backlogs, every=1, background=True),
-        Chore(prune_runs, every=1, background=True),
-        Chore(prune_jobs, every=5, background=True),
-        Chore(purge_deleted, every=5, background=True),
+        Chore(fire_dependents, 0.2, sign=Sign(Notice.objects.all())),
+        Chore(fire_crowds, 2, background=True),
+        Chore(drain_backlogs, 1, sign=Sign(Backlog.objects.all()), background=True),
+        Chore(prune_runs, 3, background=True),
+        Chore(prune_jobs, 10, background=True),
+        Chore(purge_deleted, 5, sign=Sign(DeletedJob.objects.all()), background=True),
     ]

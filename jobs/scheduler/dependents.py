@@ -10,7 +10,7 @@ from jobs.timetable import Timetable
 from runs import bulk, followups, queue
 from runs.models import Notice, Run
 from runs.states import Overlap, Reason, Status, Trigger
-from runs.transactions import any_of, atomic, take
+from runs.transactions import atomic, take
 
 _EDGES_A_STEP = 2000
 
@@ -22,10 +22,10 @@ class _Wanted(NamedTuple):
 
 def fire_dependents(now: datetime, limit: int = 500) -> int:
     """Act on the ends of up to `limit` watched runs. Returns how many."""
-    if not any_of(Notice.objects.order_by("id")):
-        return 0
     with atomic():
         notices, jobs = _take(limit)
+        if not notices:
+            return 0
         edges = list(Dependency.objects.filter(bulk.Among("downstream_id", jobs)))
         into, out_of = defaultdict(list), defaultdict(list)
         for edge in edges:

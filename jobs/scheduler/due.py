@@ -13,7 +13,7 @@ from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable
 from runs import bulk, queue
 from runs.states import Overlap
-from runs.transactions import any_of, atomic, take
+from runs.transactions import atomic, take
 
 logger = logging.getLogger(__name__)
 
@@ -50,11 +50,6 @@ def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:
     return len(jobs)
 
 
-def next_due() -> datetime | None:
-    armed = Job.objects.filter(next_run_at__isnull=False)
-    return armed.order_by("next_run_at").values_list("next_run_at", flat=True).first()
-
-
 def drain_backlogs(now: datetime, limit: int = 200) -> int:
     """Record runs for the oldest backlogs, each job's in order. Returns how many jobs that was."""
     job_ids = set(Backlog.objects.order_by("id").values_list("job_id", flat=True)[:limit])
@@ -86,8 +81,6 @@ def drain_backlogs(now: datetime, limit: int = 200) -> int:
 def end_pauses(now: datetime, limit: int = 200) -> int:
     """Resume the jobs whose pause has run out. Returns how many."""
     over = Job.objects.filter(paused_until__lte=now).order_by("paused_until")
-    if not any_of(over):
-        return 0
     with atomic():
         jobs = take(over, limit)
         for job in jobs:

@@ -5,13 +5,11 @@ from datetime import datetime
 from jobs.models import Action, DeletedJob, Event
 from runs import bulk, retention
 from runs.models import Run
-from runs.transactions import any_of, atomic, take
+from runs.transactions import atomic, take
 
 
 def purge_deleted(now: datetime, limit: int = 1000) -> int:
     """Returns how many rows were removed. A run that is still running is left for a later step."""
-    if not any_of(DeletedJob.objects.order_by("pk")):
-        return 0
     with atomic():
         job_ids = set(take(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
         runs = Run.objects.filter(bulk.Among("job_id", job_ids))

@@ -1,7 +1,7 @@
 """Waiting to running."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -48,11 +48,20 @@ class Haul:
     filled: bool = False  # it is all that was wanted of some kind, so more may be ready
 
 
+def any_ready() -> bool:
+    """All that an idle worker needs to ask."""
+    return any(_ready_groups())
+
+
+def _ready_groups() -> Iterator[tuple[Any, ...]]:
+    return bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue", "kind", "lane"])
+
+
 def claim(demand: Demand, now: datetime) -> Haul:
     """Lease ready runs: on time before catching up, then by priority, due time and id."""
     groups = [
         (queue, kind, lane)
-        for queue, kind, lane in bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue", "kind", "lane"])
+        for queue, kind, lane in _ready_groups()
         if (demand.queues is None or queue in demand.queues) and any(demand.wants.get(kind, ()))
     ]
     settings = queues_named(queue for queue, _, _ in groups)

@@ -13,7 +13,7 @@ from runs.executors.base import Ending
 from runs.leases.holding import Lease, lock_held
 from runs.models import Attempt, Run
 from runs.states import Halt, Outcome, Overlap, Reason, Stage, Status
-from runs.transactions import any_of, atomic, take
+from runs.transactions import atomic, take
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +57,6 @@ def _finish(reports: Sequence[Report], now: datetime) -> set[int]:
 def reap(now: datetime, limit: int = 1000) -> int:
     """End as lost the attempts whose leases have run out."""
     expired = Run.objects.filter(lease_expires_at__lt=now).order_by("lease_expires_at")
-    if not any_of(expired):
-        return 0
     with atomic():
         runs = take(expired.values_list("id", "attempt", "worker", *_FIELDS, named=True), limit)
         _end([(run, Report(Lease(*run[:3]), _LOST, run.claimed_at, now)) for run in runs], now)

@@ -18,8 +18,6 @@ _HOLDER_FIELDS = ("job_id", "trigger", "attempt", "ready_at", "finished_at")
 def wake_delayed(now: datetime, limit: int = 1000) -> int:
     """Make ready the runs whose wait is over. Kept apart until then, future runs cost a claim nothing."""
     over = Run.objects.filter(stage=Stage.DELAYED, ready_at__lte=now).order_by("ready_at")
-    if not any_of(over):
-        return 0
     with atomic():
         runs = take(over.values_list("id", "job_id", "overlap", "has_turn"), limit)
         # One that began to wait when its job still allowed overlap must now queue for the turn.

@@ -18,7 +18,7 @@ from runs.models import Nudge, Queue, Run
 from runs.models.run import UNFINISHED
 from runs.models.terms import grace
 from runs.states import Lane, Overlap, Stage, Trigger
-from runs.transactions import any_of, atomic, take
+from runs.transactions import atomic, take
 
 _FIELDS = (
     *("id", "job_id", "queue", "overlap", "trigger", "lane", "stage", "has_turn", "attempt"),
@@ -28,8 +28,6 @@ _FIELDS = (
 
 def pass_turns(now: datetime, limit: int = 1000) -> int:
     """Give the turn to the next run of each nudged job whose turn is free. Returns the nudges dealt with."""
-    if not any_of(Nudge.objects.order_by("id")):
-        return 0
     try:
         with atomic():
             return _pass_turns(now, limit)
@@ -46,6 +44,8 @@ def idle_since(holder: Any, now: datetime) -> datetime:
 
 def _pass_turns(now: datetime, limit: int) -> int:
     nudges = take(Nudge.objects.order_by("id").values_list("id", "job_id", *map(_first_held, Lane)), limit)
+    if not nudges:
+        return 0
     job_ids = {job_id for _, job_id, *_ in nudges}
     # In this order: a turn that is given between two of these reads shows in the later one.
     wanted = {run_id: job_id for _, job_id, *heads in nudges for run_id in heads if run_id}

@@ -86,4 +86,4 @@ class Desk:
         if exchange.thorough:
             self.chores.do_all(clock.now())
         exchange.claimed_at = time.monotonic()
-        exchange.haul = leases.claim(demand, clock.now())
+        exchange.haul = leases.claim(demand, clock.now()) if leases.any_ready() else Haul()

@@ -4,9 +4,8 @@ import pytest
 from django.db import connection
 
 from jobs import operations, scheduler
-from runs import leases, queue
+from runs import leases, signs
 from runs import operations as run_operations
-from runs.leases import Demand, Want
 from runs.loop import Chores
 from tests.support.stepping import TARGET, at
 
@@ -62,26 +61,15 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
             leases.stop_requests(run_ids)
             if outcome:
                 world.finish(*run_ids, outcome=outcome)
-        scheduler.next_due()
+        signs.read([chore.sign for chore in scheduler.chores() if chore.sign])
         assert scheduler.prune_runs(at(31 * 86400), limit=20) == 20
     assert len(worst) > 30
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 
-def test_an_idle_round_takes_one_query_a_chore(world, queries):
-    world.job(every=1000)
-    chores = Chores(scheduler.chores())
-    chores.do_all(world.now)
-    for step in (
-        queue.wake_delayed,
-        queue.pass_turns,
-        queue.sweep_missed,
-        leases.reap,
-        scheduler.fire_crowds,
-    ):
-        with queries() as seen:
-            assert step(world.now) == 0
-        assert len(seen) == 1
+def test_an_idle_round_of_all_that_is_done_each_second_is_one_query(world, queries):
+    world.go(10**9).job(every=1000)
+    chores = Chores([chore for chore in scheduler.chores() if chore.every <= 1])
     with queries() as seen:
-        assert leases.claim(Demand("w", None, {"http": Want(5)}), world.now).claims == []
+        assert chores.do_due() == 0
     assert len(seen) == 1
