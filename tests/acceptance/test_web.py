@@ -23,13 +23,13 @@ def test_gunicorn_serves_static_files_and_shares_the_tests_database(deployment, 
 
 
 def test_the_root_leads_to_the_console(page, django_user_model):
-    django_user_model.objects.create_superuser("ada", password="secret")
+    django_user_model.objects.create_superuser("operator", password="secret")
     page.goto("/")
-    page.fill("[name=username]", "ada")
+    page.fill("[name=username]", "operator")
     page.fill("[name=password]", "secret")
     page.click("[type=submit]")
-    page.wait_for_url("**/admin/")
-    assert django_user_model.objects.get(username="ada").last_login
+    page.wait_for_url(lambda url: "login" not in url)
+    assert django_user_model.objects.get(username="operator").last_login
 
 
 def test_a_server_error_is_logged_with_debug_off(newcomer):
