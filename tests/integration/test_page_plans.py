@@ -42,6 +42,14 @@ def test_search_ignores_case_and_follows_edits_and_deletion(world):
     assert not Entry.objects.exists()
 
 
+def test_retention_removes_the_entry_with_the_job(world):
+    job = world.job(run_at=world.now + timedelta(seconds=10))
+    assert jobs(schedule="once") == [job.pk]
+    world.go(10).schedule().work()
+    world.go(40 * 86400).schedule()
+    assert not Entry.objects.exists()
+
+
 def test_a_row_deleted_after_it_was_found_does_not_shorten_the_page(world):
     a, b, c = (world.job(99).pk for _ in range(3))
 
