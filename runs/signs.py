@@ -20,7 +20,8 @@ class Sign:
 
     @cached_property
     def sql(self) -> tuple[str, Sequence[Any]]:
-        return self.first.query.get_compiler(self.first.db).as_sql()
+        sql, params = self.first.query.get_compiler(self.first.db).as_sql()
+        return sql, params
 
     def due(self, value: Any, now: datetime) -> datetime | None:
         if value is None or not self.timed:
