@@ -33,7 +33,7 @@ def large(rig: Rig) -> Iterator[Figure]:
 def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
     """The same jobs fire in several minutes in a row. The first time, they lie scattered among the idle."""
     rig.reset()
-    set_up = timedelta(seconds=15 + count / 4000 + idle / 20_000)
+    set_up = timedelta(seconds=25 + count / 5000 + idle / 20_000)
     first = (clock.now() + set_up + _MINUTE).replace(second=0, microsecond=0)
     minutes = [first + repeat * _MINUTE for repeat in range(rig.repeats)]
     parts = 50 if idle else 1
@@ -44,14 +44,13 @@ def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
             population.add_idle_jobs(idle // parts)
     rig.settle()
     rig.fleet()
-    if clock.now() > first - timedelta(seconds=2):
+    if clock.now() > first - timedelta(seconds=15):
         raise RuntimeError("The set-up took longer than was allowed for it.")
     bursts = []
     for minute in minutes:
-        before = workload.last_run_id()
-        sleep_until(minute)
-        workload.wait_for_the_last_run(before, count, 55)
-        bursts.append(workload.lags(id__gt=before, scheduled_for=minute))
+        sleep_until(minute + timedelta(seconds=6))
+        workload.wait_for_the_last_run(len(bursts) * count, count, 30)
+        bursts.append(workload.lags(scheduled_for=minute))
         assert len(bursts[-1]) == count
     rig.stop()
     return bursts

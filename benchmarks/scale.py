@@ -32,7 +32,7 @@ def scale(rig: Rig) -> Iterator[Figure]:
 
 
 def _burst(rig: Rig) -> float:
-    count, before, due = 10_000, workload.last_run_id(), clock.now() + timedelta(seconds=5)
+    count, before, due = 10_000, workload.last_run_id(), clock.now() + timedelta(seconds=4)
     workload.create([{"name": "burst", "run_at": due, "target": workload.NOOP}] * count)
     sleep_until(due)
     workload.wait_for_the_last_run(before, count, 60)
