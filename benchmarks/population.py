@@ -41,7 +41,7 @@ def add_idle_jobs(count: int) -> None:
         "key": f"'idle-' || ({last} + n)",
         "seed": "(random() * 9e18)::bigint",
     }
-    with _loading(Job, Entry, Event):
+    with _loading(count, Job, Entry, Event):
         sql(f"CREATE TEMP TABLE sample (LIKE {_JOBS}) ON COMMIT DROP")
         sql(
             f"INSERT INTO sample SELECT * FROM json_populate_recordset(NULL::{_JOBS}, %s)",
@@ -93,7 +93,7 @@ def add_finished_runs(count: int) -> None:
         "outcome": "status",
         "error": "CASE WHEN status = 'failed' THEN 'RuntimeError: no answer' ELSE '' END",
     }
-    with _loading(Run):
+    with _loading(count, Run):
         _insert(Run, source, run)
         _insert(Attempt, f"{_RUNS}, generate_series(1, attempt) number WHERE id > {last}", attempt)
 
@@ -131,14 +131,14 @@ def _insert(model: type[models.Model], source: str, values: dict[str, str]) -> N
 
 
 @contextmanager
-def _loading(*tables: type[models.Model]) -> Iterator[None]:
-    """Secondary indexes are built afterwards, which is several times faster."""
+def _loading(count: int, *tables: type[models.Model]) -> Iterator[None]:
+    """For a large load, secondary indexes are built afterwards, which is several times faster."""
     with transaction.atomic():
         sql("SET LOCAL maintenance_work_mem = '1GB'; SET LOCAL statement_timeout = 0")
         indexes = sql(
             "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ANY(%s)"
             " AND indexname NOT IN (SELECT conname FROM pg_constraint)",
-            [model._meta.db_table for model in tables],
+            [model._meta.db_table for model in tables if count > 50_000],
         )
         for name, _ in indexes:
             sql(f"DROP INDEX {name}")

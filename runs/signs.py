@@ -26,7 +26,8 @@ class Sign:
     def due(self, value: Any, now: datetime) -> datetime | None:
         if value is None or not self.timed:
             return None if value is None else now
-        return value if isinstance(value, datetime) else datetime.fromisoformat(value).replace(tzinfo=UTC)
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        return time if time.tzinfo else time.replace(tzinfo=UTC)  # SQLite keeps no offset
 
 
 def read(signs: Sequence[Sign]) -> tuple[datetime, dict[Sign, datetime | None]]:

@@ -67,6 +67,12 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 
+def test_a_loop_wakes_for_the_next_due_job(world):
+    world.job(run_at=at(7.5))
+    (sign,) = (chore.sign for chore in scheduler.chores() if chore.step is scheduler.fire_due)
+    assert signs.read([sign])[1] == {sign: at(7.5)}
+
+
 def test_an_idle_round_of_all_that_is_done_each_second_is_one_query(world, queries):
     world.go(10**9).job(every=1000)
     chores = Chores([chore for chore in scheduler.chores() if chore.every <= 1])

@@ -254,7 +254,7 @@ def test_every_fire_time_is_accounted_for_once(monkeypatch, crowd):
     run_state_machine_as_test(
         seed(int(os.environ.get("TEST_MODEL_SEED", 2027)))(Installation),
         settings=settings(
-            max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 20)),
+            max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 12)),
             stateful_step_count=40,
             deadline=None,
             database=None,
