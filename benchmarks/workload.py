@@ -1,5 +1,6 @@
 """The jobs that the benchmarks run, and the start lag that their history shows."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -71,7 +72,8 @@ def lags(**filters: Any) -> list[float]:
 
 
 def percentile(ordered: Sequence[float], percent: float) -> float:
-    return ordered[min(len(ordered) - 1, int(len(ordered) * percent / 100))]
+    """By nearest rank."""
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
 def median_of(figures: Sequence[float], form: str) -> str:
