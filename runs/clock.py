@@ -18,8 +18,12 @@ def sql() -> str:
     return "clock_timestamp()" if connection.vendor == "postgresql" else "NULL"
 
 
-def from_sql(told: datetime | None) -> datetime:
-    return told.astimezone(UTC) if told else datetime.now(UTC)  # SQLite runs in this process
+def from_sql(told: datetime | str | None) -> datetime:
+    """That column, or any time as a plain cursor gives it."""
+    if told is None:
+        return datetime.now(UTC)  # SQLite runs in this process
+    instant = datetime.fromisoformat(told) if isinstance(told, str) else told
+    return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
 def rfc3339(instant: datetime) -> str:

@@ -12,6 +12,7 @@ from datetime import datetime
 from django import db
 
 from runs import clock, signs
+from runs.floor import SPARING
 from runs.signs import Sign
 
 logger = logging.getLogger(__name__)
@@ -32,21 +33,24 @@ def spare_the_collector() -> None:
 class Chore:
     """A step that does a bounded amount of work and says how much. It is repeated until that is none."""
 
-    step: Callable[[datetime], int]
+    step: Callable[..., int]  # takes `now`
     every: float
     background: bool = False  # rests for as long as it has worked, to leave the database to the others
     after_outage: float = 0
     sign: Sign | None = None  # spares the step when there is nothing for it
+    from_floor: bool = False  # the step also takes `since`, its sign's floor
     at: float = 0  # monotonic: when to look again
 
     def do(self, now: datetime) -> int:
         began = time.monotonic()
-        done = self.step(now)
+        done = (
+            self.step(now, since=self.sign.floor.get()) if self.sign and self.from_floor else self.step(now)
+        )
         ended = time.monotonic()
         if done:
             self.at = max(ended + (ended - began) * self.background, began + GATHER_SECONDS)
         else:
-            self.wait(ended)
+            self.wait(ended + (0 if self.sign else SPARING * (ended - began)))
         return done
 
     def wait(self, since: float, at_most: float = math.inf) -> None:

@@ -1,40 +1,51 @@
 """Whether any chore has work, in one statement. An idle loop does little else, so this is its whole cost."""
 
+import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from django.db import connection
-from django.db.models import DateTimeField, QuerySet
+from django.db.models import QuerySet
 
 from runs import clock
+from runs.floor import Floor
+from runs.models.terms import READABLE
 
 
 class Sign:
-    """The first of these rows, by an indexed field. If that is a time, there is work from then on."""
+    """There is work if there is any such row; or, given an indexed time, from the earliest of those on."""
 
-    def __init__(self, rows: QuerySet[Any], field: str = "pk") -> None:
-        self.first = rows.order_by(field).values_list(field)[:1]
-        self.timed = field != "pk" and isinstance(rows.model._meta.get_field(field), DateTimeField)
+    def __init__(self, rows: QuerySet[Any], field: str | None = None) -> None:
+        self.timed, self.floor = field is not None, Floor()
+        if field:
+            rows = rows.filter(
+                **{f"{field}__gte": READABLE[0]}
+            )  # the last parameter: a floor takes its place
+        self._first = rows.order_by(field or "pk").values_list(field or "pk")[:1]
+
+    def sql(self, floor: datetime | None) -> tuple[str, Sequence[Any]]:
+        sql, params = self._compiled
+        return sql, [*params[:-1], connection.ops.adapt_datetimefield_value(floor)] if floor else params
 
     @cached_property
-    def sql(self) -> tuple[str, Sequence[Any]]:
-        sql, params = self.first.query.get_compiler(self.first.db).as_sql()
-        return sql, params
-
-    def due(self, value: Any, now: datetime) -> datetime | None:
-        if value is None or not self.timed:
-            return None if value is None else now
-        time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
-        return time if time.tzinfo else time.replace(tzinfo=UTC)  # SQLite keeps no offset
+    def _compiled(self) -> tuple[str, Sequence[Any]]:
+        sql, params = self._first.query.get_compiler(self._first.db).as_sql()
+        return f"({sql})", params
 
 
 def read(signs: Sequence[Sign]) -> tuple[datetime, dict[Sign, datetime | None]]:
     """The time, and when each sign next promises work."""
+    floors = [sign.floor.get() for sign in signs]
+    parts = [(clock.sql(), ()), *(sign.sql(floor) for sign, floor in zip(signs, floors, strict=True))]
     with connection.cursor() as cursor:
-        columns = [clock.sql(), *(f"({sign.sql[0]})" for sign in signs)]
-        cursor.execute(f"SELECT {', '.join(columns)}", [param for sign in signs for param in sign.sql[1]])
+        began = time.monotonic()
+        cursor.execute(f"SELECT {', '.join(sql for sql, _ in parts)}", [p for _, some in parts for p in some])
         told, *values = cursor.fetchone()
-    now = clock.from_sql(told)
-    return now, {sign: sign.due(value, now) for sign, value in zip(signs, values, strict=True)}
+    took, now, dues = time.monotonic() - began, clock.from_sql(told), dict[Sign, datetime | None]()
+    for sign, floor, value in zip(signs, floors, values, strict=True):
+        dues[sign] = value and (clock.from_sql(value) if sign.timed else now)
+        if sign.timed:
+            sign.floor.note(floor, took, dues[sign], now)
+    return now, dues

@@ -16,6 +16,6 @@ def upkeep() -> list[Chore]:
     return [
         Chore(leases.reap, 1, sign=Sign(runs.filter(LEASED), "lease_expires_at"), after_outage=_REAPER_WAITS),
         Chore(queue.wake_delayed, 0.2, sign=Sign(runs.filter(stage=Stage.DELAYED), "ready_at")),
-        Chore(queue.sweep_missed, 1, sign=Sign(runs.filter(miss_at__isnull=False), "queue")),
+        Chore(queue.sweep_missed, 1),
         Chore(queue.pass_turns, 0.2, sign=Sign(Nudge.objects.all())),
     ]

@@ -31,7 +31,12 @@ def chores() -> list[Chore]:
     return [
         Chore(follow_zone_rules, 60, background=True),
         Chore(end_pauses, 1, sign=Sign(Job.objects.filter(paused_until__isnull=False), "paused_until")),
-        Chore(fire_due, 0.1, sign=Sign(Job.objects.filter(next_run_at__isnull=False), "next_run_at")),
+        Chore(
+            fire_due,
+            0.1,
+            sign=Sign(Job.objects.filter(next_run_at__isnull=False), "next_run_at"),
+            from_floor=True,
+        ),
         *upkeep(),
         Chore(fire_dependents, 0.2, sign=Sign(Notice.objects.all())),
         Chore(fire_crowds, 2, background=True),

@@ -20,9 +20,10 @@ logger = logging.getLogger(__name__)
 _RUNS_A_STEP = 2000  # about; shared among the jobs of the step, so that one far behind delays no other
 
 
-def fire_due(now: datetime, limit: int = 1000) -> int:
+def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
     """Fire up to `limit` due jobs. Returns how many."""
-    return fire(Job.objects.filter(next_run_at__lte=now).order_by("next_run_at"), now, limit)
+    due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
+    return fire(due.filter(next_run_at__gte=since) if since else due, now, limit)
 
 
 def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:

@@ -26,22 +26,26 @@ def read(rows: models.QuerySet[Any, Any]) -> list[Any]:
         return [new(row, values) for values in cursor.fetchall()]
 
 
-def groups(model: type[models.Model], condition: str, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def groups(
+    model: type[models.Model], condition: str, by: Sequence[str], also: str = "", params: Sequence[Any] = ()
+) -> Iterator[tuple[Any, ...]]:
     """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
 
-    `condition` is the index's own, as SQL.
+    `condition` is SQL, and includes the index's own. `also` adds that column of each group's first row.
     """
     keys = ", ".join(map(connection.ops.quote_name, by))
-    select = f"SELECT {keys} FROM {connection.ops.quote_name(model._meta.db_table)} WHERE {condition}"
+    table = connection.ops.quote_name(model._meta.db_table)
+    select = f"SELECT {keys}{also and f', {also}'} FROM {table} WHERE {condition}"
     beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
-    row = None
-    while True:
+    row: tuple[Any, ...] | None = ()
+    while row is not None:
         with connection.cursor() as cursor:
-            cursor.execute(f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", row)
+            cursor.execute(
+                f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", [*params, *row[: len(by)]]
+            )
             row = cursor.fetchone()
-        if row is None:
-            return
-        yield row
+        if row:
+            yield row
 
 
 class Among(models.Func):

@@ -1,6 +1,6 @@
 """The consumer's transitions. A write counts only if the run's status, attempt and worker still match."""
 
-from runs.leases.claiming import Claim, Demand, Haul, Want, any_ready, claim
+from runs.leases.claiming import Claim, Demand, Haul, Want, claim, head
 from runs.leases.ending import Report, finish, reap
 from runs.leases.holding import Lease, release, renew, stop_requests
 
@@ -11,9 +11,9 @@ __all__ = [
     "Lease",
     "Report",
     "Want",
-    "any_ready",
     "claim",
     "finish",
+    "head",
     "reap",
     "release",
     "renew",

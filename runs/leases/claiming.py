@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import QuerySet
 
-from runs import bulk
+from runs import bulk, clock
 from runs.conf import conf
 from runs.executors.base import Work
 from runs.limits import CatchUpGate, QueueGate, queues_named
@@ -33,6 +34,7 @@ class Demand(NamedTuple):
     wants: Mapping[str, Want]  # by kind of target
     shared: bool = False  # whether the free slots are the same ones for all kinds
     due_by: datetime | None = None
+    since: datetime | None = None  # a runs.floor.Floor
 
 
 class Claim(NamedTuple):
@@ -48,20 +50,23 @@ class Haul:
     filled: bool = False  # it is all that was wanted of some kind, so more may be ready
 
 
-def any_ready() -> bool:
-    """All that an idle worker needs to ask."""
-    return any(_ready_groups())
+def head(queues: Collection[str] | None, since: datetime | None = None) -> datetime | None:
+    """The earliest due time at the head of any ready lane of these queues. All that an idle worker asks."""
+    dues = (due_at for queue, _, _, due_at in _heads(since) if queues is None or queue in queues)
+    return min(map(clock.from_sql, dues), default=None)
 
 
-def _ready_groups() -> Iterator[tuple[Any, ...]]:
-    return bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue", "kind", "lane"])
+def _heads(since: datetime | None) -> Iterator[tuple[Any, ...]]:
+    ready = f"stage = '{Stage.READY}'" + (" AND due_at >= %s" if since else "")
+    params = [connection.ops.adapt_datetimefield_value(since)] if since else []
+    return bulk.groups(Run, ready, ["queue", "kind", "lane"], "due_at", params)
 
 
 def claim(demand: Demand, now: datetime) -> Haul:
     """Lease ready runs: on time before catching up, then by priority, due time and id."""
     groups = [
         (queue, kind, lane)
-        for queue, kind, lane in _ready_groups()
+        for queue, kind, lane, _ in _heads(demand.since)
         if (demand.queues is None or queue in demand.queues) and any(demand.wants.get(kind, ()))
     ]
     settings = queues_named(queue for queue, _, _ in groups)
@@ -129,6 +134,8 @@ class _Picker:
     def _head(self, queue: str, kind: str, lane: int) -> QuerySet[Run, Any]:
         due_by = self.demand.due_by or self.now  # a crowd is made ready some seconds ahead
         runs = Run.objects.filter(stage=Stage.READY, queue=queue, kind=kind, lane=lane, due_at__lte=due_by)
+        if self.demand.since:
+            runs = runs.filter(due_at__gte=self.demand.since)
         in_time = runs.exclude(miss_at__lt=self.gates[queue].queue.clock(self.now))  # the sweep has the rest
         return in_time.order_by("-priority", "due_at", "id").values_list(*_FIELDS, named=True)
 

@@ -8,6 +8,8 @@ from django.db import models
 from runs.conf import conf
 from runs.states import Kind, Overlap
 
+READABLE = (datetime(1900, 1, 1, tzinfo=UTC), datetime(4000, 1, 1, tzinfo=UTC))
+
 
 class Terms(NamedTuple):
     """What to execute, and on what terms. A job holds these, and each of its runs a copy."""
@@ -62,5 +64,4 @@ def _duration(seconds: float) -> timedelta:
 
 def readable(*fields: str) -> models.Q:
     """A database stores dates that Python cannot read back, and one such row would break every scan."""
-    bounds = (datetime(1900, 1, 1, tzinfo=UTC), datetime(4000, 1, 1, tzinfo=UTC))
-    return models.Q(*((f"{field}__range", bounds) for field in fields))
+    return models.Q(*((f"{field}__range", READABLE) for field in fields))

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from runs import clock, leases, queue
 from runs.conf import conf
 from runs.executors.base import Ending
+from runs.floor import Floor
 from runs.leases import Demand, Haul, Lease, Report
 from runs.loop import Chores
 from runs.upkeep import upkeep
@@ -35,6 +36,7 @@ class Exchange:
 class Desk:
     def __init__(self) -> None:
         self.chores = Chores(upkeep())
+        self._floor = Floor()
         self._renew_at = self._stops_at = 0.0
 
     def exchange(self, exchange: Exchange) -> None:
@@ -86,4 +88,13 @@ class Desk:
         if exchange.thorough:
             self.chores.do_all(clock.now())
         exchange.claimed_at = time.monotonic()
-        exchange.haul = leases.claim(demand, clock.now()) if leases.any_ready() else Haul()
+        floor = None if demand.due_by else self._floor.get()  # a worker that is to end must miss nothing
+        head = leases.head(demand.queues, floor)
+        took = time.monotonic() - exchange.claimed_at
+        if head is None and floor is None and not self._floor.is_slow(took):
+            exchange.haul = Haul()
+            return
+        now = clock.now()
+        self._floor.note(floor, took, head, now)
+        since = None if demand.due_by else self._floor.get()
+        exchange.haul = leases.claim(demand._replace(since=since), now) if head else Haul()

@@ -1,5 +1,7 @@
 """No query of a loop reads more as idle jobs and finished runs pile up."""
 
+from types import SimpleNamespace
+
 import pytest
 from django.db import connection
 
@@ -7,7 +9,7 @@ from jobs import operations, scheduler
 from runs import leases, signs
 from runs import operations as run_operations
 from runs.loop import Chores
-from tests.support.stepping import TARGET, at
+from tests.support.stepping import TARGET, at, seconds, times
 
 IDLE = 3000
 BIG = ("tickbook_jobs_job", "tickbook_runs_run", "tickbook_runs_attempt", "tickbook_jobs_event")
@@ -73,9 +75,31 @@ def test_a_loop_wakes_for_the_next_due_job(world):
     assert signs.read([sign])[1] == {sign: at(7.5)}
 
 
-def test_an_idle_round_of_all_that_is_done_each_second_is_one_query(world, queries):
+def test_the_signs_of_all_chores_take_one_query(world, queries):
     world.go(10**9).job(every=1000)
-    chores = Chores([chore for chore in scheduler.chores() if chore.every <= 1])
+    chores = Chores([chore for chore in scheduler.chores() if chore.sign])
     with queries() as seen:
         assert chores.do_due() == 0
     assert len(seen) == 1
+
+
+def test_after_a_slow_look_what_lies_below_the_floor_waits_for_the_next_full_one(world, monkeypatch):
+    moment = [1000.0]
+    monkeypatch.setattr("runs.floor.time", SimpleNamespace(monotonic=lambda: moment[0]))
+    (sign,) = (chore.sign for chore in scheduler.chores() if chore.step is scheduler.fire_due)
+    sign.floor.note(None, took=0.001, head=at(20), now=at(20))
+    assert sign.floor.get() is None
+    sign.floor.note(None, took=0.5, head=at(20), now=at(20))
+    floor = sign.floor.get()
+
+    late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))
+    assert signs.read([sign])[1] == {sign: at(18)}
+    assert scheduler.fire_due(at(20), since=floor) == 1
+    moment[0] += 5
+    assert signs.read([sign])[1] == {sign: at(1)}
+
+    world.go(20).schedule()
+    assert (leases.head(None, floor), leases.head(None), leases.head({"other"})) == (at(18), at(1), None)
+    demand = leases.Demand("w", None, {"http": leases.Want(5)}, since=floor)
+    assert len(leases.claim(demand, world.now).claims) == 1
+    assert times(world.claim()) == [seconds(late.run_at)]
