@@ -11,6 +11,7 @@ from typing import Any
 from rest_framework import serializers as s
 
 from jobs import schedules
+from jobs.alerts.rules import AlertsSerializer
 from jobs.models import Job
 from jobs.schedules.base import checked_instant
 from jobs.schedules.misfire import Misfire
@@ -28,14 +29,14 @@ INSTANTS = ("run_at", "starts_at", "ends_at")
 FIELDS = (
     *("name", "key", *KINDS, "timezone", "starts_at", "ends_at", "target", "queue", "priority"),
     *("timeout_seconds", "max_attempts", "backoff_seconds", "backoff_max_seconds"),
-    *("misfire", "misfire_grace_seconds", "overlap", "jitter_seconds"),
+    *("misfire", "misfire_grace_seconds", "overlap", "jitter_seconds", "alerts"),
 )
 KEY = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
 KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
 MOST_UPSTREAMS = 1000
 _YEAR = 366 * 86400
 LONGEST_INTERVAL = 100 * _YEAR
-_COLUMNS = tuple(name for name in FIELDS if name not in ("key", "cron", "depends_on", "target"))
+_COLUMNS = tuple(name for name in FIELDS if name not in ("key", "cron", "depends_on", "target", "alerts"))
 
 
 class TargetField(s.Field[Any, Any, Any, Any]):
@@ -90,12 +91,12 @@ class DefinitionSerializer(StrictSerializer):
     misfire_grace_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=60)
     overlap = _choice(Overlap.values, Overlap.ALLOW.value)
     jitter_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=0)
+    alerts = AlertsSerializer(**_optional())
     version = s.IntegerField(min_value=0, **_optional())
 
     hints = {
         "status": "This is read-only. Pause, resume or cancel the job to change it.",
         **dict.fromkeys(("pause_reason", "paused_until"), "This is read-only. Pause the job to set it."),
-        "alerts": "Alerts are not supported. Leave this out.",
         **dict.fromkeys(("id", "next_run_at", "last_scheduled_at", "created_at"), "This is read-only."),
     }
 
@@ -117,8 +118,6 @@ class DefinitionSerializer(StrictSerializer):
 
 def parse(data: Any) -> Definition:
     """A whole definition, with its defaults, and beside it `team` and `version`. Raises Invalid."""
-    if isinstance(data, Mapping) and data.get("alerts", ...) is None:
-        data = {name: value for name, value in data.items() if name != "alerts"}
     definition = _serializer().read(data)
     with schedule_errors():
         zone = definition["timezone"] = schedules.zone_name(definition["timezone"])
@@ -155,6 +154,7 @@ def columns(definition: Definition) -> dict[str, Any]:
         "cron": definition["cron"] or "",
         "kind": target["type"],
         "target_json": _compact(target),
+        "alerts_json": _compact(definition["alerts"]) if definition["alerts"] else "",
     }
 
 

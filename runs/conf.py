@@ -1,5 +1,6 @@
 """Tickbook's settings, with their defaults, so that a host project need define none of them."""
 
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +15,12 @@ DEFAULTS: dict[str, Any] = {
     "TICKBOOK_HTTP_ALLOW": [],
     "TICKBOOK_CATCHUP_PER_SECOND": 200.0,
     "TICKBOOK_RETENTION_DAYS": 30.0,
+    "TICKBOOK_TEAM_TASKS": {},
+    "TICKBOOK_CA_BUNDLE": None,
+    "TICKBOOK_ENCRYPTION_KEYS": [],
+    "TICKBOOK_API_REQUESTS_PER_MINUTE": 60_000,
+    "TICKBOOK_HEARTBEAT_URL": "",
+    "TICKBOOK_URL": "",
 }
 
 
@@ -25,6 +32,12 @@ class _Conf:
     http_allow: list[str]
     catchup_per_second: float
     retention_days: float
+    team_tasks: dict[str, list[str]]
+    ca_bundle: Path | str | None
+    encryption_keys: list[str]
+    api_requests_per_minute: int
+    heartbeat_url: str
+    url: str
 
     def __getattr__(self, name: str) -> Any:
         setting = f"TICKBOOK_{name.upper()}"

@@ -75,3 +75,13 @@ class Kind(TextChoices):
     HTTP = "http", "HTTP request"
     COMMAND = "command", "Command"
     PYTHON = "python", "Python task"
+
+
+class Trouble(TextChoices):
+    FAILED = "failed", "A run failed"
+    MISSED = "missed", "A run is late"
+
+
+class Role(TextChoices):
+    SCHEDULER = "scheduler"
+    WORKER = "worker"

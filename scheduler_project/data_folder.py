@@ -5,7 +5,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from scheduler_project.environment import BadSetting
+from scheduler_project.environment import BadSetting, read, words
 
 SECRET_KEY_FILE = "secret_key"
 
@@ -18,6 +18,10 @@ def stored_key(file: Path) -> str:
         return ""
     except (OSError, ValueError) as error:
         raise BadSetting("TICKBOOK_DATA_DIR", f"cannot read {file}: {error}") from None
+
+
+def encryption_keys(folder: Path) -> list[str]:
+    return read("TICKBOOK_ENCRYPTION_KEYS", words, [])
 
 
 def create_key(file: Path) -> str:

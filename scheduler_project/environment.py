@@ -6,9 +6,11 @@ import ipaddress
 import math
 import os
 import re
+import ssl
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -74,6 +76,15 @@ def number(least: float, most: float) -> Callable[[str], float]:
     return parse
 
 
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise ValueError(f"{text!r} is not a whole number from {least} to {most}.")
+        return int(text)
+
+    return parse
+
+
 def flag(text: str) -> bool:
     if text.lower() in ("1", "true", "yes", "on"):
         return True
@@ -84,6 +95,22 @@ def flag(text: str) -> bool:
 
 def path(text: str) -> Path:
     return Path(os.path.expanduser(text)).absolute()
+
+
+def certificates(text: str) -> Path:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path(text))
+    except OSError as error:
+        raise ValueError(f"cannot read PEM certificates from {path(text)}: {error}") from None
+    return path(text)
+
+
+def web_address(text: str) -> str:
+    # The message does not quote it, since a monitor's address is its credential.
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or len(text.split()) > 1:
+        raise ValueError("give a URL that begins with http:// or https://.")
+    return text
 
 
 def words(text: str) -> list[str]:

@@ -3,10 +3,22 @@
 from pathlib import Path
 
 from runs.conf import DEFAULTS
-from scheduler_project import data_folder
+from scheduler_project import data_folder, logs, mail
 from scheduler_project.address import Address
 from scheduler_project.database import url as database_url
-from scheduler_project.environment import flag, load_env_file, modules, networks, number, path, read, words
+from scheduler_project.environment import (
+    certificates,
+    flag,
+    load_env_file,
+    modules,
+    networks,
+    number,
+    path,
+    read,
+    web_address,
+    whole,
+    words,
+)
 
 load_env_file()
 
@@ -26,6 +38,12 @@ TICKBOOK_CATCHUP_PER_SECOND = read(
 TICKBOOK_RETENTION_DAYS = read(
     "TICKBOOK_RETENTION_DAYS", number(0, 36_500), DEFAULTS["TICKBOOK_RETENTION_DAYS"]
 )
+TICKBOOK_CA_BUNDLE = read("TICKBOOK_CA_BUNDLE", certificates, DEFAULTS["TICKBOOK_CA_BUNDLE"])
+TICKBOOK_API_REQUESTS_PER_MINUTE = read(
+    "TICKBOOK_API_REQUESTS_PER_MINUTE", whole(0, 100_000_000), DEFAULTS["TICKBOOK_API_REQUESTS_PER_MINUTE"]
+)
+TICKBOOK_HEARTBEAT_URL = read("TICKBOOK_HEARTBEAT_URL", web_address, DEFAULTS["TICKBOOK_HEARTBEAT_URL"])
+TICKBOOK_URL = read("TICKBOOK_URL", web_address, DEFAULTS["TICKBOOK_URL"])
 TICKBOOK_DATA_DIR = read("TICKBOOK_DATA_DIR", path, path(".tickbook"))
 TICKBOOK_BIND = read("TICKBOOK_BIND", Address.parse, Address("127.0.0.1", 8000))
 
@@ -33,6 +51,7 @@ DEBUG = read("DEBUG", flag, False)
 SECRET_KEY = read("SECRET_KEY", str, "") or data_folder.stored_key(
     TICKBOOK_DATA_DIR / data_folder.SECRET_KEY_FILE
 )
+TICKBOOK_ENCRYPTION_KEYS = data_folder.encryption_keys(TICKBOOK_DATA_DIR)
 ALLOWED_HOSTS = [*read("ALLOWED_HOSTS", words, ["localhost", "127.0.0.1", "[::1]"]), *TICKBOOK_BIND.names]
 
 DATABASES = {
@@ -52,6 +71,8 @@ INSTALLED_APPS = [
     "rest_framework",
     "django_filters",
     "knox",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "django_tasks",
     "runs",
     "jobs",
@@ -101,20 +122,14 @@ AUTH_PASSWORD_VALIDATORS = [
 # Browsers share cookies between ports: under its usual name, a login here would end one in another project.
 SESSION_COOKIE_NAME = "tickbook_session"
 
+TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
+
+vars().update(read("EMAIL_URL", mail.parse, mail.LOCAL))
+DEFAULT_FROM_EMAIL = read("DEFAULT_FROM_EMAIL", mail.sender, mail.default_sender())
+
 USE_TZ = True
 TIME_ZONE = "UTC"
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {"level": "ERROR"},
-        "runs": {"level": "INFO"},
-        "jobs": {"level": "INFO"},
-        "scheduler_project": {"level": "INFO"},
-    },
-}
+LOGGING = logs.configuration(
+    read("TICKBOOK_LOG_FORMAT", logs.style, "text"), read("TICKBOOK_LOG_LEVEL", logs.level, "INFO")
+)

@@ -2,8 +2,10 @@
 
 from django.contrib import admin
 
+from jobs.admin import people
 from jobs.admin.backfill import BackfillPage
 from jobs.admin.editing import AddJob, EditJob
+from jobs.admin.explain import ExplainPage
 from jobs.admin.job_actions import CancelJobs, DeleteJob, PauseJobs, ResumeJobs, RunJobs
 from jobs.admin.job_list import JobList
 from jobs.admin.job_page import JobPage
@@ -17,6 +19,7 @@ from runs.admin.pages import Section
 
 @admin.register(Job)
 class JobSection(Section):
+    label, place = "Jobs", 10
     pages = [
         ("", "changelist", JobList),
         ("add/", "add", AddJob),
@@ -24,6 +27,7 @@ class JobSection(Section):
         ("<int:pk>/", "page", JobPage),
         ("<int:pk>/change/", "change", EditJob),
         ("<int:pk>/history/", "history", TrailPage),
+        ("<int:pk>/explain/", "explain", ExplainPage),
         ("<int:pk>/backfill/", "backfill", BackfillPage),
         ("<int:pk>/delete/", "delete", DeleteJob),
         *PauseJobs.routes(),
@@ -34,3 +38,4 @@ class JobSection(Section):
 
 
 job_links.provide(links_to_jobs)
+people.register(admin.site)

@@ -15,7 +15,6 @@ class JobSerializer(DefinitionSerializer):
 
     id = s.IntegerField(read_only=True)
     team = s.CharField(source="team.name", required=False)
-    alerts = s.JSONField(read_only=True, allow_null=True, default=None)
     status = s.ChoiceField(JobStatus.values, read_only=True)
     next_run_at = InstantField(read_only=True, allow_null=True)
     last_scheduled_at = InstantField(read_only=True, allow_null=True)

@@ -25,63 +25,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="ZoneRules",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("version", models.CharField(max_length=32)),
-                ("checked_to", models.BigIntegerField(null=True)),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="Entry",
-            fields=[
-                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
-                ("block", models.BigIntegerField()),
-                ("team_id", models.IntegerField()),
-                ("queue", models.TextField()),
-                ("kind", models.TextField()),
-                (
-                    "schedule",
-                    models.TextField(
-                        choices=[
-                            ("cron", "Cron"),
-                            ("interval", "Interval"),
-                            ("once", "Once"),
-                            ("after", "After other jobs"),
-                        ]
-                    ),
-                ),
-                ("name", models.TextField()),
-                ("key", models.TextField()),
-            ],
-            options={
-                "default_permissions": (),
-                "indexes": [
-                    models.Index(
-                        fields=["block", "name", "team_id", "queue", "id"],
-                        name="tickbook_entry_name",
-                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
-                    ),
-                    models.Index(
-                        fields=["block", "key", "team_id", "queue", "id"],
-                        name="tickbook_entry_key",
-                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
-                    ),
-                    models.Index(fields=["team_id", "block", "queue", "id"], name="tickbook_entry_team"),
-                    models.Index(fields=["queue", "block", "id"], name="tickbook_entry_queue"),
-                    models.Index(fields=["kind", "schedule", "block", "id"], name="tickbook_entry_kinds"),
-                ],
-            },
-        ),
-        migrations.CreateModel(
             name="Job",
             fields=[
                 (
@@ -136,6 +79,7 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
+                ("alerts_json", models.TextField(default="")),
                 (
                     "status",
                     models.CharField(
@@ -175,6 +119,155 @@ class Migration(migrations.Migration):
                     ("use_command_target", "Can have a job run a command on the workers"),
                     ("use_python_target", "Can have a job run a Python task on the workers"),
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="ZoneRules",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("version", models.CharField(max_length=32)),
+                ("checked_to", models.BigIntegerField(null=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("team_id", models.IntegerField()),
+                ("job_id", models.BigIntegerField(null=True)),
+                ("job_name", models.CharField(default="", max_length=200)),
+                ("run_id", models.BigIntegerField(null=True)),
+                ("scheduled_for", models.DateTimeField(null=True)),
+                (
+                    "event",
+                    models.CharField(
+                        choices=[
+                            ("failed", "Failed"),
+                            ("missed", "Missed"),
+                            ("recovered", "Recovered"),
+                            ("test", "Test"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("detail", models.TextField()),
+                (
+                    "channel",
+                    models.CharField(choices=[("email", "E-mail"), ("webhook", "Webhook")], max_length=16),
+                ),
+                ("address", models.TextField()),
+                ("key", models.UUIDField()),
+                ("created_at", models.DateTimeField(db_index=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("tries", models.IntegerField(default=0)),
+                ("sent_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(default="")),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)),
+                        fields=["due_at"],
+                        name="tickbook_alert_due",
+                    ),
+                    models.Index(fields=["team_id", "id"], name="tickbook_alert_team"),
+                    models.Index(fields=["job_id", "id"], name="tickbook_alert_job"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="AlertDefault",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("alerts_json", models.TextField()),
+                (
+                    "team",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="auth.group"
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Entry",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("block", models.BigIntegerField()),
+                ("team_id", models.IntegerField()),
+                ("queue", models.TextField()),
+                ("kind", models.TextField()),
+                (
+                    "schedule",
+                    models.TextField(
+                        choices=[
+                            ("cron", "Cron"),
+                            ("interval", "Interval"),
+                            ("once", "Once"),
+                            ("after", "After other jobs"),
+                        ]
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("key", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        fields=["block", "name", "team_id", "queue", "id"],
+                        name="tickbook_entry_name",
+                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
+                    ),
+                    models.Index(
+                        fields=["block", "key", "team_id", "queue", "id"],
+                        name="tickbook_entry_key",
+                        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
+                    ),
+                    models.Index(fields=["team_id", "block", "queue", "id"], name="tickbook_entry_team"),
+                    models.Index(fields=["queue", "block", "id"], name="tickbook_entry_queue"),
+                    models.Index(fields=["kind", "schedule", "block", "id"], name="tickbook_entry_kinds"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="membership",
+                        serialize=False,
+                        to="tickbook_jobs.job",
+                    ),
+                ),
+                ("set_name", models.CharField(max_length=100)),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(

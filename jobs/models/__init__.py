@@ -1,8 +1,25 @@
+from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel
 from jobs.models.backlog import Backlog
 from jobs.models.dependency import Dependency
 from jobs.models.entry import Entry
 from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
+from jobs.models.membership import Membership
 from jobs.models.zone_rules import ZoneRules
 
-__all__ = ["Action", "Backlog", "DeletedJob", "Dependency", "Entry", "Event", "Job", "JobStatus", "ZoneRules"]
+__all__ = [
+    "Action",
+    "Alert",
+    "AlertDefault",
+    "AlertEvent",
+    "Backlog",
+    "Channel",
+    "DeletedJob",
+    "Dependency",
+    "Entry",
+    "Event",
+    "Job",
+    "JobStatus",
+    "Membership",
+    "ZoneRules",
+]

@@ -1,3 +1,4 @@
+import json
 import secrets
 
 from django.contrib.auth.models import Group
@@ -44,6 +45,7 @@ class Job(TermsModel):
         choices=[(policy.value, policy.value) for policy in Misfire],
         default=Misfire.RUN_ALL.value,
     )
+    alerts_json = models.TextField(default="")
 
     status = models.CharField(max_length=16, choices=JobStatus, default=JobStatus.ACTIVE)
     # When the first fire time that has no run yet is due, so with the job's jitter added.
@@ -108,6 +110,12 @@ class Job(TermsModel):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def alerts(self) -> dict[str, list[str]] | None:
+        """None if its team's default holds."""
+        alerts: dict[str, list[str]] | None = json.loads(self.alerts_json or "null")
+        return alerts
 
     @property
     def dependent(self) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 from django.db.models import BigIntegerField, Exists, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
-from jobs.models import Action, Backlog, Dependency, Entry, Event, Job, JobStatus
+from jobs.models import Action, Backlog, Dependency, Entry, Event, Job, JobStatus, Membership
 from runs import bulk, retention
 from runs.conf import conf
-from runs.models import Run
+from runs.models import Incident, Run
 from runs.states import Trigger
 from runs.transactions import any_of, atomic, take
 
@@ -100,4 +100,6 @@ def _clear(job_ids: set[int]) -> None:
     retention.delete([pk for pk, job_id in kept.items() if job_id in job_ids])
     bulk.delete(Event, "job_id", job_ids)
     bulk.delete(Entry, "id", job_ids)
+    bulk.delete(Membership, "job_id", job_ids)
+    bulk.delete(Incident, "job_id", job_ids)
     bulk.delete(Job, "id", job_ids)

@@ -7,11 +7,15 @@ from runs.admin.queues import QueueLimits, QueueList, QueuePause
 from runs.admin.run_actions import CancelRuns, RetryRuns
 from runs.admin.run_list import RunList
 from runs.admin.run_page import RunPage
-from runs.models import Queue, Run
+from runs.admin.secrets import SecretSection
+from runs.models import Queue, Run, Secret
+
+admin.site.register(Secret, SecretSection)
 
 
 @admin.register(Run)
 class RunSection(Section):
+    label, place = "Runs", 20
     pages = [
         ("", "changelist", RunList),
         ("<int:pk>/", "change", RunPage),
@@ -22,6 +26,7 @@ class RunSection(Section):
 
 @admin.register(Queue)
 class QueueSection(Section):
+    label, place = "Queues", 40
     pages = [
         ("", "changelist", QueueList),
         ("add/", "add", QueueLimits),

@@ -22,6 +22,15 @@ Route = tuple[str, str, type["Page"]]  # the path, the end of the URL's name, th
 
 class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     pages: Sequence[Route] = ()
+    # Its link in the header, and how far to the right that stands.
+    label = ""
+    place = 0
+
+    def home(self) -> str:
+        return self.url("changelist")
+
+    def offered_to(self, user: Any) -> bool:
+        return bool(user.has_perm(self.permission("view")))
 
     def get_urls(self) -> list[URLPattern]:
         return [

@@ -15,6 +15,43 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Allowance",
+            fields=[
+                ("holder", models.CharField(max_length=200, primary_key=True, serialize=False)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Finding",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("job_id", models.BigIntegerField(db_index=True)),
+                ("idempotency_key", models.UUIDField(null=True)),
+                ("scheduled_for", models.DateTimeField()),
+                (
+                    "trouble",
+                    models.CharField(
+                        choices=[("failed", "A run failed"), ("missed", "A run is late")],
+                        default="",
+                        max_length=16,
+                    ),
+                ),
+                ("count", models.BigIntegerField(default=1)),
+                ("cause", models.TextField(default="")),
+                ("at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Notice",
             fields=[
                 (
@@ -99,6 +136,22 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("entries", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Throttle",
             fields=[
                 (
@@ -111,6 +164,103 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Total",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("queue", models.CharField(max_length=100, unique=True)),
+                ("counts", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("job_id", models.BigIntegerField()),
+                ("team_id", models.IntegerField()),
+                (
+                    "trouble",
+                    models.CharField(
+                        choices=[("failed", "A run failed"), ("missed", "A run is late")], max_length=16
+                    ),
+                ),
+                ("opened_at", models.DateTimeField()),
+                ("count", models.BigIntegerField()),
+                ("last_at", models.DateTimeField()),
+                ("run_id", models.BigIntegerField(null=True)),
+                ("cause", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["team_id", "id"], name="tickbook_incident_team")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("job_id", "trouble"), name="tickbook_incident_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Minute",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("team_id", models.IntegerField()),
+                ("start", models.DateTimeField(db_index=True)),
+                ("counts", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("team_id", "start"), name="tickbook_minute_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Process",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=200, unique=True)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("scheduler", "Scheduler"), ("worker", "Worker")], max_length=16
+                    ),
+                ),
+                ("version", models.CharField(max_length=64)),
+                ("queue_names", models.TextField(default="")),
+                ("running", models.IntegerField(default=0)),
+                ("started_at", models.DateTimeField()),
+                ("seen_at", models.DateTimeField()),
+                ("stopped", models.BooleanField(default=False)),
+            ],
+            options={
+                "verbose_name_plural": "processes",
+                "permissions": [("view_metrics", "Can read the metrics of all teams")],
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["role", "seen_at"], name="tickbook_process_seen")],
             },
         ),
         migrations.CreateModel(
@@ -295,6 +445,27 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": (),
             },
+        ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100)),
+                (
+                    "team",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="auth.group",
+                    ),
+                ),
+            ],
         ),
         migrations.AddIndex(
             model_name="run",

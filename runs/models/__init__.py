@@ -1,7 +1,29 @@
+from runs.models.allowance import Allowance
 from runs.models.attempt import Attempt
-from runs.models.outbox import Notice, Nudge
+from runs.models.incident import Incident
+from runs.models.outbox import Finding, Notice, Nudge
+from runs.models.process import Process
 from runs.models.queue import Queue, Throttle
 from runs.models.run import Run
+from runs.models.secret import Secret
+from runs.models.tally import Minute, Tally, Total
 from runs.models.terms import Terms, TermsModel
 
-__all__ = ["Attempt", "Notice", "Nudge", "Queue", "Run", "Terms", "TermsModel", "Throttle"]
+__all__ = [
+    "Allowance",
+    "Attempt",
+    "Finding",
+    "Incident",
+    "Minute",
+    "Notice",
+    "Nudge",
+    "Process",
+    "Queue",
+    "Run",
+    "Secret",
+    "Tally",
+    "Terms",
+    "TermsModel",
+    "Throttle",
+    "Total",
+]

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from runs.states import Status
+from runs.states import Status, Trouble
 
 
 class Nudge(models.Model):
@@ -31,3 +31,21 @@ class Notice(models.Model):
 
     def __str__(self) -> str:
         return f"A run of job {self.job_id} {self.status}"
+
+
+class Finding(models.Model):
+    """A job's run has failed for good or is late; or, with no `trouble`, has succeeded after that."""
+
+    job_id = models.BigIntegerField(db_index=True)
+    idempotency_key = models.UUIDField(null=True)
+    scheduled_for = models.DateTimeField()
+    trouble = models.CharField(max_length=16, choices=Trouble, default="")
+    count = models.BigIntegerField(default=1)
+    cause = models.TextField(default="")
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"A run of job {self.job_id} {self.trouble or 'succeeded'}"

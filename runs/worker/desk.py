@@ -4,12 +4,15 @@ import time
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from django import db
+
 from runs import clock, leases, queue
 from runs.conf import conf
 from runs.executors.base import Ending
 from runs.floor import Floor
 from runs.leases import Demand, Haul, Lease, Report
 from runs.loop import Chores
+from runs.presence import Presence
 from runs.upkeep import upkeep
 
 _STOPS_EVERY = 0.5
@@ -34,8 +37,9 @@ class Exchange:
 
 
 class Desk:
-    def __init__(self) -> None:
-        self.chores = Chores(upkeep())
+    def __init__(self, presence: Presence) -> None:
+        self.chores = Chores([presence.chore(), *upkeep()])
+        self._presence = presence
         self._floor = Floor()
         self._renew_at = self._stops_at = 0.0
 
@@ -51,10 +55,16 @@ class Desk:
                 with self.chores.surviving():
                     part(exchange)
         if exchange.demand:
+            self._presence.running = len(exchange.held)
             self.chores.do_due()
         if exchange.demand and not self.chores.resting:
             with self.chores.surviving():
                 self._claim(exchange, exchange.demand)
+
+    def close(self) -> None:
+        if self.chores.down_since is None:
+            self._presence.leave()
+        db.connections.close_all()
 
     def _renew(self, exchange: Exchange) -> None:
         # Read before the database's clock, so that the worker's idea of a lease ends no later than the lease.

@@ -2,22 +2,18 @@
 
 import asyncio
 import logging
-import os
-import secrets
 import signal
-import socket
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 
-from django import db
-
 from runs.conf import conf
 from runs.leases import Demand
 from runs.loop import GATHER_SECONDS, spare_the_collector
-from runs.states import Outcome, Reason
+from runs.presence import Presence
+from runs.states import Outcome, Reason, Role
 from runs.worker.desk import Desk, Exchange
 from runs.worker.hand import Hand
 from runs.worker.slots import Slots
@@ -34,12 +30,12 @@ class Worker:
         self, queues: Collection[str] | None, concurrency: int | None = None, due_by: datetime | None = None
     ) -> None:
         """`queues` None is all. With `due_by`, it does what is due by then, and ends."""
-        # The last part tells apart containers that have the same host name and process id.
-        self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
+        self._presence = Presence(Role.WORKER, queues or ["*"], once=due_by is not None)
+        self.name = self._presence.name
         self.queues, self.due_by = queues, due_by
         self._news = asyncio.Event()
         self._hand = Hand(self.name, Slots(concurrency), self._news.set)
-        self._desk = Desk()
+        self._desk = Desk(self._presence)
         self._started = self._last_claim = time.monotonic()
         self._interrupt_at: float | None = None  # set once it is stopping
 
@@ -60,7 +56,7 @@ class Worker:
             finally:
                 deadlines.cancel()
                 await self._hand.executors.close()
-                thread.submit(db.connections.close_all)
+                thread.submit(self._desk.close)
 
     def stop(self) -> None:
         """Claim no more, and give the runs in hand a grace period. Asked again, cut that short."""

@@ -60,7 +60,6 @@ def test_the_other_kinds_of_schedule(api):
         ("queue", "two words", "letters"),
         ("team", "finance", "no team"),
         ("crontab", "@daily", "Unknown field"),
-        ("alerts", {"on": ["failed"]}, "not supported"),
         ("paused_until", "2027-02-01T00:00:00Z", "read-only"),
     ],
 )

@@ -1,0 +1,5 @@
+from runs.admin.pages import Page
+
+
+class ExplainPage(Page):
+    pass

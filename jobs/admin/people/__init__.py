@@ -1,0 +1,7 @@
+"""Teams, their members and API tokens."""
+
+from django.contrib.admin import AdminSite
+
+
+def register(site: AdminSite) -> None:
+    pass

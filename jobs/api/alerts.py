@@ -1,0 +1,9 @@
+from runs.api.base import Resource
+
+
+class Alerts(Resource):
+    pass
+
+
+class Incidents(Resource):
+    pass

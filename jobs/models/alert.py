@@ -1,0 +1,67 @@
+from django.contrib.auth.models import Group
+from django.db import models
+
+
+class AlertEvent(models.TextChoices):
+    FAILED = "failed"
+    MISSED = "missed"
+    RECOVERED = "recovered"
+    TEST = "test"
+
+
+class Channel(models.TextChoices):
+    EMAIL = "email", "E-mail"
+    WEBHOOK = "webhook"
+
+
+class AlertDefault(models.Model):
+    """The alerts of those of a team's jobs that have none of their own."""
+
+    team = models.OneToOneField(Group, on_delete=models.CASCADE, related_name="+")
+    alerts_json = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Alerts of team {self.team_id}"
+
+
+class Alert(models.Model):
+    """One message to one address. It says all that its reader needs, so its job may be gone by then."""
+
+    team_id = models.IntegerField()
+    job_id = models.BigIntegerField(null=True)
+    job_name = models.CharField(max_length=200, default="")
+    run_id = models.BigIntegerField(null=True)
+    scheduled_for = models.DateTimeField(null=True)
+    event = models.CharField(max_length=16, choices=AlertEvent)
+    detail = models.TextField()
+    channel = models.CharField(max_length=16, choices=Channel)
+    address = models.TextField()
+    # The same on every try, so that a receiver can tell a repeat.
+    key = models.UUIDField()
+    created_at = models.DateTimeField(db_index=True)
+
+    # When to try next. While a scheduler is trying, the end of its lease. Null once sent or given up.
+    due_at = models.DateTimeField(null=True)
+    tries = models.IntegerField(default=0)
+    sent_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")
+
+    class Meta:
+        default_permissions = ()
+        indexes = [
+            models.Index(
+                name="tickbook_alert_due", fields=["due_at"], condition=models.Q(due_at__isnull=False)
+            ),
+            models.Index(name="tickbook_alert_team", fields=["team_id", "id"]),
+            models.Index(name="tickbook_alert_job", fields=["job_id", "id"]),
+        ]
+
+    def __str__(self) -> str:
+        return f"Alert {self.pk}"
+
+    @property
+    def status(self) -> str:
+        return "sent" if self.sent_at else "waiting" if self.due_at else "failed"

@@ -1,0 +1,5 @@
+from runs.admin.pages import Section
+
+
+class SecretSection(Section):
+    pass

@@ -1,0 +1,5 @@
+from runs.api.base import Resource
+
+
+class Secrets(Resource):
+    pass

@@ -1,0 +1,28 @@
+from django.db import models
+
+from runs.states import Trouble
+
+
+class Incident(models.Model):
+    """A job is in trouble, from its first sign until a run succeeds. It is written under the job's lock.
+
+    It lives here because workers read it: only the successes of these jobs leave a Finding.
+    """
+
+    job_id = models.BigIntegerField()
+    team_id = models.IntegerField()
+    trouble = models.CharField(max_length=16, choices=Trouble)
+    opened_at = models.DateTimeField()
+    # How many runs or fire times it has taken in, and the latest of them.
+    count = models.BigIntegerField()
+    last_at = models.DateTimeField()
+    run_id = models.BigIntegerField(null=True)
+    cause = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(name="tickbook_incident_once", fields=["job_id", "trouble"])]
+        indexes = [models.Index(name="tickbook_incident_team", fields=["team_id", "id"])]
+
+    def __str__(self) -> str:
+        return f"Job {self.job_id} {self.trouble}"

@@ -1,0 +1,33 @@
+from django.db import models
+
+from runs.states import Role
+
+
+class Process(models.Model):
+    """A scheduler or a worker, as it last told of itself."""
+
+    name = models.CharField(max_length=200, unique=True)
+    role = models.CharField(max_length=16, choices=Role)
+    version = models.CharField(max_length=64)
+    # A worker's queues, joined by commas; "*" is all.
+    queue_names = models.TextField(default="")
+    running = models.IntegerField(default=0)
+    started_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    stopped = models.BooleanField(default=False)
+
+    class Meta:
+        verbose_name_plural = "processes"
+        default_permissions = ()
+        permissions = [("view_metrics", "Can read the metrics of all teams")]
+        indexes = [models.Index(name="tickbook_process_seen", fields=["role", "seen_at"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def queues(self) -> list[str]:
+        return self.queue_names.split(",") if self.queue_names else []
+
+    def serves(self, queue: str) -> bool:
+        return self.queue_names == "*" or queue in self.queues

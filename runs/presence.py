@@ -1,0 +1,77 @@
+"""Which schedulers and workers are alive. Each says so from its own loop, so a stuck one falls silent."""
+
+import os
+import secrets
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime, timedelta
+from importlib import metadata
+
+from django import db
+from django.db.models import QuerySet
+
+from runs import bulk
+from runs.conf import conf
+from runs.loop import Chore
+from runs.models import Process
+from runs.states import Role
+from runs.transactions import any_of, atomic, take
+
+_REMEMBERED = timedelta(hours=1)  # beyond its being taken for dead
+
+
+class Presence:
+    def __init__(self, role: Role, queues: Collection[str] = (), *, once: bool = False) -> None:
+        # The last part tells apart containers that have the same host name and process id.
+        self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.running = 0
+        self._constant = {"role": role, "queue_names": ",".join(sorted(queues)), "version": version()}
+        self._recurs = once and conf.tick_seconds > 0
+        self._started_at: datetime | None = None
+
+    def chore(self) -> Chore:
+        return Chore(self.tell, min(conf.lease_seconds / 3, 5))
+
+    def tell(self, now: datetime) -> int:
+        self._started_at = self._started_at or now
+        news = {"seen_at": now, "running": self.running}
+        if not Process.objects.filter(name=self.name).update(**news):
+            Process.objects.create(name=self.name, started_at=self._started_at, **self._constant, **news)
+        return 0  # it is no work that calls for more
+
+    def leave(self) -> None:
+        """One that cron starts each tick stays on the list until its successor is due."""
+        with suppress(db.Error):
+            Process.objects.filter(name=self.name).update(stopped=not self._recurs, running=0)
+
+
+def patience() -> timedelta:
+    """For how long a process may be silent, or a due job unfired, before something is wrong."""
+    return timedelta(seconds=2 * conf.lease_seconds + conf.tick_seconds)
+
+
+def live(now: datetime) -> QuerySet[Process]:
+    heard = Process.objects.filter(role__in=Role.values, seen_at__gte=now - patience())
+    return heard.filter(stopped=False).order_by("role", "name")
+
+
+def last_heard(role: Role) -> datetime | None:
+    return Process.objects.filter(role=role).order_by("-seen_at").values_list("seen_at", flat=True).first()
+
+
+def forget_dead(now: datetime, limit: int = 1000) -> int:
+    dead = Process.objects.filter(role__in=Role.values, seen_at__lt=now - patience() - _REMEMBERED)
+    if not any_of(dead):
+        return 0
+    with atomic():
+        ids = take(dead.values_list("id", flat=True), limit)
+        bulk.delete(Process, "id", ids)
+    return len(ids)
+
+
+def version() -> str:
+    try:
+        return metadata.version("tickbook")
+    except metadata.PackageNotFoundError:
+        return "unknown"  # a checkout that was never installed

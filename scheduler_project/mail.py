@@ -1,0 +1,42 @@
+"""Where alerts by e-mail go out, and from whom."""
+
+import socket
+from email.utils import parseaddr
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import environ
+
+LOCAL: dict[str, Any] = {"EMAIL_HOST": "localhost", "EMAIL_PORT": 25}
+
+_PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 587, "smtp+ssl": 465}
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Django's EMAIL_ settings. No message quotes the URL, which holds a password."""
+    url = urlsplit(text)
+    if url.scheme not in _PORTS or not url.hostname or url.query or url.fragment:
+        raise ValueError("give smtp://HOST:PORT, or smtp+tls:// or smtp+ssl:// with USER:PASSWORD@HOST:PORT.")
+    try:
+        port = url.port or _PORTS[url.scheme]
+    except ValueError:
+        raise ValueError(
+            "the port is not a number. Percent-encode special characters in the password."
+        ) from None
+    return {
+        **environ.Env.email_url_config(f"{url.scheme}://"),
+        "EMAIL_HOST": url.hostname,
+        "EMAIL_PORT": port,
+        "EMAIL_HOST_USER": unquote(url.username or ""),
+        "EMAIL_HOST_PASSWORD": unquote(url.password or ""),
+    }
+
+
+def sender(text: str) -> str:
+    if "@" not in parseaddr(text)[1] or not text.isprintable():
+        raise ValueError(f"{text!r} is not an address such as Tickbook <tickbook@example.com>.")
+    return text
+
+
+def default_sender() -> str:
+    return f"Tickbook <tickbook@{socket.gethostname()}>"
