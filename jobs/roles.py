@@ -3,17 +3,30 @@
 Queues are fleet-wide, so no role has their permissions.
 """
 
+from typing import Any
+
 from django.contrib.auth.models import Permission
 from django.db.models import Q, QuerySet
+
+from runs.access import teams_of
+from runs.conf import conf
 
 VIEW_JOB = "tickbook_jobs.view_job"
 ADD_JOB = "tickbook_jobs.add_job"
 CHANGE_JOB = "tickbook_jobs.change_job"
 DELETE_JOB = "tickbook_jobs.delete_job"
+USE_COMMAND = "tickbook_jobs.use_command_target"
+USE_PYTHON = "tickbook_jobs.use_python_target"
 
-_VIEWER = frozenset({VIEW_JOB, "tickbook_runs.view_run"})
-_OPERATOR = _VIEWER | {ADD_JOB, CHANGE_JOB, DELETE_JOB, "tickbook_runs.change_run"}
-_DEVELOPER = _OPERATOR | {"tickbook_jobs.use_command_target", "tickbook_jobs.use_python_target"}
+_VIEWER = frozenset({VIEW_JOB, "tickbook_runs.view_run", "tickbook_runs.view_secret"})
+_OPERATOR = _VIEWER | {
+    ADD_JOB,
+    CHANGE_JOB,
+    DELETE_JOB,
+    "tickbook_runs.change_run",
+    "tickbook_runs.change_secret",
+}
+_DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
 
 ROLES = {"viewer": _VIEWER, "operator": _OPERATOR, "developer": _DEVELOPER}
 
@@ -23,3 +36,10 @@ def permissions_of(role: str) -> QuerySet[Permission]:
     for app_label, codename in (name.split(".") for name in ROLES[role]):
         named |= Q(content_type__app_label=app_label, codename=codename)
     return Permission.objects.filter(named)
+
+
+def may_use_python(user: Any) -> bool:
+    """Whether there is any Python task that the user may have a job run."""
+    if user is None or user.has_perm(USE_PYTHON):
+        return True
+    return teams_of(user).filter(name__in=[team for team, tasks in conf.team_tasks.items() if tasks]).exists()

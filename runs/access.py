@@ -55,8 +55,14 @@ def teams_of(user: Any) -> QuerySet[Group]:
     return teams
 
 
+def team_ids(user: Any) -> list[int] | None:
+    """The ids of the user's teams, or None for someone who is not confined to any."""
+    if user is None or user.is_superuser:
+        return None
+    return list(user.groups.values_list("pk", flat=True))
+
+
 def visible(rows: _Rows, user: Any) -> _Rows:
     """Those of the rows that belong to the user's teams."""
-    if user is None or user.is_superuser:
-        return rows
-    return rows.filter(team_id__in=list(user.groups.values_list("pk", flat=True)))
+    ids = team_ids(user)
+    return rows if ids is None else rows.filter(team_id__in=ids)
