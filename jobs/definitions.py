@@ -81,7 +81,9 @@ class DefinitionSerializer(StrictSerializer):
     starts_at = InstantField(**_optional())
     ends_at = InstantField(**_optional())
     target = TargetField()
-    queue = s.RegexField(QUEUE_NAME, default="default", error_messages={"invalid": QUEUE_NAME_RULE})
+    queue = s.RegexField(
+        QUEUE_NAME, default="default", trim_whitespace=False, error_messages={"invalid": QUEUE_NAME_RULE}
+    )
     priority = s.IntegerField(min_value=-1_000_000, max_value=1_000_000, default=0)
     timeout_seconds = SecondsField(min_value=0.001, max_value=_YEAR, allow_null=True, default=3600)
     max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)

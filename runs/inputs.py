@@ -14,6 +14,13 @@ from runs.clock import rfc3339
 from runs.errors import Invalid
 
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", re.ASCII)
+# DRF would read 5 as "5", "5" as 5 and "no" as false.
+_JSON_TYPES: list[tuple[type, tuple[type, ...], str]] = [
+    (serializers.CharField, (str,), "Give a string, in quotes."),
+    (serializers.BooleanField, (bool,), "Give true or false."),
+    (serializers.IntegerField, (int, float), "Give a whole number, without quotes."),
+    (serializers.FloatField, (int, float), "Give a number, without quotes."),
+]
 
 
 class StrictSerializer(serializers.Serializer[Any]):
@@ -24,12 +31,15 @@ class StrictSerializer(serializers.Serializer[Any]):
         if not isinstance(data, Mapping):
             raise serializers.ValidationError({"detail": ["Give a JSON object."]})
         # Only the given fields are looked at: each of thousands of jobs in a list has twenty defaults.
-        fields, defaults, required = self._shape
+        fields, defaults, required, types = self._shape
         value, errors = dict(defaults), dict[str, Any]()
         for name in [*data, *(name for name in required if name not in data)]:
             if name not in fields:
                 if len(errors) < 50:
                     errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, "Unknown field.")]
+                continue
+            if name in types and data.get(name) is not None and not isinstance(data[name], types[name][0]):
+                errors[name] = [types[name][1]]
                 continue
             try:
                 value[name] = fields[name].run_validation(data.get(name, empty))
@@ -42,10 +52,16 @@ class StrictSerializer(serializers.Serializer[Any]):
         return value
 
     @cached_property
-    def _shape(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+    def _shape(self) -> tuple[dict[str, Any], dict[str, Any], list[str], dict[str, Any]]:
         fields = {name: field for name, field in self.fields.items() if not field.read_only}
         defaults = {name: field.default for name, field in fields.items() if field.default is not empty}
-        return fields, defaults, [name for name, field in fields.items() if field.required]
+        types = {
+            name: (given, message)
+            for name, field in fields.items()
+            for kind, given, message in _JSON_TYPES
+            if isinstance(field, kind)
+        }
+        return fields, defaults, [name for name, field in fields.items() if field.required], types
 
     def read(self, data: Any) -> dict[str, Any]:
         """The validated data, or Invalid. It keeps no state, so one instance can read thousands."""

@@ -1,17 +1,22 @@
 """`jobs/by-key/{key}/`"""
 
 from django.contrib.auth.models import Group
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import operations
-from jobs.api.serializers import JobSerializer
+from jobs.api import examples
+from jobs.api.serializers import JobSerializer, KeyedJobSerializer
 from jobs.definitions import KEY, KEY_RULE
 from jobs.models import Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
 from runs.api.base import Resource
+from runs.api.describing import TEAM, pattern
 from runs.errors import Invalid
+
+_ADDRESS = [OpenApiParameter("key", str, "path", pattern=pattern(KEY)), TEAM]
 
 
 class JobsByKey(Resource):
@@ -35,14 +40,30 @@ class JobsByKey(Resource):
         else:
             raise NotFound(f"No job can have that key. {KEY_RULE}")
 
+    @extend_schema("get_job_by_key", _ADDRESS, summary="Get a job by its key")
     def retrieve(self, request: Request, key: str) -> Response:
         return Response(JobSerializer(self.job).data)
 
+    @extend_schema(
+        "put_job_by_key",
+        _ADDRESS,
+        summary="Create or replace a job by its key",
+        request=KeyedJobSerializer,
+        responses={
+            200: OpenApiResponse(JobSerializer, "Replaced, or as it was."),
+            201: OpenApiResponse(JobSerializer, "Created."),
+            409: OpenApiResponse(description="`version` is stale."),
+        },
+        examples=examples.KEYED_JOBS,
+    )
     def update(self, request: Request, key: str) -> Response:
+        """It re-arms a cancelled job, keeps a pause, and changes nothing when repeated."""
         job, created = operations.put(self.caller(), key, self.body, self.team_name)
         return Response(JobSerializer(job).data, 201 if created else 200)
 
+    @extend_schema("cancel_job_by_key", _ADDRESS, summary="Cancel a job by its key")
     def destroy(self, request: Request, key: str) -> Response:
+        """The job and its history stay. 404 if neither a fire time nor an unfinished run was left."""
         self.read()
         if not operations.cancel_by_key(self.caller(), key, self.team_name):
             raise NotFound("This job has neither a fire time nor an unfinished run left to cancel.")

@@ -8,10 +8,12 @@ from runs.api.filters import one_of
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     status = one_of(JobStatus.values)
-    team = django_filters.CharFilter("team__name")
-    queue = django_filters.CharFilter()
-    key = django_filters.CharFilter()
-    search = django_filters.CharFilter("name", max_length=200)
+    team = django_filters.CharFilter("team__name", help_text="A team's name.")
+    queue = django_filters.CharFilter(help_text="A queue's name.")
+    key = django_filters.CharFilter(help_text="A whole key.")
+    search = django_filters.CharFilter(
+        "name", max_length=200, help_text="The start of a name or a key, in any letter case."
+    )
 
     class Meta:
         model = Job

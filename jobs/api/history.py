@@ -1,6 +1,7 @@
 """`jobs/{id}/runs/` and `jobs/{id}/events/`"""
 
 from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.mixins import ListModelMixin
 
 from jobs.api.serializers import EventSerializer
@@ -17,6 +18,7 @@ class _OfJob(Resource):
         self.find(Job.objects.only("pk"), f"job {self.kwargs['id']}", pk=self.kwargs["id"])
 
 
+@extend_schema_view(list=extend_schema("list_job_runs", summary="List a job's runs"))
 class JobRuns(_OfJob, RunList):
     def finder(self) -> Finder:
         filters, job_id = self.filters(), int(self.kwargs["id"])
@@ -25,6 +27,7 @@ class JobRuns(_OfJob, RunList):
         return listing.finder(self.request.user, filters | {"job": job_id})
 
 
+@extend_schema_view(list=extend_schema("list_job_events", summary="List a job's audit trail"))
 class JobEvents(ListModelMixin, _OfJob):
     queryset = Event.objects.all()
     serializer_class = EventSerializer

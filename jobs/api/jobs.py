@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import listing, operations
+from jobs.api import job_descriptions
 from jobs.api.filters import JobFilter
 from jobs.api.serializers import (
     BackfillSerializer,
@@ -24,6 +26,7 @@ from runs.api.serializers import RunDetailSerializer
 from runs.paging import Finder
 
 
+@extend_schema_view(**job_descriptions.ACTIONS)
 class Jobs(ListModelMixin, Resource):
     queryset = Job.objects.prefetch_related("team", "upstream_edges")
     serializer_class = JobSerializer
@@ -45,7 +48,7 @@ class Jobs(ListModelMixin, Resource):
     def create(self, request: Request) -> Response:
         return _show(operations.create(self.caller(), self.body), 201)
 
-    @action(["POST"], detail=False, max_body=32 * MIB)
+    @action(["POST"], detail=False, max_body=32 * MIB, takes_list=True)
     def bulk(self, request: Request) -> Response:
         return Response(operations.put_many(self.caller(), self.body))
 

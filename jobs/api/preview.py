@@ -2,12 +2,16 @@
 
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers as s
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import definitions, schedules
+from jobs.api import examples
+from jobs.api.serializers import JobSerializer
 from jobs.models import Job
 from jobs.timetable import schedule_of
 from runs import clock
@@ -29,12 +33,32 @@ class PreviewSerializer(StrictSerializer):
     after = InstantField(allow_null=True, default=None)
     count = s.IntegerField(min_value=1, max_value=MOST_PREVIEWED, default=5)
 
+    meanings = {**JobSerializer.meanings, "after": "Exclusive; by default now.", "count": "How many times."}
+
+
+class FireTimesSerializer(s.Serializer[Any]):
+    times = s.ListField(child=InstantField())
+    description = s.CharField()
+    warnings = s.ListField(child=s.CharField())
+
+    meanings = {
+        "description": "The schedule in words.",
+        "warnings": "Among them, one for each time that a clock change touches.",
+    }
+
 
 class Preview(Resource):
     serializer_class = PreviewSerializer
     needs = {"create": None}
 
+    @extend_schema(
+        "preview_schedule",
+        summary="Preview a schedule",
+        responses={200: FireTimesSerializer},
+        examples=examples.PREVIEWS,
+    )
     def create(self, request: Request) -> Response:
+        """The fire times of a job that is created at `after`. Nothing is stored."""
         given = self.read(PreviewSerializer)
         with definitions.schedule_errors():
             zone = given["timezone"] = schedules.zone_name(given["timezone"])
@@ -48,5 +72,5 @@ class Preview(Resource):
         warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
         if not times:
             warnings.append(f"It has no fire time after {clock.rfc3339(after)}.")
-        shown = [clock.rfc3339(time) for time in times]
-        return Response({"times": shown, "description": schedule.describe(), "warnings": warnings})
+        found = {"times": times, "description": schedule.describe(), "warnings": warnings}
+        return Response(FireTimesSerializer(found).data)

@@ -2,6 +2,7 @@
 
 from django.urls import include, path, re_path
 
+from jobs.api import browser
 from jobs.api.alerts import Alerts, Incidents
 from jobs.api.by_key import JobsByKey
 from jobs.api.explain import JobExplanation
@@ -32,5 +33,7 @@ router.register("preview", Preview, "preview")
 app_name = "tickbook_api"
 urlpatterns = [
     path("api/v1/", include(router.urls)),
+    re_path(r"^api/v1/schema/?$", browser.schema, name="schema"),
+    re_path(r"^api/v1/docs/?$", browser.docs, name="docs"),
     re_path(r"^api(?![^/])", NoRoute.as_view()),
 ]

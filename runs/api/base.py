@@ -19,6 +19,8 @@ from runs.access import Caller, visible
 from runs.api import errors
 from runs.api.authentication import BearerToken, ConsoleSession
 from runs.api.bodies import MIB, read_json
+from runs.api.describing import RouteSchema
+from runs.api.limiting import RateLimit
 from runs.api.pagination import NewestFirst
 from runs.errors import Forbidden, Invalid
 from runs.inputs import StrictSerializer
@@ -41,18 +43,20 @@ class AlwaysJson(DefaultContentNegotiation):
 class Endpoint(APIView):
     authentication_classes = [BearerToken, ConsoleSession]
     permission_classes = [IsAuthenticated]
+    throttle_classes = [RateLimit]
     parser_classes = [JSONParser]
     renderer_classes = [AsciiJson]
     content_negotiation_class = AlwaysJson
     metadata_class = None
     versioning_class = None
+    schema = RouteSchema()
 
     def get_exception_handler(self) -> Callable[..., Any]:
         return errors.respond
 
 
 class Resource(GenericViewSet[Any], Endpoint):
-    """Checks the caller (401), the address (404), the permission (403), then the query and the body (400)."""
+    """Checks the caller (401), their rate (429), the address (404), the permission (403), the input (400)."""
 
     pagination_class = NewestFirst
     filter_backends = [DjangoFilterBackend]
@@ -63,7 +67,13 @@ class Resource(GenericViewSet[Any], Endpoint):
     # Each action's permission, or None if any account will do. An action that is not here fails.
     needs: Mapping[str, str | None] = {}
     max_body = 8 * MIB
+    takes_list = False
     body: Any
+
+    @classmethod
+    def as_view(cls, actions: Any = None, **options: Any) -> Any:
+        """With no schema, a route stays out of a host project's own OpenAPI document."""
+        return super().as_view(actions, **options | {"schema": None})
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -76,6 +86,8 @@ class Resource(GenericViewSet[Any], Endpoint):
         self._check_query()
         if request.method not in SAFE_METHODS:
             self.body = read_json(request._request, self.max_body)
+            if not (self.takes_list or isinstance(self.body, dict)):
+                raise Invalid({"detail": "Give a JSON object."})
 
     def locate(self) -> None:
         """Find what the address names, or raise NotFound."""

@@ -12,6 +12,7 @@ from django.views import defaults
 from rest_framework.exceptions import APIException, NotAuthenticated
 from rest_framework.response import Response
 
+from runs.api.limiting import TooMany
 from runs.errors import Conflict, Forbidden, Refused
 from runs.management.base import explain
 from runs.text import MAX_DEPTH
@@ -52,6 +53,8 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def _from_framework(error: APIException) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else None
+    if isinstance(error, TooMany):
+        headers = {"Retry-After": str(error.wait)}
     if isinstance(error, NotAuthenticated):
         return _detail("Send a token, in the header Authorization: Bearer TOKEN.", 401, headers)
     if isinstance(error.detail, dict):

@@ -45,11 +45,11 @@ def one_of(values: Sequence[str]) -> Any:
 
 
 class RunFilter(django_filters.FilterSet):  # type: ignore[misc]
-    job = IdFilter("job_id", min_value=1, max_value=2**63 - 1)
+    job = IdFilter("job_id", min_value=1, max_value=2**63 - 1, help_text="A job's id.")
     status = one_of(Status.values)
-    queue = django_filters.CharFilter()
-    since = InstantFilter("scheduled_for", "gte")
-    until = InstantFilter("scheduled_for", "lte")
+    queue = django_filters.CharFilter(help_text="A queue's name.")
+    since = InstantFilter("scheduled_for", "gte", help_text="The earliest `scheduled_for`, inclusive.")
+    until = InstantFilter("scheduled_for", "lte", help_text="The latest `scheduled_for`, inclusive.")
 
     class Meta:
         model = Run

@@ -40,6 +40,26 @@ class NewestFirst(CursorPagination):
     def get_previous_link(self) -> str | None:
         return self.encode_cursor(Cursor(0, True, self.newest)) if self.has_previous else None
 
+    def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
+        cursor = {"type": "string", "minLength": 1}
+        size = {"type": "integer", "minimum": 1, "maximum": MOST_IN_PAGE, "default": self.page_size}
+        return [
+            {"name": "cursor", "in": "query", "schema": cursor, "description": "From `next` or `previous`."},
+            {"name": "page_size", "in": "query", "schema": size, "description": "The most results to give."},
+        ]
+
+    def get_paginated_response_schema(self, schema: Any) -> dict[str, Any]:
+        link = {"type": ["string", "null"], "format": "uri", "example": None}
+        return {
+            "type": "object",
+            "required": ["next", "previous", "results"],
+            "properties": {
+                "next": {**link, "description": "The page of older results, if there are any."},
+                "previous": {**link, "description": "The page of newer results, if there are any."},
+                "results": schema,
+            },
+        }
+
     def get_page_size(self, request: Request) -> int:
         given = request.query_params.get("page_size", str(self.page_size))
         if not (_NUMBER.fullmatch(given) and 1 <= int(given) <= MOST_IN_PAGE):

@@ -1,5 +1,6 @@
 """`queues/`. They are fleet-wide, so no team scopes them."""
 
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.exceptions import NotFound
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -7,13 +8,19 @@ from rest_framework.response import Response
 
 from runs import operations
 from runs.api.base import Resource
+from runs.api.describing import pattern
 from runs.api.serializers import QueueSerializer
 from runs.errors import Invalid
 from runs.models import Queue
 
 VIEW_QUEUE, CHANGE_QUEUE = "tickbook_runs.view_queue", "tickbook_runs.change_queue"
 
+_NAME = OpenApiParameter("name", str, "path", pattern=pattern(operations.QUEUE_NAME))
+_LIMIT = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)
+_PAUSE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
 
+
+@extend_schema_view(list=extend_schema("list_queues", summary="List the queues that have settings"))
 class Queues(ListModelMixin, Resource):
     queryset = Queue.objects.all()
     serializer_class = QueueSerializer
@@ -21,15 +28,16 @@ class Queues(ListModelMixin, Resource):
     lookup_value_regex = "[^/]+"
     needs = {"list": VIEW_QUEUE, "retrieve": VIEW_QUEUE, "update": CHANGE_QUEUE}
 
+    @extend_schema("get_queue", [_NAME], summary="Get a queue's settings")
     def retrieve(self, request: Request, name: str) -> Response:
+        """Any name is a queue, by default without limits."""
         if not operations.QUEUE_NAME.match(name):
             raise NotFound(f"No queue can have that name. {operations.QUEUE_NAME_RULE}")
-        # A job may name any queue, so one without settings exists too.
         return Response(QueueSerializer(Queue.objects.filter(name=name).first() or Queue(name=name)).data)
 
+    @extend_schema("put_queue", [_NAME], summary="Pause or limit a queue", examples=[_LIMIT, _PAUSE])
     def update(self, request: Request, name: str) -> Response:
-        if not isinstance(self.body, dict):
-            raise Invalid({"detail": "Give a JSON object."})
+        """Changes only the settings given. Null lifts a limit."""
         if self.body.pop("name", name) != name:
             raise Invalid(
                 {"name": "A queue cannot be renamed. Leave this out, or say what the address says."}

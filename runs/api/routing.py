@@ -22,4 +22,4 @@ class NoRoute(Endpoint):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        raise NotFound("There is no such route. Under /api/v1/ are jobs/, runs/, queues/ and preview/.")
+        raise NotFound("There is no such route. They are listed at /api/v1/docs/.")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -27,6 +28,11 @@ class RunList(ListModelMixin, Resource):
         return listing.finder(self.request.user, self.filters())
 
 
+def _run_unless(conflict: str) -> dict[int, Any]:
+    return {200: RunDetailSerializer, 409: OpenApiResponse(description=conflict)}
+
+
+@extend_schema_view(list=extend_schema("list_runs", summary="List runs"))
 class Runs(RunList):
     needs = {"list": VIEW_RUN, "retrieve": VIEW_RUN, "retry": CHANGE_RUN, "cancel": CHANGE_RUN}
 
@@ -37,16 +43,28 @@ class Runs(RunList):
     def get_serializer_class(self) -> type[RunSerializer]:
         return RunDetailSerializer if self.detail else RunSerializer
 
+    @extend_schema("get_run", summary="Get a run, with its attempts")
     def retrieve(self, request: Request, **_: Any) -> Response:
         return self._show(self.run)
 
+    @extend_schema(
+        "retry_run",
+        summary="Retry a run",
+        request=None,
+        responses=_run_unless("It is neither failed nor cancelled, or its job has been deleted."),
+    )
     @action(["POST"], detail=True)
     def retry(self, request: Request, **_: Any) -> Response:
+        """It keeps its id, its idempotency key and its target."""
         self.read()
         return self._show(operations.retry(self.caller(), self.run.pk))
 
+    @extend_schema(
+        "cancel_run", summary="Cancel a run", request=None, responses=_run_unless("It has ended otherwise.")
+    )
     @action(["POST"], detail=True)
     def cancel(self, request: Request, **_: Any) -> Response:
+        """One that is running stays so until its worker has stopped it."""
         self.read()
         return self._show(operations.cancel(self.caller(), self.run.pk))
 

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers as s
 
-from runs.inputs import InstantField, SecondsField, whole_if_can
+from runs.api.error_shapes import ref
+from runs.inputs import InstantField, SecondsField, StrictSerializer, whole_if_can
 from runs.states import Outcome, Status, Trigger
 
 
@@ -23,6 +25,11 @@ class ChoiceOrNull(s.ChoiceField):
         return value or None
 
 
+@extend_schema_field(ref("Target"))
+class ShownTarget(s.JSONField):
+    pass
+
+
 class AttemptSerializer(s.Serializer[Any]):
     number = s.IntegerField()
     worker = s.CharField()
@@ -34,6 +41,12 @@ class AttemptSerializer(s.Serializer[Any]):
     http_status = s.IntegerField(allow_null=True)
     output = s.CharField(allow_blank=True)
     error = s.CharField(allow_blank=True)
+
+    meanings = {
+        "number": "From 1. A retry goes on counting.",
+        "outcome": "Null while the attempt is under way.",
+        "output": "What the command or task printed, or the body of the response.",
+    }
 
 
 class RunSerializer(s.Serializer[Any]):
@@ -52,10 +65,22 @@ class RunSerializer(s.Serializer[Any]):
     skipped_count = s.IntegerField(allow_null=True)
     skipped_until = InstantField(allow_null=True)
 
+    meanings = {
+        "job": "Its job's id. A task that was enqueued has none.",
+        "idempotency_key": "Opaque, and the same on every attempt.",
+        "scheduled_for": "The fire time.",
+        "due_at": "When the run may begin.",
+        "reason": "Why it was skipped or cancelled, such as `overlap` or `misfire`. Expect new values.",
+        "skipped_count": "How many fire times a skipped run stands for.",
+        "skipped_until": "The last of them.",
+        "result": "What a Python task returned.",
+        "attempts": "Oldest first.",
+    }
+
 
 class RunDetailSerializer(RunSerializer):
     result = s.JSONField(allow_null=True)
-    target = s.JSONField(allow_null=True)
+    target = ShownTarget(allow_null=True)
     attempts = AttemptSerializer(many=True)
 
 
@@ -64,8 +89,17 @@ class RateField(s.FloatField):
         return whole_if_can(value)
 
 
-class QueueSerializer(s.Serializer[Any]):
-    name = s.CharField(read_only=True)
+class QueueSerializer(StrictSerializer):
+    """For answers and the schema. What a caller sends goes to the operation as it is."""
+
+    name = s.CharField(required=False)
     paused = s.BooleanField(required=False)
-    max_running = s.IntegerField(required=False, allow_null=True)
-    max_per_second = RateField(required=False, allow_null=True)
+    max_running = s.IntegerField(required=False, allow_null=True, min_value=1, max_value=1_000_000)
+    max_per_second = RateField(required=False, allow_null=True, min_value=1e-5, max_value=1_000_000)
+
+    meanings = {
+        "name": "As in the address. It cannot be changed.",
+        "paused": "No run of a paused queue begins.",
+        "max_running": "The most runs at once, on all workers together. Null is no limit.",
+        "max_per_second": "The most starts a second, on all workers together. Null is no limit.",
+    }

@@ -2,12 +2,15 @@ from django.db import models
 
 
 class Allowance(models.Model):
-    """How much of the API's rate limit a caller has used."""
+    """Some of the requests that a caller made of one web process. It is never updated, so nobody waits."""
 
-    holder = models.CharField(max_length=200, primary_key=True)
+    minute = models.IntegerField()  # since 1970
+    holder = models.CharField(max_length=200)
+    used = models.IntegerField()
 
     class Meta:
         default_permissions = ()
+        indexes = [models.Index(name="tickbook_allowance_used", fields=["minute", "holder"])]
 
     def __str__(self) -> str:
-        return self.holder
+        return f"{self.used} requests in minute {self.minute}"

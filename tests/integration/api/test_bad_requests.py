@@ -21,7 +21,7 @@ def test_an_awkward_value_is_refused_under_its_field(root, stores_nothing, raw):
     routes = {
         "POST jobs/": (definition(), [*FIELDS, "team", "alerts"]),
         f"PATCH {job}/": ({}, [*FIELDS, "team"]),
-        f"POST {job}/pause/": ({}, ["until", "cancel_waiting"] + ["reason"] * (raw[0] != "9")),
+        f"POST {job}/pause/": ({}, ["until", "cancel_waiting", "reason"]),
         f"POST {job}/run/": ({}, ["scheduled_for"]),
         f"POST {job}/backfill/": ({}, ["start", "end", "dry_run", "force"]),
         "POST preview/": ({"cron": "@daily"}, ["cron", "timezone", "every_seconds", "after", "count"]),
@@ -38,6 +38,17 @@ def test_a_targets_body_must_be_storable(api, stores_nothing, raw):
     body = json.dumps(definition(target={**TARGET, "body": "@@"})).replace('"@@"', raw).encode()
     with stores_nothing():
         assert list(api.post("jobs/", body, 400)["target"]) == ["body"]
+
+
+def test_a_value_of_another_json_type_is_not_converted(api, stores_nothing):
+    job = f"jobs/{api.job(priority=5.0)['id']}"
+    wrong = {"name": 5, "priority": "5", "max_attempts": True, "timeout_seconds": "1.5"}
+    with stores_nothing():
+        assert api.patch(f"{job}/", wrong, 400).keys() == wrong.keys()
+        for value in ("no", 0):
+            assert api.post(f"{job}/resume/", {"backfill": value}, 400) == {
+                "backfill": ["Give true or false."]
+            }
 
 
 def test_an_unknown_field_may_have_any_name(root):

@@ -1,0 +1,33 @@
+"""`schema/` and `docs/`. They hold none of an installation's data, so anyone may read them."""
+
+from functools import cache
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.urls import get_script_prefix
+from django.views.decorators.http import require_safe
+from drf_spectacular.renderers import OpenApiYamlRenderer
+
+from jobs.api.openapi import Generator
+
+
+@cache
+def _document() -> Any:
+    return Generator().get_schema()
+
+
+@require_safe
+def schema(request: HttpRequest) -> HttpResponse:
+    document = {**_document(), "servers": [{"url": get_script_prefix().rstrip("/") or "/"}]}
+    match request.GET.get("format", "json"):
+        case "json":
+            return JsonResponse(document)
+        case "yaml":
+            return HttpResponse(OpenApiYamlRenderer().render(document), "application/yaml")  # type: ignore[no-untyped-call]
+    return JsonResponse({"format": ["Choose one of: json, yaml."]}, status=400)
+
+
+@require_safe
+def docs(request: HttpRequest) -> HttpResponse:
+    return render(request, "tickbook/api/docs.html")

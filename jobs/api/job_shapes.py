@@ -1,0 +1,80 @@
+"""What drf-spectacular cannot tell from a job's fields. Importing this registers it.
+
+It is not said on the fields themselves, because schedulers import those.
+"""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
+
+from jobs.alerts.rules import WebhookField
+from jobs.api.preview import PreviewSerializer
+from jobs.api.serializers import JobSerializer, KeyedJobSerializer
+from jobs.definitions import KEY, KINDS, JobReferenceField, TargetField
+from runs.api.describing import pattern
+from runs.api.error_shapes import ref
+from runs.api.target_shapes import URL
+
+_SET = {"not": {"enum": [None, []]}}
+
+
+def _given(name: str) -> dict[str, Any]:
+    return {"required": [name], "properties": {name: _SET}}
+
+
+def _schedule(schema: dict[str, Any], *, whole: bool) -> None:
+    properties = schema["properties"]
+    properties["cron"]["format"], properties["timezone"]["format"] = "cron", "time-zone"
+    if whole:  # Within allOf, client generators pass over the rule and keep the fields.
+        schema["allOf"] = [{"oneOf": [_given(kind) for kind in KINDS if kind in properties]}]
+
+
+class _Target(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = TargetField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        return ref("TargetRequest" if direction == "request" else "Target")
+
+
+class _Reference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = JobReferenceField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        by_id = {"type": "integer", "format": "int64", "minimum": 1}
+        return (
+            {"oneOf": [by_id, {"type": "string", "pattern": pattern(KEY)}]}
+            if direction == "request"
+            else by_id
+        )
+
+
+class _Webhook(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = WebhookField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        return URL
+
+
+class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = JobSerializer
+    match_subclasses = True
+
+    def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        whole = direction == "request" and not self.target.partial
+        _schedule(schema, whole=whole)
+        if whole and not isinstance(self.target, KeyedJobSerializer):
+            schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
+        if direction == "response":  # A request may leave these null, to be filled in.
+            for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
+                schema["properties"][name]["type"] = kind
+        return schema
+
+
+class _Preview(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = PreviewSerializer
+
+    def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        _schedule(schema, whole=True)
+        return schema

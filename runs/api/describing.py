@@ -1,0 +1,110 @@
+"""How a route is described in OpenAPI. Its `@extend_schema` need say only what is its own."""
+
+import re
+from http import HTTPStatus
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import get_doc
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.fields import IntegerField
+from rest_framework.permissions import SAFE_METHODS
+
+from runs.api import error_shapes
+from runs.inputs import StrictSerializer
+
+_ID = {"type": "integer", "format": "int64", "minimum": 1}
+TEAM = OpenApiParameter(
+    "team", {"type": "string", "minLength": 1}, description="A team's name. Needed if you have several."
+)
+
+
+def pattern(regex: re.Pattern[str]) -> str:
+    """In JavaScript's dialect, which JSON Schema uses."""
+    return regex.pattern.replace(r"\A", "^").replace(r"\Z", "$")
+
+
+class RouteSchema(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        if operation := super().get_operation(*args, **kwargs):
+            own = operation["responses"]
+            for status, answer in own.items():
+                answer["description"] = answer["description"] or f"{HTTPStatus(int(status)).phrase}."
+                if status >= "400":
+                    answer.setdefault("content", error_shapes.content(status))
+            common = error_shapes.common(
+                addressed="{" in self.path, with_body=self.method not in SAFE_METHODS
+            )
+            operation["responses"] = dict(sorted({**common, **own}.items()))
+            if permission := self.view.needs[self.view.action]:
+                told = operation.get("description", "")
+                operation["description"] = f"{told}\n\nNeeds the permission `{permission}`.".lstrip()
+        return operation
+
+    def get_description(self) -> str:
+        """A class's docstring is for those who read the source."""
+        return get_doc(getattr(self.view, self.view.action))
+
+    def get_auth(self) -> list[dict[str, Any]]:
+        return []  # The document states it once, for all routes.
+
+    def get_override_parameters(self) -> list[Any]:
+        return [OpenApiParameter("id", _ID, "path")] if "{id}" in self.path else []
+
+    def get_paginated_name(self, serializer_name: str) -> str:
+        return f"{serializer_name}Page"
+
+    def _get_request_for_media_type(self, serializer: Any, direction: Any = "request") -> Any:
+        """No body counts as an empty object, so a body is required if that would be refused."""
+        schema, required = super()._get_request_for_media_type(serializer, direction)  # type: ignore[no-untyped-call]
+        if schema and not required:
+            whole = (
+                self.resolve_serializer(serializer, direction).schema
+                if self.method != "PATCH" and "$ref" in schema
+                else schema
+            )
+            required = "allOf" in whole or whole.get("type") == "array"
+        return schema, required
+
+    def _get_filter_parameters(self) -> Any:
+        """From the form fields, which do the checking. The filters' own lookups are not used."""
+        parameters = super()._get_filter_parameters()  # type: ignore[no-untyped-call]
+        for parameter in parameters:
+            field, schema = (
+                self.view.filterset_class.base_filters[parameter["name"]].field,
+                parameter["schema"],
+            )
+            if getattr(field, "min_value", None):
+                parameter["schema"] = _ID
+            elif getattr(field, "max_length", None):
+                schema["maxLength"] = field.max_length
+            elif schema == {"type": "string"}:
+                schema["minLength"] = 1
+        return parameters
+
+    def _map_serializer_field(self, field: Any, direction: Any, bypass_extensions: bool = False) -> Any:
+        schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
+        if schema and {} in schema.get(
+            "oneOf", ()
+        ):  # "Anything or null" would match null twice, and so refuse it.
+            del schema["oneOf"]
+        if schema and isinstance(field, IntegerField) and field.field_name in ("id", "job", "run"):
+            schema["format"] = "int64"
+        return schema
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
+        schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
+        schema.pop("description", None)
+        properties = schema.get("properties", {})
+        for name, meaning in getattr(serializer, "meanings", {}).items():
+            if name in properties:
+                properties[name]["description"] = meaning
+        # A client that filled in a PATCH's defaults would reset those fields.
+        if direction == "response" or (serializer.root is serializer and serializer.partial):
+            for described in properties.values():
+                described.pop("default", None)
+        if direction == "response":
+            schema["required"] = [name for name in properties if not serializer.fields[name].write_only]
+        elif isinstance(serializer, StrictSerializer):
+            schema["additionalProperties"] = False
+        return schema
