@@ -3,11 +3,12 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from runs.errors import Invalid
+from runs.placeholders import NAME, NAME_PATTERN, NAME_RULE, PLACEHOLDER, is_malformed
 from runs.text import json_problem
 
 MAX_BYTES = 1024 * 1024
@@ -16,6 +17,7 @@ MAX_HEADER = 16_000
 MAX_ARGUMENT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB.
 MAX_ENTRIES = 1000
 MAX_TASK_PATH = 500
+MAX_PLACEHOLDERS = 100
 SUMMARY_WIDTH = 120
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -25,7 +27,17 @@ _OWN_HEADERS = {"idempotency-key", *(f"tickbook-{fact}" for fact in _FACTS), *_F
 _OWN_VARIABLES = {f"TICKBOOK_{fact.upper().replace('-', '_')}" for fact in ("idempotency-key", *_FACTS)}
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _HOST = re.compile(r"[A-Za-z0-9_.-]{1,254}|[0-9a-f.]*:[0-9a-f:.]+")
+_SIGNATURE_HEADERS = {"webhook-id", "webhook-timestamp", "webhook-signature"}
+_SIGNING_KEY = re.compile(r"whsec_[A-Za-z0-9+/=]{20}")
 _SECRET = re.compile(r"\{\{ *secret\.")
+_SECRET_NAMES = re.compile(rf'secret(?:\.|": ?")({NAME_PATTERN})(?: *\}}\}}|")')  # or a signing_secret
+_TAKE_SECRETS = ("url", "headers", "body", "env")
+_WHERE_SECRETS_STAND = (
+    "{{secret.NAME}} may stand only in a URL, a header's value, a body's strings or a value in env. "
+    "A command can read it from a variable in env."
+)
+_MALFORMED = "Write a secret as {{secret.NAME}}, with a name of up to 100 letters, digits and _ . -."
+_ORIGIN = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
 _REQUIRED = object()
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -60,7 +72,9 @@ def clean(raw: object) -> dict[str, Any]:
 
 def summary(target: Mapping[str, Any]) -> str:
     """One short line. It leaves out a URL's credentials and query, where tokens tend to be."""
-    if target["type"] == "http":
+    if target["type"] == "http" and PLACEHOLDER.fullmatch(target["url"]):
+        line = f"{target['method']} {target['url']}"
+    elif target["type"] == "http":
         url = urlsplit(target["url"])
         line = f"{target['method']} {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
     elif target["type"] == "command":
@@ -69,6 +83,32 @@ def summary(target: Mapping[str, Any]) -> str:
         line = target["task"]
     line = " ".join(line.split())
     return line if len(line) <= SUMMARY_WIDTH else line[: SUMMARY_WIDTH - 1] + "…"
+
+
+def secrets_named(target_json: str) -> list[str]:
+    """Without parsing, for this is asked of every claim. It may give too many names, but never too few."""
+    return _SECRET_NAMES.findall(target_json)
+
+
+def url_problem(text: str) -> str | None:
+    """Why a request cannot go there, in words that quote none of it."""
+    if len(text) > MAX_URL:
+        return f"A URL may have at most {MAX_URL:,} characters."
+    if not text.isprintable() or " " in text:
+        return "Percent-encode spaces and control characters."
+    try:
+        url = urlsplit(text)
+        host, port = (url.hostname or "").encode("idna").decode(), url.port
+    except ValueError:
+        return "The host or the port is not valid."
+    if url.scheme not in ("http", "https"):
+        return "Begin the URL with http:// or https://."
+    sound = _HOST.fullmatch(host) and port != 0 and "\\" not in url.netloc
+    return None if sound else "The host or the port is not valid."
+
+
+def fits_header(text: str) -> bool:
+    return text.replace("\t", " ").isprintable()
 
 
 def _storable(value: object) -> object:
@@ -83,12 +123,40 @@ def _problems_across_fields(target: dict[str, Any]) -> dict[str, list[str]]:
     if len(text.encode()) > MAX_BYTES:
         largest = max(target, key=lambda name: len(_as_json(target[name])))
         return {largest: [f"A target may take at most {MAX_BYTES:,} bytes as JSON."]}
-    if _SECRET.search(text):
-        names = [name for name, value in target.items() if _SECRET.search(_as_json(value))]
-        return {name: ["Secrets, as in {{secret.NAME}}, are not supported."] for name in names}
-    if "authorization" in map(str.lower, target.get("headers", ())) and "@" in urlsplit(target["url"]).netloc:
+    if "{{" in text and (problems := _problems_with_placeholders(target)):
+        return problems
+    headers = set(map(str.lower, target.get("headers", ())))
+    if "authorization" in headers and "@" in urlsplit(target["url"]).netloc:
         return {"url": ["Give credentials in the URL or in an Authorization header, not in both."]}
+    if target.get("signing_secret") and (taken := headers & _SIGNATURE_HEADERS):
+        return {"headers": [f"Leave out {min(taken)}: Tickbook sets it on a signed request."]}
     return {}
+
+
+def _problems_with_placeholders(target: dict[str, Any]) -> dict[str, list[str]]:
+    problems, count = {}, 0
+    for field, value in target.items():
+        for text, is_key in _strings(value):
+            if is_key or field not in _TAKE_SECRETS:
+                if _SECRET.search(text):
+                    problems[field] = [_WHERE_SECRETS_STAND]
+            elif is_malformed(text):
+                problems[field] = [_MALFORMED]
+            elif (count := count + len(PLACEHOLDER.findall(text))) > MAX_PLACEHOLDERS:
+                return {field: [f"A target may use secrets in at most {MAX_PLACEHOLDERS} places."]}
+    return problems
+
+
+def _strings(value: Any) -> Iterator[tuple[str, bool]]:
+    """Each string within, and whether it is an object's key."""
+    if isinstance(value, str):
+        yield value, False
+    elif isinstance(value, dict):
+        yield from ((key, True) for key in value)
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for member in value:
+            yield from _strings(member)
 
 
 def _require(holds: object, message: str) -> None:
@@ -98,17 +166,18 @@ def _require(holds: object, message: str) -> None:
 
 def _url(value: Any) -> Any:
     _require(isinstance(value, str), "Give a string.")
-    _require(len(value) <= MAX_URL, f"A URL may have at most {MAX_URL:,} characters.")
-    _require(value.isprintable() and " " not in value, "Percent-encode spaces and control characters.")
-    try:
-        url = urlsplit(value)
-        host, port = (url.hostname or "").encode("idna").decode(), url.port
-    except ValueError:
-        raise _Wrong("The host or the port is not valid.") from None
-    _require(url.scheme in ("http", "https"), "Begin the URL with http:// or https://.")
-    _require(
-        _HOST.fullmatch(host) and port != 0 and "\\" not in url.netloc, "The host or the port is not valid."
-    )
+    plain = value
+    if "{{" in value:
+        if PLACEHOLDER.fullmatch(value):
+            return value
+        _require(not is_malformed(value), _MALFORMED)
+        _require(
+            not any(PLACEHOLDER.search(part) for part in _ORIGIN.findall(value)[0]),
+            "A secret may be the whole URL, or stand in its path, query or credentials; not in its host.",
+        )
+        plain = PLACEHOLDER.sub(lambda found: "x" * len(found[0]), value)
+    if problem := url_problem(plain):
+        raise _Wrong(problem)
     return value
 
 
@@ -130,14 +199,20 @@ def _headers(value: Any) -> Any:
     for name, text in headers.items():
         _require(_HEADER_NAME.fullmatch(name), f"{name[:50]!r} is not a header name.")
         _require(name.lower() not in _OWN_HEADERS, f"Leave out {name}: Tickbook manages that header.")
-        _require(text.replace("\t", " ").isprintable(), f"{name} has a line break or a control character.")
+        _require(fits_header(text), f"{name} has a line break or a control character.")
         _require(len(text) <= MAX_HEADER, f"{name} may have at most {MAX_HEADER:,} characters.")
     _require(len(set(map(str.lower, headers))) == len(headers), "Two names differ only in letter case.")
     return headers
 
 
-def _signing_secret(value: Any) -> None:
-    _require(value is None, "Signed requests are not supported. Leave this out.")
+def _signing_secret(value: Any) -> Any:
+    if value is not None:
+        _require(isinstance(value, str), "Give the name of a secret, or null.")
+        _require(
+            not _SIGNING_KEY.match(value), "Store the key as a secret, and give that secret's name here."
+        )
+        _require(NAME.match(value), f"Give the bare name of a secret, or null. {NAME_RULE}")
+    return value
 
 
 def _fits_exec(text: str) -> None:

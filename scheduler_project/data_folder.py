@@ -1,13 +1,16 @@
 """The folder that holds what Tickbook generates. Only `migrate`, which `up` calls, creates anything."""
 
+import os
 import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from scheduler_project.environment import BadSetting, read, words
+from runs.encryption_keys import parse
+from scheduler_project.environment import BadSetting, read
 
 SECRET_KEY_FILE = "secret_key"
+ENCRYPTION_KEYS_FILE = "encryption_keys"
 
 
 def stored_key(file: Path) -> str:
@@ -21,7 +24,11 @@ def stored_key(file: Path) -> str:
 
 
 def encryption_keys(folder: Path) -> list[str]:
-    return read("TICKBOOK_ENCRYPTION_KEYS", words, [])
+    file = folder / ENCRYPTION_KEYS_FILE
+    try:
+        return read("TICKBOOK_ENCRYPTION_KEYS", parse, []) or parse(stored_key(file))
+    except ValueError as error:
+        raise BadSetting("TICKBOOK_ENCRYPTION_KEYS", f"not set, and in {file} {error}") from None
 
 
 def create_key(file: Path) -> str:
@@ -29,6 +36,7 @@ def create_key(file: Path) -> str:
     create_folder(file.parent)
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # Made with mode 0600.
         print(secrets.token_urlsafe(50), file=draft, flush=True)
+        os.fsync(draft.fileno())  # Secrets that are committed must not outlast their key.
         with suppress(FileExistsError):
             file.hardlink_to(draft.name)
     return file.read_text().strip()

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from importlib import import_module
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -23,6 +24,7 @@ def _load() -> WSGIHandler:
     handler = get_wsgi_application()
     try:
         require_database()
+        import_module("runs.secrets").warn_if_locked()  # Its models can be imported only now.
     except ServerDown as error:
         logging.getLogger(__name__).warning("Starting without the database. %s", error)
     finally:

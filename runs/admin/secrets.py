@@ -1,5 +1,118 @@
-from runs.admin.pages import Section
+"""Secrets: their names, and a form for a new value. No page shows a value, not even a refused one."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.decorators import method_decorator
+from django.views.decorators.debug import sensitive_post_parameters
+
+from runs.access import DEFAULT_TEAM, teams_of, visible
+from runs.admin import paging
+from runs.admin.forms import ConsoleForm, FilterForm
+from runs.admin.pages import Page, Section
+from runs.errors import Refused
+from runs.models import Secret
+from runs.secrets import keyring, operations
+
+
+class WriteOnly(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class SecretForm(ConsoleForm):
+    name = forms.CharField(help_text="A target uses it as {{secret.NAME}}. Letter case counts.")
+    team = forms.ChoiceField(help_text="Only this team's jobs can use it.")
+    value = forms.CharField(
+        widget=WriteOnly({"class": "code", "rows": 3, "autocomplete": "off", "spellcheck": "false"}),
+        help_text="It is never shown again. Spaces and line breaks around it are dropped.",
+    )
+
+    def clean_value(self) -> str:
+        return str(self.cleaned_data["value"]).replace("\r\n", "\n")  # as it was before the browser sent it
+
+
+class SecretPage(Page):
+    def find(self, pk: int) -> Secret:
+        return visible(Secret.objects.select_related("team"), self.user).get(pk=pk)
+
+
+class SecretList(Page):
+    def get(self, request: HttpRequest) -> HttpResponse:
+        cursor = FilterForm(request.GET)
+        before = cursor.cleaned_data["before"] if cursor.is_valid() else None
+        rows = visible(Secret.objects.select_related("team").defer("sealed"), self.user)
+        listing, keys = paging.newest(rows, before), keyring.current()
+        listing.rows.sort(key=lambda secret: (secret.team.name, secret.name))
+        locked = [secret for secret in listing.rows if secret.key_id not in keys.ids]
+        return self.show("secrets/list", "Secrets", listing=listing, locked=locked, problem=keys.problem)
+
+
+@method_decorator(sensitive_post_parameters("value"), name="dispatch")
+class SecretValue(SecretPage):
+    needs = "change"
+
+    def get(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
+        secret = None if pk is None else self.find(pk)
+        return self._show(self._form(secret, None), secret)
+
+    def post(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
+        secret = None if pk is None else self.find(pk)
+        form = self._form(secret, request.POST)
+        if not form.is_valid():
+            return self._show(form, secret)
+        given = form.cleaned_data
+        name, team = (secret.name, secret.team.name) if secret else (given["name"], given["team"])
+        if not secret and Secret.objects.filter(team__name=team, name=name).exists():
+            form.add_error("name", "The team has this secret already. Replace its value from the list.")
+            return self._show(form, secret)
+        try:
+            operations.put(self.caller, name, given["value"], team)
+        except Refused as refusal:
+            form.show_refusal(refusal)
+            return self._show(form, secret)
+        messages.success(request, f"Saved the secret {name}. It counts from each run's next attempt.")
+        return redirect(self.section.url("changelist"))
+
+    def _form(self, secret: Secret | None, data: Any) -> SecretForm:
+        form = SecretForm(data)
+        if secret:
+            del form.fields["name"], form.fields["team"]
+            return form
+        teams = set(teams_of(self.user).values_list("name", flat=True))
+        if self.caller.unrestricted:
+            teams.add(DEFAULT_TEAM)
+        choices = [(team, team) for team in sorted(teams)]
+        field: Any = form.fields["team"]
+        field.choices = choices if len(choices) == 1 else [("", "Choose a team"), *choices]
+        return form
+
+    def _show(self, form: SecretForm, secret: Secret | None) -> HttpResponse:
+        title = f"Replace {secret.name}" if secret else "New secret"
+        return self.show("secrets/form", title, form=form, secret=secret)
+
+
+class SecretDeletion(SecretPage):
+    needs = "change"
+
+    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
+        secret = self.find(pk)
+        return self.show("secrets/delete", f"Delete {secret.name}", secret=secret)
+
+    def post(self, request: HttpRequest, pk: int) -> HttpResponse:
+        operations.delete(self.caller, secret := self.find(pk))
+        messages.success(request, f"Deleted the secret {secret.name}.")
+        return redirect(self.section.url("changelist"))
 
 
 class SecretSection(Section):
-    pass
+    label, place = "Secrets", 50
+    pages = [
+        ("", "changelist", SecretList),
+        ("add/", "add", SecretValue),
+        ("<int:pk>/", "change", SecretValue),
+        ("<int:pk>/delete/", "delete", SecretDeletion),
+    ]

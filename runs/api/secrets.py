@@ -1,5 +1,129 @@
+"""`secrets/`. A value goes in, and never comes out."""
+
+from typing import Any
+
+import django_filters
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from drf_spectacular.utils import (
+    OpenApiExample,
+    OpenApiParameter,
+    OpenApiResponse,
+    extend_schema,
+    extend_schema_view,
+)
+from rest_framework import serializers as s
+from rest_framework.exceptions import NotFound
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from runs.access import visible
 from runs.api.base import Resource
+from runs.api.describing import TEAM, pattern
+from runs.errors import Invalid
+from runs.inputs import InstantField, StrictSerializer
+from runs.models import Secret
+from runs.placeholders import NAME, NAME_RULE
+from runs.secrets import operations
+from runs.secrets.operations import CHANGE_SECRET, MAX_VALUE_BYTES, VIEW_SECRET
+
+_ADDRESS = [OpenApiParameter("name", str, "path", pattern=pattern(NAME)), TEAM]
+_TOKEN = OpenApiExample("A token", {"value": "example-token-0123456789"}, request_only=True)
+_WEBHOOK = OpenApiExample("A whole URL", {"value": "https://hooks.example.com/T0/B0/abc"}, request_only=True)
+_STORED = OpenApiExample(
+    "A secret",
+    {"name": "SHOP_TOKEN", "team": "sales", "updated_at": "2027-01-31T09:00:00Z", "updated_by": "operator"},
+    response_only=True,
+)
 
 
-class Secrets(Resource):
-    pass
+class SecretSerializer(s.Serializer[Any]):
+    name = s.CharField()
+    team = s.CharField(source="team.name")
+    updated_at = InstantField()
+    updated_by = s.CharField(help_text="A user name.")
+
+
+class ValueField(s.CharField):
+    def run_validation(self, data: Any = s.empty) -> Any:
+        """The operation judges it, and stores it exactly: a number is not taken for a string."""
+        return super().run_validation(data) if data is s.empty else data
+
+
+class SecretValueSerializer(StrictSerializer):
+    hints = {"team": "Give the team in the address, as ?team=NAME.", "name": "The address gives the name."}
+
+    value = ValueField(min_length=1, max_length=MAX_VALUE_BYTES, help_text="Up to 32 KiB, stored as given.")
+
+
+class SecretFilter(django_filters.FilterSet):  # type: ignore[misc]
+    team = django_filters.CharFilter(help_text="A team's name.")
+
+
+@extend_schema_view(
+    list=extend_schema("list_secrets", summary="List the names of secrets", examples=[_STORED])
+)
+class Secrets(ListModelMixin, Resource):
+    queryset = Secret.objects.select_related("team").defer("sealed")
+    serializer_class = SecretSerializer
+    filterset_class = SecretFilter
+    lookup_url_kwarg = "name"
+    lookup_value_regex = "[^/]+"
+    needs = {"list": VIEW_SECRET, "retrieve": VIEW_SECRET, "update": CHANGE_SECRET, "destroy": CHANGE_SECRET}
+
+    def query_parameters(self) -> list[str]:
+        return super().query_parameters() or ["team"]
+
+    def filter_queryset(self, queryset: QuerySet[Secret]) -> QuerySet[Secret]:
+        rows, team = visible(queryset, self.request.user), self.filters()["team"]
+        return rows.filter(team__name=team) if team else rows
+
+    def locate(self) -> None:
+        if self.action == "list":
+            return
+        name, self.team = self.kwargs["name"], self._team(self.request.query_params.get("team") or None)
+        if self.action == "update":
+            return
+        if not NAME.match(name):
+            raise NotFound(f"No secret can have that name. {NAME_RULE}")
+        what = f"secret {name} in the team {self.team.name}"
+        self.secret: Secret = self.find(self.get_queryset(), what, team=self.team, name=name)
+
+    @extend_schema("get_secret", _ADDRESS, summary="See who last set a secret, and when", examples=[_STORED])
+    def retrieve(self, request: Request, name: str) -> Response:
+        """No route gives the value."""
+        return Response(SecretSerializer(self.secret).data)
+
+    @extend_schema(
+        "put_secret",
+        _ADDRESS,
+        summary="Create a secret or replace its value",
+        request=SecretValueSerializer,
+        responses={
+            200: OpenApiResponse(SecretSerializer, "Replaced."),
+            201: OpenApiResponse(SecretSerializer, "Created."),
+            409: OpenApiResponse(description="The server has no encryption key, or not that of the others."),
+        },
+        examples=[_TOKEN, _WEBHOOK, _STORED],
+    )
+    def update(self, request: Request, name: str) -> Response:
+        """The team's targets use it from their next attempt: as `{{secret.NAME}}`, or in `signing_secret`."""
+        value = self.read(SecretValueSerializer)["value"]
+        secret, created = operations.put(self.caller(), name, value, self.team.name)
+        return Response(SecretSerializer(secret).data, 201 if created else 200)
+
+    @extend_schema("delete_secret", _ADDRESS, summary="Delete a secret")
+    def destroy(self, request: Request, name: str) -> Response:
+        """Attempts that use it fail from then on."""
+        self.read()
+        operations.delete(self.caller(), self.secret)
+        return Response(status=204)
+
+    def _team(self, name: str | None) -> Group:
+        if name is None:
+            return self.caller().team(None)
+        try:
+            return self.caller().team(name.replace("\0", "\ufffd"))
+        except Invalid as error:
+            raise NotFound(error.errors) from None

@@ -14,6 +14,7 @@ _NOT_PUBLIC = [
         "10.0.0.0/8",
         "100.64.0.0/10",  # carrier NAT
         "127.0.0.0/8",
+        "168.63.129.16/32",  # Azure's services for its own machines
         "169.254.0.0/16",  # link-local
         "172.16.0.0/12",
         "192.0.0.0/24",  # protocol assignments

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
+from runs.placeholders import Values
+
 
 @dataclass(slots=True)
 class Work:
@@ -16,6 +18,7 @@ class Work:
     scheduled_for: datetime
     attempt: int
     target: dict[str, Any]
+    secrets: Values | None = None  # None if the target names none
 
 
 @dataclass(slots=True)

@@ -13,6 +13,7 @@ from runs.executors.guardian import Guardian, Process, describe_exit
 from runs.executors.output import Output
 from runs.executors.pipes import Reader, Writer, close_all, open_pipes
 from runs.executors.slotted import SlottedExecutor
+from runs.placeholders import fill
 
 TERM_SECONDS = 2.0  # between TERM and KILL
 LAST_OUTPUT_SECONDS = 0.1  # for a `tee` that outlives the shell by a moment
@@ -66,6 +67,8 @@ class CommandExecutor(SlottedExecutor):
         env = {"PATH": os.defpath, "SHELL": "/bin/sh"}
         env |= {name: os.environ[name] for name in INHERITED if name in os.environ}
         env |= target["env"] | facts.as_environment(work)
+        if work.secrets is not None:
+            env |= {name: fill(text, work.secrets) for name, text in target["env"].items()}
         command = target["command"]
         argv = [env["SHELL"] or "/bin/sh", "-c", command] if isinstance(command, str) else command
         cwd = target["cwd"] or (env["HOME"] if os.access(env.get("HOME", ""), os.X_OK) else "/")

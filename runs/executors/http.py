@@ -1,6 +1,7 @@
 """Executes HTTP targets."""
 
 import json
+import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -11,9 +12,12 @@ import aiohttp
 from runs.conf import conf
 from runs.executors import facts
 from runs.executors.base import Ending, Work
+from runs.executors.filling import fill_request
 from runs.executors.outgoing import FAILURES, exact_url, explain, open_session
 from runs.executors.output import Output
+from runs.executors.signing import signature_headers
 from runs.executors.slotted import SlottedExecutor
+from runs.placeholders import Values
 
 MAX_RETRY_AFTER = 365 * 86400.0
 
@@ -31,11 +35,14 @@ class HttpExecutor(SlottedExecutor):
 
     async def _execute(self, work: Work, ending: Ending, output: Output) -> None:
         assert self._session is not None
-        target = work.target
+        target = work.target if work.secrets is None else fill_request(work.target, work.secrets)
         headers = {**target["headers"], **facts.as_headers(work)}
         body, content_type = _encode(target["body"])
         if content_type and "content-type" not in map(str.lower, target["headers"]):
             headers["Content-Type"] = content_type
+        if name := target.get("signing_secret"):
+            values = Values() if work.secrets is None else work.secrets
+            headers |= signature_headers(name, values, work.idempotency_key, int(time.time()), body or b"")
         try:
             async with self._session.request(
                 target["method"], exact_url(target["url"]), headers=headers, data=body, allow_redirects=False

@@ -1,6 +1,7 @@
 """What all of Tickbook's requests share: where they may go, and the words for their failures."""
 
 import os
+import ssl
 import string
 from collections.abc import Iterable
 from functools import lru_cache
@@ -10,12 +11,15 @@ import aiohttp
 from django.core.exceptions import ImproperlyConfigured
 from yarl import URL
 
+from runs.conf import conf
 from runs.executors.addresses import AddressGuard
+from runs.placeholders import Unusable
 
 # Below the idle limit of common servers: a request sent just as one hangs up would cost an attempt.
 KEEP_ALIVE_SECONDS = 1.0
 MAX_RESPONSE_HEADER = 64 * 1024
 FAILURES = (aiohttp.ClientError, OSError, ValueError)
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that ends in no trusted root
 
 
 def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
@@ -26,7 +30,7 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
         raise ImproperlyConfigured(str(error)) from None
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.open_socket
+            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.open_socket, ssl=_trust()
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "Tickbook", "Accept-Encoding": "identity"},
@@ -41,6 +45,19 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
     return session
 
 
+def _trust() -> ssl.SSLContext | bool:
+    """The system's authorities, and the company's own besides."""
+    if not conf.ca_bundle:
+        return True
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    try:
+        context.load_verify_locations(conf.ca_bundle)
+    except OSError as error:
+        raise ImproperlyConfigured(f"TICKBOOK_CA_BUNDLE: cannot read {conf.ca_bundle}: {error}") from None
+    return context
+
+
 @lru_cache(maxsize=1024)
 def exact_url(text: str) -> URL:
     """Keeps the path and query as written. Left to itself yarl respells them, which breaks signed URLs."""
@@ -52,8 +69,14 @@ def exact_url(text: str) -> URL:
 
 def explain(error: Exception) -> str:
     match error:
+        case Unusable():
+            return str(error)
         case aiohttp.ClientConnectorCertificateError():
-            return f"The TLS certificate of {error.host} was refused: {error.certificate_error}"
+            refusal = error.certificate_error
+            why = str(getattr(refusal, "verify_message", refusal)).rstrip(".")
+            unknown = getattr(refusal, "verify_code", None) in _UNKNOWN_AUTHORITY
+            advice = " To trust a private authority, set TICKBOOK_CA_BUNDLE." if unknown else ""
+            return f"The TLS certificate of {error.host} was refused: {why}.{advice}"
         case aiohttp.ClientConnectorDNSError():
             return f"The name {error.host} could not be resolved: {error.os_error}"
         case aiohttp.ClientConnectorError():
@@ -61,9 +84,9 @@ def explain(error: Exception) -> str:
             why = (
                 os.strerror(cause.errno)
                 if isinstance(cause, ConnectionError) and cause.errno
-                else cause.strerror
+                else cause.strerror or str(cause)
             )
-            return f"Could not connect to {error.host}, port {error.port}: {why or cause}."
+            return f"Could not connect to {error.host}, port {error.port}: {why}."
         case aiohttp.ServerDisconnectedError():
             return "The server closed the connection without a complete answer."
         case aiohttp.ClientPayloadError():

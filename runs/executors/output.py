@@ -1,5 +1,6 @@
 """Keeps the two ends of a stream of any length."""
 
+from runs.masking import Mask
 from runs.text import scrub
 
 OUTPUT_END = 32 * 1024
@@ -7,30 +8,38 @@ ERROR_END = 8 * 1024
 
 
 class Output:
-    __slots__ = ("_end", "_kept", "_left_out")
+    __slots__ = ("_end", "_held", "_kept", "_left_out", "_mask")
 
-    def __init__(self, end: int = OUTPUT_END) -> None:
-        self._end = end
+    def __init__(self, end: int = OUTPUT_END, mask: Mask | None = None) -> None:
+        self._end, self._mask = end, mask
+        # More is held than is shown, so that a secret which lies across a cut is still found whole.
+        self._held = end + mask.reach if mask else end
         self._kept = bytearray()
         self._left_out = 0
 
     def add(self, data: bytes) -> None:
         self._kept += data
-        excess = len(self._kept) - 2 * self._end
+        excess = len(self._kept) - 2 * self._held
         if excess > 0:
-            del self._kept[self._end : self._end + excess]
+            del self._kept[self._held : self._held + excess]
             self._left_out += excess
 
     def text(self) -> str:
-        kept = self._kept
-        if self._left_out:
-            marker = f"\n[... {self._left_out:,} bytes left out ...]\n".encode()
-            kept = kept[: self._end] + marker + kept[self._end :]
-        return scrub(kept.decode(errors="replace"))
+        size = len(self._kept)
+        left_out = self._left_out + size - 2 * self._end
+        if left_out > 0:
+            marker = f"\n[... {left_out:,} bytes left out ...]\n".encode()
+            shown = self._show(0, self._end) + marker + self._show(size - self._end, size)
+        else:
+            shown = self._show(0, size)
+        return scrub(shown.decode(errors="replace"))
+
+    def _show(self, start: int, stop: int) -> bytes | bytearray:
+        return self._mask.apply(bytes(self._kept), start, stop) if self._mask else self._kept[start:stop]
 
 
-def bounded(error: str) -> str:
+def bounded(error: str, mask: Mask | None = None) -> str:
     """An error's text, cut to size and safe to store."""
-    ends = Output(ERROR_END)
+    ends = Output(ERROR_END, mask)
     ends.add(scrub(error).encode())
     return ends.text()

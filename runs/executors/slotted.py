@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import time
+import traceback
 from abc import abstractmethod
 from collections import OrderedDict
 from functools import partial
 
 from runs.executors.base import Ending, Executor, Listener, Work
 from runs.executors.output import Output, bounded
+from runs.masking import Mask
+from runs.placeholders import Unusable
 from runs.states import Outcome
 
 logger = logging.getLogger(__name__)
@@ -54,32 +57,48 @@ class SlottedExecutor(Executor):
         while self._waiting and len(self._running) < self.slots:
             run_id, work = self._waiting.popitem(last=False)
             now = time.monotonic()
-            ending, output = Ending(Outcome.FAILED, now, now), Output()
+            mask = Mask(work.secrets.values()) if work.secrets else None
+            ending, output = Ending(Outcome.FAILED, now, now), Output(mask=mask)
             task = self._running[run_id] = asyncio.create_task(self._begin(work, ending, output))
             # A callback, since a task that is cancelled before its first step runs none of its code.
-            task.add_done_callback(partial(self._finish, run_id, ending, output))
+            task.add_done_callback(partial(self._finish, work, ending, output, mask))
 
     async def _begin(self, work: Work, ending: Ending, output: Output) -> None:
         ending.began = time.monotonic()
         self.listener.began(work.run_id, ending.began)
         await self._execute(work, ending, output)
 
-    def _finish(self, run_id: int, ending: Ending, output: Output, task: asyncio.Task[None]) -> None:
+    def _finish(
+        self, work: Work, ending: Ending, output: Output, mask: Mask | None, task: asyncio.Task[None]
+    ) -> None:
+        run_id = work.run_id
         del self._running[run_id]
         if stop := self._stops.pop(run_id, None):
-            ending.outcome, ending.error = stop
+            ending.outcome, ending.error = stop[0], bounded(stop[1])
         elif task.cancelled():
             ending.outcome, ending.error = Outcome.INTERRUPTED, CLOSING
         elif error := task.exception():
-            logger.error("Run %s could not be executed.", run_id, exc_info=error)
-            ending.error = f"The target could not be executed: {type(error).__name__}: {error}"
-        elif not ending.error:
+            ending.error = _report(work, error, mask)
+        elif ending.error:
+            ending.error = bounded(ending.error, mask)
+        else:
             ending.outcome = Outcome.SUCCEEDED
         ending.ended = time.monotonic()
         ending.output = output.text()
-        ending.error = ending.error and bounded(ending.error)
         self._fill_slots()
         self.listener.ended(run_id, ending)
+
+
+def _report(work: Work, error: BaseException, mask: Mask | None) -> str:
+    """Log what kept a target from being executed, and return the attempt's error."""
+    ids = {"job": work.job_id, "run": work.run_id, "attempt": work.attempt}
+    if isinstance(error, Unusable):
+        logger.warning("%s", error, extra=ids)
+        return str(error)
+    # As text and not as exc_info, which a handler would print unmasked.
+    trace = bounded("".join(traceback.format_exception(error)).rstrip(), mask)
+    logger.error("The run could not be executed.\n%s", trace, extra=ids)
+    return bounded(f"The target could not be executed: {type(error).__name__}: {error}", mask)
 
 
 def end_unbegun(listener: Listener, run_id: int, outcome: str, error: str) -> None:

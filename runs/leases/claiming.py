@@ -12,14 +12,16 @@ from django.db.models import QuerySet
 from runs import bulk, clock
 from runs.conf import conf
 from runs.executors.base import Work
+from runs.leases.provisions import secrets_for
 from runs.limits import CatchUpGate, QueueGate, queues_named
 from runs.models import Run
+from runs.placeholders import Values
 from runs.states import Lane, Stage, Status
 from runs.transactions import atomic, take
 
 _FIELDS = (
     *("id", "job_id", "idempotency_key", "scheduled_for", "due_at", "started_at", "queue", "priority"),
-    *("kind", "target_json", "timeout_seconds", "attempt", "attempts_spent", "max_attempts"),
+    *("team_id", "kind", "target_json", "timeout_seconds", "attempt", "attempts_spent", "max_attempts"),
 )
 
 
@@ -90,9 +92,11 @@ def claim(demand: Demand, now: datetime) -> Haul:
         }
         # The attempt counts from here, or a run that kills its worker would go round for ever.
         bulk.update(Run, [_next_attempt(run, now) | lease for run in picker.picked])
+        secrets = secrets_for(picker.picked)  # before the commit: if this fails, no attempt is spent
     targets = {text: _parse(text) for text in {run.target_json for run in picker.picked}}
     filled = any(not picker.room[kind] for kind in {run.kind for run in picker.picked})
-    return Haul([_claim(run, targets[run.target_json]) for run in picker.picked], picker.throttled, filled)
+    claims = [_claim(run, targets[run.target_json], secrets.get(run.id)) for run in picker.picked]
+    return Haul(claims, picker.throttled, filled)
 
 
 class _Picker:
@@ -167,8 +171,10 @@ def _next_attempt(run: Any, now: datetime) -> dict[str, Any]:
     }
 
 
-def _claim(run: Any, target: dict[str, Any]) -> Claim:
-    work = Work(run.id, run.job_id, str(run.idempotency_key), run.scheduled_for, run.attempt + 1, target)
+def _claim(run: Any, target: dict[str, Any], secrets: Values | None) -> Claim:
+    work = Work(
+        run.id, run.job_id, str(run.idempotency_key), run.scheduled_for, run.attempt + 1, target, secrets
+    )
     return Claim(work, run.kind, run.timeout_seconds)
 
 

@@ -5,7 +5,7 @@ import uvloop
 from django import db
 from django.core.management.base import CommandError
 
-from runs import clock
+from runs import clock, secrets
 from runs.management.base import TickbookCommand
 from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.worker.worker import Worker
@@ -40,6 +40,7 @@ class Command(TickbookCommand):
         if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
             raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
         worker = Worker(_queue_names(queues), concurrency, due_by=clock.now() if once else None)
+        secrets.warn_if_locked()
         db.connection.close()  # from here on, only the worker's database thread needs one
         if not uvloop.run(worker.run()):
             raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")

@@ -1,4 +1,5 @@
 import fcntl
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,10 @@ from django.core.management.commands import migrate
 from django.db import connection
 
 from runs.management.base import require_database
+from runs.models import Secret
 from scheduler_project import data_folder
+
+logger = logging.getLogger(__name__)
 
 
 class Command(migrate.Command):
@@ -25,6 +29,8 @@ class Command(migrate.Command):
         with _sqlite_file(Path(connection.settings_dict["NAME"])):
             require_database(migrated=False)
             _create_secret_key()
+            if not settings.TICKBOOK_ENCRYPTION_KEYS and (notice := _create_encryption_key()):
+                logger.warning("TICKBOOK_ENCRYPTION_KEYS is not set. %s", notice)
             return super().execute(*args, **options)
 
 
@@ -55,6 +61,21 @@ def _create_secret_key() -> None:
     if not os.environ.get("SECRET_KEY", "").strip() and not data_folder.stored_key(file):
         with _creating(file):
             settings.SECRET_KEY = data_folder.create_key(file)
+
+
+def _create_encryption_key() -> str | None:
+    """Returns what the operator should know. Only secrets need a key, so nothing here is fatal."""
+    file = settings.TICKBOOK_DATA_DIR / data_folder.ENCRYPTION_KEYS_FILE
+    if Secret._meta.db_table in connection.introspection.table_names() and Secret.objects.exists():
+        return f"The database holds secrets, which a new key would not open. Set it, or restore {file}."
+    try:
+        keys = data_folder.create_key(file).split()
+    except OSError as error:
+        return f"No secret can be saved, since {file} cannot be made or read: {error.strerror}."
+    settings.TICKBOOK_ENCRYPTION_KEYS += keys  # In place, for `conf` may hold the list.
+    if connection.vendor == "sqlite":
+        return None
+    return f"A key for secrets was made in {file}. With more than one machine, set it to that key on all."
 
 
 @contextmanager

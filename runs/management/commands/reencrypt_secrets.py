@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from runs import clock
+from runs.access import Caller
+from runs.management.base import TickbookCommand
+from runs.secrets import operations
+
+
+class Command(TickbookCommand):
+    help = (
+        "Encrypt every secret under the first of TICKBOOK_ENCRYPTION_KEYS, so that the others can be dropped."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--delete-locked",
+            action="store_true",
+            help="After the loss of a key: delete the secrets that cannot be opened, and list them.",
+        )
+
+    def handle(self, *args: Any, delete_locked: bool, **options: Any) -> None:
+        resealed, unopened = operations.reencrypt()
+        self.stdout.write(f"Secrets re-encrypted: {resealed}.")
+        for secret in unopened:
+            if delete_locked:
+                operations.delete(Caller("reencrypt_secrets", clock.now()), secret)
+            verdict = "Deleted" if delete_locked else "Cannot be opened"
+            self.stdout.write(f"{verdict}: {secret.name}, of the team {secret.team.name!r}.")
+        if unopened and not delete_locked:
+            raise CommandError(
+                f"{len(unopened)} of the secrets cannot be opened. "
+                "Add their key to TICKBOOK_ENCRYPTION_KEYS; if it is lost, --delete-locked deletes them."
+            )
+        self.stdout.write("Every secret is under the first key.")

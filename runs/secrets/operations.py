@@ -1,0 +1,95 @@
+"""What people do to secrets: the one door for the API, the admin and the commands."""
+
+import logging
+from typing import NamedTuple
+
+from django.contrib.auth.models import Group
+from django.views.decorators.debug import sensitive_variables
+
+from runs.access import Caller, visible
+from runs.errors import Conflict, Invalid
+from runs.models import Secret
+from runs.placeholders import NAME, NAME_RULE, Unusable
+from runs.secrets import keyring
+from runs.secrets.opening import locked
+from runs.text import json_problem
+from runs.transactions import atomic
+
+logger = logging.getLogger(__name__)
+
+VIEW_SECRET, CHANGE_SECRET = "tickbook_runs.view_secret", "tickbook_runs.change_secret"
+MAX_VALUE_BYTES = 32 * 1024
+_STRANGER = (
+    "This server's TICKBOOK_ENCRYPTION_KEYS opens none of the stored secrets, so it saves no more. "
+    "Give it their key; if that is lost, run `reencrypt_secrets --delete-locked`."
+)
+
+
+class Rotation(NamedTuple):
+    resealed: int
+    unopened: list[Secret]
+
+
+@sensitive_variables()
+def put(caller: Caller, name: str, value: str, team_name: str | None = None) -> tuple[Secret, bool]:
+    """Create the secret or replace its value. Returns it, and whether it is new."""
+    caller.require(CHANGE_SECRET, "change a secret")
+    problems = {"name": None if NAME.match(name) else NAME_RULE, "value": _value_problem(value)}
+    if errors := {field: why for field, why in problems.items() if why}:
+        raise Invalid(errors)
+    with atomic():
+        team, keys = caller.team(team_name), _usable_keys()
+        # A machine with a key of its own would otherwise store what no other can open.
+        if locked().exists() and not Secret.objects.filter(key_id__in=keys.ids).exists():
+            raise Conflict({"detail": _STRANGER})
+        fields = {**keys.seal(team.pk, name, value), "updated_at": caller.now, "updated_by": caller.name}
+        secret, created = Secret.objects.update_or_create(team=team, name=name, defaults=fields)
+    _log(caller, "created" if created else "replaced", team, name)
+    return secret, created
+
+
+def delete(caller: Caller, secret: Secret) -> None:
+    caller.require(CHANGE_SECRET, "delete a secret")
+    if not visible(Secret.objects.filter(pk=secret.pk), caller.user).delete()[0]:
+        raise Secret.DoesNotExist(f"There is no secret {secret.name}.")
+    _log(caller, "deleted", secret.team, secret.name)
+
+
+@sensitive_variables()
+def reencrypt() -> Rotation:
+    """Seal every secret under the newest key. It holds no lock, and is safe to stop and to repeat."""
+    keys, resealed, unopened = _usable_keys(), 0, []
+    for secret in Secret.objects.select_related("team").order_by("team__name", "name"):
+        try:
+            value = keys.open(secret.team_id, secret.name, secret.key_id, secret.sealed)
+        except Unusable:
+            unopened.append(secret)
+            continue
+        if secret.key_id != keys.ids[0]:
+            unchanged = Secret.objects.filter(pk=secret.pk, sealed=secret.sealed)  # or a new value is undone
+            resealed += unchanged.update(**keys.seal(secret.team_id, secret.name, value))
+    return Rotation(resealed, unopened)
+
+
+def _usable_keys() -> keyring.Keyring:
+    keys = keyring.current()
+    if keys.problem:
+        advice = "Give every Tickbook process the same keys; `create_encryption_key` makes a first one."
+        raise Conflict({"detail": f"Secrets need a key. {keys.problem} {advice}"})
+    return keys
+
+
+def _value_problem(value: object) -> str | None:
+    if not isinstance(value, str) or not value.strip():
+        return "Give a string that is not blank."
+    if problem := json_problem(value):
+        return problem
+    return (
+        f"A value may have at most {MAX_VALUE_BYTES:,} bytes."
+        if len(value.encode()) > MAX_VALUE_BYTES
+        else None
+    )
+
+
+def _log(caller: Caller, verb: str, team: Group, name: str) -> None:
+    logger.info("%r %s the secret %s of the team %r.", caller.name, verb, name, team.name)
