@@ -1,8 +1,9 @@
 """A role is a set of Django permissions, held by an account and good in each of its teams.
 
-Queues are fleet-wide, so no role has their permissions.
+Queues and metrics are fleet-wide, so no role has their permissions.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.auth.models import Permission
@@ -17,6 +18,9 @@ CHANGE_JOB = "tickbook_jobs.change_job"
 DELETE_JOB = "tickbook_jobs.delete_job"
 USE_COMMAND = "tickbook_jobs.use_command_target"
 USE_PYTHON = "tickbook_jobs.use_python_target"
+VIEW_QUEUE = "tickbook_runs.view_queue"
+CHANGE_QUEUE = "tickbook_runs.change_queue"
+VIEW_METRICS = "tickbook_runs.view_metrics"
 
 _VIEWER = frozenset({VIEW_JOB, "tickbook_runs.view_run", "tickbook_runs.view_secret"})
 _OPERATOR = _VIEWER | {
@@ -29,11 +33,17 @@ _OPERATOR = _VIEWER | {
 _DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
 
 ROLES = {"viewer": _VIEWER, "operator": _OPERATOR, "developer": _DEVELOPER}
+EXTRAS = {VIEW_QUEUE: "See queues", CHANGE_QUEUE: "Pause and limit queues", VIEW_METRICS: "Read metrics"}
+APP_LABELS = ("tickbook_jobs", "tickbook_runs")
 
 
 def permissions_of(role: str) -> QuerySet[Permission]:
-    named = Q()
-    for app_label, codename in (name.split(".") for name in ROLES[role]):
+    return permissions_named(ROLES[role])
+
+
+def permissions_named(names: Iterable[str]) -> QuerySet[Permission]:
+    named = Q(pk__in=[])
+    for app_label, codename in (name.split(".") for name in names):
         named |= Q(content_type__app_label=app_label, codename=codename)
     return Permission.objects.filter(named)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from django.contrib.auth.models import Group
@@ -31,8 +32,15 @@ class Caller:
     def unrestricted(self) -> bool:
         return self.user is None or self.user.is_superuser
 
+    @cached_property
+    def team_names(self) -> dict[int, str]:
+        return dict(teams_of(self.user).values_list("pk", "name"))
+
+    def may(self, permission: str) -> bool:
+        return self.user is None or bool(self.user.has_perm(permission))
+
     def require(self, permission: str, to: str, field: str = "detail") -> None:
-        if self.user is not None and not self.user.has_perm(permission):
+        if not self.may(permission):
             raise Forbidden({field: f"You need the permission {permission} to {to}."})
 
     def team(self, name: str | None) -> Group:

@@ -124,6 +124,22 @@ def modules(text: str) -> list[str]:
     return words(text)
 
 
+def tasks_by_team(text: str) -> dict[str, list[str]]:
+    opened: dict[str, list[str]] = {}
+    for clause in filter(str.strip, text.split(";")):
+        team, _, tasks = (part.strip() for part in clause.partition("="))
+        if not team or not words(tasks):
+            raise ValueError(f"{clause.strip()!r} is not TEAM=TASKS, as in sales=shop.tasks.*;ops=a.tasks.b.")
+        for task in words(tasks):
+            if "." not in task or not all(part.isidentifier() for part in task.removesuffix(".*").split(".")):
+                raise ValueError(
+                    f"{task!r} is neither a task such as shop.tasks.ship nor a pattern such as shop.tasks.*. "
+                    "Put a semicolon between teams."
+                )
+        opened.setdefault(team, []).extend(words(tasks))
+    return opened
+
+
 def networks(text: str) -> list[str]:
     # Strict, because reading 10.1.2.3/8 as all of 10.0.0.0/8 would open more than was meant.
     try:

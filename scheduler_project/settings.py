@@ -1,9 +1,10 @@
 """Settings, from the environment or `.env`; docs/operations.md lists them. Importing creates nothing."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from runs.conf import DEFAULTS
-from scheduler_project import data_folder, logs, mail
+from scheduler_project import data_folder, logs, mail, public_url
 from scheduler_project.address import Address
 from scheduler_project.database import url as database_url
 from scheduler_project.environment import (
@@ -15,6 +16,7 @@ from scheduler_project.environment import (
     number,
     path,
     read,
+    tasks_by_team,
     web_address,
     whole,
     words,
@@ -31,6 +33,7 @@ TICKBOOK_SHUTDOWN_SECONDS = read(
     "TICKBOOK_SHUTDOWN_SECONDS", number(0, _DAY), DEFAULTS["TICKBOOK_SHUTDOWN_SECONDS"]
 )
 TICKBOOK_TASK_MODULES = read("TICKBOOK_TASK_MODULES", modules, DEFAULTS["TICKBOOK_TASK_MODULES"])
+TICKBOOK_TEAM_TASKS = read("TICKBOOK_TEAM_TASKS", tasks_by_team, DEFAULTS["TICKBOOK_TEAM_TASKS"])
 TICKBOOK_HTTP_ALLOW = read("TICKBOOK_HTTP_ALLOW", networks, DEFAULTS["TICKBOOK_HTTP_ALLOW"])
 TICKBOOK_CATCHUP_PER_SECOND = read(
     "TICKBOOK_CATCHUP_PER_SECOND", number(0, 1_000_000), DEFAULTS["TICKBOOK_CATCHUP_PER_SECOND"]
@@ -43,7 +46,8 @@ TICKBOOK_API_REQUESTS_PER_MINUTE = read(
     "TICKBOOK_API_REQUESTS_PER_MINUTE", whole(0, 100_000_000), DEFAULTS["TICKBOOK_API_REQUESTS_PER_MINUTE"]
 )
 TICKBOOK_HEARTBEAT_URL = read("TICKBOOK_HEARTBEAT_URL", web_address, DEFAULTS["TICKBOOK_HEARTBEAT_URL"])
-TICKBOOK_URL = read("TICKBOOK_URL", web_address, DEFAULTS["TICKBOOK_URL"])
+TICKBOOK_URL = read("TICKBOOK_URL", public_url.parse, DEFAULTS["TICKBOOK_URL"])
+TICKBOOK_PROXIES = read("TICKBOOK_PROXIES", whole(0, 10), 0)
 TICKBOOK_DATA_DIR = read("TICKBOOK_DATA_DIR", path, path(".tickbook"))
 TICKBOOK_BIND = read("TICKBOOK_BIND", Address.parse, Address("127.0.0.1", 8000))
 
@@ -52,7 +56,19 @@ SECRET_KEY = read("SECRET_KEY", str, "") or data_folder.stored_key(
     TICKBOOK_DATA_DIR / data_folder.SECRET_KEY_FILE
 )
 TICKBOOK_ENCRYPTION_KEYS = data_folder.encryption_keys(TICKBOOK_DATA_DIR)
-ALLOWED_HOSTS = [*read("ALLOWED_HOSTS", words, ["localhost", "127.0.0.1", "[::1]"]), *TICKBOOK_BIND.names]
+ALLOWED_HOSTS = [
+    *read("ALLOWED_HOSTS", words, ["localhost", "127.0.0.1", "[::1]"]),
+    *TICKBOOK_BIND.names,
+    *public_url.hosts(TICKBOOK_URL),
+]
+CSRF_TRUSTED_ORIGINS = public_url.origins(TICKBOOK_URL)
+
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = TICKBOOK_URL.startswith("https://")
+SECURE_SSL_HOST = public_url.authority(TICKBOOK_URL) if SECURE_SSL_REDIRECT else None
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if TICKBOOK_PROXIES else None
+SECURE_HSTS_SECONDS = read("SECURE_HSTS_SECONDS", whole(0, 3650 * _DAY), SECURE_SSL_REDIRECT * 365 * _DAY)
+# Under a path, Tickbook is a guest on its host, and cannot speak for the names below that.
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = not public_url.has_path(TICKBOOK_URL)
 
 DATABASES = {
     "default": read(
@@ -62,7 +78,7 @@ DATABASES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
-    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py discovers the admin modules.
+    "scheduler_project.admin_site.ConsoleConfig",  # urls.py discovers the admin modules.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -70,7 +86,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "rest_framework",
     "django_filters",
-    "knox",
+    "axes",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "django_tasks",
@@ -81,6 +97,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "scheduler_project.health.middleware",
+    "scheduler_project.proxy.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -89,6 +106,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "scheduler_project.urls"
@@ -121,6 +139,20 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 # Browsers share cookies between ports: under its usual name, a login here would end one in another project.
 SESSION_COOKIE_NAME = "tickbook_session"
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By both together: a stranger can shut neither an account everywhere, nor an office's address to everyone.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "scheduler_project.proxy.client_address"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_RESET_ON_SUCCESS = True
+AXES_LOCKOUT_TEMPLATE = "tickbook/people/locked_out.html"
+AXES_ENABLE_RETRY_AFTER_HEADER = True
+AXES_SENSITIVE_PARAMETERS: list[str] = []  # The log names the account and the address, and never a password.
+AXES_DISABLE_ACCESS_LOG = True  # Nothing would prune it.
+AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 
 TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
 

@@ -5,7 +5,9 @@ from jobs.models.entry import Entry
 from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
 from jobs.models.membership import Membership
+from jobs.models.team import Team
 from jobs.models.zone_rules import ZoneRules
+from runs.models.token import Token
 
 __all__ = [
     "Action",
@@ -21,5 +23,7 @@ __all__ = [
     "Job",
     "JobStatus",
     "Membership",
+    "Team",
+    "Token",
     "ZoneRules",
 ]

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from jobs import arming, audit
+from jobs import arming, audit, roles, team_tasks
 from jobs.definitions import KINDS, Definition, columns, definition_of, differences
 from jobs.models import Action, Entry, Job, JobStatus
 from jobs.models.entry import entry_row
@@ -13,7 +13,7 @@ from jobs.timetable import Timetable, schedule_of, terms_of
 from runs import bulk, catalog, queue
 from runs.access import Caller
 from runs.conf import conf
-from runs.errors import Conflict, Invalid
+from runs.errors import Conflict, Forbidden, Invalid
 from runs.models import Run
 from runs.models.run import UNFINISHED
 from runs.states import Kind, Reason
@@ -26,7 +26,7 @@ _WRITTEN = [field.attname for field in Job._meta.concrete_fields if field.name !
 def new_job(caller: Caller, team_id: int, definition: Definition) -> dict[str, Any]:
     """The row of a job that is yet to be inserted."""
     caller.require("tickbook_jobs.add_job", "create a job")
-    _check_target(caller, definition["target"])
+    _check_target(caller, team_id, definition["target"])
     job = Job(team_id=team_id, created_at=caller.now, **columns(definition))
     if job.run_at:
         _check_run_at(job, job.run_at, caller.now)
@@ -61,10 +61,12 @@ class Revisions:
         cancelled = job.status == JobStatus.CANCELLED
         if not changes and not cancelled:
             return
+        # Another queue is other machines to run its code on, and to re-arm a job is to create it again.
+        if "target" in changes or "queue" in changes or cancelled:
+            field = "queue" if "queue" in changes and "target" not in changes else "target"
+            _require_right_to(self.caller, job.team_id, job.target, field)
         if "target" in changes:
-            _check_target(self.caller, definition["target"])
-        elif "queue" in changes:  # that is to run its code on other machines
-            _require_right_to(self.caller, job.kind, "queue")
+            _check_target(self.caller, job.team_id, definition["target"])
         if "depends_on" in changes:
             self.link(job, definition["depends_on"] or [])
         moved = "run_at" in changes if definition["run_at"] else bool(_TIMING & changes.keys())
@@ -132,17 +134,24 @@ class Revisions:
                 pass  # this edit is what mends it
 
 
-def _check_target(caller: Caller, target: dict[str, Any]) -> None:
-    _require_right_to(caller, target["type"], "target")
+def _check_target(caller: Caller, team_id: int, target: dict[str, Any]) -> None:
+    _require_right_to(caller, team_id, target, "target")
     if target["type"] == Kind.PYTHON and (problem := catalog.problem(target["task"])):
         raise Invalid({"target": {"task": [problem]}})
 
 
-def _require_right_to(caller: Caller, kind: str, field: str) -> None:
-    if kind == Kind.COMMAND:
-        caller.require("tickbook_jobs.use_command_target", "have a job run a command", field)
-    elif kind == Kind.PYTHON:
-        caller.require("tickbook_jobs.use_python_target", "have a job run a Python task", field)
+def _require_right_to(caller: Caller, team_id: int, target: dict[str, Any], field: str) -> None:
+    if target["type"] == Kind.COMMAND:
+        caller.require(roles.USE_COMMAND, "set up or change a job that runs a command", field)
+    elif target["type"] == Kind.PYTHON and not (
+        caller.may(roles.USE_PYTHON) or team_tasks.is_open(caller.team_names[team_id], target["task"])
+    ):
+        raise Forbidden(
+            {
+                field: f"You need the permission {roles.USE_PYTHON} to set up or change a job that runs "
+                f"{target['task']}, unless TICKBOOK_TEAM_TASKS opens that task to the job's team."
+            }
+        )
 
 
 def _check_run_at(job: Job, run_at: datetime, armed_at: datetime | None) -> None:

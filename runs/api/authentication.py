@@ -2,20 +2,30 @@
 
 from typing import Any
 
-from knox.auth import TokenAuthentication
-from rest_framework.authentication import SessionAuthentication
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication, get_authorization_header
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
+from runs import clock, tokens
+from runs.errors import Forbidden
+from runs.models.token import Token
 
-class BearerToken(TokenAuthentication):  # type: ignore[misc]
+
+class BearerToken(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Any, Token] | None:
+        words = get_authorization_header(request).split()
+        if not words or words[0].lower() != b"bearer":
+            return None
+        if len(words) != 2:
+            raise AuthenticationFailed("Send the header as Authorization: Bearer TOKEN.")
+        try:
+            token = tokens.use(words[1], clock.now())
+        except Forbidden as refusal:
+            raise AuthenticationFailed(refusal.errors["detail"][0]) from None
+        return token.user, token
+
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
-
-    def authenticate_credentials(self, token: bytes) -> Any:
-        if not token.isascii() or b"\0" in token:  # knox would decode it and hand it to the database
-            raise AuthenticationFailed("Invalid token.")
-        return super().authenticate_credentials(token)
 
 
 class ConsoleSession(SessionAuthentication):

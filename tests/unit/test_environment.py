@@ -1,9 +1,9 @@
 import pytest
 
-from scheduler_project import environment
+from scheduler_project import environment, public_url
 from scheduler_project.address import Address
 from scheduler_project.database import url
-from scheduler_project.environment import BadSetting, flag, modules, networks, number
+from scheduler_project.environment import BadSetting, flag, modules, networks, number, tasks_by_team
 
 
 @pytest.mark.parametrize(
@@ -11,6 +11,8 @@ from scheduler_project.environment import BadSetting, flag, modules, networks, n
     [
         *((number(3, 60), text) for text in ["2.9", "61", "soon", "nan", "inf"]),
         (flag, "maybe"),
+        *((tasks_by_team, text) for text in ["a.b", "=a.b", "x=", "x=*", "x=a", "x=a.b*", "x=a.b,y=a.c"]),
+        *((public_url.parse, text) for text in ["example.com", "https://u@example.com", "https://a..b"]),
         (modules, "billing/tasks.py"),
         *((networks, text) for text in ["10.0.0.0/33", "10.1.2.3/8", "localhost"]),
         *((Address.parse, text) for text in ["8000", ":8000", "host:http", "host:70000", "::1:8000"]),
@@ -29,6 +31,9 @@ def test_a_bad_value_names_its_setting(monkeypatch, parse, text):
         (number(3, 60), "", "default"),
         (flag, "True", True),
         (flag, "off", False),
+        (tasks_by_team, "Big Sales = a.*, b.c; ops=d.e;", {"Big Sales": ["a.*", "b.c"], "ops": ["d.e"]}),
+        (public_url.parse, "HTTPS://Bücher.Example:443/", "https://xn--bcher-kva.example"),
+        (public_url.parse, "http://[::1]:8000/cron/", "http://[::1]:8000/cron"),
         (networks, "10.0.0.0/8, ::1", ["10.0.0.0/8", "::1/128"]),
         (str, "$begins-with-a-dollar", "$begins-with-a-dollar"),
     ],

@@ -1,17 +1,22 @@
+import re
 from argparse import ArgumentParser
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.contrib.auth import get_user_model
-from django.contrib.auth.models import Group
-from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 from django.db import transaction
-from knox.models import get_token_model
 
-from jobs.roles import ROLES, permissions_of
+from jobs.management.shell import shell_caller
+from jobs.people import accounts, teams
+from jobs.people.accounts import SUPERUSER, Rights
+from jobs.roles import ROLES, VIEW_METRICS
+from runs import tokens
 from runs.management.base import TickbookCommand
 
-_USAGE = f"Give either --superuser, or --team TEAM and --role {'|'.join(ROLES)}."
+_METRICS = "metrics"
+_USAGE = f"Give --superuser, or --team TEAM and --role {'|'.join(ROLES)}, or only --role {_METRICS}."
+_SPAN = re.compile(r"([0-9]{1,5})([mhd])")
+_UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 
 
 class Command(TickbookCommand):
@@ -21,65 +26,82 @@ class Command(TickbookCommand):
         parser.add_argument("name", help="The account. One that exists needs no other argument.")
         parser.add_argument("--superuser", action="store_true", help="May do everything, in every team.")
         parser.add_argument("--team", action="append", help="Its team; repeat this for several.")
-        parser.add_argument("--role", help=f"What it may do in its teams: {', '.join(ROLES)}.")
+        parser.add_argument(
+            "--role",
+            help=f"In its teams: {', '.join(ROLES)}. Or, with no team, {_METRICS}: it may read /metrics.",
+        )
+        parser.add_argument(
+            "--expires",
+            metavar="WHEN",
+            help="After 90d, 12h or 30m, or at 2030-01-31 or 2030-01-31T09:00 (UTC). Default: never.",
+        )
+        parser.add_argument(
+            "--token-name", default="create_token", metavar="TEXT", help="What the console calls the token."
+        )
 
-    def handle(
-        self, *args: Any, name: str, superuser: bool, team: list[str] | str | None, role: str | None, **_: Any
-    ) -> None:
-        teams = {team} if isinstance(team, str) else set(team or ())  # call_command passes a plain string
-        if (teams or role) and (superuser or not teams or role not in ROLES):
-            raise CommandError(_USAGE)
-        users: Any = get_user_model()
-        _check_name(users, users.USERNAME_FIELD, name, "an account")
-        for team_name in teams:
-            _check_name(Group, "name", team_name, "a team")
+    def handle(self, *args: Any, name: str, expires: str | None, token_name: str, **options: Any) -> None:
+        rights = _rights(options["superuser"], options["team"], options["role"])
+        caller = shell_caller()
+        expires_at = None if expires is None else _expiry(expires, caller.now)
         with transaction.atomic():
-            user, new = users._default_manager.get_or_create(**{users.USERNAME_FIELD: name})
-            if new:
-                _set_up(user, superuser, teams, role)
+            if user := accounts.find(name):
+                _check_same(user, rights)
             else:
-                _check_same(user, superuser, teams, role)
-            token = get_token_model().objects.create(user, expiry=None)[1]
-        if role and (more := user.get_all_permissions() - ROLES[role]):
-            self.stderr.write(f"Beyond its role, its teams give this account: {', '.join(sorted(more))}.")
+                user = _create(name, rights)
+            token = tokens.create(caller, user, token_name, expires_at)
+        if rights and rights.role != SUPERUSER:
+            more = user.get_all_permissions() - {*ROLES.get(rights.role, ()), *rights.extras}
+            if more:
+                self.stderr.write(f"Beyond its role, this account has: {', '.join(sorted(more))}.")
         self.stdout.write(token)
 
 
-def _check_name(model: Any, field: str, name: str, of: str) -> None:
+def _rights(superuser: bool, team: list[str] | str | None, role: str | None) -> Rights | None:
+    names = frozenset([team] if isinstance(team, str) else team or ())  # call_command passes a plain string
+    if not names and role is None:
+        return Rights(SUPERUSER) if superuser else None
+    if not superuser and not names and role == _METRICS:
+        return Rights(extras=frozenset({VIEW_METRICS}))
+    if not superuser and names and role in ROLES:
+        return Rights(role, names)
+    raise CommandError(_USAGE)
+
+
+def _expiry(text: str, now: datetime) -> datetime:
+    if span := _SPAN.fullmatch(text):
+        return now + int(span[1]) * _UNITS[span[2]]
     try:
-        if name != name.strip() or not name.isprintable():
-            raise ValidationError("Use printable characters, with no space at either end.")
-        model._meta.get_field(field).clean(name, None)
-    except ValidationError as error:
-        raise CommandError(f"{name[:200]!a} cannot be the name of {of}. {' '.join(error.messages)}") from None
-
-
-def _set_up(user: Any, superuser: bool, teams: set[str], role: str | None) -> None:
-    if not (superuser or role):
-        raise CommandError(f"There is no account {user.get_username()} yet. {_USAGE}")
-    user.is_staff, user.is_superuser = True, superuser
-    user.set_unusable_password()
-    user.save()
-    if role:
-        user.groups.set([Group.objects.get_or_create(name=name)[0] for name in sorted(teams)])
-        user.user_permissions.set(permissions_of(role))
-
-
-def _check_same(user: Any, superuser: bool, teams: set[str], role: str | None) -> None:
-    """A token can do what its account can, so a change to the account would reach every earlier token."""
-    name = user.get_username()
-    if not user.is_active:
-        raise CommandError(f"The account {name} is inactive. Make it active in the console first.")
-    held = set(user.user_permissions.all())
-    has_role = next((known for known in ROLES if held == set(permissions_of(known))), None)
-    has_teams = {team.name for team in user.groups.all()}
-    if user.is_superuser:
-        same, what = not role, "a superuser"
-    else:
-        same = not superuser and (not role or (role, teams) == (has_role, has_teams))
-        what = f"{has_role or 'no standard role'} in {', '.join(sorted(has_teams)) or 'no team'}"
-    if not same:
+        instant = datetime.fromisoformat(text)
+    except ValueError:
+        instant = None
+    if not instant or not 1970 <= instant.year <= 2999:
         raise CommandError(
-            f"The account {name} exists with other rights ({what}), which all its tokens share. "
-            "Use another name, or give only the name for a token with those rights."
+            f"--expires: {text[:100]!a} is neither a length of time, such as 90d, 12h or 30m, "
+            "nor a time before the year 3000, such as 2030-01-31 or 2030-01-31T09:00."
+        )
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def _create(name: str, rights: Rights | None) -> Any:
+    user = accounts.create(name)
+    if not rights:
+        raise CommandError(f"There is no account {name} yet. {_USAGE}")
+    for team in sorted(rights.teams):
+        teams.named(team)
+    if rights.role and accounts.has_field("is_staff"):
+        user.is_staff = True  # so that a password is all that it needs for the console
+    accounts.grant(user, rights)
+    return user
+
+
+def _check_same(user: Any, asked: Rights | None) -> None:
+    """A token can do what its account can, so a change to the account would reach every earlier token."""
+    held = Rights.of(user)
+    if not asked or asked.role == held.role == SUPERUSER:
+        return
+    if (asked.role, asked.teams) != (held.role, held.teams) or (not asked.role and asked != held):
+        where = "" if held.role == SUPERUSER else f" in {', '.join(sorted(held.teams)) or 'no team'}"
+        raise CommandError(
+            f"The account {user.get_username()} exists with other rights ({held.role or 'no role'}{where}), "
+            "which all its tokens share. Use another name, or give only the name for one more such token."
         )

@@ -51,12 +51,12 @@ class Command(TickbookCommand):
             Supervisor(_children(listener, workers), _environment(address), conf.shutdown_seconds).run()
 
     def _announce(self, address: Address, password: str | None) -> None:
-        lines = [f"Console:  {address.url}/admin/"]
+        lines = [f"Console:  {conf.url or address.url}/admin/"]
         if password:
             lines += [f"User:     {_ADMIN}", f"Password: {password}", "The password is shown only this once."]
         else:
             lines += [f"Lost a password? Set a new one with the command `changepassword {_ADMIN}`."]
-        if address.is_wildcard and not os.environ.get("ALLOWED_HOSTS"):
+        if address.is_wildcard and not (conf.url or os.environ.get("ALLOWED_HOSTS")):
             lines += ["To reach it by another name or address, list that in ALLOWED_HOSTS."]
         self.stdout.write("\n" + "".join(f"  {line}\n" for line in lines) + "\n")
         self.stdout.flush()

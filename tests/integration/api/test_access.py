@@ -1,16 +1,13 @@
 """Every route, as each kind of caller."""
 
-from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 from django.urls import resolve
-from django.utils import timezone
-from knox.models import AuthToken
 
 from jobs.api.urls import router
-from tests.integration.api.client import Api, create_token, definition
+from tests.integration.api.client import Api
 
 READS = ["jobs", "runs"]
 OWNED_READS = ["jobs/{job}", "jobs/{job}/runs", "jobs/{job}/events", "jobs/by-key/k", "runs/{run}"]
@@ -79,22 +76,6 @@ def test_another_teams_things_are_not_there(member, walk, role):
     stranger = member("bo", "finance", role)
     walk(stranger, [*OWNED_READS, *OWNED_WRITES, "jobs/by-key/k?team=sales"], 404)
     assert stranger.ids("jobs/") == stranger.ids("runs/") == []
-
-
-@pytest.mark.parametrize(
-    "target", [{"type": "command", "command": "true"}, {"type": "python", "task": "tests.sample_tasks.noop"}]
-)
-def test_only_a_developer_runs_code_on_the_workers(api, member, target):
-    assert list(api.post("jobs/", definition(target=target), 403)) == ["target"]
-    member("dev", "sales", "developer").job(target=target)
-
-
-def test_a_token_ends_with_its_expiry_or_its_account(db):
-    expired, inactive = (Api(create_token(name, "--superuser")) for name in ("expired", "inactive"))
-    AuthToken.objects.filter(user__username="expired").update(expiry=timezone.now() - timedelta(seconds=1))
-    User.objects.filter(username="inactive").update(is_active=False)
-    expired.get("jobs/", 401)
-    inactive.get("jobs/", 401)
 
 
 def test_the_consoles_login_needs_a_csrf_token_to_write(api, stores_nothing):

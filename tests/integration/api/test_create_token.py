@@ -1,9 +1,11 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from django.contrib.auth.models import Group, Permission, User
 from django.core.management import CommandError
-from knox.models import AuthToken
 
 from jobs.roles import ROLES
+from runs.models.token import Token
 from tests.integration.api.client import Api, create_token
 
 pytestmark = pytest.mark.django_db
@@ -17,8 +19,8 @@ def test_it_makes_the_account_and_the_team_and_stores_only_a_hash(role):
     user = User.objects.get()
     assert (user.is_staff, user.is_superuser, user.has_usable_password()) == (True, False, False)
     assert (user.groups.get().name, user.get_all_permissions()) == ("sales", ROLES[role])
-    (stored,) = AuthToken.objects.values()
-    assert stored["expiry"] is None
+    (stored,) = Token.objects.values()
+    assert stored["expires_at"] is None
     assert token not in str(stored)
 
 
@@ -35,6 +37,8 @@ def test_an_account_may_have_many_tokens():
         (OPERATOR, "ada --team finance --role operator"),
         (OPERATOR, "ada --superuser"),
         ("ada --superuser", OPERATOR),
+        (OPERATOR, "ada --role metrics"),
+        ("ada --role metrics", OPERATOR),
     ],
 )
 def test_it_never_changes_what_earlier_tokens_can_do(first, second):
@@ -46,7 +50,41 @@ def test_it_never_changes_what_earlier_tokens_can_do(first, second):
     before = rights()
     with pytest.raises(CommandError, match="exists with other rights"):
         create_token(*second.split())
-    assert (rights(), AuthToken.objects.count()) == (before, 1)
+    assert (rights(), Token.objects.count()) == (before, 1)
+
+
+@pytest.mark.parametrize(
+    ("when", "expiry"),
+    [
+        ("90d", timedelta(days=90)),
+        ("12h", timedelta(hours=12)),
+        ("2999-01-31", datetime(2999, 1, 31, tzinfo=UTC)),
+        ("2999-01-31T09:00+02:00", datetime(2999, 1, 31, 7, tzinfo=UTC)),
+    ],
+)
+def test_a_token_ends_when_it_expires(world, when, expiry):
+    api = Api(create_token(*OPERATOR.split(), "--expires", when))
+    expiry = world.now + expiry if isinstance(expiry, timedelta) else expiry
+    world.now = expiry - timedelta(seconds=1)
+    api.get("jobs/")
+    world.now = expiry
+    assert "expired" in api.get("jobs/", 401)["detail"][0]
+
+
+def test_a_token_ends_with_its_account():
+    api = Api(create_token("ada", "--superuser"))
+    User.objects.update(is_active=False)
+    assert "inactive" in api.get("jobs/", 401)["detail"][0]
+    with pytest.raises(CommandError, match="inactive"):
+        create_token("ada")
+
+
+def test_a_token_for_metrics_needs_no_team_and_has_no_other_right():
+    for _ in range(2):
+        create_token("prometheus", "--role", "metrics")
+    user = User.objects.get()
+    assert (user.get_all_permissions(), user.is_staff) == ({"tickbook_runs.view_metrics"}, False)
+    assert not Group.objects.exists()
 
 
 def test_it_warns_of_permissions_that_come_with_the_team(capsys):
@@ -63,6 +101,10 @@ def test_it_warns_of_permissions_that_come_with_the_team(capsys):
         ["ada", "--role", "viewer"],
         ["ada", "--team", "sales", "--role", "boss"],
         ["ada", "--superuser", "--team", "sales", "--role", "viewer"],
+        ["ada", "--team", "sales", "--role", "metrics"],
+        ["ada", "--superuser", "--token-name", " "],
+        *(["ada", "--superuser", "--expires", when] for when in ["", "0d", "90", "2001-01-01", "9999-12-31"]),
+        ["a\0", "--superuser"],
         ["ada lovelace", "--superuser"],
         ["ada", "--team", "", "--role", "viewer"],
         ["ada", "--team", "t" * 151, "--role", "viewer"],

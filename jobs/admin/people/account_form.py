@@ -1,0 +1,85 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth import password_validation
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from jobs.people import accounts
+from jobs.people.accounts import CUSTOM, SUPERUSER, Rights
+from jobs.roles import EXTRAS, ROLES
+from runs.admin.forms import ConsoleForm
+from runs.errors import Invalid
+
+_NO_ROLE = "none"
+_FLAGS = ("is_staff", "is_active")
+
+
+class AccountForm(ConsoleForm):
+    name = forms.CharField()
+    password = forms.CharField(
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="Leave it empty for a service account, which has only tokens.",
+    )
+    role = forms.ChoiceField(
+        widget=forms.RadioSelect,
+        initial="viewer",
+        help_text="A viewer reads. An operator also changes jobs, runs and secrets. A developer also chooses "
+        "what code runs on the workers. A superuser does everything, in every team.",
+    )
+    teams = forms.ModelMultipleChoiceField(
+        Group.objects.order_by("name"), required=False, widget=forms.CheckboxSelectMultiple
+    )
+    extras = forms.MultipleChoiceField(
+        label="Across all teams", choices=EXTRAS.items(), required=False, widget=forms.CheckboxSelectMultiple
+    )
+    is_staff = forms.BooleanField(label="May log in here", required=False, initial=True)
+    is_active = forms.BooleanField(
+        label="Active", required=False, initial=True, help_text="If not, its login and its tokens all fail."
+    )
+
+    def __init__(self, data: Any, account: Any) -> None:
+        super().__init__(data)
+        self.account = account
+        flags = [name for name in _FLAGS if accounts.has_field(name)]
+        for name in {*_FLAGS} - {*flags}:
+            del self.fields[name]
+        roles = [_NO_ROLE, *ROLES, SUPERUSER]
+        if account:
+            rights = Rights.of(account)
+            roles += [CUSTOM] if rights.role == CUSTOM else []
+            self.initial = {name: getattr(account, name) for name in flags} | {
+                "role": rights.role or _NO_ROLE,
+                "teams": list(account.groups.all()),
+                "extras": sorted(rights.extras),
+            }
+            del self.fields["name"]
+            self.fields["password"].label = "New password"
+            self.fields["password"].help_text = "Leave it empty to change nothing."
+        self.fields["role"].choices = [(role, role.capitalize()) for role in roles]  # type: ignore[attr-defined]
+
+    def save(self, by: Any) -> Any:
+        """The account. Raises Refused, having stored nothing."""
+        given = self.cleaned_data
+        flags = {name: given[name] for name in _FLAGS if name in given}
+        if self.account == by and not (given["role"] == SUPERUSER and all(flags.values())):
+            raise Invalid({"detail": "You cannot take away your own access. Another superuser can."})
+        if given["role"] in ROLES and not given["teams"]:
+            raise Invalid({"teams": "A role is good only in teams. Choose at least one."})
+        with transaction.atomic():
+            account = self.account or accounts.create(given["name"])
+            if given["password"]:
+                try:
+                    password_validation.validate_password(given["password"], account)
+                except ValidationError as error:
+                    raise Invalid({"password": error.messages}) from None
+                account.set_password(given["password"])
+            for name, value in flags.items():
+                setattr(account, name, value)
+            teams = frozenset(team.name for team in given["teams"])
+            role = "" if given["role"] == _NO_ROLE else given["role"]
+            accounts.grant(account, Rights(role, teams, frozenset(given["extras"])))
+        return account

@@ -1,0 +1,37 @@
+"""Pages that are opened by who the user is, and not by a permission on their model."""
+
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import HttpRequest, HttpResponseBase
+from django.views import View
+
+from runs.admin.pages import Page, Section
+
+
+class PeopleSection(Section):
+    why_not = ""
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        """For the index of a project's own admin."""
+        return {"view": self.offered_to(request.user)}
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.offered_to(request.user)
+
+
+class PeoplePage(Page):
+    section: PeopleSection = None  # type: ignore[assignment]
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if not self.section.offered_to(self.user):
+            return self.refuse(403, "Not allowed", self.section.why_not)
+        try:
+            return View.dispatch(self, request, *args, **kwargs)
+        except ObjectDoesNotExist:
+            return self.refuse(404, "Not found", "This does not exist, or is someone else's.")
+
+    @property
+    def posted(self) -> Any:
+        """The data to bind a form to."""
+        return self.request.POST if self.request.method == "POST" else None

@@ -1,0 +1,1 @@
+"""Accounts and teams, for the console and `create_token`. They are the project's own users and groups."""

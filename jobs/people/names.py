@@ -1,0 +1,15 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from runs.errors import Invalid
+
+
+def check_name(model: Any, field: str, name: str, of: str) -> None:
+    try:
+        if name != name.strip() or not name.isprintable():
+            raise ValidationError("Use printable characters, with no space at either end.")
+        model._meta.get_field(field).clean(name, None)
+    except ValidationError as error:
+        why = " ".join(error.messages)
+        raise Invalid({"name": f"{name[:200]!a} cannot be the name of {of}. {why}"}) from None

@@ -1,0 +1,62 @@
+"""Making, renaming and deleting teams."""
+
+from django.contrib.auth.models import Group
+from django.db import IntegrityError, transaction
+from django.db.models import ProtectedError, RestrictedError
+
+from jobs import roles
+from jobs.models import Entry
+from jobs.people.names import check_name
+from runs import bulk
+from runs.errors import Conflict
+from runs.models import Run, Secret
+from runs.models.run import FINISHED, UNFINISHED
+from runs.transactions import atomic
+
+
+def named(name: str) -> Group:
+    """The team of that name, made if need be."""
+    check_name(Group, "name", name, "a team")
+    return Group.objects.get_or_create(name=name)[0]
+
+
+def save(team: Group, name: str) -> None:
+    check_name(Group, "name", name, "a team")
+    try:
+        with transaction.atomic():
+            Group(pk=team.pk, name=name).save()
+    except IntegrityError:
+        raise Conflict({"name": "A team has that name."}) from None
+
+
+def obstacle(team: Group) -> str | None:
+    """Why the team cannot be deleted. Django's own check would load every one of its jobs."""
+    with atomic():
+        if Entry.objects.filter(team_id=team.pk).exists():
+            return "It has jobs. Delete them first."
+        if Secret.objects.filter(team_id=team.pk).exists():
+            return "It has secrets. Delete them first."
+        if _has_runs(team):
+            return "It has runs. Those of deleted jobs go shortly, and the others with retention."
+        if team.permissions.exclude(content_type__app_label__in=roles.APP_LABELS).exists():
+            return "It is also a group with permissions outside Tickbook."
+    return None
+
+
+def delete(team: Group) -> None:
+    with transaction.atomic():
+        # This lock, unlike the usual one, waits for whoever is adding a job or a secret, and holds off more.
+        team = Group.objects.select_for_update().get(pk=team.pk)
+        if why := obstacle(team):
+            raise Conflict({"detail": why})
+        try:
+            team.delete()
+        except (ProtectedError, RestrictedError):
+            raise Conflict({"detail": "Something outside Tickbook refers to this group."}) from None
+
+
+def _has_runs(team: Group) -> bool:
+    runs = Run.objects.filter(team_id=team.pk)
+    # Finished runs are indexed by team only under each queue.
+    queues = [queue for (queue,) in bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])]
+    return runs.filter(UNFINISHED).exists() or runs.filter(FINISHED, queue__in=queues).exists()
