@@ -1,14 +1,19 @@
-from django.apps import AppConfig
+from django.core import checks
+
+from runs.apps import TickbookConfig
 
 
-class JobsConfig(AppConfig):
+class JobsConfig(TickbookConfig):
+    default = True
     name = "jobs"
     label = "tickbook_jobs"
     verbose_name = "Jobs"
-    default_auto_field = "django.db.models.BigAutoField"
+    needs = ("runs", "django.contrib.auth", "django.contrib.contenttypes")
 
     def ready(self) -> None:
         from jobs import audit  # Models cannot be imported before this.
+        from jobs.checks import check_api
         from runs.operations import run_changed
 
         run_changed.connect(audit.on_run_changed)
+        checks.register(check_api, "tickbook")

@@ -1,8 +1,28 @@
 from django.apps import AppConfig
+from django.core.exceptions import ImproperlyConfigured
 
 
-class RunsConfig(AppConfig):
+class TickbookConfig(AppConfig):
+    default = False
+    default_auto_field = "django.db.models.BigAutoField"
+    needs: tuple[str, ...] = ()
+
+    def import_models(self) -> None:
+        # Without these the models cannot be imported, so Django would never get as far as the checks.
+        if missing := [app for app in self.needs if not self.apps.is_installed(app)]:
+            named = " and ".join(map(repr, missing))
+            raise ImproperlyConfigured(f"Tickbook's app {self.name!r} needs {named} in INSTALLED_APPS.")
+        super().import_models()
+
+
+class RunsConfig(TickbookConfig):
+    default = True
     name = "runs"
     label = "tickbook_runs"
     verbose_name = "Runs"
-    default_auto_field = "django.db.models.BigAutoField"
+    needs = ("django.contrib.auth", "django.contrib.contenttypes")
+
+    def ready(self) -> None:
+        from runs import checks
+
+        checks.register()

@@ -1,7 +1,6 @@
 """Which Python functions may be targets: those declared with `@task` in an allowed module."""
 
 import logging
-import sys
 from collections.abc import Collection
 from functools import cache, lru_cache
 from importlib import import_module
@@ -10,11 +9,10 @@ from typing import Any
 
 from django.apps import apps
 
+from runs import frameworks
 from runs.conf import conf
 
 logger = logging.getLogger(__name__)
-
-_FRAMEWORKS = ("django.tasks.base", "django_tasks.base")
 
 
 class NotATask(Exception):
@@ -35,11 +33,24 @@ def load(path: str, listed: Collection[str]) -> Any:
     return _task_in(_import_allowed(path.rpartition(".")[0], listed), path, listed)
 
 
-def framework_of(task: object) -> ModuleType | None:
-    """The module that defines this Task's class; None if it is no Task."""
-    # A framework that was never imported has declared nothing.
-    loaded = (sys.modules[name] for name in _FRAMEWORKS if name in sys.modules)
-    return next((module for module in loaded if isinstance(task, module.Task)), None)
+def path_of(task: Any) -> str:
+    """Where workers will find this Task: in its module, or in a package that gathers it. Raises NotATask."""
+    return _path_of(task.func, tuple(conf.task_modules))
+
+
+@lru_cache(maxsize=4096)
+def _path_of(function: Any, listed: tuple[str, ...]) -> str:
+    module, refusals = function.__module__, []
+    while module:
+        path = f"{module}.{function.__qualname__}"
+        try:
+            if load(path, listed).func is function:
+                return path
+            raise NotATask(f"{path} is another task. Give each function a name of its own.")
+        except NotATask as refusal:
+            refusals.append(refusal)
+        module = module.rpartition(".")[0]
+    raise refusals[0]
 
 
 @lru_cache(maxsize=4096)
@@ -86,7 +97,7 @@ def _task_in(module: ModuleType, path: str, listed: Collection[str]) -> Any:
     task = vars(module).get(name)
     if task is None:
         raise NotATask(f"The module {module.__name__} has no task named {name}.")
-    if framework_of(task) is None:
+    if frameworks.of(task) is None:
         raise NotATask(f"{path} is not a task. Declare it with the Tasks framework's @task.")
     # A package may gather its own modules' tasks, but importing a stranger's does not open it.
     home = task.func.__module__

@@ -8,17 +8,8 @@ from urllib.parse import unquote, urlsplit
 import environ
 
 from scheduler_project import environment
+from scheduler_project.database.postgresql import DEFAULT_OPTIONS
 
-# Without these a client hangs for many minutes on a server that went away without closing the connection.
-_POSTGRESQL_OPTIONS = {
-    "connect_timeout": 5,
-    "keepalives": 1,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 10_000,
-    "fallback_application_name": "tickbook",
-}
 # A deferred transaction that goes from reading to writing fails at once, whatever the timeout.
 _SQLITE_OPTIONS = {"transaction_mode": "IMMEDIATE", "timeout": 30}
 _PERSISTENT = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
@@ -51,7 +42,7 @@ def sqlite(file: Path, **options: object) -> dict[str, Any]:
 
 def _postgresql(url: str) -> dict[str, Any]:
     given = environ.Env.db_url_config(url)
-    options = _POSTGRESQL_OPTIONS | given.get("OPTIONS", {})
+    options = DEFAULT_OPTIONS | given.get("OPTIONS", {})
     # A bare "/" or "#" in a password would make the rest of it pass for a name, and be shown in messages.
     if "@" in urlsplit(url).path or "#" in url:
         raise ValueError

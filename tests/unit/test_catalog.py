@@ -1,5 +1,6 @@
 import sys
 import uuid
+from importlib import import_module
 
 import pytest
 
@@ -64,3 +65,19 @@ def test_a_listed_module_that_only_workers_can_import_is_accepted(package, setti
 def test_there_is_no_context_outside_a_run():
     with pytest.raises(LookupError, match="no current run"):
         context.current()
+
+
+def test_a_task_object_is_found_where_its_package_gathers_it(package, settings):
+    name = package(__init__="from .chores import go", chores=DECLARATION)
+    task = import_module(name).go
+    with pytest.raises(catalog.NotATask, match=f"{name}.chores is not allowed"):
+        catalog.path_of(task)
+    settings.TICKBOOK_TASK_MODULES = [name]
+    assert catalog.path_of(task) == f"{name}.go"
+
+
+def test_a_task_that_another_has_replaced_is_not_found(package, settings):
+    name = package(__init__=f"{DECLARATION}first = go\n{DECLARATION}")
+    settings.TICKBOOK_TASK_MODULES = [name]
+    with pytest.raises(catalog.NotATask, match="is another task"):
+        catalog.path_of(import_module(name).first)

@@ -3,32 +3,35 @@
 import inspect
 import json
 import threading
-import traceback
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
-from django.utils import timezone
 
-from runs import catalog, context
-from runs.executors.output import bounded
+from runs import catalog, context, frameworks
+from runs.executors.python.errors import Failure, explain, traceback_of
 from runs.text import json_problem
+
+if TYPE_CHECKING:
+    from runs.backend.attempts import Telling
 
 MAX_RESULT_BYTES = 1024 * 1024
 
 
-class _Failure(Exception):
-    """Its message says it all, with no traceback."""
+class _Loaded(NamedTuple):
+    task: Any
+    function: Callable[..., object]
+    framework: frameworks.Framework
 
 
 class Caller:
     def __init__(self, task_modules: list[str]) -> None:
         self._task_modules = task_modules
-        self._functions: dict[str, Callable[..., object]] = {}
+        self._loaded: dict[str, _Loaded] = {}
         # Asking Django which connections are open costs more than a short task does.
         self._connections: set[BaseDatabaseWrapper] = set()
         connection_created.connect(self._note_connection)
@@ -38,27 +41,48 @@ class Caller:
     ) -> tuple[bool, bytes]:
         """Whether it succeeded, with its result as JSON (nothing for None) or else its error."""
         context.set_current(facts)
+        enqueued = facts[2] is None  # It has no job. Only such a run has signals.
+        began = time.monotonic()
+        loaded = telling = None
         try:
-            function = self._functions.get(path) or self._load(path)
+            task, function, framework = loaded = self._loaded.get(path) or self._load(path)
+            if task.takes_context or (enqueued and framework.has_listeners()):
+                telling = _telling(loaded, args, kwargs, began)
+                if enqueued:
+                    telling.announce()
+                if task.takes_context:
+                    args = [telling.context(), *args]
             result = function(*args, **kwargs)
-            return True, b"" if result is None else _encode(result)
+            encoded = b"" if result is None else _encode(result, framework)
+            if telling and enqueued:
+                telling.succeeded(encoded)
+            return True, encoded
         except BaseException as error:
-            return False, bounded(_explain(error)).encode()
+            text = explain(error, with_class=enqueued or telling is not None)
+            if (
+                loaded and enqueued
+            ):  # Listeners or not: error trackers hear of it through the framework's log.
+                self._tidy_connections()
+                with suppress(Exception):  # The task's own error is the one to keep.
+                    (telling or _telling(loaded, args, kwargs, began)).failed(text)
+            return False, text.encode()
         finally:
             context.set_current(None)
             if self._connections:
                 self._tidy_connections()
 
-    def _load(self, path: str) -> Callable[..., object]:
+    def _load(self, path: str) -> _Loaded:
         try:
             task = catalog.load(path, self._task_modules)
         except catalog.NotATask as refusal:
-            raise _Failure(str(refusal)) from None
+            raise Failure(str(refusal)) from None
         except (Exception, SystemExit) as error:
-            raise _Failure(f"The task {path} could not be imported.\n{_traceback(error)}") from None
-        function: Callable[..., object] = task.call if inspect.iscoroutinefunction(task.func) else task.func
-        self._functions[path] = partial(_call_with_context, task) if task.takes_context else function
-        return self._functions[path]
+            raise Failure(f"The task {path} could not be imported.\n{traceback_of(error)}") from None
+        framework = frameworks.of(task)
+        assert framework is not None
+        function = task.call if inspect.iscoroutinefunction(task.func) else task.func
+        self._loaded[path] = _Loaded(task, function, framework)
+        return self._loaded[path]
 
     def _note_connection(self, connection: BaseDatabaseWrapper, **_: object) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -79,31 +103,16 @@ class Caller:
                 self._connections.discard(connection)
 
 
-def _call_with_context(task: Any, /, *args: Any, **kwargs: Any) -> object:
-    framework = catalog.framework_of(task)
-    assert framework is not None
-    run, now = context.current(), timezone.now()
-    result = framework.TaskResult(
-        task=task,
-        id=str(run.run_id),
-        status=framework.TaskResultStatus.RUNNING,
-        enqueued_at=run.scheduled_for,
-        started_at=now,
-        last_attempted_at=now,
-        finished_at=None,
-        args=args,
-        kwargs=kwargs,
-        backend=task.backend,
-        errors=[],
-        worker_ids=["tickbook"] * run.attempt,  # The framework counts attempts by these.
-    )
-    return task.call(framework.TaskContext(task_result=result), *args, **kwargs)
+def _telling(loaded: _Loaded, args: list[Any], kwargs: dict[str, Any], began: float) -> "Telling":
+    from runs.backend.attempts import Telling  # This module is imported before Django is set up.
+
+    return Telling(loaded.framework, loaded.task, args, kwargs, time.monotonic() - began)
 
 
-def _encode(result: object) -> bytes:
+def _encode(result: object, framework: frameworks.Framework) -> bytes:
     problem: str | None
     try:
-        text = json.dumps(result, ensure_ascii=False, allow_nan=False)
+        text = json.dumps(result, ensure_ascii=False, allow_nan=False, default=framework.normalize_json)
     except (TypeError, ValueError, RecursionError) as error:
         problem = f"{error}."
     else:
@@ -113,18 +122,4 @@ def _encode(result: object) -> bytes:
         # Judged as it will be read back, so that tuples and integer keys pass.
         elif not (problem := json_problem(json.loads(text))):
             return data
-    raise _Failure(f"The task ran, but its result cannot be stored as JSON. {problem}")
-
-
-def _explain(error: BaseException) -> str:
-    if isinstance(error, _Failure):
-        return str(error)
-    if isinstance(error, SystemExit):
-        return f"The task called sys.exit({error.code!r}) instead of returning.\n{_traceback(error)}"
-    return _traceback(error)
-
-
-def _traceback(error: BaseException) -> str:
-    """Without the frame that caught it, which is ours."""
-    frames = error.__traceback__ and error.__traceback__.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    raise Failure(f"The task ran, but its result cannot be stored as JSON. {problem}")

@@ -5,6 +5,7 @@ from typing import Any, Self
 from django.db.backends.postgresql import base, schema
 
 from runs import stalls
+from scheduler_project.database.postgresql import DEFAULT_OPTIONS
 
 
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
@@ -20,6 +21,9 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     SchemaEditorClass = DatabaseSchemaEditor
+
+    def get_connection_params(self) -> dict[str, Any]:
+        return DEFAULT_OPTIONS | super().get_connection_params()
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)

@@ -8,6 +8,8 @@ from django.db.backends.sqlite3 import base
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    migrates_to_wal = True  # For runs.checks. Our `migrate` sets that mode, and the file keeps it.
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         # A command started in the wrong directory must not find an empty database and call it idle.
         try:

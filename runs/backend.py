@@ -1,5 +1,0 @@
-from django_tasks.backends.immediate import ImmediateBackend
-
-
-class TickbookBackend(ImmediateBackend):
-    pass

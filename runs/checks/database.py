@@ -1,0 +1,73 @@
+"""What Tickbook needs of the `default` database. All of it is read from the settings, without connecting."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from django.apps import apps
+from django.core.checks import CheckMessage, Error, Warning
+from django.db import DEFAULT_DB_ALIAS, connection, router
+
+_OPTIONS = "DATABASES['default']['OPTIONS']"
+_WAL = re.compile(r"journal_mode\s*[=(]\s*['\"]?wal", re.IGNORECASE)
+_READ_COMMITTED = 2  # psycopg's IsolationLevel
+
+
+def check_database(**_: Any) -> list[CheckMessage]:
+    if connection.vendor not in ("postgresql", "sqlite"):
+        engine = connection.settings_dict["ENGINE"]
+        why = f"Tickbook keeps its tables in the default database, and does not support {engine}."
+        return [Error(why, hint="Use PostgreSQL or SQLite.", id="tickbook.E005")]
+    options = connection.settings_dict["OPTIONS"]
+    return [*(_sqlite if connection.vendor == "sqlite" else _postgresql)(options), *_zone(), *_routing()]
+
+
+def _sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
+    if str(options.get("transaction_mode")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+        yield Error(
+            "With SQLite's deferred transactions, Tickbook's processes fail with 'database is locked'.",
+            hint=f"Add 'transaction_mode': 'IMMEDIATE' and 'timeout': 30 to {_OPTIONS}.",
+            id="tickbook.E006",
+        )
+    if not (_WAL.search(options.get("init_command", "")) or getattr(connection, "migrates_to_wal", False)):
+        yield Warning(
+            "Unless SQLite is in WAL mode, each reader holds up Tickbook's schedulers and workers.",
+            hint=f"Add 'init_command': 'PRAGMA journal_mode=WAL' to {_OPTIONS}.",
+            id="tickbook.W001",
+        )
+
+
+def _postgresql(options: dict[str, Any]) -> Iterator[CheckMessage]:
+    if options.get("isolation_level", _READ_COMMITTED) > _READ_COMMITTED:
+        yield Warning(
+            "Tickbook's locking is made for READ COMMITTED. At a stricter level, its transactions can fail.",
+            hint=f"Remove 'isolation_level' from {_OPTIONS}, at least for schedulers and workers.",
+            id="tickbook.W002",
+        )
+
+
+def _zone() -> Iterator[CheckMessage]:
+    if connection.settings_dict["TIME_ZONE"] not in (None, "UTC", "Etc/UTC"):
+        yield Error(
+            "Tickbook needs the default database to keep times in UTC.",
+            hint="Remove DATABASES['default']['TIME_ZONE']. The setting TIME_ZONE may be anything.",
+            id="tickbook.E007",
+        )
+
+
+def _routing() -> Iterator[CheckMessage]:
+    strays = {
+        model._meta.app_label
+        for model in apps.get_models()
+        if (model._meta.app_label in ("tickbook_jobs", "tickbook_runs") or model._meta.label == "auth.Group")
+        and (
+            {router.db_for_read(model), router.db_for_write(model)} != {DEFAULT_DB_ALIAS}
+            or not router.allow_migrate_model(DEFAULT_DB_ALIAS, model)
+        )
+    }
+    if strays:
+        yield Error(
+            f"A database router sends models of {', '.join(sorted(strays))} away from the default database.",
+            hint="Have it choose 'default' for Tickbook's models and for groups, for reads too.",
+            id="tickbook.E008",
+        )

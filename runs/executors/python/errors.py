@@ -1,0 +1,37 @@
+"""The text of a task's error. For a TaskResult, its last line can name the class of the exception."""
+
+import traceback
+
+from runs.executors.output import bounded
+
+# A traceback does not say it for certain: a message may have any number of lines, and say anything.
+_CLASS = "\n\nException class: "
+
+
+class Failure(Exception):
+    """Its message says it all, with no traceback."""
+
+
+def explain(error: BaseException, *, with_class: bool) -> str:
+    if isinstance(error, Failure):
+        return bounded(str(error))
+    text = traceback_of(error)
+    if isinstance(error, SystemExit):
+        text = f"The task called sys.exit({error.code!r}) instead of returning.\n{text}"
+    return bounded(text + _CLASS + path_of(type(error)) if with_class else text)
+
+
+def split(text: str) -> tuple[str, str]:
+    """The path of the class, if the text names one, and the rest."""
+    rest, found, path = text.rpartition(_CLASS)
+    return (path, rest) if found and path.split() == [path] else ("", text)
+
+
+def path_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def traceback_of(error: BaseException) -> str:
+    """Without the frame that caught it, which is ours."""
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

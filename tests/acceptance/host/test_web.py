@@ -1,0 +1,121 @@
+"""The console and the API in another project, beside its own admin, users and API."""
+
+import json
+import re
+import urllib.error
+import urllib.parse
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from tests.support.deployment import get
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.both_databases
+
+LOG_IN = """
+    from django.test import Client
+    from shop.models import Customer
+
+    client = Client()
+    client.force_login(Customer.objects.create(email="admin@example.com", is_staff=True, is_superuser=True))
+    return client.cookies["sessionid"].value
+"""
+
+
+@pytest.fixture(scope="module")
+def site(host):
+    def answers():
+        with suppress(OSError):
+            return get(f"{host.url}/office/login/")
+
+    wait_for(answers, 60)
+    host.token = host.output_of("create_token", "robot@example.com", "--superuser").strip()
+    host.cookie = f"sessionid={host.evaluate(LOG_IN)}"
+    return host
+
+
+def send(url, data=None, method=None, **headers):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        response = opener.open(urllib.request.Request(url, data, headers, method=method), timeout=60)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read().decode()
+
+
+def api(site, path, body=None, method=None):
+    headers = {"Authorization": f"Bearer {site.token}", "Content-Type": "application/json"}
+    data = None if body is None else json.dumps(body).encode()
+    status, text = send(f"{site.url}/tickbook/api/v1/{path}", data, method, **headers)
+    assert status < 300, text[:3000]
+    return json.loads(text or "null")
+
+
+def sign_up(site, **form):
+    status, text = send(f"{site.url}/api/sign-up/", urllib.parse.urlencode(form).encode())
+    return json.loads(text) if status == 200 else status
+
+
+def page(site, path):
+    status, text = get(site.url + path, Cookie=site.cookie)
+    assert status == 200, (path, text[:3000])
+    return text
+
+
+def test_its_checks_pass_and_no_migration_is_missing(site):
+    assert "no issues" in site.output_of("check")
+    assert "No changes" in site.output_of("makemigrations", "--check", "--dry-run")
+
+
+def test_a_request_that_fails_leaves_no_run_and_no_job(site):
+    before = [[row["id"] for row in api(site, path)["results"]] for path in ("runs/", "jobs/")]
+    assert sign_up(site, email="nobody@example.com", fail=1) == 500
+    assert [[row["id"] for row in api(site, path)["results"]] for path in ("runs/", "jobs/")] == before
+
+
+def test_a_sign_up_is_welcomed_now_and_reminded_when_the_reminder_is_moved(site):
+    ids = sign_up(site, email="reader@example.com")
+    wait_for(lambda: api(site, f"runs/{ids['welcome']}/")["status"] == "succeeded", 60)
+    run = api(site, f"runs/{ids['welcome']}/")
+    assert (run["job"], run["team"], run["trigger"]) == (None, "shop", "enqueue")
+    assert run["result"] == "Welcome, reader@example.com"
+    assert run["finished_at"].endswith("Z")
+    assert "shop.tasks.welcome" in page(site, f"/office/tickbook_runs/run/{run['id']}/")
+
+    assert api(site, f"jobs/{ids['reminder']}/runs/")["results"] == []
+    assert site.evaluate('return jobs.move("remind:reader@example.com", after=timedelta(seconds=1))')
+    (run,) = wait_for(lambda: api(site, f"jobs/{ids['reminder']}/runs/?status=succeeded")["results"], 60)
+    assert api(site, f"runs/{run['id']}/")["attempts"][0]["output"] == "Reminded reader@example.com\n"
+    assert not (site.folder / "signals.jsonl").exists() or not site.signals(str(run["id"]))
+
+
+def test_the_api_needs_a_token_whatever_the_projects_defaults(site):
+    assert get(f"{site.url}/tickbook/api/v1/jobs/")[0] == 401
+
+
+def test_the_projects_admin_keeps_its_look(site):
+    for path in ("/office/", "/office/shop/", "/office/shop/customer/", "/office/auth/group/"):
+        text = page(site, path)
+        assert "Shop administration" in text
+        assert "/assets/tickbook/" not in text
+
+
+def test_every_page_of_the_console_that_is_linked_to_is_served(site):
+    sign_up(site, email="browser@example.com")
+    seen, unseen = set(), {"/office/"}
+    while unseen:
+        path = unseen.pop()
+        seen.add(re.sub(r"/\d+/", "/ID/", path))
+        links = re.findall(r'(?:href|src)="(/(?:office|assets)/tickbook[^"?#]*)', page(site, path))
+        unseen = {link for link in unseen | set(links) if re.sub(r"/\d+/", "/ID/", link) not in seen}
+    assert seen >= {
+        "/assets/tickbook/console.css",
+        "/office/tickbook_jobs/job/add/",
+        "/office/tickbook_jobs/job/ID/",
+        "/office/tickbook_jobs/job/ID/change/",
+        "/office/tickbook_runs/run/ID/",
+        "/office/tickbook_runs/queue/",
+    }
