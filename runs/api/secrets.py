@@ -4,7 +4,6 @@ from typing import Any
 
 import django_filters
 from django.contrib.auth.models import Group
-from django.db.models import QuerySet
 from drf_spectacular.utils import (
     OpenApiExample,
     OpenApiParameter,
@@ -60,6 +59,10 @@ class SecretValueSerializer(StrictSerializer):
 class SecretFilter(django_filters.FilterSet):  # type: ignore[misc]
     team = django_filters.CharFilter(help_text="A team's name.")
 
+    class Meta:
+        model = Secret
+        fields = ()
+
 
 @extend_schema_view(
     list=extend_schema("list_secrets", summary="List the names of secrets", examples=[_STORED])
@@ -75,7 +78,7 @@ class Secrets(ListModelMixin, Resource):
     def query_parameters(self) -> list[str]:
         return super().query_parameters() or ["team"]
 
-    def filter_queryset(self, queryset: QuerySet[Secret]) -> QuerySet[Secret]:
+    def filter_queryset(self, queryset: Any) -> Any:
         rows, team = visible(queryset, self.request.user), self.filters()["team"]
         return rows.filter(team__name=team) if team else rows
 

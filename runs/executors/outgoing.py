@@ -71,6 +71,8 @@ def explain(error: Exception) -> str:
     match error:
         case Unusable():
             return str(error)
+        case UnicodeEncodeError(encoding="latin-1"):  # Its own words would quote part of a password.
+            return "Credentials in a URL must be Latin-1. Send others in an Authorization header."
         case aiohttp.ClientConnectorCertificateError():
             refusal = error.certificate_error
             why = str(getattr(refusal, "verify_message", refusal)).rstrip(".")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runs.errors import Invalid
-from runs.targets import MAX_BYTES, SUMMARY_WIDTH, clean, summary
+from runs.targets import MAX_BYTES, SUMMARY_WIDTH, clean, secrets_named, summary
 
 HTTP = {"type": "http", "url": "https://example.com/hook"}
 COMMAND = {"type": "command", "command": "true"}
@@ -72,13 +72,13 @@ BAD_HEADERS = [
         (HTTP, "method", "GET / HTTP/1.1"),
         (HTTP, "body", {"a": "\0"}),
         (HTTP, "body", ["x" * MAX_BYTES]),
-        (HTTP, "body", {"token": "{{secret.TOKEN}}"}),
-        (HTTP, "signing_secret", "key"),
+        *((HTTP, "signing_secret", name) for name in ["", 5, "{{secret.KEY}}", "whsec_" + "A" * 32]),
+        (HTTP | {"signing_secret": "KEY"}, "headers", {"Webhook-Id": "mine"}),
+        (HTTP, "body", ["{{secret.A}}"] * 101),
         *((COMMAND, "command", command) for command in ["", " ", [], [""], ["a", 1], None, ["é" * 50_001]]),
         (COMMAND, "stdin", 5),
         (COMMAND, "env", {"A=B": "c"}),
         (COMMAND, "env", {"TICKBOOK_RUN_ID": "1"}),
-        (COMMAND, "env", {"A": "{{ secret.A }}"}),
         (COMMAND, "cwd", "relative"),
         *((PYTHON, "task", task) for task in ["report", "a..b", ".a.b", "a.b:c", 1]),
         (PYTHON, "args", {}),
@@ -89,6 +89,50 @@ def test_a_mistake_names_its_field(base, field, value):
     with pytest.raises(Invalid) as refusal:
         clean(base | {field: value})
     assert [path for path, _ in refusal.value.flat()] == [f"target.{field}"]
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        HTTP | {"url": "{{secret.A}}"},
+        HTTP | {"url": "https://me:{{secret.A}}@example.com:8443/{{ secret.A }}?key={{secret.A}}"},
+        HTTP | {"headers": {"Authorization": "Bearer {{secret.A}}"}},
+        HTTP | {"body": '{"pin":{{secret.A}}}'},
+        HTTP | {"body": {"deep": [{"token": "{{secret.A}}", "other": "{{name}}"}]}},
+        HTTP | {"signing_secret": "A"},
+        COMMAND | {"env": {"TOKEN": "{{secret.A}}"}},
+    ],
+)
+def test_where_a_secret_may_stand(raw):
+    assert clean(raw).items() >= raw.items()
+    for separators in (None, (",", ":")):
+        assert set(secrets_named(json.dumps(clean(raw), separators=separators))) == {"A"}
+    assert secrets_named(json.dumps(clean(HTTP))) == []
+
+
+@pytest.mark.parametrize(
+    ("base", "field", "value", "why"),
+    [
+        (COMMAND, "command", "curl -u {{secret.A}}", "may stand only in"),
+        (COMMAND, "command", ["echo", "{{secret.A}}"], "may stand only in"),
+        (COMMAND, "stdin", "{{secret.A}}", "may stand only in"),
+        (COMMAND, "cwd", "/{{secret.A}}", "may stand only in"),
+        (COMMAND, "env", {"{{secret.A}}": "a"}, "may stand only in"),
+        (HTTP, "body", {"{{secret.A}}": 1}, "may stand only in"),
+        (PYTHON, "kwargs", {"token": "{{secret.A}}"}, "may stand only in"),
+        (HTTP, "url", "{{secret.A}}/path", "not in its host"),
+        (HTTP, "url", "https://example.com{{secret.A}}", "not in its host"),
+        (HTTP, "url", "https://me@{{secret.A}}.example.com/", "not in its host"),
+        (HTTP, "url", "https://example.com:{{secret.A}}/", "not in its host"),
+        (HTTP, "url", "https://example.com/{{secret.}}", "Write a secret as"),
+        (HTTP, "headers", {"X": "{{secret.A}"}, "Write a secret as"),
+        (HTTP, "body", ["{{secret.A B}}"], "Write a secret as"),
+        (COMMAND, "env", {"A": "${{ secrets.A }}"}, "Write a secret as"),
+    ],
+)
+def test_a_secret_that_would_not_be_filled_in_is_refused(base, field, value, why):
+    with pytest.raises(Invalid, match=rf"^target\.{field}: .*{why}"):
+        clean(base | {field: value})
 
 
 def test_what_is_missing_is_named():
@@ -124,4 +168,5 @@ def test_summaries():
     assert summary(clean(COMMAND | {"command": ["echo", "a b"]})) == "echo 'a b'"
     assert summary(clean(COMMAND | {"command": "a\n  b"})) == "a b"
     assert len(summary(clean(COMMAND | {"command": "x" * 500}))) == SUMMARY_WIDTH
+    assert summary(clean(HTTP | {"url": "{{secret.HOOK}}"})) == "POST {{secret.HOOK}}"
     assert summary(clean(PYTHON)) == "shop.tasks.report"

@@ -1,15 +1,16 @@
 import socket
 import ssl
-import subprocess
 import threading
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
+import trustme
+from django.core.exceptions import ImproperlyConfigured
 
+from runs.executors.outgoing import open_session
 from tests.integration.executors.driver import Driver, http
-from tests.support.programs import find, leave_out
 from tests.support.receiver import Receiver, Reply
 
 
@@ -131,15 +132,48 @@ def test_loopback_is_refused_unless_allowed(receiver, settings, host):
     assert receiver.requests == []
 
 
-def test_an_untrusted_certificate_is_refused(driver, tmp_path):
-    openssl = find("openssl") or leave_out("OpenSSL", "openssl")
-    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key.pem -out cert.pem"
-    subprocess.run([openssl, *options.split()], cwd=tmp_path, check=True, capture_output=True)
+@pytest.fixture
+def company(settings, tmp_path):
+    """An authority that TICKBOOK_CA_BUNDLE names."""
+    authority = trustme.CA()
+    settings.TICKBOOK_CA_BUNDLE = tmp_path / "company.pem"
+    authority.cert_pem.write_to_path(settings.TICKBOOK_CA_BUNDLE)
+    return authority
+
+
+def call_over_tls(authority, name="127.0.0.1"):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-    with Receiver(tls) as receiver:
-        assert "TLS certificate" in driver.run(http(receiver.url())).error
-    assert receiver.requests == []
+    authority.issue_cert(name).configure_cert(tls)
+    with Receiver(tls) as receiver, Driver() as driver:
+        ending = driver.run(http(receiver.url()))
+    assert len(receiver.requests) == (ending.outcome == "succeeded")
+    return ending
+
+
+def test_an_untrusted_certificate_is_refused():
+    error = call_over_tls(trustme.CA()).error
+    assert "TLS certificate" in error
+    assert "TICKBOOK_CA_BUNDLE" in error
+
+
+def test_a_companys_authority_is_trusted_besides_the_systems(company, tmp_path, monkeypatch):
+    system = trustme.CA()
+    system.cert_pem.write_to_path(tmp_path / "system.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    assert call_over_tls(company).outcome == call_over_tls(system).outcome == "succeeded"
+    assert "TLS certificate" in call_over_tls(trustme.CA()).error
+
+
+def test_a_trusted_certificate_for_another_name_is_refused(company):
+    error = call_over_tls(company, "other.example.com").error
+    assert "not valid for '127.0.0.1'" in error
+    assert "TICKBOOK_CA_BUNDLE" not in error
+
+
+def test_a_bundle_that_cannot_be_read_is_named(settings, tmp_path):
+    settings.TICKBOOK_CA_BUNDLE = tmp_path / "missing.pem"
+    with pytest.raises(ImproperlyConfigured, match="TICKBOOK_CA_BUNDLE"):
+        open_session([])
 
 
 @pytest.mark.parametrize("part", ["headers", "body"])

@@ -1,0 +1,57 @@
+import base64
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from runs.masking import mask
+
+VALUE = 'p@ss w/"ö"&<rd>\\+'
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        VALUE,
+        quote(VALUE),
+        quote(VALUE, safe=""),
+        quote(VALUE, safe="").lower(),
+        quote_plus(VALUE),
+        json.dumps(VALUE)[1:-1],
+        json.dumps(VALUE, ensure_ascii=False)[1:-1],
+        json.dumps(VALUE)[1:-1].replace("/", "\\/"),
+        json.dumps(json.dumps(VALUE)[1:-1])[1:-1],
+        html.escape(VALUE),
+        repr(VALUE)[1:-1],
+        base64.b64encode(VALUE.encode()).decode(),
+    ],
+)
+def test_each_spelling_is_hidden(spelling):
+    assert mask(f"a {spelling} b {spelling}.", {"A": VALUE}) == "a *** b ***."
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_basic_authentication_is_hidden_whatever_the_user_name(user, encoding):
+    token = base64.b64encode(f"{user}:{VALUE}".encode(encoding)).decode()
+    shown = (len(user) * 4 + 6) // 3  # the characters that hold the name and the colon
+    assert mask(f"Basic {token}\n", {"A": VALUE}) == f"Basic {token[:shown]}***\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "text", "masked"),
+    [
+        (["abcdef", "defghi"], "-abcdefghi-", "-***-"),
+        (["abc", "xabcx"], "xabcx abc", "*** ***"),
+        (["token\n"], "is token.", "is ***."),
+        (["first line\nsecond line"], "> first line\r\n> second line", "> ***\r\n> ***"),
+        (["https://example.com/T0/B0/abc"], "Cannot POST /T0/B0/abc", "Cannot POST ***"),
+        (["postgres://me:long%40word@db/shop"], "refused long@word", "refused ***"),
+        (["0123456789abcdef"], "stopped at 0123456789", "stopped at ***"),
+        (["0123456789abcdef"], "0123456789 is not it", "0123456789 is not it"),
+        ([], "plain", "plain"),
+    ],
+)
+def test_parts_and_overlaps(values, text, masked):
+    assert mask(text, dict(enumerate(values))) == masked
