@@ -4,10 +4,13 @@ import secrets
 from typing import Any
 
 from django import forms
+from django.urls import reverse
 
 from jobs import operations
+from jobs.admin.alerts.defaults import TEST_QUEUED
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.admin.lookup import zone_of
+from jobs.alerts import operations as alerts
 from jobs.models import Job, JobStatus
 from runs.access import Caller
 from runs.admin.actions import Action
@@ -76,6 +79,11 @@ class CancelJobs(JobAction):
 
 
 class RunForm(ConsoleForm):
+    scheduled_for = LocalTimeField(
+        label="For the fire time",
+        required=False,
+        help_text="What the target is told, in the job's zone. Empty for now. It runs at once either way.",
+    )
     # A form that is sent twice, as by a double click, makes one run.
     request_key = forms.CharField(required=False, widget=forms.HiddenInput, initial=secrets.token_hex)
 
@@ -83,13 +91,42 @@ class RunForm(ConsoleForm):
 class RunJobs(JobAction):
     slug, verb = "run", "Run now"
     explanation = "Each job gets one extra run, under its overlap policy. Its schedule does not move."
+    again: int | None = None  # the new run, when it stands for an earlier fire time
 
     def form(self, rows: list[Job], data: Any) -> ConsoleForm:
         return RunForm(data)
 
     def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
-        run, _ = operations.run_now(caller, row.pk, request_key=answers["request_key"] or None)
+        time, key = answers["scheduled_for"], answers["request_key"] or None
+        run, _ = operations.run_now(caller, row.pk, scheduled_for=time, request_key=key)
+        self.again = run.pk if time else None
         return f"the run was {run.status}. {run.get_reason_display()}." if run.reason else "a run is queued."
+
+    def way_back(self) -> str:
+        if self.again and "pk" in self.kwargs and self.user.has_perm("tickbook_runs.view_run"):
+            return reverse("admin:tickbook_runs_run_change", args=[self.again])
+        return super().way_back()
+
+
+class DismissIncidents(JobAction):
+    slug, verb = "dismiss", "Dismiss"
+    explanation = (
+        "The job leaves the list of failing jobs, and no alert says that it recovered. "
+        "Its next failed or late run opens a new incident, and alerts again."
+    )
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        alerts.dismiss(caller, row.pk)
+        return "its incidents are dismissed."
+
+
+class SendTestAlert(JobAction):
+    slug, verb = "test_alert", "Send a test alert"
+    explanation = "Each address that is told of this job's troubles gets a message, marked as a test."
+
+    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+        alerts.send_test(caller, row.team.name, row.pk)
+        return TEST_QUEUED
 
 
 class DeleteJob(JobAction):

@@ -11,7 +11,9 @@ from jobs.models.entry import ScheduleKind
 from runs import targets
 from runs.admin import paging
 from runs.admin.forms import FilterForm, any_or
+from runs.admin.latest import strips
 from runs.admin.pages import Page
+from runs.models import Incident
 from runs.states import Kind
 
 
@@ -34,7 +36,14 @@ class JobList(Page):
         filters = JobFilters(request.GET)
         listing = self._search(filters) if filters.is_valid() else paging.Listing()
         words = schedules_in_words(listing.rows)
+        ids = [job.pk for job in listing.rows]
+        latest = strips(ids) if self.user.has_perm("tickbook_runs.view_run") else {}
+        troubles = Incident.objects.filter(job_id__in=ids).order_by(
+            "-trouble"
+        )  # A failure has the last word.
+        trouble = dict(troubles.values_list("job_id", "trouble"))
         for job in listing.rows:
+            job.strip, job.trouble = latest.get(job.pk), trouble.get(job.pk)
             job.words, job.zone, job.summary = words[job.pk], zone_of(job), targets.summary(job.target)
         return self.show("jobs/list", "Jobs", filters=filters, listing=listing)
 

@@ -5,19 +5,26 @@ import secrets
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from jobs.admin.alerts.words import audience
+from jobs.admin.durations import durations
 from jobs.admin.forms.policies import policy_facts
 from jobs.admin.lookup import find_job, zone_of
 from jobs.admin.trail import entries
 from jobs.admin.words import Outlook, outlook, schedules_in_words
-from jobs.models import Dependency, Job, JobStatus
+from jobs.alerts.operations import rules_of
+from jobs.models import Alert, Dependency, Job, JobStatus
 from jobs.schedules import ScheduleError
 from runs import targets
+from runs.admin.latest import newest_first
 from runs.admin.pages import Page
+from runs.admin.queues import holdup
 from runs.admin.run_list import listed_runs
 from runs.admin.target_facts import target_facts
+from runs.models import Incident
 
 _LATEST_RUNS = 10
 _LATEST_EVENTS = 5
+_LATEST_ALERTS = 4
 _NEIGHBOURS = 50
 
 
@@ -35,7 +42,12 @@ class JobPage(Page):
             summary=job.target and targets.summary(job.target),
             target=target_facts(job.target),
             policies=policy_facts(job),
-            runs=listed_runs().filter(job_id=pk).order_by("-pk")[:_LATEST_RUNS],
+            runs=newest_first(listed_runs(), pk)[:_LATEST_RUNS],
+            durations=durations(pk, zone_of(job)),
+            holdup=holdup(job.queue, self.caller.now) if job.status == JobStatus.ACTIVE else "",
+            incidents=Incident.objects.filter(job_id=pk).order_by("trouble"),
+            audience=audience(rules_of(job)),
+            alerts=Alert.objects.filter(job_id=pk).order_by("-pk")[:_LATEST_ALERTS],
             upstream=_neighbours(job.upstream_edges.all(), "upstream"),
             downstream=_neighbours(job.downstream_edges.all(), "downstream"),
             entries=entries(events[:_LATEST_EVENTS], zone_of(job)),

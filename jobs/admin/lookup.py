@@ -20,8 +20,14 @@ def links_to_jobs(user: Any, job_ids: Collection[int]) -> dict[int, JobLink]:
     if not user.has_perm("tickbook_jobs.view_job"):
         return {}
     jobs = visible(Job.objects.filter(pk__in=job_ids), user).only("name", "timezone")
+    may_run = user.has_perm("tickbook_jobs.change_job")
     return {
-        job.pk: JobLink(job.name, reverse("admin:tickbook_jobs_job_page", args=[job.pk]), zone_of(job))
+        job.pk: JobLink(
+            job.name,
+            reverse("admin:tickbook_jobs_job_page", args=[job.pk]),
+            zone_of(job),
+            reverse("admin:tickbook_jobs_job_run", args=[job.pk]) if may_run else "",
+        )
         for job in jobs
     }
 

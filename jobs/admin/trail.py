@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
+from jobs.admin.alerts.words import without_paths
 from jobs.admin.lookup import find_job, zone_of
 from jobs.models import Action, Event
 from runs.admin import paging
@@ -53,6 +54,8 @@ def entries(events: Iterable[Event], zone: tzinfo) -> list[Entry]:
 def _edits(changes: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     for name, change in changes.items():
         before, after = change["before"], change["after"]
+        if name == "alerts":
+            before, after = (rules and without_paths(rules) for rules in (before, after))
         if name != "target":
             yield name, _text(before), _text(after)
             continue

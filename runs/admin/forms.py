@@ -20,7 +20,11 @@ class ConsoleForm(forms.Form):
 
     def show_refusal(self, refusal: Refused) -> None:
         for path, message in refusal.flat():
-            self.add_error(self.field_for(path), message)
+            self.add_error(self.field_for(path), self.describe(path, message))
+
+    def describe(self, path: str, message: str) -> str:
+        """An operation's message, in words that suit this form."""
+        return message
 
     def field_for(self, path: str) -> str | None:
         """The visible field that a path such as `target.url` or `depends_on.0` is about."""

@@ -4,9 +4,9 @@ A stock ModelAdmin counts its table, pages by offset, saves every column and loa
 touches. So a Section takes only the login and the look from it, and has none of its views.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib import admin
 from django.core.exceptions import ObjectDoesNotExist
@@ -20,6 +20,14 @@ from runs.access import Caller
 Route = tuple[str, str, type["Page"]]  # the path, the end of the URL's name, the page
 
 
+class Link(NamedTuple):
+    """In the header."""
+
+    place: int
+    label: str
+    url: str
+
+
 class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     pages: Sequence[Route] = ()
     # Its link in the header, and how far to the right that stands.
@@ -31,6 +39,10 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def offered_to(self, user: Any) -> bool:
         return bool(user.has_perm(self.permission("view")))
+
+    def links(self, user: Any) -> Iterator[Link]:
+        if self.label and self.offered_to(user):
+            yield Link(self.place, self.label, self.home())
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -52,15 +64,19 @@ class Page(View):
     section: Section = None  # type: ignore[assignment]  # as_view sets only attributes that exist
     # The permission on the section's model that the page needs, besides that to view it.
     needs = "view"
+    about = ""  # what its address names, if not a row of the section's model
+
+    def permissions(self) -> list[str]:
+        return [self.section.permission(verb) for verb in ("view", self.needs)]
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        for permission in map(self.section.permission, ("view", self.needs)):
+        for permission in self.permissions():
             if not self.user.has_perm(permission):
                 return self.refuse(403, "Not allowed", f"You need the permission {permission} for this.")
         try:
             return super().dispatch(request, *args, **kwargs)
         except ObjectDoesNotExist:
-            why = f"This {self.section.opts.verbose_name} does not exist, or is another team's."
+            why = f"This {self.about or self.section.opts.verbose_name} does not exist, or is another team's."
             return self.refuse(404, "Not found", why)
 
     @property
@@ -76,6 +92,7 @@ class Page(View):
         shared = {
             **self.section.admin_site.each_context(self.request),
             "opts": self.section.opts,
+            "here": self.section.label,
             "title": title,
             "now": self.caller.now,
         }

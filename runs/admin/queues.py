@@ -1,11 +1,13 @@
 """The settings of queues. Pausing is apart from the limits, so that a stale form cannot undo a pause."""
 
+from datetime import datetime
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from runs import operations
+from runs import operations, presence
 from runs.admin import paging
 from runs.admin.forms import ConsoleForm, FilterForm
 from runs.admin.pages import Page
@@ -15,6 +17,15 @@ from runs.limits import queues_named
 from runs.models import Queue
 
 _LIMITS = ("max_running", "max_per_second")
+
+
+def holdup(name: str, now: datetime) -> str:
+    """Why nothing in this queue can start, if that is so."""
+    if queues_named([name])[name].paused:
+        return f"The queue {name} is paused: nothing in it starts until it is resumed."
+    if not any(process.serves(name) for process in presence.live(now)):
+        return f"No live worker serves the queue {name}. Start one with: run_worker --queues {name}"
+    return ""
 
 
 class QueueForm(ConsoleForm):
@@ -27,6 +38,9 @@ class QueueForm(ConsoleForm):
         required=False,
         help_text="Across all workers; 0.1 is one every ten seconds. Empty for no limit.",
     )
+
+    def describe(self, path: str, message: str) -> str:
+        return message.replace("or null", "or leave it empty")
 
 
 class QueueList(Page):

@@ -1,7 +1,10 @@
 """The list of runs."""
 
+import re
+
 from django import forms
 from django.db.models import QuerySet
+from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 
 from runs.admin import job_links, paging
@@ -10,6 +13,10 @@ from runs.admin.pages import Page
 from runs.listing import finder
 from runs.models import Run
 from runs.states import Status, Trigger
+from runs.targets import MAX_TASK_PATH
+
+# A target's JSON has its task ahead of the arguments, which can be large.
+_TASK = re.compile(r'"task": ?"([^"]+)"')
 
 
 class RunFilters(FilterForm):
@@ -24,14 +31,20 @@ def listed_runs() -> QuerySet[Run]:
     return Run.objects.defer("target_json", "result_json", "stretch_schedule")
 
 
+def _tasks(run_ids: list[int]) -> dict[int, str]:
+    heads = Run.objects.filter(pk__in=run_ids).values_list("pk", Left("target_json", MAX_TASK_PATH + 50))
+    return {pk: found[1] for pk, head in heads if (found := _TASK.search(head))}
+
+
 class RunList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         filters = RunFilters(request.GET)
         listing = self._search(filters) if filters.is_valid() else paging.Listing()
         job_id = filters.cleaned_data.get("job")
         links = job_links.find(self.user, [job_id, *(run.job_id for run in listing.rows)])
+        tasks = _tasks([run.pk for run in listing.rows if run.job_id is None])
         for run in listing.rows:
-            run.job_link = links.get(run.job_id)
+            run.job_link, run.task = links.get(run.job_id), tasks.get(run.pk, "")
         job = links.get(job_id)
         title = f"Runs of {job.name}" if job else "Runs"
         return self.show("runs/list", title, filters=filters, listing=listing, job=job)

@@ -1,5 +1,7 @@
 """One run: where it stands and why, and what each attempt did."""
 
+import secrets
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import Group
@@ -10,6 +12,7 @@ from runs.access import visible
 from runs.admin import job_links
 from runs.admin.forms import FilterForm
 from runs.admin.pages import Page
+from runs.admin.queues import holdup
 from runs.admin.target_facts import as_json, target_facts
 from runs.limits import queues_named
 from runs.models import Attempt, Run
@@ -38,7 +41,8 @@ class RunPage(Page):
             result=None if run.result is None else as_json(run.result),
             summary=target and targets.summary(target),
             target=target_facts(target),
-            **_obstacles(run),
+            request_key=secrets.token_hex(16),
+            **_obstacles(run, self.caller.now),
         )
 
 
@@ -53,12 +57,13 @@ def _attempts(run: Run, before: int | None) -> list[Attempt]:
     return attempts
 
 
-def _obstacles(run: Run) -> dict[str, Any]:
+def _obstacles(run: Run, now: datetime) -> dict[str, Any]:
     if run.status != Status.WAITING:
         return {}
     ahead = Run.objects.filter(job_id=run.job_id, has_turn=True).exclude(pk=run.pk)
     return {
         "queue": queues_named([run.queue])[run.queue],
+        "holdup": holdup(run.queue, now),
         "ahead": ahead.values_list("pk", flat=True).first() if run.stage == Stage.HELD else None,
         "catching_up": run.lane == Lane.CATCH_UP,
     }

@@ -6,8 +6,10 @@ from django import template
 from django.utils.html import format_html
 
 from runs.clock import rfc3339
+from runs.words import span
 
 register = template.Library()
+register.filter(span)
 
 
 @register.filter
@@ -26,23 +28,6 @@ def when(instant: datetime | None, zone: tzinfo | None = None) -> str:
 
 
 @register.filter
-def span(length: timedelta | float | None) -> str:
-    if length is None:
-        return ""
-    seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
-    if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
-    if seconds < 59.95:
-        return f"{round(seconds, 1):g} s"
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
-    first = next(index for index, (count, _) in enumerate(parts) if count)
-    return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
-
-
-@register.filter
 def relative(instant: datetime | None, now: datetime) -> str:
     if not instant:
         return ""
@@ -50,6 +35,14 @@ def relative(instant: datetime | None, now: datetime) -> str:
     if not seconds:
         return "now"
     return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+@register.filter
+def ago(instant: datetime, now: datetime) -> str:
+    """`relative`, with the exact instant in UTC as its tooltip."""
+    return format_html(
+        '<time datetime="{0}" title="{0}">{1}</time>', rfc3339(instant), relative(instant, now)
+    )
 
 
 @register.filter

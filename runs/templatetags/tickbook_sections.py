@@ -4,12 +4,12 @@ from django import template
 from django.contrib import admin
 from django.http import HttpRequest
 
-from runs.admin.pages import Section
+from runs.admin.pages import Link, Section
 
 register = template.Library()
 
 
 @register.simple_tag
-def sections(request: HttpRequest) -> list[Section]:
-    found = (each for each in admin.site._registry.values() if isinstance(each, Section) and each.label)
-    return sorted((each for each in found if each.offered_to(request.user)), key=lambda each: each.place)
+def sections(request: HttpRequest) -> list[Link]:
+    found = (each for each in admin.site._registry.values() if isinstance(each, Section))
+    return sorted(link for section in found for link in section.links(request.user))

@@ -9,7 +9,9 @@ from runs import clock
 from runs.access import Caller
 from runs.models import Run
 from tests.integration.admin.awkward_jobs import AWKWARD, definition
-from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
+from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
+from tests.support.stepping import World
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -25,13 +27,50 @@ def page(page, live_server, django_user_model):
     page.fill("[name=username]", "ada")
     page.fill("[name=password]", "secret")
     page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Console")
+    expect(page.locator("h1")).to_have_text("Overview")
     yield page
     assert faults == []
 
 
 def create(data):
     return operations.create(Caller("tester", clock.now()), data)
+
+
+def fail_for_good(job, error):
+    """One run of the job fails, and a scheduler opens the incident."""
+    world = World()
+    world.now = clock.now()
+    operations.edit(world.caller, job.pk, {"max_attempts": 1})
+    run, _ = operations.run_now(world.caller, job.pk)
+    world.finish(*world.claim(), outcome="failed", error=error, output=error)
+    world.schedule()
+    return run
+
+
+def tab_to(page, locator):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if locator.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError(f"The keyboard does not reach {locator}.")
+
+
+def refresh(page):
+    """Runs the page's clock on to the overview's next refresh, and waits until that is over."""
+    page.evaluate("window.over = false")
+    page.clock.run_for(5000)
+    wait_for(lambda: page.evaluate("window.over"))
+
+
+def open_overview(page):
+    page.clock.install(time=0)
+    page.goto("/admin/")
+    page.clock.pause_at(4.9)
+    # Each refresh ends by writing the title.
+    page.evaluate(
+        "new MutationObserver(() => window.over = true)"
+        ".observe(document.querySelector('title'), {childList: true})"
+    )
 
 
 def press(page, name):
@@ -44,6 +83,7 @@ def follow(page, name):
 
 @pytest.mark.both_databases
 def test_create_pause_resume_backfill_and_read_the_runs(page, deployment):
+    expect(page.get_by_text("Welcome to Tickbook")).to_be_visible()
     follow(page, "Add a job")
     page.get_by_label("Name").fill("Yearly report")
     page.get_by_label("Cron expression").fill("0 6 1 1 *")
@@ -51,7 +91,7 @@ def test_create_pause_resume_backfill_and_read_the_runs(page, deployment):
     expect(page.locator("#preview")).to_contain_text("-01-01 06:00:00 EST")
     expect(page.get_by_label("Run at")).to_be_hidden()
     page.get_by_role("radio", name="Command").check()
-    expect(page.get_by_label("URL")).to_be_hidden()
+    expect(page.get_by_label("URL", exact=True)).to_be_hidden()
     page.get_by_role("textbox", name="Command").fill(
         'echo "<b>report</b>"\necho "for $TICKBOOK_SCHEDULED_FOR"'
     )
@@ -107,14 +147,105 @@ def test_saving_a_job_unchanged_changes_nothing(page):
     assert set(Job.objects.values_list("version", flat=True)) == {1}
 
 
+def test_a_save_over_someone_elses_edit_is_refused(page):
+    job = create(definition("0123"))
+    page.goto(f"{JOBS}{job.pk}/change/")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    operations.edit(Caller("tester", clock.now()), job.pk, {"name": "Theirs"})
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("someone else changed this job")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Mine")
+    assert Job.objects.get().name == "Theirs"
+
+
+def test_the_overview_refreshes_in_place_and_hostile_text_stays_text(page):
+    hostile = '</title></svg><img src=x onerror="window.hit=1">'
+    first = create(definition("0123") | {"name": "First"})
+    fail_for_good(first, "It broke")
+    page.set_viewport_size({"width": 1000, "height": 500})
+    open_overview(page)
+    page.get_by_text("As a table").click()
+    page.get_by_role("link", name="First").focus()
+    top = page.get_by_role("link", name="First").bounding_box()["y"]
+    refresh(page)
+    assert page.get_by_role("link", name="First").bounding_box()["y"] == top
+
+    job = create(definition("policies") | {"name": hostile, "jitter_seconds": 0})
+    run = fail_for_good(job, hostile)
+    refresh(page)
+    expect(page.locator("#failing tbody th")).to_have_text([hostile, "First"])
+    expect(page.locator("#verdict")).to_contain_text("2 jobs are failing")
+    expect(page.get_by_role("link", name="First")).to_be_focused()
+    expect(page.locator("#activity table")).to_be_visible()
+    assert page.evaluate("scrollY") > 0
+    for url in (None, JOBS, f"{JOBS}{job.pk}/", f"{RUNS}{run.pk}/", f"{ALERTS}incidents/"):
+        if url:
+            page.goto(url)
+        expect(page.locator("main")).to_contain_text(hostile)
+        assert page.evaluate("[window.hit, document.querySelector('main img')]") == [None, None]
+
+
+def test_the_overview_says_when_it_is_out_of_date(page):
+    open_overview(page)
+    page.route("**/*refresh", lambda route: route.abort())
+    refresh(page)
+    expect(page.get_by_text("the server did not answer")).to_be_visible()
+    expect(page).to_have_title("Out of date | Tickbook")
+    page.unroute("**/*refresh")
+    refresh(page)
+    expect(page.get_by_text("the server did not answer")).to_be_hidden()
+    page.context.clear_cookies()
+    refresh(page)
+    expect(page.get_by_text("your login has ended")).to_be_visible()
+    follow(page, "Log in again")
+    expect(page.locator("[name=password]")).to_be_visible()
+
+
+def test_from_the_verdict_to_a_retry_and_a_dismissal_by_keyboard(page):
+    job = create(definition("0123") | {"name": "Report"})
+    run = fail_for_good(job, "HTTP 503")
+    page.reload()
+    steps = [
+        ("link", "Failing jobs", "Failing jobs"),
+        ("link", f"Run {run.pk}", f"Run {run.pk} Failed"),
+        ("button", "Retry", f"Run {run.pk} Waiting"),
+        ("link", "Report", "Report Active"),
+        ("link", "Dismiss", "Dismiss: Report"),
+        ("button", "Dismiss", "Report Active"),
+    ]
+    for role, name, heading in steps:
+        tab_to(page, page.get_by_role(role, name=name, exact=True).first)
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text(heading)
+        page.wait_for_load_state()
+    expect(page.locator("#incidents")).to_have_count(0)
+
+
+def test_a_job_is_given_alerts_of_its_own(page):
+    job = create(definition("0123"))
+    page.goto(f"{JOBS}{job.pk}/change/")
+    page.locator("summary", has_text="Alerts").click()
+    expect(page.get_by_label("E-mail addresses")).to_be_hidden()
+    page.get_by_label("Its own").check()
+    page.get_by_label("The job recovers").uncheck()
+    page.get_by_label("E-mail addresses").fill("on-call@example.com\nnonsense")
+    press(page, "Save")
+    expect(page.get_by_label("E-mail addresses")).to_be_focused()
+    page.get_by_label("E-mail addresses").fill("on-call@example.com")
+    press(page, "Save")
+    expect(page.locator("#alerts")).to_contain_text("on-call@example.com")
+    assert Job.objects.get().alerts["on"] == ["failed", "missed"]
+
+
 def test_no_page_is_wider_than_a_phone(page):
     long = {"name": "n" * 200, "key": "k" * 200, "queue": "q" * 100}
     job = create(definition("text-body") | long)
     operations.edit(Caller("tester", clock.now()), job.pk, {"key": "e" * 200})
     run, _ = operations.run_now(Caller("tester", clock.now()), job.pk)
+    fail_for_good(job, "x" * 300)
     page.set_viewport_size({"width": 360, "height": 740})
     of_job = [f"{JOBS}{job.pk}/{name}" for name in ("", "change/", "pause/", "backfill/", "history/")]
-    for url in ("/admin/", JOBS, RUNS, QUEUES, f"{RUNS}{run.pk}/", *of_job):
+    for url in ("/admin/", JOBS, RUNS, QUEUES, ALERTS, f"{ALERTS}incidents/", f"{RUNS}{run.pk}/", *of_job):
         page.goto(url)
         expect(page.locator("body.console")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, url

@@ -4,6 +4,8 @@ from typing import Any
 
 from django import forms
 
+from jobs import roles
+from jobs.admin.forms.alerts import AlertFields, rules_initial
 from jobs.admin.forms.kinds import code_line
 from jobs.admin.forms.payloads import unix_lines
 from jobs.admin.forms.policies import POLICIES, PolicyFields, policy_initial
@@ -16,7 +18,7 @@ from runs.states import Kind
 _MOST_TEAMS_SUGGESTED = 100
 
 
-class JobForm(ScheduleFields, TargetFields, PolicyFields):
+class JobForm(ScheduleFields, TargetFields, PolicyFields, AlertFields):
     name = forms.CharField(required=False, max_length=200)
     key = forms.CharField(
         required=False,
@@ -27,12 +29,18 @@ class JobForm(ScheduleFields, TargetFields, PolicyFields):
     version = forms.IntegerField(widget=forms.HiddenInput)
 
     use_required_attribute = False  # With no script, the fields of every kind are on show.
-    shown_on = {"every_seconds": "every", **{f"target.{p}": p for parts in PARTS.values() for p in parts}}
+    shown_on = {
+        "every_seconds": "every",
+        **{f"target.{part}": part for parts in PARTS.values() for part in parts},
+        **AlertFields.shown_on,
+    }
 
     def __init__(self, user: Any, job: Job | None, data: Any = None) -> None:
         super().__init__(data, initial=policy_initial(job))
         self.job = job
         self.stored_target = (job and job.target) or {}
+        own_alerts = job.alerts if job else None
+        self.initial.update(rules_initial(own_alerts), alerts="own" if own_alerts else "team")
         if job:
             self.initial.update(schedule_initial(job), name=job.name, key=job.key, version=job.version)
             self.initial.update(target_initial(self.stored_target))
@@ -63,6 +71,7 @@ class JobForm(ScheduleFields, TargetFields, PolicyFields):
             "target": self._target(),
             **self.schedule_definition(),
             **self.policy_definition(),
+            **self.alerts_definition(),
         }
 
     def _target(self) -> dict[str, Any]:
@@ -82,12 +91,13 @@ class JobForm(ScheduleFields, TargetFields, PolicyFields):
         return shown.replace("\n", "") == sent
 
     def _offer_targets(self, user: Any) -> None:
-        kinds = [
-            (kind, label)
-            for kind, label in Kind.choices
-            if kind in (Kind.HTTP, self.stored_target.get("type"))
-            or user.has_perm(f"tickbook_jobs.use_{kind}_target")
-        ]
+        allowed: dict[str, bool] = {
+            Kind.HTTP: True,
+            Kind.COMMAND: user.has_perm("tickbook_jobs.use_command_target"),
+            Kind.PYTHON: roles.may_use_python(user),
+        }
+        stored = self.stored_target.get("type")
+        kinds = [(kind, label) for kind, label in Kind.choices if allowed[kind] or kind == stored]
         field = self.fields["target"]
         field.widget.choices = kinds
         if len(kinds) < len(Kind):

@@ -11,7 +11,7 @@ from jobs.models import Job
 from jobs.schedules.misfire import Misfire
 from runs.inputs import whole_if_can
 from runs.states import Overlap
-from runs.templatetags.tickbook import span
+from runs.words import span
 
 _MISFIRE = {
     Misfire.RUN_ALL.value: "Run them all, oldest first",

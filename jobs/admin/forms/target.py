@@ -15,7 +15,7 @@ from runs.targets import METHODS
 
 # Each part of a target has a field of the same name.
 PARTS: dict[str, tuple[str, ...]] = {
-    Kind.HTTP: ("url", "method", "headers", "body"),
+    Kind.HTTP: ("url", "method", "headers", "body", "signing_secret"),
     Kind.COMMAND: ("command", "stdin", "env", "cwd"),
     Kind.PYTHON: ("task", "args", "kwargs"),
 }
@@ -35,6 +35,12 @@ class TargetFields(KindedForm):
         label="Send the body as", choices={"json": "JSON", "text": "Text, as it is"}
     )
     body = Lines(widget=code_area(4), help_text="Empty for none.")
+
+    signing_secret = forms.CharField(
+        required=False,
+        widget=code_line(),
+        help_text="The name of a team's secret that holds a whsec_ key. Empty for unsigned requests.",
+    )
 
     command_format = forms.ChoiceField(
         label="Run it", choices={"shell": "In a shell, as cron does", "list": "With no shell"}
@@ -70,6 +76,9 @@ class TargetFields(KindedForm):
         return (
             payloads.read_json(text, None) if self.cleaned_data.get("body_format") == "json" else text or None
         )
+
+    def clean_signing_secret(self) -> str | None:
+        return self.cleaned_data["signing_secret"] or None
 
     def clean_command(self) -> str | list[str]:
         text: str = self.cleaned_data["command"]

@@ -7,7 +7,7 @@
   let timer, latest;
 
   function showChosenKinds() {
-    for (const chooser of ["schedule", "target"]) {
+    for (const chooser of ["schedule", "target", "alerts"]) {
       const chosen = form.querySelector(`[name=${chooser}]:checked`)?.value;
       for (const group of form.querySelectorAll(`[data-${chooser}]`)) {
         // Disabled too, or the browser would refuse to submit over a field that cannot be seen.

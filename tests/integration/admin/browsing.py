@@ -6,6 +6,8 @@ from html.parser import HTMLParser
 JOBS = "/admin/tickbook_jobs/job/"
 RUNS = "/admin/tickbook_runs/run/"
 QUEUES = "/admin/tickbook_runs/queue/"
+ALERTS = "/admin/tickbook_jobs/alert/"
+OVERVIEW = f"{JOBS}overview/"
 
 
 class Browser:
@@ -44,12 +46,14 @@ class Shown(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
-        if tag in ("td", "th", "dd", "small", "li", "pre", "h3"):
+        if tag in ("td", "th", "dd", "small", "li", "pre", "h3", "div"):
             self._texts.append(" ")
-        if tag == "a":
+        if tag == "a" and "href" in attrs:
             self.links.append(attrs["href"])
         if tag == "input" and "name" in attrs:
-            if attrs["type"] not in ("radio", "checkbox") or "checked" in attrs:
+            if attrs["type"] == "checkbox" and "value" in attrs and "checked" in attrs:
+                self.fields.setdefault(attrs["name"], []).append(attrs["value"])
+            elif attrs["type"] not in ("radio", "checkbox") or "checked" in attrs:
                 self.fields[attrs["name"]] = (attrs.get("value") or "").replace("\n", "")
         elif tag in ("textarea", "select"):
             self._open = (tag, attrs["name"])

@@ -177,3 +177,15 @@ def test_an_operator_cannot_write_a_command_but_can_move_one(member, world):
 def test_preview(console, world, typed, expected):
     world.job(10, key="extract", name="Extract orders")
     assert expected in console.post(f"{JOBS}preview/", **console.open(ADD).fields | typed).text
+
+
+def test_a_signing_secret_is_named(console):
+    console.submit(ADD, **LEAST, signing_secret="HOOK_KEY")
+    assert Job.objects.get().target["signing_secret"] == "HOOK_KEY"
+    assert list(console.submit(ADD, **LEAST, signing_secret="a b").errors) == ["signing_secret"]
+
+
+def test_python_is_offered_to_a_team_that_has_tasks_opened_to_it(member, settings):
+    settings.TICKBOOK_TEAM_TASKS = {"data": ["tests.sample_tasks.echo"]}
+    assert 'value="python"' in member("operator", "data").open(ADD).html
+    assert 'value="python"' not in member("operator", "other").open(ADD).html

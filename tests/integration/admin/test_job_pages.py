@@ -1,7 +1,11 @@
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 
 from jobs import operations
-from jobs.models import Job
+from jobs.models import Job, Membership
+from runs.models import Attempt
 from tests.integration.admin.browsing import JOBS, RUNS
 from tests.support.stepping import TARGET, at
 
@@ -86,3 +90,35 @@ def test_what_users_and_jobs_wrote_stays_text(console, world):
     for shown in pages:
         assert "<blink" not in shown.html.lower()
         assert "&lt;blink" in shown.html.lower()
+
+
+def test_the_strip_has_each_jobs_latest_outcomes(console, member, world):
+    world.job(10, max_attempts=1), world.job(100), world.job(1000)
+    world.go(120).schedule().work()
+    world.go(130).schedule().work("failed")
+    world.go(140).schedule()
+    never, rare, often = console.open(JOBS).response.context["listing"].rows
+    assert (never.strip, [run.status for run in rare.strip.runs]) == (None, ["succeeded"])
+    assert [run.status for run in often.strip.runs] == ["succeeded"] * 8 + ["failed", "waiting"]
+    label = "Latest run: waiting. Of the last 10: 1 failed, 8 succeeded, 1 waiting."
+    assert label in console.open(JOBS).html
+    assert label not in member(None, "default", "view_job").open(JOBS).html
+
+
+def test_durations_are_of_the_last_attempt(console, world):
+    job = world.job(1000)
+    url = f"{JOBS}{job.pk}/"
+    assert "Durations" not in console.open(url).text
+    world.finish(*world.go(1000).schedule().claim(), outcome="failed")
+    world.go(2000).schedule().work()
+    Attempt.objects.update(finished_at=F("started_at") + timedelta(seconds=30))
+    Attempt.objects.filter(number=2).update(finished_at=F("started_at") + timedelta(seconds=2))
+    assert "Median 16 s, longest 30 s, latest 30 s." in console.open(url).text
+
+
+def test_a_job_of_a_set_says_so_and_its_form_warns(console, world):
+    job = world.job(10)
+    assert "next sync" not in console.open(f"{JOBS}{job.pk}/change/").text
+    Membership.objects.create(job=job, set_name="nightly")
+    assert "Set nightly" in console.open(f"{JOBS}{job.pk}/").text
+    assert "The next sync will put the file's definition back" in console.open(f"{JOBS}{job.pk}/change/").text

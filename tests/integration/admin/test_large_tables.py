@@ -1,10 +1,14 @@
 import re
+from datetime import UTC
 
 import pytest
+from django.db import connection
 
 from jobs import operations
+from jobs.admin.durations import durations
 from runs.admin import paging
-from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
+from runs.admin.latest import strips
+from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
 
 
 def walk(console, url, query):
@@ -59,10 +63,26 @@ def test_pages_count_nothing_and_take_no_query_per_row(console, member, world, q
         return [sql for sql, _ in seen]
 
     urls = ["/admin/", JOBS, f"{JOBS}?q=j&status=active", RUNS, f"{RUNS}?status=waiting", QUEUES]
+    urls += [ALERTS, f"{ALERTS}incidents/"]
     urls += [f"{RUNS}{grow().pk}/", *(f"{JOBS}{job.pk}/{page}" for page in ("", "history/", "change/"))]
     few = {url: len(statements(url)) for url in urls}
     for _ in range(5):
         grow()
     many = {url: statements(url) for url in urls}
     assert {url: len(seen) for url, seen in many.items()} == few
-    assert not [sql for seen in many.values() for sql in seen if re.search(r"COUNT\(|DISTINCT", sql)]
+    counting = [sql for seen in many.values() for sql in seen if re.search(r"COUNT\(|DISTINCT", sql)]
+    assert not [
+        sql for sql in counting if '"lease_expires_at" IS NOT NULL' not in sql
+    ]  # only what is running
+
+
+@pytest.mark.postgres
+def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(world, queries):
+    busy, quiet = world.job(1), world.job(10_000)
+    world.go(3000).schedule()
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+        with queries() as seen:
+            strips([busy.pk, quiet.pk]), durations(busy.pk, UTC)
+        plans = [str(cursor.execute(f"EXPLAIN {sql}", params).fetchall()) for sql, params in seen]
+    assert [plan.count("Index Scan Backward using tickbook_run_history") for plan in plans] == [2, 1]

@@ -4,6 +4,7 @@ from jobs import operations
 from runs.admin import run_page
 from runs.models import Queue, Run
 from runs.operations import set_queue
+from tests import sample_tasks
 from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
 from tests.support.stepping import history
 
@@ -103,3 +104,32 @@ def test_a_queues_mistakes_are_shown_on_their_fields(console, mistake):
     console.submit(f"{QUEUES}add/", name="taken", max_running=3)
     assert list(console.submit(f"{QUEUES}add/", **{"name": "mail"} | mistake).errors) == list(mistake)
     assert list(Queue.objects.values_list("name", "max_running")) == [("taken", 3)]
+
+
+def test_a_queues_errors_suit_a_form(console):
+    text = console.submit(f"{QUEUES}add/", name="mail", max_running=0, max_per_second=0).text
+    assert (text.count("or leave it empty"), "null" in text) == (2, False)
+
+
+def test_run_again_takes_todays_definition_and_the_old_fire_time(console, member, world):
+    job = world.job(10, timezone="Asia/Tokyo")
+    world.go(10).schedule().work()
+    old, url = Run.objects.get(), f"{RUNS}{Run.objects.get().pk}/"
+    operations.edit(
+        world.go(15).caller, job.pk, {"target": {"type": "http", "url": "https://example.com/new"}}
+    )
+    fields = console.open(url).fields
+    shown = [console.post(f"{JOBS}{job.pk}/run/", **fields) for _ in range(2)][-1]
+    new = Run.objects.exclude(pk=old.pk).get()
+    assert (new.scheduled_for, new.target["url"]) == (old.scheduled_for, "https://example.com/new")
+    assert f"Run {new.pk} Waiting" in shown.text
+    assert member(None, "default", "view_job", "view_run", "change_run").open(url).controls == []
+
+
+def test_a_run_with_no_job_is_named_by_its_task(console):
+    sample_tasks.echo.enqueue({"task": "not.this"}, "x" * 5000)
+    shown = console.open(RUNS)
+    assert "tests.sample_tasks.echo Waiting" in shown.text
+    text = console.open(f"{RUNS}{shown.rows[0]}/").text
+    assert "Task tests.sample_tasks.echo" in text
+    assert "No live worker serves the queue default" in text

@@ -1,0 +1,57 @@
+"""A team's default alerts, and a test of them."""
+
+from django.contrib import messages
+from django.contrib.auth.models import Group
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from jobs.admin.forms.alerts import RuleFields, rules_initial
+from jobs.alerts import operations
+from runs.access import teams_of
+from runs.admin.pages import Page
+from runs.errors import Refused
+
+TEST_QUEUED = "A test alert is queued for each address. A scheduler sends it within seconds."
+
+
+class TeamPage(Page):
+    needs, about = "change", "team"
+
+    @property
+    def team(self) -> Group:
+        return teams_of(self.user).get(pk=self.kwargs["pk"])
+
+
+class DefaultPage(TeamPage):
+    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
+        team = self.team
+        return self._show(team, RuleFields(initial=rules_initial(operations.default_of(team.pk))))
+
+    def post(self, request: HttpRequest, pk: int) -> HttpResponse:
+        team, form = self.team, RuleFields(request.POST)
+        if form.is_valid():
+            rules = form.rules()
+            try:
+                operations.set_default(
+                    self.caller, team.name, rules if rules["emails"] or rules["webhooks"] else None
+                )
+            except Refused as refusal:
+                form.show_refusal(refusal)
+            else:
+                messages.success(request, f"Saved the default alerts of {team.name}.")
+                return redirect(self.section.url("changelist"))
+        return self._show(team, form)
+
+    def _show(self, team: Group, form: RuleFields) -> HttpResponse:
+        return self.show("alerts/default", f"Default alerts: {team.name}", form=form)
+
+
+class SendTest(TeamPage):
+    def post(self, request: HttpRequest, pk: int) -> HttpResponse:
+        try:
+            operations.send_test(self.caller, self.team.name)
+        except Refused as refusal:
+            messages.error(request, " ".join(message for _, message in refusal.flat()))
+        else:
+            messages.success(request, TEST_QUEUED)
+        return redirect(self.section.url("changelist"))

@@ -1,0 +1,25 @@
+"""Alert rules, laid out to be read. A webhook's path is often its password, so only its host is shown."""
+
+from typing import NamedTuple
+
+from jobs.admin.forms.alerts import EVENT_WORDS
+from jobs.alerts.rules import Rules
+from jobs.models import Alert, Channel
+
+
+class Audience(NamedTuple):
+    events: list[str]
+    places: list[str]
+
+
+def audience(rules: Rules | None) -> Audience | None:
+    """None if nobody would be told of anything."""
+    if not rules or not rules["on"] or not (rules["emails"] or rules["webhooks"]):
+        return None
+    shown = without_paths(rules)
+    return Audience([EVENT_WORDS[event] for event in rules["on"]], shown["emails"] + shown["webhooks"])
+
+
+def without_paths(rules: Rules) -> Rules:
+    hosts = [Alert(channel=Channel.WEBHOOK, address=url).place for url in rules["webhooks"]]
+    return {"on": rules["on"], "emails": rules["emails"], "webhooks": hosts}

@@ -1,0 +1,121 @@
+"""What waits in each queue, and whether it is getting less."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from jobs.admin.overview.activity import Minutes
+from runs import presence
+from runs.depth import Depth, depths
+from runs.limits import queues_named
+from runs.models import Process, Queue
+from runs.tallies import Counts, Measure
+from runs.words import span
+
+_SHORTEST_SAMPLE = 10  # seconds
+_MOST_SHOWN = 12
+
+
+@dataclass
+class Line:
+    """One queue."""
+
+    depth: Depth
+    settings: Queue
+    workers: int
+    waited: timedelta
+    arriving: float  # a minute
+    ending: float
+
+    @property
+    def name(self) -> str:
+        return self.depth.queue
+
+    @property
+    def state(self) -> str:
+        return "paused" if self.settings.paused else "active" if self.workers else "no_worker"
+
+    @property
+    def late(self) -> bool:
+        return self.waited > presence.patience()
+
+    @property
+    def seconds_left(self) -> float | None:
+        """None if it is not draining."""
+        gain = self.ending - self.arriving
+        return 60 * self.depth.waiting / gain if self.state == "active" and gain > 0 else None
+
+    @property
+    def stuck(self) -> bool:
+        """What has only just fallen due proves nothing about the pace."""
+        return bool(self.depth.waiting) and (self.state != "active" or (self.late and not self.seconds_left))
+
+    @property
+    def outlook(self) -> str:
+        if not self.depth.waiting:
+            return ""
+        if self.seconds_left:
+            return f"Drains in {'over' if self.depth.capped else 'about'} {_roughly(self.seconds_left)}"
+        if self.state != "active":
+            return "Not draining"
+        if not self.late:
+            return "Too soon to tell"
+        return f"Not draining: {self.arriving:,.0f} come a minute, {self.ending:,.0f} end"
+
+
+class Backlog:
+    def __init__(self, lines: list[Line]) -> None:
+        self.lines = sorted(lines, key=lambda line: (not line.stuck, -line.depth.waiting, line.name))
+        self.shown, self.more = self.lines[:_MOST_SHOWN], max(len(lines) - _MOST_SHOWN, 0)
+        self.waiting = sum(line.depth.waiting for line in lines)
+        self.running = sum(line.depth.running for line in lines)
+        self.capped = any(line.depth.capped for line in lines)
+        self.stuck = sum(line.depth.waiting for line in lines if line.stuck)
+
+    @property
+    def outlook(self) -> str:
+        """That of the queue that will take longest."""
+        if not self.waiting:
+            return "No run waits for a worker"
+        if self.stuck:
+            return "Not draining" if self.stuck == self.waiting else f"{self.stuck:,} are not draining"
+        waiting = (line for line in self.lines if line.depth.waiting)
+        return max(waiting, key=lambda line: line.seconds_left or 0).outlook
+
+
+def read(teams: Collection[int] | None, now: datetime, minutes: Minutes, live: Sequence[Process]) -> Backlog:
+    """The queues that the teams have runs in, or had in the last hour; for the fleet, paused ones too."""
+    names = {queue for _, counts in minutes for queue, *_ in counts.entries()}
+    if teams is None:
+        names.update(Queue.objects.filter(paused=True).values_list("name", flat=True))
+    found = {name: Depth(name) for name in names} | {depth.queue: depth for depth in depths(teams, now)}
+    settings, into_minute = queues_named(found), (now - minutes[-1][0]).total_seconds()
+    return Backlog(
+        [
+            Line(
+                depth,
+                settings[name],
+                sum(process.serves(name) for process in live),
+                now - (depth.oldest_at or now),
+                *_pace([counts.within(name) for _, counts in minutes[-3:] if depth.waiting], into_minute),
+            )
+            for name, depth in found.items()
+        ]
+    )
+
+
+def _pace(minutes: list[Counts], into_minute: float) -> tuple[float, float]:
+    """How many runs come and end a minute, from two whole minutes and the current one."""
+    if not minutes:
+        return 0, 0
+    *whole, current = minutes
+    # The lesser, so that the burst that made a backlog is not taken to come every minute.
+    arriving = min(counts.total(Measure.CREATED) - counts.total(Measure.SKIPPED) for counts in whole)
+    ended = current.total(Measure.ENDED)
+    lately = (whole[-1].total(Measure.ENDED) + ended) / (60 + into_minute)
+    return max(arriving, 0), 60 * max(lately, ended / max(into_minute, _SHORTEST_SAMPLE))
+
+
+def _roughly(seconds: float) -> str:
+    unit = 3600 if seconds > 10 * 3600 else 60 if seconds > 60 else 1
+    return span(max(round(seconds / unit), 1) * unit)

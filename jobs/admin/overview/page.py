@@ -1,0 +1,66 @@
+"""Gathers the overview's parts, each only if the viewer may see it."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from jobs import health
+from jobs.admin.overview import activity, backlog, hot_minutes, troubles
+from jobs.admin.overview.verdict import Verdict
+from jobs.forecast import forecast
+from jobs.models import Entry
+from jobs.roles import VIEW_JOB
+from runs import presence, tallies
+from runs.access import team_ids, visible
+from runs.admin.pages import Page
+from runs.states import Role
+
+VIEW_RUN = "tickbook_runs.view_run"
+_MINUTES = 60
+_MOST_PROCESSES = 12
+
+
+class Overview(Page):
+    label = "Overview"
+
+    def permissions(self) -> list[str]:
+        return []  # Everyone lands here after logging in.
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        sees_jobs, sees_runs = self.user.has_perm(VIEW_JOB), self.user.has_perm(VIEW_RUN)
+        if not (sees_jobs or sees_runs):
+            return self.show("overview/no_role", self.label, here=self.label)
+        context = self._gather(sees_jobs, sees_runs)
+        if "refresh" in request.GET:  # Without the frame, which would use up messages meant for other pages.
+            return render(request, "tickbook/overview/body.html", context)
+        return self.show("overview/page", self.label, here=self.label, **context)
+
+    def _gather(self, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
+        now, teams = self.caller.now, team_ids(self.user)
+        live = list(presence.live(now))
+        verdict = Verdict(self.user, health.problems(now))
+        context: dict[str, Any] = {
+            "now": now,
+            "verdict": verdict,
+            "teamless": teams is not None and not teams,
+            "schedulers": sum(process.role == Role.SCHEDULER for process in live),
+            "workers": sum(process.role == Role.WORKER for process in live),
+        }
+        if teams is None:  # It tells of every team's jobs.
+            context["scheduler_lag"] = health.scheduler_lag(now)
+        if sees_runs:
+            context["processes"] = live[:_MOST_PROCESSES]
+            context["more_processes"] = max(len(live) - _MOST_PROCESSES, 0)
+            minutes = tallies.minutes(teams, now, _MINUTES)
+            context["activity"] = activity.Activity(minutes)
+            context["backlog"] = backlog.read(teams, now, minutes, live)
+            verdict.weigh_backlog(context["backlog"])
+            verdict.weigh_activity(context["activity"])
+        if sees_jobs:
+            context["jobless"] = not visible(Entry.objects.all(), self.user).exists()
+            context["failing"] = troubles.failing(self.user)
+            context["undelivered"] = troubles.undelivered(self.user, now)
+            context["forecast"] = hot_minutes.Outlook(forecast(self.user, now))
+            verdict.weigh_troubles(context["failing"], context["undelivered"])
+        return context

@@ -1,0 +1,93 @@
+"""Whether all is well, and if not, why, with a link to where each cause can be looked into."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from jobs.admin.overview.activity import RECENT_MINUTES, Activity
+from jobs.admin.overview.backlog import Backlog, Line
+from jobs.admin.overview.troubles import Failing
+from jobs.models import Alert
+from runs.words import span
+
+_MOST_QUEUES = 5
+
+
+class Cause(NamedTuple):
+    grave: bool
+    text: str
+    link: str = ""
+    url: str = ""
+
+
+class Verdict:
+    def __init__(self, user: Any, problems: Sequence[str]) -> None:
+        self.user = user
+        self.halted = bool(problems)
+        self._causes = [Cause(True, problem) for problem in problems]
+
+    @property
+    def causes(self) -> list[Cause]:
+        return sorted(self._causes, key=lambda cause: not cause.grave)
+
+    @property
+    def level(self) -> str:
+        return "bad" if any(cause.grave for cause in self._causes) else "warn" if self._causes else "good"
+
+    def __str__(self) -> str:
+        if self.halted:
+            return "Scheduling is not healthy"
+        count = len(self._causes)
+        return f"{count} {pluralize(count, 'thing needs,things need')} attention" if count else "All is well"
+
+    def weigh_backlog(self, backlog: Backlog) -> None:
+        causes = [cause for line in backlog.lines if (cause := self._about(line))]
+        self._causes += causes[:_MOST_QUEUES]
+        if rest := causes[_MOST_QUEUES:]:
+            self._causes.append(Cause(any(c.grave for c in rest), f"More queues are held up: {len(rest)}."))
+
+    def weigh_activity(self, activity: Activity) -> None:
+        """Runs that have no job open no incident, so this is all that tells of their failures."""
+        if count := activity.recently_failed:
+            text = f"{_many(count, 'run')} failed in the last {RECENT_MINUTES} minutes."
+            self._causes.append(Cause(False, text, "Failed runs", _runs(status="failed")))
+
+    def weigh_troubles(self, failing: Failing, undelivered: Sequence[Alert]) -> None:
+        if failing.jobs:
+            text = f"{'At least ' * failing.capped}{_many(failing.jobs, 'job is,jobs are')} failing or late."
+            self._causes.append(Cause(True, text, "Failing jobs", _url("jobs_alert_incidents")))
+        if undelivered:
+            first, others = undelivered[0], len(undelivered) - 1
+            more = f" and {_many(others, 'other address,other addresses')}" if others else ""
+            text = f"Alerts to {first.place}{more} cannot be delivered."
+            self._causes.append(Cause(True, text, "Alerts", _url("jobs_alert_changelist")))
+
+    def _about(self, line: Line) -> Cause | None:
+        waiting = f"{'over ' * line.depth.capped}{_many(line.depth.waiting, 'run waits,runs wait')}"
+        link = "Waiting runs", _runs(status="waiting", queue=line.name)
+        if line.state == "paused":
+            if self.user.has_perm("tickbook_runs.view_queue"):
+                link = "Queues", _url("runs_queue_changelist")
+            there = f", and {waiting} in it" if line.depth.waiting else ""
+            return Cause(False, f"The queue {line.name} is paused{there}.", *link)
+        if line.stuck and not line.workers:
+            return Cause(True, f"No worker serves the queue {line.name}, where {waiting}.", *link)
+        if line.late:
+            text = f"The queue {line.name} is behind: {waiting}, the oldest for {span(line.waited)}."
+            return Cause(line.stuck, f"{text} {line.outlook}.", *link)
+        return None
+
+
+def _many(count: int, words: str) -> str:
+    return f"{count:,} {pluralize(count, words) if ',' in words else words + pluralize(count)}"
+
+
+def _url(name: str) -> str:
+    return reverse(f"admin:tickbook_{name}")
+
+
+def _runs(**filters: str) -> str:
+    return f"{_url('runs_run_changelist')}?{urlencode(filters)}"
