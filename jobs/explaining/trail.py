@@ -1,0 +1,163 @@
+"""A job's past, rebuilt from its audit trail: which schedule it had when, and when that was stopped."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from django.db.models import Q, QuerySet
+
+from jobs.definitions import INSTANTS
+from jobs.models import Action, Event, Job, JobStatus
+from jobs.schedules import EARLIEST, LATEST, Schedule, ScheduleError
+from jobs.timetable import Timetable, schedule_of
+
+# Events are never pruned, and a program may add one with each request.
+MOST_SEARCHED = 20_000
+MOST_READ = 1000
+
+_SCHEDULE = ("cron", "every_seconds", "run_at", "timezone", "starts_at", "ends_at")
+_EDITED = (*_SCHEDULE, "jitter_seconds", "status")
+# Only these keys are read: an edit also holds the whole target, twice.
+_KEYS = (*_EDITED, "until", "cancelled_runs", "backfilled_runs", "start", "end")
+_STOPS_AND_STARTS = (Action.PAUSED, Action.RESUMED, Action.CANCELLED)
+
+
+class Deed(NamedTuple):
+    action: str
+    actor: str
+    at: datetime
+    reason: str
+    changes: dict[str, Any]
+
+    def instant(self, key: str) -> datetime | None:
+        return _instant(self.changes.get(key))
+
+
+@dataclass(frozen=True)
+class Era:
+    """From after `since` to `until`, nothing that bears on the job's firing changed."""
+
+    job: Job  # with the schedule and the jitter that it had then
+    since: datetime
+    until: datetime = LATEST
+    edit: Deed | None = None  # what gave it that schedule
+    pauses: tuple[Deed, ...] = ()  # if paused: what began the pause, then each change to it
+    cancel: Deed | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.pauses or self.cancel)
+
+    @property
+    def offset(self) -> timedelta:
+        return Timetable(self.job).offset
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """None for a job that follows others, and for a schedule that cannot be computed."""
+        try:
+            return schedule_of(self.job)
+        except ScheduleError:
+            return None
+
+
+class Trail:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        events = searched(job.pk)
+        wanted = Q(action__in=[*_STOPS_AND_STARTS, Action.BACKFILLED, Action.CREATED])
+        wanted |= Q(action=Action.EDITED, changes__has_any_keys=_EDITED)
+        columns = ("action", "actor", "at", "reason", *(f"changes__{key}" for key in _KEYS))
+        rows = events.filter(wanted).order_by("-id").values_list(*columns)[:MOST_READ]
+        self.deeds = [Deed(*row[:4], _changes(row[4:])) for row in rows][::-1]  # type: ignore[call-arg]
+        # Before this, the trail was not read.
+        self.known_from = EARLIEST
+        if not (self.deeds and self.deeds[0].action == Action.CREATED):
+            oldest = events.order_by("id").values_list("at", flat=True).first()
+            self.known_from = self.deeds[0].at if len(self.deeds) == MOST_READ else oldest or EARLIEST
+        eras = list(self._eras())
+        self.eras = [replace(era, until=following.since) for era, following in pairwise(eras)] + eras[-1:]
+
+    def era_at(self, instant: datetime) -> Era:
+        """A change applies to the fire times after it. The first era also answers for all before it."""
+        return next((era for era in self.eras if instant <= era.until), self.eras[-1])
+
+    def after(self, deed: Deed, *actions: str) -> Deed | None:
+        later = self.deeds[next(at for at, other in enumerate(self.deeds) if other is deed) + 1 :]
+        return next((other for other in later if other.action in actions), None)
+
+    def _eras(self) -> Iterator[Era]:
+        jobs = [self.job]
+        for deed in reversed(self.deeds):
+            jobs.append(_undone(jobs[-1], deed))
+        era = self._first_era(jobs.pop())
+        yield era
+        for deed in self.deeds:
+            changed = self._changed(replace(era, job=jobs.pop()), deed)
+            if changed != era or changed.job is not era.job:
+                # Each caller reads the clock before it has the lock, so times can be a little out of order.
+                era = replace(changed, since=max(deed.at, era.since))
+                yield era
+
+    def _first_era(self, job: Job) -> Era:
+        """Where the trail was not read to its start, what follows tells how the job stood."""
+        era = Era(job, job.created_at)
+        first = next((d for d in self.deeds if d.action in _STOPS_AND_STARTS or "status" in d.changes), None)
+        unread = Deed("", "", self.known_from, "", {})
+        if (first.action == Action.RESUMED) if first else job.status == JobStatus.PAUSED:
+            return replace(era, pauses=(unread,))
+        if (first.action == Action.EDITED) if first else job.status == JobStatus.CANCELLED:
+            return replace(era, cancel=unread)
+        return era
+
+    def _changed(self, era: Era, deed: Deed) -> Era:
+        if deed.action == Action.EDITED:
+            edit = deed if deed.changes.keys() & set(_SCHEDULE) else era.edit
+            return replace(era, edit=edit, cancel=None if "status" in deed.changes else era.cancel)
+        if deed.action == Action.RESUMED:
+            return replace(era, pauses=())
+        if deed.action == Action.CANCELLED:
+            return replace(era, pauses=(), cancel=era.cancel or deed)
+        if deed.action == Action.PAUSED and not self._only_cancelled_runs(era, deed):
+            return replace(era, pauses=(*era.pauses, deed))
+        return era
+
+    def _only_cancelled_runs(self, era: Era, pause: Deed) -> bool:
+        """`cancel_waiting` leaves an event even where the job was paused already, or had nothing to fire."""
+        if not pause.changes.get("cancelled_runs"):
+            return False
+        if era.pauses:
+            return not (pause.reason or pause.instant("until"))
+        if not era.schedule or era.schedule.next_after(pause.at - era.offset):
+            return False
+        end = self.after(pause, *_STOPS_AND_STARTS)
+        return self.job.paused_at != pause.at and not (end and end.action == Action.RESUMED)
+
+
+def searched(job_id: int) -> QuerySet[Event]:
+    """The newest events of a job, few enough to go through."""
+    events = Event.objects.filter(job_id=job_id)
+    floor = events.order_by("-id").values_list("id", flat=True)[MOST_SEARCHED : MOST_SEARCHED + 1]
+    return events.filter(id__gt=next(iter(floor), 0))
+
+
+def _changes(values: tuple[Any, ...]) -> dict[str, Any]:
+    return {key: value for key, value in zip(_KEYS, values, strict=True) if value is not None}
+
+
+def _undone(job: Job, deed: Deed) -> Job:
+    if deed.action != Action.EDITED:
+        return job
+    job = copy(job)
+    for name in deed.changes.keys() - {"status"}:
+        before = deed.changes[name]["before"]
+        setattr(job, name, _instant(before) if name in INSTANTS else before)
+    job.cron = job.cron or ""
+    return job
+
+
+def _instant(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

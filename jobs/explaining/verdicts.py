@@ -1,0 +1,134 @@
+"""Weighs the evidence: a run, then what the job is yet to fire, then what its audit trail tells."""
+
+from datetime import UTC, datetime
+
+from jobs import definitions, schedules
+from jobs.explaining import finding, following, ran, unfired, unscheduled
+from jobs.explaining.answer import Explanation, Question, Verdict
+from jobs.explaining.trail import Era
+from jobs.explaining.wording import zone_or_utc
+from jobs.models import Job, JobStatus
+from jobs.schedules.cron import seconds
+from jobs.schedules.spans import span_at
+from jobs.timetable import Timetable
+from runs.access import Caller
+from runs.models import Run
+from runs.states import Status, Trigger
+
+_MOST_JOBS_ASKED = 12  # up a chain of dependencies
+
+
+def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
+    """A time with no offset is read in the job's zone. Raises Invalid if the clocks show it twice."""
+    caller.require("tickbook_jobs.view_job", "have a job explained")
+    may_see_runs = caller.user is None or caller.user.has_perm("tickbook_runs.view_run")
+    if gap_end := _end_of_gap(job, at):
+        return unscheduled.in_gap(Question(job, gap_end, caller.now, may_see_runs), at)
+    asked = Question(job, definitions.instant(at, job.timezone, "at"), caller.now, may_see_runs)
+    answer = _answer(asked, {})
+    if answer.run is None and answer.verdict in (Verdict.PAUSED, Verdict.NOT_SCHEDULED):
+        answer.can_backfill = _may_be_backfilled(asked, answer.at)
+        if asked.at < asked.trail.known_from:
+            reach = asked.time(asked.trail.known_from)
+            answer.sentences.append(f"This may be wrong: the audit trail was read only back to {reach}.")
+    if not may_see_runs:
+        answer.run, answer.other_runs = None, []
+    return answer
+
+
+def _answer(asked: Question, known: dict[int, str | None]) -> Explanation:
+    job, at, through = asked.job, asked.at, asked.through
+    # A fire time moves from the job's row to a backlog, to a stretch, to a run of its own. Read in that
+    # order, it cannot slip between two reads.
+    backlogs = job.backlogs.filter(first__lte=through, until__gte=at)
+    owed = [finding.fire_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
+    stretch = finding.in_stretch(job, at, through)
+    era, today = asked.trail.era_at(at), asked.trail.eras[-1]
+    then, now = _fire_time(asked, era), _fire_time(asked, today)
+    for time in dict.fromkeys(filter(None, (at, then, now))):
+        if run := finding.scheduled(job, time):
+            return unfired.to_fire(asked, time) if _is_early(asked, run) else ran.of_run(asked, run, time)
+    if stretch:
+        return ran.of_run(asked, *stretch)
+    others = finding.of_any_trigger([job.pk], at, through)
+    manual = [run for run in others if run.trigger == Trigger.MANUAL]
+    if regular := [run for run in others if run not in manual]:
+        return _with_others(ran.of_run(asked, regular[-1], regular[-1].scheduled_for), others)
+
+    if owed_time := next(filter(None, owed), None):
+        answer = unfired.in_backlog(asked, owed_time)
+    elif now and unfired.is_to_fire(asked, now):
+        answer = unfired.to_fire(asked, now)
+    elif now and job.run_at and today.pauses:
+        answer = unfired.paused(asked, now, today)
+    elif then and then > job.created_at:
+        answer = unfired.never_fired(asked, then)
+    elif manual:
+        answer = ran.of_run(asked, manual[-1], manual[-1].scheduled_for)
+    elif era.job.dependent:
+        answer = following.without_run(asked, lambda upstream: _verdict_of(upstream, asked, known))
+    elif unfired.was_pruned(job, at) and unfired.was_backfilled(asked, at):
+        answer = unfired.pruned(asked, at)
+    elif not era.schedule and at > job.created_at and not era.cancel:
+        answer = _uncomputable(asked, era)
+    else:
+        answer = unscheduled.not_a_fire_time(asked)
+    if answer.verdict == Verdict.NOT_SCHEDULED and then and then > job.created_at:
+        unscheduled.with_nearest(asked, answer, through)
+    return _with_others(answer, manual)
+
+
+def _fire_time(asked: Question, era: Era) -> datetime | None:
+    return next(era.schedule.between(asked.at, asked.through), None) if era.schedule else None
+
+
+def _is_early(asked: Question, run: Run) -> bool:
+    """A crowd's runs are recorded ahead, but any change to the job takes them back."""
+    return run.status == Status.WAITING and run.scheduled_for > asked.now
+
+
+def _with_others(answer: Explanation, runs: list[Run]) -> Explanation:
+    for run in [run for run in runs if run != answer.run][-3:]:
+        origin = ", started by hand," if run.trigger == Trigger.MANUAL else ""
+        answer.sentences.append(f"Run {run.pk}{origin} is for this time too: {run.status}.")
+        answer.other_runs.append(run.pk)
+    return answer
+
+
+def _verdict_of(upstream: Job, asked: Question, known: dict[int, str | None]) -> str | None:
+    if upstream.pk not in known and len(known) < _MOST_JOBS_ASKED:
+        known[upstream.pk] = None
+        known[upstream.pk] = _answer(Question(upstream, asked.at, asked.now, False), known).verdict
+    return known.get(upstream.pk)
+
+
+def _uncomputable(asked: Question, era: Era) -> Explanation:
+    """Any time may have been a fire time, so say what would have become of one."""
+    job, at = asked.job, asked.at
+    if job.status == JobStatus.ACTIVE and job.next_run_at and job.next_run_at <= min(at, asked.now):
+        answer = unfired.to_fire(asked, job.next_run_at - Timetable(job).offset)
+        answer.at, answer.sentences = at, answer.sentences[:2]
+    else:
+        answer = unfired.never_fired(asked, at)
+        if answer.verdict == Verdict.NOT_SCHEDULED:
+            answer.sentences = ["It has no run."]
+    answer.sentences.append("The schedule cannot be computed, so whether this is a fire time is not known.")
+    return answer
+
+
+def _may_be_backfilled(asked: Question, time: datetime) -> bool:
+    """Backfill goes by today's schedule. Before the job existed it would be no remedy for anything."""
+    today = asked.trail.eras[-1]
+    fits = today.schedule and today.schedule.stretch(time, time)
+    return bool(fits and asked.job.created_at < time <= asked.now - today.offset)
+
+
+def _end_of_gap(job: Job, reading: datetime) -> datetime | None:
+    """If the job's clocks jumped over this reading, when they did."""
+    if reading.tzinfo or not schedules.EARLIEST.year < reading.year < schedules.LATEST.year:
+        return None
+    zone = zone_or_utc(job)
+    first, second = (reading.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first <= second:
+        return None
+    return datetime.fromtimestamp(span_at(schedules.zone(job.timezone), seconds(first)).start, UTC)

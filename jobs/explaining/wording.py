@@ -1,0 +1,39 @@
+"""How an explanation writes times, names and what others wrote."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
+
+from jobs import schedules
+from jobs.models import Job
+
+_MOST_NAMED = 5
+_LONGEST_QUOTE = 300
+
+
+def zone_or_utc(job: Job) -> tzinfo:
+    try:
+        return schedules.zone(job.timezone)
+    except schedules.ScheduleError:
+        return UTC
+
+
+def clock_time(instant: datetime, zone: tzinfo) -> str:
+    local = instant.astimezone(zone)
+    name = local.tzname() or ""
+    return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
+
+
+def quoted(text: str) -> str:
+    line = " ".join(text.split())
+    return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
+
+
+def names(jobs: Sequence[Job]) -> str:
+    parts = [quoted(job.name) for job in jobs[:_MOST_NAMED]]
+    if len(jobs) > _MOST_NAMED:
+        parts.append(f"{len(jobs) - _MOST_NAMED:,} more")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
