@@ -1,6 +1,10 @@
 """What Tickbook's commands share: a usable database before they begin, and one line when they fail."""
 
+import io
 import logging
+import os
+import re
+import select
 import signal
 import sys
 import time
@@ -17,6 +21,9 @@ logger = logging.getLogger(__name__)
 
 # Waiting cures none of these. libpq gives a failed connection no error code, only text.
 _MISTAKES = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "invalid ")
+
+# What a terminal would obey: control characters, and the marks that reorder or break a line.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class ServerDown(CommandError):
@@ -47,14 +54,35 @@ class TickbookCommand(BaseCommand):
         else:
             require_database()
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a name's letters
+        try:
+            try:
+                super().run_from_argv(argv)
+            finally:
+                if sys.stdout:
+                    sys.stdout.flush()
+        except BrokenPipeError:
+            if not _reader_has_left():
+                raise
+            # As after `| head`. Python flushes once more as it exits, and must find nothing to complain of.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
+
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             self.prepare_database(options)
             return super().execute(*args, **options)
         except Refused as error:
-            raise CommandError(" ".join(str(error).split())) from error
+            raise CommandError(inert(" ".join(str(error).split()))) from error
         except db.Error as error:
             raise CommandError(explain(error)) from error
+
+
+def inert(text: str, keep: str = "") -> str:
+    """Users' text for a terminal, with an escape in place of each character that it would obey."""
+    return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def require_database(*, migrated: bool = True) -> None:
@@ -97,6 +125,12 @@ def explain(error: db.Error) -> str:
     """One line that says which database failed and why."""
     cause = str(error).strip().partition("\n")[0]
     return f"{_database()}: {' '.join(cause.split())}"
+
+
+def _reader_has_left() -> bool:
+    watch = select.poll()
+    watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return bool(watch.poll(0))
 
 
 def _database() -> str:
