@@ -8,10 +8,10 @@ from jobs.firing import Firing
 from jobs.models import Action, Job, JobStatus
 from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable, schedule_of
-from runs import queue
+from runs import findings, queue
 from runs.access import Caller
 from runs.models import Run
-from runs.states import Reason, Status
+from runs.states import Reason, Status, Trouble
 from runs.transactions import lock
 
 
@@ -86,6 +86,8 @@ def pause_broken(job: Job, error: Exception, now: datetime) -> None:
     job.status, job.next_run_at, job.paused_until = JobStatus.PAUSED, None, None
     job.pause_reason = f"Its schedule cannot be computed. {error}"
     audit.record(Caller(audit.SCHEDULER, now), job.id, Action.PAUSED, job.pause_reason)
+    cause = f"The job was paused. {job.pause_reason}"
+    findings.record([findings.Found(job.id, None, job.paused_at, Trouble.MISSED, cause)], now)
 
 
 def _arm_once(job: Job, run_at: datetime, now: datetime) -> None:

@@ -7,9 +7,10 @@ from jobs.models import Backlog, Job
 from jobs.schedules import Schedule, ScheduleError, Stretch
 from jobs.schedules.misfire import plan
 from jobs.timetable import Timetable, schedule_from, schedule_of
-from runs import queue
+from runs import findings, queue
+from runs.findings import Found
 from runs.models.terms import grace
-from runs.states import Lane, Overlap, Reason
+from runs.states import Lane, Overlap, Reason, Trouble
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class Firing:
         self.now = now
         self.orders: list[queue.Order] = []
         self.backlogs: list[Backlog] = []
+        self.missed: list[Found] = []
         self.latest: dict[int, datetime] = {}  # each job's new `last_scheduled_at`
 
     def fire(self, table: Timetable, room: int, *, has_backlog: bool = False) -> datetime | None:
@@ -71,6 +73,7 @@ class Firing:
         """Returns the number of duplicates prevented: fire times that had a run already."""
         Backlog.objects.bulk_create(self.backlogs)
         duplicates = queue.enqueue(self.orders, self.now)
+        findings.record(self.missed, self.now)
         if duplicates:
             logger.warning("Prevented %d duplicate runs.", duplicates)
         return duplicates
@@ -104,7 +107,17 @@ class Firing:
             order.due_at = min(order.due_at, self.now)  # an edit fires one that was waiting out its jitter
             self.orders.append(order)
             self._reached(job, time)
+        self._report_missed(table, found.skipped, [time for time, missed, _ in found.firings if missed])
         return found.next
+
+    def _report_missed(self, table: Timetable, skipped: Stretch | None, late: list[datetime]) -> None:
+        job = table.job
+        # No scheduler could have fired a `run_at` that was long past when it was given.
+        if (skipped or late) and not (job.run_at and job.run_at < (job.armed_at or job.created_at)):
+            first = skipped.first if skipped else late[0]
+            cause = "No scheduler fired it in time." + (" It was skipped." if skipped else "")
+            times = len(late) + (skipped.count if skipped else 0)
+            self.missed.append(Found(job.id, table.key(first), first, Trouble.MISSED, cause, times))
 
     def _skip(self, table: Timetable, stretch: Stretch | None, reason: str, note: str = "") -> None:
         if stretch:

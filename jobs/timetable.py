@@ -19,7 +19,7 @@ TIMING = (
     *("cron", "every_seconds", "run_at", "timezone", "starts_at", "ends_at", "created_at"),
     *("seed", "jitter_seconds", "next_run_at", "last_scheduled_at"),
 )
-FIELDS = ("id", "team_id", "misfire", *TIMING, *Terms._fields)
+FIELDS = ("id", "team_id", "misfire", "armed_at", *TIMING, *Terms._fields)
 
 _read_terms = attrgetter(*Terms._fields)
 

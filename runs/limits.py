@@ -19,6 +19,15 @@ def queues_named(names: Iterable[str]) -> dict[str, Queue]:
     return unset | Queue.objects.in_bulk(list(unset), field_name="name")
 
 
+def take_throttle(name: str) -> Throttle | None:
+    """Locked, and made if need be. None if someone else holds it."""
+    row = Throttle.objects.filter(name=name)
+    if not (locked := take(row)) and not row.exists():
+        Throttle.objects.bulk_create([Throttle(name=name)], ignore_conflicts=True)
+        locked = take(row)
+    return locked[0] if locked else None
+
+
 class QueueGate:
     """One claim's passage through a queue's limits, under the lock on the queue's row."""
 
@@ -73,16 +82,10 @@ class CatchUpGate:
         self.now, self.rate = now, conf.catchup_per_second
         self.passed = 0
         self.limited = bool(self.rate)
-        self.throttle: Throttle | None = None
+        self.throttle = take_throttle(_CATCH_UP) if self.rate else None
         self.allowed = 0 if self.rate else UNLIMITED
-        if not self.rate:
-            return
-        row = Throttle.objects.filter(name=_CATCH_UP)
-        if not row.exists():
-            Throttle.objects.bulk_create([Throttle(name=_CATCH_UP)], ignore_conflicts=True)
-        if locked := take(row):
-            self.throttle = locked[0]
-            self.allowed = locked[0].affordable(self.rate, now)
+        if self.throttle:
+            self.allowed = self.throttle.affordable(self.rate, now)
 
     @property
     def room(self) -> int:

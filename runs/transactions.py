@@ -1,7 +1,7 @@
 """Transactions that a frozen process cannot keep open, and the one way in which loops share work."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django.db import connection, transaction
@@ -27,6 +27,13 @@ def atomic(patience_seconds: int = 4) -> Iterator[None]:
         if outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute(_LIMITS, {"ms": str(patience_seconds * 1000)})
+        yield
+
+
+@contextmanager
+def looking() -> Iterator[None]:
+    """For reads that must keep to their indexes. On SQLite a transaction would take the write lock."""
+    with atomic() if connection.vendor == "postgresql" else nullcontext():
         yield
 
 

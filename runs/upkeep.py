@@ -1,8 +1,8 @@
 """The queue's own chores. Schedulers and workers all do them, so they get done while either is alive."""
 
-from runs import leases, queue
+from runs import leases, queue, tallies
 from runs.loop import Chore
-from runs.models import Nudge, Run
+from runs.models import Nudge, Run, Tally
 from runs.models.run import LEASED
 from runs.signs import Sign
 from runs.states import Stage
@@ -18,4 +18,5 @@ def upkeep() -> list[Chore]:
         Chore(queue.wake_delayed, 0.2, sign=Sign(runs.filter(stage=Stage.DELAYED), "ready_at")),
         Chore(queue.sweep_missed, 1),
         Chore(queue.pass_turns, 0.2, sign=Sign(Nudge.objects.all())),
+        Chore(tallies.fold, 2, sign=Sign(Tally.objects.all()), background=True),
     ]

@@ -1,37 +1,24 @@
-"""`/healthz`: can this process reach its database?"""
+"""Answers probes and scrapes ahead of the Host check and the redirect to HTTPS.
 
-import logging
+They address a process by whatever IP it has.
+"""
+
 from collections.abc import Callable
 
-from django import db
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
-from django.views.decorators.cache import never_cache
+from django.http import HttpRequest, HttpResponseBase
+from django.template.response import SimpleTemplateResponse
 
-from runs.management.base import explain
-
-logger = logging.getLogger(__name__)
+from jobs.api.health import healthz, scheduling
+from jobs.api.metrics import metrics
 
 View = Callable[[HttpRequest], HttpResponseBase]
 
+ROUTES: dict[str, View] = {"/healthz": healthz, "/healthz/scheduling": scheduling, "/metrics": metrics}
+
 
 def middleware(get_response: View) -> View:
-    """Answers ahead of the Host check, since probes address a process by whatever IP it has."""
-
     def respond(request: HttpRequest) -> HttpResponseBase:
-        if request.path_info in ("/healthz", "/healthz/"):
-            return healthz(request)
-        return get_response(request)
+        response = ROUTES.get(request.path_info.removesuffix("/"), get_response)(request)
+        return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
     return respond
-
-
-@never_cache
-def healthz(request: HttpRequest) -> JsonResponse:
-    try:
-        with db.connection.cursor() as cursor:
-            cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
-    except db.Error as error:
-        # The cause names hosts and paths, and this route needs no login.
-        logger.warning("%s", explain(error))
-        return JsonResponse({"status": "unavailable", "detail": "The database does not answer."}, status=503)
-    return JsonResponse({"status": "ok"})

@@ -1,10 +1,12 @@
 """Who is told of what: the `alerts` of a job, or the default of its team."""
 
+import json
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from rest_framework import serializers as s
 
-from jobs.models import AlertEvent
+from jobs.models import AlertDefault, AlertEvent
 from runs import targets
 from runs.errors import Invalid
 from runs.inputs import StrictSerializer
@@ -13,6 +15,7 @@ Rules = dict[str, list[str]]
 
 EVENTS = [AlertEvent.FAILED.value, AlertEvent.MISSED.value, AlertEvent.RECOVERED.value]
 MOST_ADDRESSES = 20
+NO_RULES: Rules = {"on": [], "emails": [], "webhooks": []}
 
 
 class WebhookField(s.CharField):
@@ -38,3 +41,15 @@ class AlertsSerializer(StrictSerializer):
             "emails": list(dict.fromkeys(attrs["emails"])),
             "webhooks": list(dict.fromkeys(attrs["webhooks"])),
         }
+
+
+def defaults_of(team_ids: Iterable[int]) -> dict[int, Rules]:
+    stored = AlertDefault.objects.filter(team_id__in=set(team_ids)).values_list("team_id", "alerts_json")
+    return {team_id: json.loads(text) for team_id, text in stored}
+
+
+def rules_by_job(jobs: Collection[Any]) -> dict[int, Rules]:
+    defaults = defaults_of(job.team_id for job in jobs)
+    return {
+        job.id: json.loads(job.alerts_json or "null") or defaults.get(job.team_id, NO_RULES) for job in jobs
+    }

@@ -1,5 +1,6 @@
 import datetime
 
+import django.contrib.auth.models
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -122,6 +123,22 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="JobSet",
+            fields=[
+                ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("import_crontab", "Crontab"), ("sync_jobs", "Yaml")], max_length=16
+                    ),
+                ),
+                ("one_times", models.JSONField(default=dict)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="ZoneRules",
             fields=[
                 (
@@ -136,6 +153,20 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": (),
             },
+        ),
+        migrations.CreateModel(
+            name="Team",
+            fields=[],
+            options={
+                "proxy": True,
+                "default_permissions": (),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("auth.group",),
+            managers=[
+                ("objects", django.contrib.auth.models.GroupManager()),
+            ],
         ),
         migrations.CreateModel(
             name="Alert",
@@ -252,25 +283,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Membership",
-            fields=[
-                (
-                    "job",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="membership",
-                        serialize=False,
-                        to="tickbook_jobs.job",
-                    ),
-                ),
-                ("set_name", models.CharField(max_length=100)),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
             name="Event",
             fields=[
                 (
@@ -293,6 +305,7 @@ class Migration(migrations.Migration):
                             ("backfilled", "Backfilled"),
                             ("run_retried", "Run Retried"),
                             ("run_cancelled", "Run Cancelled"),
+                            ("dismissed", "Dismissed"),
                         ],
                         max_length=32,
                     ),
@@ -373,6 +386,33 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="membership",
+                        serialize=False,
+                        to="tickbook_jobs.job",
+                    ),
+                ),
+                ("set_name", models.CharField(max_length=100)),
+                ("label", models.CharField(default="", max_length=200)),
+                ("synced_json", models.TextField(default="{}")),
+                ("pruned_version", models.IntegerField(null=True)),
+                ("pruned_while_paused", models.BooleanField(default=False)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["set_name", "job"], name="tickbook_membership_set"),
+                    models.Index(fields=["label"], name="tickbook_membership_label"),
+                ],
             },
         ),
         migrations.AddIndex(

@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 from django.contrib.auth.models import Group
 from django.db import models
 
@@ -61,6 +63,13 @@ class Alert(models.Model):
 
     def __str__(self) -> str:
         return f"Alert {self.pk}"
+
+    @property
+    def place(self) -> str:
+        """The address without what is secret in it: a webhook's path is its credential."""
+        if self.channel == Channel.EMAIL or self.address.startswith("{{"):
+            return self.address
+        return urlsplit(self.address).netloc.rpartition("@")[2]
 
     @property
     def status(self) -> str:

@@ -12,6 +12,7 @@ class Action(models.TextChoices):
     BACKFILLED = "backfilled"
     RUN_RETRIED = "run_retried"
     RUN_CANCELLED = "run_cancelled"
+    DISMISSED = "dismissed"
 
 
 class Event(models.Model):

@@ -129,7 +129,9 @@ class _Backfill:
         if before := schedule.stretch(first, inside[0] - _TICK):
             queue.shorten_stretch(run.pk, before.count, before.last)
         if after := schedule.stretch(inside[-1] + _TICK, last):
-            self.still_skipped.append(self.table.skip(after, run.reason, run.stretch_schedule))
+            rest = self.table.skip(after, run.reason, run.stretch_schedule)
+            rest.skip = rest.skip and rest.skip._replace(counted=True)
+            self.still_skipped.append(rest)
 
     def _add(self, time: datetime, revives: Run | None) -> None:
         order = self.table.order(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)

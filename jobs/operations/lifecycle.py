@@ -11,7 +11,7 @@ from runs import queue
 from runs.access import Caller
 from runs.clock import rfc3339
 from runs.errors import Conflict, Invalid
-from runs.models import Run
+from runs.models import Incident, Run
 from runs.models.run import UNFINISHED
 from runs.states import Reason, Status
 from runs.text import scrub
@@ -114,6 +114,7 @@ def delete(caller: Caller, job_id: int) -> None:
         audit.record(caller, job.pk, Action.DELETED, name=job.name, key=job.key or None, team=job.team.name)
         DeletedJob.objects.create(job_id=job.pk)
         Entry.objects.filter(pk=job.pk).delete()
+        Incident.objects.filter(job_id=job.pk).delete()
         job.delete()
 
 
@@ -123,6 +124,7 @@ def _cancel(caller: Caller, job: Job) -> None:
     job.paused_at, job.paused_until, job.pause_reason = None, None, ""
     job.clear_from = caller.now if job.run_at else None
     job.save()
+    Incident.objects.filter(job_id=job.pk).delete()
     if queue.wind_down(job.pk, caller.now) or was != JobStatus.CANCELLED:
         audit.record(caller, job.pk, Action.CANCELLED)
 

@@ -1,5 +1,7 @@
 """What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
 
+from jobs.alerts.incidents import follow_findings
+from jobs.alerts.outbox import prune_alerts
 from jobs.models import Backlog, DeletedJob, Job
 from jobs.scheduler.crowds import fire_crowds
 from jobs.scheduler.dependents import fire_dependents
@@ -8,7 +10,8 @@ from jobs.scheduler.pruning import KEPT_PER_JOB, prune_jobs, prune_runs
 from jobs.scheduler.purging import purge_deleted
 from jobs.scheduler.rezoning import follow_zone_rules
 from runs.loop import Chore
-from runs.models import Notice
+from runs.models import Finding, Notice
+from runs.presence import forget_dead
 from runs.signs import Sign
 from runs.upkeep import upkeep
 
@@ -39,9 +42,12 @@ def chores() -> list[Chore]:
         ),
         *upkeep(),
         Chore(fire_dependents, 0.2, sign=Sign(Notice.objects.all())),
+        Chore(follow_findings, 0.5, sign=Sign(Finding.objects.all()), background=True),
         Chore(fire_crowds, 2, background=True),
         Chore(drain_backlogs, 1, sign=Sign(Backlog.objects.all()), background=True),
         Chore(prune_runs, 3, background=True),
         Chore(prune_jobs, 10, background=True),
+        Chore(prune_alerts, 60, background=True),
+        Chore(forget_dead, 60, background=True),
         Chore(purge_deleted, 5, sign=Sign(DeletedJob.objects.all()), background=True),
     ]

@@ -66,9 +66,7 @@ def drain_backlogs(now: datetime, limit: int = 200) -> int:
             except ScheduleError as error:
                 time = None
                 firing.abandon(Timetable(jobs[backlog.job_id]), backlog.first)
-                logger.error(
-                    "job=%s has a backlog whose schedule cannot be computed: %s", backlog.job_id, error
-                )
+                logger.error("A backlog cannot be computed: %s", error, extra={"job": backlog.job_id})
             if time:
                 moved.append({"id": backlog.pk, "first": time})
             else:
@@ -107,7 +105,7 @@ def _room(jobs: Sized) -> int:
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:
-    logger.error("job=%s is paused, because its schedule cannot be computed: %s", job_id, error)
+    logger.error("Paused, because its schedule cannot be computed: %s", error, extra={"job": job_id})
     job = Job.objects.get(pk=job_id)
     arming.pause_broken(job, error, now)
     job.save()

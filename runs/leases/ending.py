@@ -1,6 +1,5 @@
 """The end of an attempt, as its worker reports it or as the reaper finds it, and what follows for the run."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -8,18 +7,20 @@ from typing import Any, NamedTuple
 
 from django.db import DataError
 
-from runs import backoff, bulk, followups
+from runs import backoff, bulk
 from runs.executors.base import Ending
+from runs.leases import aftermath
 from runs.leases.holding import Lease, lock_held
+from runs.limits import queues_named
 from runs.models import Attempt, Run
-from runs.states import Halt, Outcome, Overlap, Reason, Stage, Status
+from runs.models.terms import grace
+from runs.states import Halt, Lane, Outcome, Reason, Stage, Status
 from runs.transactions import atomic, take
-
-logger = logging.getLogger(__name__)
 
 _FIELDS = (
     *("job_id", "idempotency_key", "scheduled_for", "started_at", "claimed_at", "ready_at", "halt", "reason"),
     *("attempts_spent", "max_attempts", "backoff_seconds", "backoff_max_seconds", "overlap", "watched"),
+    *("team_id", "queue", "trigger", "lane", "misfire_grace_seconds"),
 )
 _LOST = Ending(
     Outcome.LOST, 0, 0, error="The worker stopped renewing its lease: it died, froze or was cut off."
@@ -64,25 +65,16 @@ def reap(now: datetime, limit: int = 1000) -> int:
 
 
 def _end(ended: list[tuple[Any, Report]], now: datetime) -> None:
+    runs = [run for run, _ in ended]
     attempts = [_attempt(run, report) for run, report in ended]
     rows = [
         _next_state(run, report.ending, attempt)
         for (run, report), attempt in zip(ended, attempts, strict=True)
     ]
+    _await_retries(runs, rows, now)
     bulk.insert(Attempt, attempts)
     bulk.update(Run, rows)
-    watched = [
-        (run.job_id, run.idempotency_key, run.scheduled_for, row["status"])
-        for (run, _), row in zip(ended, rows, strict=True)
-        if run.watched and row["finished_at"]
-    ]
-    followups.nudge(run.job_id for run, _ in ended if run.overlap != Overlap.ALLOW)
-    followups.notify(watched, now)
-    for run, report in ended:
-        if report.ending.outcome != Outcome.SUCCEEDED:
-            logger.warning(
-                "job=%s run=%s attempt=%s %s", run.job_id, run.id, run.attempt, report.ending.outcome
-            )
+    aftermath.follow([aftermath.End(*each) for each in zip(runs, attempts, rows, strict=True)], now)
 
 
 def _attempt(run: Any, report: Report) -> dict[str, Any]:
@@ -116,8 +108,18 @@ def _next_state(run: Any, ending: Ending, attempt: dict[str, Any]) -> dict[str, 
         "attempts_spent": run.attempts_spent - (ending.outcome == Outcome.INTERRUPTED),
         "result_json": ending.result if ending.result not in (None, "null") else "",
         "lease_expires_at": None,
+        "miss_at": None,
         "halt": "",
     }
+
+
+def _await_retries(runs: list[Any], rows: list[dict[str, Any]], now: datetime) -> None:
+    """A job's retry that no worker takes is overdue, like its first attempt."""
+    again = [(run, row) for run, row in zip(runs, rows, strict=True) if row["stage"] and run.job_id]
+    queues = queues_named(run.queue for run, _ in again)
+    for run, row in again:
+        if run.lane == Lane.ON_TIME:
+            row["miss_at"] = row["ready_at"] + grace(run.misfire_grace_seconds) - queues[run.queue].held(now)
 
 
 def _status_after(run: Any, ending: Ending) -> str:

@@ -9,12 +9,13 @@ from runs.conf import conf
 from runs.limits import queues_named
 from runs.models import Run
 from runs.models.terms import grace
-from runs.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.states import Halt, Lane, Overlap, Reason, Stage, Status
+from runs.tallies import Sheet
 from runs.transactions import atomic, take
 
 _FENCE = ("id", "attempt", "worker", "status")
 _RELEASE_FIELDS = (
-    *("job_id", "queue", "overlap", "trigger", "lane", "halt", "reason", "attempts_spent"),
+    *("job_id", "team_id", "queue", "overlap", "lane", "halt", "reason", "attempts_spent"),
     *("started_at", "claimed_at", "stale_at", "misfire_grace_seconds"),
 )
 
@@ -68,12 +69,17 @@ def release(leases: Sequence[Lease], now: datetime) -> set[int]:
         queues = queues_named(run.queue for run in runs)
         bulk.update(Run, [_unclaimed(run, queues[run.queue].held(now), now) for run in runs])
         followups.nudge(run.job_id for run in runs if run.overlap != Overlap.ALLOW)
+        sheet = Sheet()
+        for run in runs:
+            if run.halt:
+                sheet.count_end(run.team_id, run.queue, Status.CANCELLED, run.reason)
+        sheet.save(now)
     return busy
 
 
 def _unclaimed(run: Any, queue_held: timedelta, now: datetime) -> dict[str, Any]:
     deadline = None
-    if run.attempt == 1 and run.trigger == Trigger.SCHEDULE and not run.halt:
+    if run.attempt == 1 and run.job_id and not run.halt:
         # It was in time when it was claimed, so its grace counts from then.
         deadline = (
             run.claimed_at + grace(run.misfire_grace_seconds) if run.lane == Lane.ON_TIME else run.stale_at

@@ -1,6 +1,7 @@
 import datetime
 
 import django.db.models.deletion
+from django.conf import settings
 from django.db import migrations, models
 
 import runs.models.blocks
@@ -11,18 +12,10 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("auth", "0012_alter_user_first_name_max_length"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
-        migrations.CreateModel(
-            name="Allowance",
-            fields=[
-                ("holder", models.CharField(max_length=200, primary_key=True, serialize=False)),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
         migrations.CreateModel(
             name="Finding",
             fields=[
@@ -43,7 +36,7 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("count", models.BigIntegerField(default=1)),
+                ("times", models.BigIntegerField(default=1)),
                 ("cause", models.TextField(default="")),
                 ("at", models.DateTimeField()),
             ],
@@ -180,6 +173,24 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Allowance",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("minute", models.IntegerField()),
+                ("holder", models.CharField(max_length=200)),
+                ("used", models.IntegerField()),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["minute", "holder"], name="tickbook_allowance_used")],
             },
         ),
         migrations.CreateModel(
@@ -456,6 +467,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=100)),
+                ("sealed", models.TextField()),
+                ("key_id", models.CharField(max_length=16)),
+                ("updated_at", models.DateTimeField()),
+                ("updated_by", models.TextField()),
                 (
                     "team",
                     models.ForeignKey(
@@ -466,6 +481,37 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "default_permissions": ("view", "change"),
+            },
+        ),
+        migrations.CreateModel(
+            name="Token",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("start", models.CharField(max_length=16)),
+                ("created_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("used_at", models.DateTimeField(null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
         ),
         migrations.AddIndex(
             model_name="run",
@@ -674,5 +720,9 @@ class Migration(migrations.Migration):
                 ),
                 name="tickbook_run_dates",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="secret",
+            constraint=models.UniqueConstraint(fields=("team", "name"), name="tickbook_secret_name"),
         ),
     ]

@@ -40,7 +40,7 @@ class Finding(models.Model):
     idempotency_key = models.UUIDField(null=True)
     scheduled_for = models.DateTimeField()
     trouble = models.CharField(max_length=16, choices=Trouble, default="")
-    count = models.BigIntegerField(default=1)
+    times = models.BigIntegerField(default=1)
     cause = models.TextField(default="")
     at = models.DateTimeField()
 

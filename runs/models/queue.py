@@ -27,7 +27,7 @@ class RateLimited(models.Model):
 
 
 class Throttle(RateLimited):
-    """A fleet-wide rate that belongs to no queue."""
+    """A fleet-wide rate that belongs to no queue. Its row is also a lock, for what one process is to do."""
 
     name = models.CharField(max_length=100, primary_key=True)
 

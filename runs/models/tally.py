@@ -23,8 +23,7 @@ class Total(models.Model):
     """All that a queue has ever counted."""
 
     queue = models.CharField(max_length=100, unique=True)
-    # JSON: {measure: {label: amount}}.
-    counts = models.TextField()
+    counts = models.TextField()  # Counts.as_json
 
     class Meta:
         default_permissions = ()
@@ -38,8 +37,7 @@ class Minute(models.Model):
 
     team_id = models.IntegerField()
     start = models.DateTimeField(db_index=True)
-    # JSON: {queue: {measure: {label: amount}}}.
-    counts = models.TextField()
+    counts = models.TextField()  # Counts.as_json
 
     class Meta:
         default_permissions = ()

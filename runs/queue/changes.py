@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 
 from runs import bulk, followups
 from runs.limits import queues_named
@@ -11,6 +11,7 @@ from runs.models import Run, Terms
 from runs.models.run import UNFINISHED
 from runs.models.terms import grace
 from runs.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.tallies import Sheet
 from runs.transactions import lock
 
 
@@ -120,4 +121,8 @@ _MAY_YET_RUN = [Status.WAITING, Status.RUNNING, Status.FAILED, Status.CANCELLED]
 def _close_waiting(runs: QuerySet[Run], status: str, reason: str, now: datetime) -> None:
     waiting = runs.filter(UNFINISHED, status=Status.WAITING)
     followups.nudge(waiting.exclude(overlap=Overlap.ALLOW).values_list("job_id", flat=True).distinct())
+    sheet = Sheet()
+    for team_id, queue, count in waiting.values_list("team_id", "queue").annotate(n=Count("*")).order_by():
+        sheet.count_end(team_id, queue, status, reason, count)
+    sheet.save(now)
     waiting.update(status=status, reason=reason, finished_at=now, stage="", halt="", miss_at=None)

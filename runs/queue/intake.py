@@ -18,6 +18,7 @@ from runs.models.terms import grace
 from runs.overlap import Admission, Line
 from runs.queue.changes import replace
 from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.tallies import Measure, Sheet
 from runs.transactions import lock, take
 
 
@@ -28,6 +29,7 @@ class Skip(NamedTuple):
     times: int | None = None
     until: datetime | None = None
     schedule: str = ""
+    counted: bool = False  # it is part of a stretch that is being split
 
 
 @dataclass(slots=True)
@@ -61,7 +63,9 @@ def enqueue(orders: Sequence[Order], now: datetime) -> int:
     new = [_row(order, held, now) for order in orders if order.revives is None]
     revived = [{"id": order.revives, **_row(order, held, now)} for order in orders if order.revives]
     bulk.update(Run, revived)
-    return len(new) - bulk.insert(Run, new, unless_taken="idempotency_key")
+    duplicates = len(new) - bulk.insert(Run, new, unless_taken="idempotency_key")
+    _tally(orders, duplicates, now)
+    return duplicates
 
 
 def recall(job_ids: Collection[int], now: datetime) -> list[tuple[int, datetime, datetime | None]]:
@@ -90,6 +94,23 @@ def unreplaceable(job_ids: Iterable[int]) -> set[int]:
     rivals = _rivals(job_ids).values_list("id", "job_id")
     locked = set(take(rivals))
     return {job_id for _, job_id in set(rivals) - locked if job_id}
+
+
+def _tally(orders: Sequence[Order], duplicates: int, now: datetime) -> None:
+    taken = set[UUID]()
+    if duplicates:  # the runs that were there already have the lowest ids
+        runs = Run.objects.filter(idempotency_key__in=[o.key for o in orders if o.revives is None])
+        taken = {key for _, key in sorted(runs.values_list("id", "idempotency_key"))[:duplicates]}
+    sheet = Sheet()
+    for order in orders:
+        where, skip = (order.team_id, order.terms.queue), order.skip
+        if taken and order.key in taken:
+            sheet.count(*where, Measure.DUPLICATES)
+        elif not (skip and skip.counted):
+            sheet.count(*where, Measure.CREATED, order.trigger)
+            if skip:
+                sheet.count(*where, Measure.SKIPPED, skip.reason, skip.times or 1)
+    sheet.save(now)
 
 
 def _apply_overlap(orders: list[Order], now: datetime) -> None:
@@ -162,7 +183,7 @@ def _row(order: Order, held: dict[str, timedelta], now: datetime) -> dict[str, A
             "stretch_until": skip.until,
             "stretch_schedule": skip.schedule,
         }
-    if order.lane == Lane.CATCH_UP or order.trigger != Trigger.SCHEDULE:
+    if order.lane == Lane.CATCH_UP or order.job_id is None:
         deadline = order.stale_at
     else:
         deadline = order.due_at + grace(terms.misfire_grace_seconds)

@@ -3,15 +3,20 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from runs import bulk, followups
+from runs import bulk, findings, followups
+from runs.findings import Found
 from runs.limits import QueueGate, queues_named
 from runs.models import Queue, Run
 from runs.models.terms import grace
 from runs.queue.turns import idle_since
-from runs.states import Lane, Overlap, Reason, Stage, Status
+from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger, Trouble
+from runs.tallies import Sheet
 from runs.transactions import any_of, atomic, take
 
-_FIELDS = ("id", "job_id", "overlap", "lane", "stage", "stale_at", "misfire_grace_seconds")
+_FIELDS = (
+    *("id", "job_id", "team_id", "idempotency_key", "scheduled_for", "trigger", "attempt", "overlap"),
+    *("lane", "stage", "stale_at", "misfire_grace_seconds"),
+)
 _HOLDER_FIELDS = ("job_id", "trigger", "attempt", "ready_at", "finished_at")
 
 
@@ -30,7 +35,11 @@ def wake_delayed(now: datetime, limit: int = 1000) -> int:
 
 
 def sweep_missed(now: datetime, limit: int = 1000) -> int:
-    """Skip, or move to the catch-up lane, the runs that have not begun within their grace."""
+    """Report the runs that have not begun within their grace.
+
+    A scheduled run is then missed: it is skipped, or moves to the catch-up lane. Any other, and any retry, is
+    only overdue, and keeps its place.
+    """
     names = [name for (name,) in bulk.groups(Run, "miss_at IS NOT NULL", ["queue"])]
     return sum(_sweep(queue, now, limit) for queue in queues_named(names).values() if not queue.paused)
 
@@ -50,7 +59,9 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
         held_jobs = {run.job_id for run in runs if run.stage == Stage.HELD}
         holders = Run.objects.filter(bulk.Among("job_id", held_jobs), has_turn=True)
         idle = {run.job_id: idle_since(run, now) for run in holders.values_list(*_HOLDER_FIELDS, named=True)}
-        bulk.update(Run, [_judge(run, idle.get(run.job_id), queue.held(now), now) for run in runs])
+        rows = [_judge(run, idle.get(run.job_id), queue.held(now), now) for run in runs]
+        bulk.update(Run, rows)
+        _report(list(zip(runs, rows, strict=True)), queue.name, now)
         followups.nudge(run.job_id for run in runs if run.overlap != Overlap.ALLOW)
     return len(runs)
 
@@ -68,6 +79,8 @@ def _judge(run: Any, job_idle_since: datetime | None, queue_held: timedelta, now
         deadline = job_idle_since + grace(run.misfire_grace_seconds)
         if deadline >= now:
             return row | {"miss_at": deadline - queue_held}
+    if run.attempt or run.trigger != Trigger.SCHEDULE:
+        return row | {"miss_at": None}
     if run.stale_at and run.stale_at <= now:
         return row | {
             "status": Status.SKIPPED,
@@ -77,3 +90,18 @@ def _judge(run: Any, job_idle_since: datetime | None, queue_held: timedelta, now
             "miss_at": None,
         }
     return row | {"lane": Lane.CATCH_UP, "miss_at": run.stale_at and run.stale_at - queue_held}
+
+
+def _report(judged: list[tuple[Any, dict[str, Any]]], queue: str, now: datetime) -> None:
+    sheet, late = Sheet(), []
+    for run, row in judged:
+        if row["finished_at"]:
+            sheet.count_end(run.team_id, queue, row["status"], row["reason"])
+        reprieved = row["lane"] == Lane.ON_TIME and row["miss_at"]
+        if run.lane == Lane.ON_TIME and not reprieved:
+            what = "its retry" if run.attempt else "it"
+            cause = f"No worker of the queue {queue} began {what} in time."
+            cause += " It was skipped." if row["finished_at"] else ""
+            late.append(Found(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause))
+    sheet.save(now)
+    findings.record(late, now)

@@ -1,0 +1,66 @@
+"""Sending one message. These block, touch no database, and return what went wrong, if anything."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.core import mail
+
+from jobs.alerts.messages import Message
+from runs.conf import conf
+from runs.secrets import Unusable, Values, fill_url, mask
+
+TIMEOUT_SECONDS = 10
+_ANYWHERE = ("0.0.0.0/0", "::/0")
+
+
+def send_email(message: Message) -> str:
+    headers = {"Message-ID": f"<{message.key}@tickbook>", "Auto-Submitted": "auto-generated"}
+    try:
+        mail.EmailMessage(
+            f"[Tickbook] {message.subject}",
+            message.as_text(),
+            to=[message.first.address],
+            headers=headers,
+            connection=mail.get_connection(timeout=TIMEOUT_SECONDS),
+        ).send()
+    except OSError as error:  # smtplib's errors among them
+        return f"The mail server (EMAIL_URL) did not take it: {type(error).__name__}: {error}"
+    return ""
+
+
+def send_webhook(message: Message, values: Values) -> str:
+    """`values` are the secrets that its address names."""
+    try:
+        url = fill_url(message.first.address, values)
+    except Unusable as error:
+        return str(error)
+    headers = {"Content-Type": "application/json", "Idempotency-Key": message.key}
+    body = json.dumps(message.as_json()).encode()
+    return mask(asyncio.run(_request("POST", url, conf.http_allow, headers, body)), values)
+
+
+def ping(url: str) -> str:
+    """The address is a setting, and no user's, so it may be anywhere."""
+    return asyncio.run(_request("GET", url, _ANYWHERE))
+
+
+async def _request(
+    method: str, url: str, allowed: Iterable[str], headers: Mapping[str, str] | None = None, data: Any = None
+) -> str:
+    from runs.executors import outgoing  # aiohttp costs 15 MB, and many a scheduler never sends a thing
+
+    try:
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            outgoing.open_session(allowed) as session,
+            session.request(
+                method, outgoing.exact_url(url), headers=headers, data=data, allow_redirects=False
+            ) as response,
+        ):
+            return "" if 200 <= response.status < 300 else f"The server answered {response.status}."
+    except TimeoutError:
+        return f"The server did not answer within {TIMEOUT_SECONDS} s."
+    except outgoing.FAILURES as error:
+        return outgoing.explain(error)

@@ -1,0 +1,86 @@
+"""Sends alerts and heartbeats on threads, so that a slow receiver never keeps a job from being fired."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from datetime import datetime
+
+from jobs import health
+from jobs.alerts import channels, outbox
+from jobs.alerts.messages import Message
+from jobs.models import Channel
+from runs import secrets
+from runs.conf import conf
+from runs.limits import take_throttle
+from runs.loop import Chore
+from runs.signs import Sign
+from runs.transactions import atomic
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 32
+
+
+class Courier:
+    """Only the caller's thread touches the database."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_AT_ONCE + 1, "courier")
+        self._sending: dict[Future[str], Message] = {}
+        self._pinging: Future[str] | None = None
+
+    def chores(self) -> list[Chore]:
+        heartbeat = [Chore(self.beat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
+        return [Chore(self.dispatch, 0.5, sign=Sign(outbox.PENDING, "due_at"), background=True), *heartbeat]
+
+    @property
+    def has_news(self) -> bool:
+        return any(future.done() for future in self._sending)
+
+    def dispatch(self, now: datetime) -> int:
+        """Begin to send what is due. Returns how many messages."""
+        messages = outbox.claim(now, room) if (room := _AT_ONCE - len(self._sending)) else []
+        for message in messages:
+            if message.first.channel == Channel.EMAIL:
+                future = self._threads.submit(channels.send_email, message)
+            else:
+                values = secrets.open_for(message.first.team_id, secrets.names_in(message.first.address))
+                future = self._threads.submit(channels.send_webhook, message, values)
+            self._sending[future] = message
+        return len(messages)
+
+    def collect(self, now: datetime) -> None:
+        """Record the tries that have ended."""
+        for future, message in list(self._sending.items()):
+            if future.done():
+                outbox.settle(message, error := _error_of(future), now)
+                del self._sending[future]
+                if error:
+                    about = {"job": message.first.job_id, "alert": message.first.pk}
+                    logger.warning("An alert did not reach %s. %s", message.first.place, error, extra=about)
+
+    def beat(self, now: datetime) -> int:
+        """Call the heartbeat URL if all is well: once a lease, however many schedulers there are."""
+        if self._pinging and not self._pinging.done():
+            return 0
+        with atomic():
+            throttle, rate = take_throttle("heartbeat"), 1 / conf.lease_seconds
+            if not throttle or not throttle.affordable(rate, now) or health.problems(now):
+                return 0
+            throttle.pay(1, rate, now)
+            throttle.save()
+        self._pinging = self._threads.submit(channels.ping, conf.heartbeat_url)
+        self._pinging.add_done_callback(_log_failed_ping)
+        return 0
+
+    def wait(self) -> None:
+        wait([*self._sending, *filter(None, [self._pinging])])
+
+
+def _error_of(future: Future[str]) -> str:
+    error = future.exception()
+    return f"It could not be sent: {type(error).__name__}: {error}" if error else future.result()
+
+
+def _log_failed_ping(future: Future[str]) -> None:
+    if error := _error_of(future):
+        logger.warning("TICKBOOK_HEARTBEAT_URL was not reached. %s", error)

@@ -1,0 +1,102 @@
+"""An alert's way out: leased to one scheduler, then sent, tried again later, or given up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+
+from jobs.alerts.channels import TIMEOUT_SECONDS
+from jobs.alerts.messages import MOST_APART, Message
+from jobs.models import Alert, AlertEvent
+from runs import backoff, bulk
+from runs.conf import conf
+from runs.text import scrub
+from runs.transactions import any_of, atomic, take
+
+LEASE = timedelta(seconds=3 * TIMEOUT_SECONDS)
+GIVE_UP_AFTER = timedelta(hours=24)
+_FIRST_WAIT, _LONGEST_WAIT = 2, 900
+_LONGEST_ERROR = 1000
+
+PENDING = Alert.objects.filter(due_at__isnull=False)
+
+
+def claim(now: datetime, most: int, limit: int = 2000) -> list[Message]:
+    """Lease up to `most` messages. A job's alerts reach an address in order: "recovered" comes last."""
+    with atomic():
+        due: list[Alert] = take(PENDING.filter(due_at__lte=now).order_by("due_at"), limit)
+        due.sort(key=lambda alert: alert.pk)
+        ahead = {_thread(alert): alert for alert in _pending_beside(due).order_by("-id")}
+        groups, put_off = defaultdict(list), []
+        for alert in due:
+            if (first := ahead.get(_thread(alert))) and first.pk < alert.pk:
+                put_off.append(
+                    {"id": alert.pk, "due_at": max(first.due_at or now, now + timedelta(seconds=1))}
+                )
+            else:
+                groups[alert.team_id, alert.channel, alert.address].append(alert)
+        batches = [batch for group in groups.values() for batch in _batches(group)][:most]
+        leased = [alert for batch in batches for alert in batch]
+        for alert in leased:
+            alert.tries += 1
+        bulk.update(Alert, put_off)
+        bulk.update(Alert, [{"id": each.pk, "tries": each.tries, "due_at": now + LEASE} for each in leased])
+        teams = dict(Group.objects.filter(pk__in={each.team_id for each in leased}).values_list("pk", "name"))
+    return [Message(batch, teams.get(batch[0].team_id, "")) for batch in batches]
+
+
+def settle(message: Message, error: str, now: datetime) -> None:
+    """Record a try. A failure counts only if the lease still stands; a success always does."""
+    tries = {alert.pk: alert.tries for alert in message.alerts}
+    retry_at = now + timedelta(seconds=backoff.wait_seconds(message.first.tries, _FIRST_WAIT, _LONGEST_WAIT))
+    with atomic():
+        held = take(Alert.objects.filter(bulk.Among("id", tries), sent_at=None))
+        rows = [
+            {
+                "id": alert.pk,
+                "sent_at": None if error else now,
+                "due_at": retry_at if error and _worth_retrying(alert, now) else None,
+                "error": scrub(error)[:_LONGEST_ERROR],
+            }
+            for alert in held
+            if not error or alert.tries == tries[alert.pk]
+        ]
+        bulk.update(Alert, rows)
+        threads = set(map(_thread, held))
+        behind = take(_pending_beside(held).filter(tries=0, due_at__gt=now))
+        bulk.update(Alert, [{"id": each.pk, "due_at": now} for each in behind if _thread(each) in threads])
+
+
+def prune_alerts(now: datetime, limit: int = 1000) -> int:
+    kept = max(timedelta(days=conf.retention_days), GIVE_UP_AFTER)
+    old = Alert.objects.filter(created_at__lt=now - kept, due_at=None).order_by("created_at")
+    if not any_of(old):
+        return 0
+    with atomic():
+        ids = take(old.values_list("id", flat=True), limit)
+        bulk.delete(Alert, "id", ids)
+    return len(ids)
+
+
+def _batches(alerts: list[Alert]) -> list[list[Alert]]:
+    if len(alerts) > MOST_APART:
+        return [alerts]
+    # The later ones of a job stay due, and the next claim finds this one ahead of them.
+    firsts = {_thread(alert): alert for alert in reversed(alerts)}
+    return [[alert] for alert in alerts if firsts[_thread(alert)] is alert]
+
+
+def _thread(alert: Alert) -> tuple[int | None, str]:
+    return (-alert.pk if alert.event == AlertEvent.TEST else alert.job_id), alert.address
+
+
+def _pending_beside(alerts: Sequence[Alert]) -> QuerySet[Alert]:
+    of_jobs = PENDING.filter(bulk.Among("job_id", {alert.job_id for alert in alerts if alert.job_id}))
+    return of_jobs.exclude(bulk.Among("id", [alert.pk for alert in alerts]))
+
+
+def _worth_retrying(alert: Alert, now: datetime) -> bool:
+    """Someone is waiting to see what came of a test."""
+    return alert.event != AlertEvent.TEST and (now - alert.created_at < GIVE_UP_AFTER or alert.tries < 5)

@@ -1,0 +1,44 @@
+"""`/healthz` and `/healthz/scheduling`. They need no login."""
+
+import logging
+
+from django import db
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.cache import never_cache
+
+from jobs import health
+from runs import clock
+from runs.management.base import explain
+
+logger = logging.getLogger(__name__)
+
+
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    """Can this process reach its database?"""
+    try:
+        with db.connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
+    except db.Error as error:
+        return _no_database(error)
+    return _answer([])
+
+
+@never_cache
+def scheduling(request: HttpRequest) -> JsonResponse:
+    """Are jobs being fired and run?"""
+    try:
+        return _answer(health.problems(clock.now()))
+    except db.Error as error:
+        return _no_database(error)
+
+
+def _no_database(error: db.Error) -> JsonResponse:
+    logger.warning("%s", explain(error))  # The cause names hosts and paths, so it is not in the answer.
+    return _answer(["The database does not answer."])
+
+
+def _answer(problems: list[str]) -> JsonResponse:
+    if problems:
+        return JsonResponse({"status": "unavailable", "detail": " ".join(problems)}, status=503)
+    return JsonResponse({"status": "ok"})

@@ -1,0 +1,38 @@
+"""Is scheduling healthy? `/healthz/scheduling`, the heartbeat, the metrics and the console all ask here."""
+
+from datetime import datetime, timedelta
+
+from jobs.models import Job
+from runs import presence
+from runs.states import Role
+from runs.words import span
+
+_LOOKED_AT = 100
+
+
+def problems(now: datetime) -> list[str]:
+    """A sentence for each. They name no job, team or machine, since anyone may read them."""
+    found = []
+    for role in Role:
+        heard = presence.last_heard(role)
+        if heard is None:
+            found.append(f"No {role} is running.")
+        elif now - heard > presence.patience():
+            found.append(f"No {role} has been heard of for {span(now - heard)}.")
+    if (lag := scheduler_lag(now)) > presence.patience():
+        found.append(f"Due jobs are not being fired: the oldest has waited {span(lag)}.")
+    return found
+
+
+def scheduler_lag(now: datetime) -> timedelta:
+    """For how long the longest-due job has waited to be fired.
+
+    A plain SELECT, which also sees the rows that a frozen scheduler holds and its peers pass over.
+    """
+    due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
+    # A time that was already past when it was given has waited only since then.
+    since = (
+        max(filter(None, times), default=now)
+        for times in due.values_list("next_run_at", "armed_at", "created_at")[:_LOOKED_AT]
+    )
+    return max(now - min(since, default=now), timedelta(0))

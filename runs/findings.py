@@ -1,0 +1,44 @@
+"""What a transition tells those who raise alerts, in the transition's own transaction."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from runs import bulk
+from runs.models import Finding, Incident
+
+_LONGEST_CAUSE = 300
+
+
+class Found(NamedTuple):
+    job_id: int
+    idempotency_key: UUID | None
+    scheduled_for: datetime
+    trouble: str = ""  # none is a success
+    cause: str = ""
+    times: int = 1
+
+
+def record(found: Iterable[Found], now: datetime) -> None:
+    bulk.insert(Finding, [each._asdict() | {"at": now} for each in found])
+
+
+def troubled(job_ids: Collection[int]) -> set[int]:
+    """Those of the jobs whose successes are news.
+
+    One statement, since a scheduler turns a finding into an incident, and two could miss both.
+    """
+    if not job_ids:
+        return set()
+    among = bulk.Among("job_id", job_ids)
+    incidents = Incident.objects.filter(among).values_list("job_id", flat=True)
+    findings = Finding.objects.filter(among).exclude(trouble="").values_list("job_id", flat=True)
+    return set(incidents.union(findings))
+
+
+def gist(error: str) -> str:
+    """One line of an attempt's error: the last of a traceback, else the first."""
+    lines = error.strip().splitlines() or [""]
+    line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
+    return line if len(line) <= _LONGEST_CAUSE else line[: _LONGEST_CAUSE - 1] + "…"

@@ -1,0 +1,72 @@
+"""Amounts by queue, measure and label."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Any, Self
+
+LAG_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, math.inf)
+
+
+class Measure(StrEnum):
+    CREATED = "created"  # runs, by trigger
+    ENDED = "ended"  # runs that were not skipped, by status
+    SKIPPED = "skipped"  # fire times, by reason
+    DUPLICATES = "duplicates"  # fire times that had a run already
+    ATTEMPTS = "attempts"  # by outcome
+    LAG = "lag"  # first attempts, by the least of LAG_BOUNDS that their start lag was within
+    LAG_SECONDS = "lag_seconds"  # the sum of those lags
+
+
+class Counts:
+    def __init__(self, entries: Iterable[Sequence[Any]] = ()) -> None:
+        self._amounts: dict[tuple[str, str, str], float] = defaultdict(int)
+        self.add(entries)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(json.loads(text))
+
+    def as_json(self) -> str:
+        return json.dumps(self.entries(), separators=(",", ":"))
+
+    def entries(self) -> list[tuple[str, str, str, float]]:
+        return [(*key, amount) for key, amount in self._amounts.items()]
+
+    def add(self, entries: Iterable[Sequence[Any]]) -> None:
+        for queue, measure, label, amount in entries:
+            self._amounts[queue, measure, label] += amount
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts([*self.entries(), *other.entries()])
+
+    def within(self, queue: str) -> "Counts":
+        return Counts(entry for entry in self.entries() if entry[0] == queue)
+
+    def of(self, measure: Measure) -> dict[str, float]:
+        """By label. A label that was never counted is absent."""
+        found: dict[str, float] = {}
+        for (_, its, label), amount in self._amounts.items():
+            if its == measure:
+                found[label] = found.get(label, 0) + amount
+        return found
+
+    def total(self, measure: Measure) -> float:
+        return sum(self.of(measure).values())
+
+    def lags_within(self) -> list[tuple[float, float]]:
+        """Each of LAG_BOUNDS, with how many runs began within it."""
+        lags = [(float(bound), amount) for bound, amount in self.of(Measure.LAG).items()]
+        return [(bound, sum(amount for its, amount in lags if its <= bound)) for bound in LAG_BOUNDS]
+
+    def lag_quantile(self, share: float) -> float | None:
+        """Estimated within its bucket, as Prometheus does. Beyond the last finite bound it is that bound."""
+        buckets = self.lags_within()
+        rank, low, below = share * buckets[-1][1], 0.0, 0.0
+        for bound, within in buckets:
+            if within >= rank and within > below:
+                return low if bound == math.inf else low + (bound - low) * (rank - below) / (within - below)
+            low, below = bound, within
+        return None
