@@ -6,6 +6,7 @@ the caller cannot see. A time without an offset is read in the job's zone.
 """
 
 from jobs.operations.backfilling import MOST_BACKFILLED, backfill
+from jobs.operations.batching import Batch, Start
 from jobs.operations.defining import MOST_IN_BULK, create, edit, put, put_many
 from jobs.operations.lifecycle import cancel, cancel_by_key, delete, pause, resume
 from jobs.operations.manual import run_now
@@ -13,6 +14,8 @@ from jobs.operations.manual import run_now
 __all__ = [
     "MOST_BACKFILLED",
     "MOST_IN_BULK",
+    "Batch",
+    "Start",
     "backfill",
     "cancel",
     "cancel_by_key",

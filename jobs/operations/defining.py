@@ -134,10 +134,14 @@ def _insert(caller: Caller, drafts: Sequence[_Draft]) -> Iterator[int]:
     for draft in drafts:
         with _about(draft):
             rows.append(new_job(caller, draft.team_id, draft.definition))
+    return iter(insert_jobs(caller, rows))
+
+
+def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = "") -> list[int]:
     ids = bulk.insert_for_ids(Job, rows)
     bulk.insert(Entry, list(map(entry_row, ids, rows)))
-    audit.record_all([audit.entry(caller, job_id, Action.CREATED) for job_id in ids])
-    return iter(ids)
+    audit.record_all([audit.entry(caller, job_id, Action.CREATED, reason) for job_id in ids])
+    return ids
 
 
 def _lock_by_key(caller: Caller, drafts: Sequence[_Draft]) -> list[Job]:

@@ -1,0 +1,122 @@
+"""What the two commands that apply a file share: their flags, their input, and how they speak."""
+
+import os
+import re
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from django.core.management.base import CommandError, OutputWrapper
+
+from jobs.importers.decoding import decode
+from jobs.importers.problems import Wrong
+from jobs.importers.progress import CHUNK
+from jobs.importers.sets import telling
+from jobs.importers.sets.plan import Plan, Request
+from runs.management.base import TickbookCommand
+
+MOST_BYTES = 256 * 1024 * 1024
+MOST_PROBLEMS = 1000
+
+_SET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,99}")
+
+
+def set_name(text: str) -> str:
+    if not _SET_NAME.fullmatch(text):
+        raise ArgumentTypeError(
+            "Use up to 100 letters, digits and . _ @ -, beginning with a letter or a digit."
+        )
+    return text
+
+
+def team_name(text: str) -> str:
+    if not (0 < len(text) <= 150 and text.isprintable() and text == text.strip()):
+        raise ArgumentTypeError("Use 1 to 150 printable characters, with no space at either end.")
+    return text
+
+
+class SetCommand(TickbookCommand):
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("file", metavar="FILE", help="The file to read; - is standard input.")
+        add("--set", required=True, type=set_name, metavar="NAME", help="Names the jobs of this file.")
+        add("--team", type=team_name, metavar="T", help="For jobs that name no team. It is made if need be.")
+        add("--prune", action="store_true", help="Cancel the set's jobs that the file no longer has.")
+        add("--dry-run", action="store_true", help="Show the plan, any drift and any error; store nothing.")
+        add("--restore", action="append", metavar="KEY", help="Bring back this job, though it was cancelled.")
+
+    def apply(self, text: str, options: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self._quiet, self._told = not options["verbosity"], ("", 0)
+        file = "standard input" if options["file"] == "-" else options["file"]
+        try:
+            self.apply(decode(_read(options["file"])), options)
+        except Wrong as wrong:
+            lines = [inert(problem.within(file)) for problem in wrong.problems[:MOST_PROBLEMS]]
+            if len(lines) == 1:
+                raise CommandError(lines[0]) from None
+            self.stderr.write("\n".join(lines))
+            shown = f", the first {len(lines):,} shown" if len(lines) < len(wrong.problems) else ""
+            count = len(wrong.problems)
+            raise CommandError(f"{inert(file)} has {count:,} errors{shown}. Nothing was stored.") from None
+
+    def request(self, source: str, options: dict[str, Any], **more: Any) -> Request:
+        flags = {"prune": options["prune"], "dry_run": options["dry_run"]}
+        return Request(options["set"], source, restore=repeated(options["restore"]), **flags, **more)
+
+    def report(self, lines: Iterable[str], plan: Plan, request: Request) -> None:
+        told = chain(lines, telling.of_absent(plan, request), [telling.summary(plan, request)])
+        try:
+            write_out(self.stdout, (f"{inert(line)}\n" for line in told))
+        except CommandError as error:  # The work is done, so this is no failure.
+            self.warn([str(error)])
+        self.warn(telling.warnings(plan, request))
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self.stderr.write(f"Warning: {inert(warning)}")
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        """A line for each fifth of a long stage, which suits a log as well as a terminal."""
+        if total > CHUNK and not self._quiet and (mark := (stage, 5 * done // total)) != self._told:
+            self._told = mark
+            self.stderr.write(f"{stage}: {done:,} of {total:,}", style_func=str)
+
+
+def repeated(given: list[str] | str | None) -> set[str]:
+    return {given} if isinstance(given, str) else set(given or ())  # call_command passes a plain string
+
+
+def inert(text: str) -> str:
+    """With escapes for what a terminal would act on, or would not show."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def write_out(stdout: OutputWrapper, texts: Iterable[str]) -> None:
+    try:
+        for text in texts:
+            stdout.write(text, ending="")
+        stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())  # or Python flushes again as it exits
+        raise CommandError(f"The output was cut short: {error.strerror}.") from None
+
+
+def _read(file: str) -> bytes:
+    try:
+        if file == "-":
+            data = sys.stdin.buffer.read(MOST_BYTES + 1)
+        else:
+            with open(file, "rb") as opened:
+                data = opened.read(MOST_BYTES + 1)
+    except IsADirectoryError:
+        raise Wrong.at(0, "This is a directory. Give one file, and each file a set of its own.") from None
+    except OSError as error:
+        raise Wrong.at(0, f"It cannot be read: {error.strerror}.") from None
+    if len(data) > MOST_BYTES:
+        raise Wrong.at(0, f"It is larger than {MOST_BYTES >> 20} MiB. Split it into several sets.")
+    return data

@@ -1,0 +1,1 @@
+"""Crontabs, as Debian's cron and cronie read them."""

@@ -1,0 +1,35 @@
+"""A name for a crontab's job, which has none."""
+
+import re
+from collections.abc import Sequence
+
+WIDTH = 100
+MOST_COMMENT_LINES = 3  # more are a file's header, or a manual
+
+_SILENCERS = re.compile(r"(?: (?:[12&]?>>? ?/dev/null|2>&1)){1,3}$")
+_NOT_A_TITLE = re.compile(
+    r"-?(?:@[a-z]+|[0-9*][0-9*,/~-]* [0-9*][0-9*,/~-]*) "  # a job that is switched off
+    r"|\w+ ?=|\||\.-|m h +dom|min(?:ute)? hour|!"  # such a setting, a legend of the fields, a #! line
+    r"|DO NOT EDIT|(?:BEGIN|END)\b",
+    re.IGNORECASE,
+)
+
+
+def name(comments: Sequence[str], command: str) -> str:
+    """The comment just above the job if that is short, or else its command."""
+    lines = [_plain(comment).strip("-=_ ") for comment in comments]
+    lines = [line for line in lines if any(map(str.isalnum, line))]
+    title = re.sub(r"^(?:Ansible|Puppet Name|Chef Name): ", "", " ".join(lines))
+    if (
+        0 < len(title) <= WIDTH
+        and len(lines) <= MOST_COMMENT_LINES
+        and not any(map(_NOT_A_TITLE.match, lines))
+    ):
+        return title
+    text = _SILENCERS.sub("", _plain(command)) or "command"
+    # Commands that are alike mostly differ at the end.
+    return text if len(text) <= WIDTH else f"{text[: WIDTH // 2]}…{text[1 - WIDTH // 2 :]}"
+
+
+def _plain(text: str) -> str:
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())

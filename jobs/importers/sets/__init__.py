@@ -1,0 +1,1 @@
+"""Bringing a set of stored jobs into line with its file: `matching`, `planning`, `applying`, `telling`."""

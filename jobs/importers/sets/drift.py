@@ -1,0 +1,43 @@
+"""How a job differs from its file, and whose doing that is."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from jobs.definitions import FIELDS
+from jobs.importers.progress import chunks
+from jobs.importers.sets.plan import Change, Step
+from jobs.importers.written import DEFAULTS, compact
+from jobs.models import Action, Event
+from runs import bulk
+
+
+def changes(stored: dict[str, Any], wished: dict[str, Any], synced_json: str | None) -> dict[str, Change]:
+    """They are compared as text: to Python, true equals 1 and the order of keys is nothing."""
+    if compact(stored) == compact(wished):
+        return {}
+    synced = json.loads(synced_json) if synced_json else stored
+    found = {}
+    for name in FIELDS:
+        before, after, last = (fields.get(name, DEFAULTS[name]) for fields in (stored, wished, synced))
+        if compact(before) != compact(after):
+            found[name] = Change(
+                before, after, compact(after) != compact(last), compact(before) != compact(last)
+            )
+    return found
+
+
+def find_edits(steps: Sequence[Step]) -> None:
+    """Give each change that undoes drift the latest edit of its field."""
+    for some in chunks([step for step in steps if any(change.drifted for change in step.changes.values())]):
+        by_id = {step.job_id: step for step in some}
+        edits = Event.objects.filter(bulk.Among("job_id", by_id), action=Action.EDITED)
+        for edit in edits.order_by("job_id", "id"):
+            for name, change in by_id[edit.job_id].changes.items():
+                if change.drifted and name in edit.changes:
+                    change.edit = edit
+
+
+def last_cancels(job_ids: Sequence[int]) -> dict[int, Event]:
+    cancels = Event.objects.filter(bulk.Among("job_id", job_ids), action=Action.CANCELLED)
+    return {event.job_id: event for event in cancels.order_by("job_id", "id")}

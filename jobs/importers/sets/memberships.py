@@ -1,0 +1,56 @@
+"""What a set remembers of its jobs."""
+
+from collections.abc import Sequence
+
+from jobs.importers.problems import Wrong
+from jobs.importers.progress import chunks
+from jobs.importers.sets.plan import Request, Step
+from jobs.importers.written import membership_of
+from jobs.models import Job, JobStatus, Membership
+from jobs.models.membership import JobSet
+from runs import bulk
+from runs.transactions import lock
+
+
+def lock_set(request: Request) -> JobSet:
+    """Wait for whoever is applying a file to this set, or to one that gives up jobs to it."""
+    JobSet.objects.get_or_create(name=request.set_name, defaults={"source": request.source})
+    names = [request.set_name, *request.take_from]
+    sets: dict[str, JobSet] = {found.name: found for found in lock(JobSet.objects.filter(name__in=names))}
+    for name in sorted(set(names) - sets.keys()):
+        raise Wrong.at(0, f"There is no set {name}.", "--take-from")
+    job_set = sets[request.set_name]
+    if job_set.source != request.source:
+        if Membership.objects.filter(set_name=job_set.name).exists():
+            message = f"The set {job_set.name} is kept by {job_set.source}. Give this file a set of its own."
+            raise Wrong.at(0, message, "--set")
+        job_set.source = request.source
+        job_set.save(update_fields=["source"])
+    return job_set
+
+
+def record(set_name: str, steps: Sequence[Step], pruned: Sequence[Job]) -> None:
+    for some in chunks([step for step in steps if step.synced_json is not None]):
+        # Only rows that were seen go. If another set has adopted a job since, the insert fails on its row.
+        earlier = {step.job_id: row for step in some if step.job and (row := membership_of(step.job))}
+        bulk.delete(Membership, "job_id", earlier)
+        rows = []
+        for step in some:
+            row = earlier.get(step.job_id)
+            rows.append(
+                {
+                    "job_id": step.job_id,
+                    "set_name": set_name,
+                    "label": step.wish.label,
+                    "synced_json": step.synced_json,
+                    "pruned_version": row.pruned_version if row else None,
+                    "pruned_while_paused": row.pruned_while_paused if row else False,
+                }
+            )
+        bulk.insert(Membership, rows)
+    alike: dict[tuple[int, bool], list[int]] = {}
+    for job in pruned:
+        alike.setdefault((job.version, job.status == JobStatus.PAUSED), []).append(job.pk)
+    for (version, paused), job_ids in alike.items():
+        found = Membership.objects.filter(bulk.Among("job_id", job_ids))
+        found.update(pruned_version=version, pruned_while_paused=paused)

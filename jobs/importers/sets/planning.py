@@ -1,0 +1,135 @@
+"""Deciding what to do for each job of a file. It reads, and writes nothing."""
+
+from datetime import datetime
+
+from jobs.definitions import KINDS, Definition
+from jobs.importers import written
+from jobs.importers.problems import Problem
+from jobs.importers.progress import Progress, chunks
+from jobs.importers.sets import drift
+from jobs.importers.sets.one_times import OneTimes
+from jobs.importers.sets.plan import Plan, Request, Step, Verb
+from jobs.importers.wishes import Wishes
+from jobs.models import Job, JobStatus, Membership
+from jobs.operations import Start
+from runs.clock import rfc3339
+from runs.errors import Invalid
+
+_TIMING = (*KINDS, "starts_at", "ends_at", "jitter_seconds")
+
+
+class Planner:
+    def __init__(self, wishes: Wishes, request: Request, one_times: OneTimes, now: datetime) -> None:
+        self.wishes, self.request, self.one_times, self.now = wishes, request, one_times, now
+
+    def decide(self, plan: Plan, progress: Progress) -> None:
+        """Fill in the steps of a plan that `matching` has begun."""
+        in_file = {step.job_id: step.wish.label for step in plan.steps if step.job}
+        needed = {upstream for step in plan.steps for upstream in step.upstreams}
+        outside = written.labels_of([upstream for upstream in needed if isinstance(upstream, int)])
+        for steps in chunks(plan.steps, "Comparing jobs", progress):
+            jobs = [step.job for step in steps if step.job]
+            labels = {pk: in_file.get(pk, label) for pk, label in written.upstream_labels(jobs).items()}
+            self.cancels = drift.last_cancels([job.pk for job in jobs if job.status == JobStatus.CANCELLED])
+            for step in steps:
+                upstreams = {outside[up] if isinstance(up, int) else up.wish.label for up in step.upstreams}
+                step.definition = step.wish.definition | {"depends_on": sorted(upstreams) or None}
+                try:
+                    if step.job:
+                        self._for_stored(step, step.job, written.labelled(step.job, labels))
+                    else:
+                        self._for_new(step, needed=step in needed)
+                except Invalid as error:
+                    step.verb = Verb.LEAVE
+                    plan.problems += step.wish.problems(error)
+        drift.find_edits(plan.steps)
+        for label in (
+            set(self.request.restore) - {step.wish.label for step in plan.steps} - self.wishes.broken
+        ):
+            plan.problems.append(Problem(0, "--restore", f"The file has no job with the key {label}."))
+
+    def _for_new(self, step: Step, *, needed: bool) -> None:
+        wish, start = step.wish, step.wish.start
+        if start.paused_until and start.paused_until <= self.now:
+            start = Start()
+        old = self.one_times.is_old(wish)
+        if self.one_times.given_before(wish) and (old or wish.label not in self.request.restore):
+            back = "" if old else f" To make it again, add --restore {wish.label}"
+            step.notes.append(f"This set made it before, and it has been removed.{back}")
+            if not needed:
+                step.verb = Verb.LEAVE
+                return
+            start = Start(JobStatus.COMPLETED if old else JobStatus.CANCELLED)
+        elif old or self.one_times.has_ended(wish):
+            # The end of a pause would fire an old time.
+            start = Start(JobStatus.COMPLETED) if start.status == JobStatus.ACTIVE else start
+            start = start._replace(paused_until=None)
+            step.notes.append(f"Its {'run_at' if old else 'last fire time'} has passed, so it does not run.")
+        elif start.status == JobStatus.COMPLETED:
+            raise Invalid({"initial_status": "The job has a fire time ahead, so it is not completed."})
+        elif start.status == JobStatus.ACTIVE and (wish.definition["run_at"] or self.now) < self.now:
+            step.notes.append("Its run_at has passed, so its misfire policy says whether it runs now.")
+        step.verb, step.start = Verb.CREATE, start
+        step.synced_json = written.compact(written.written(step.definition))
+
+    def _for_stored(self, step: Step, job: Job, stored: Definition) -> None:
+        definition, membership = step.definition, written.membership_of(job)
+        own = membership if membership and membership.set_name == self.request.set_name else None
+        if definition["every_seconds"] and definition["starts_at"] == written.grid_start(job):
+            definition["starts_at"] = None  # as an export spells out the grid that the job is on
+        if definition["run_at"] != job.run_at and self.one_times.is_old(step.wish):
+            step.notes.append(f"The run_at {rfc3339(definition['run_at'])} is old, so it keeps its schedule.")
+            definition |= {name: stored[name] for name in _TIMING}
+            step.upstreams = list(job.depends_on)
+        wished = written.written(definition)
+        step.changes = drift.changes(written.written(stored), wished, own and own.synced_json)
+        if not own and not self._may_join(step, job, membership):
+            step.verb = Verb.LEAVE
+            return
+        if job.status == JobStatus.CANCELLED:
+            step.verb = self._for_cancelled(step, job, membership)
+        else:
+            step.verb = Verb.UPDATE if step.changes else Verb.SAME
+            step.resume = job.status == JobStatus.PAUSED and job.pause_reason == self.request.resume
+        # What is not applied is not remembered as applied.
+        synced = written.compact(written.written(stored) if step.verb == Verb.LEAVE else wished)
+        if not own or (step.verb != Verb.LEAVE and (own.synced_json, own.label) != (synced, step.wish.label)):
+            step.synced_json = synced
+
+    def _may_join(self, step: Step, job: Job, membership: Membership | None) -> bool:
+        """Whether a job that this set did not make becomes one of its own."""
+        fields = ", ".join(step.changes)
+        if not membership:
+            if step.changes and not self.request.adopt:
+                message = f"Job {job.pk} has this key, is in no set, and differs in {fields}."
+                raise Invalid({"key": f"{message} To overwrite it, add --adopt."})
+            step.notes.append("It was in no set, and joins this one.")
+        elif membership.set_name in self.request.take_from:
+            step.notes.append(f"It moves here from the set {membership.set_name}.")
+        elif self.wishes.skip_other_sets and not step.changes:
+            return False
+        else:
+            other = membership.set_name
+            message = f"Job {job.pk} has this key, and belongs to the set {other}."
+            raise Invalid({"key": f"{message} To move it to this set, add --take-from {other}"})
+        return True
+
+    def _for_cancelled(self, step: Step, job: Job, membership: Membership | None) -> Verb:
+        wish = step.wish
+        asked = wish.label in self.request.restore
+        if wish.start.status == JobStatus.CANCELLED and not (asked or step.changes):
+            return Verb.SAME
+        pruned = membership if membership and membership.pruned_version == job.version else None
+        if not asked and not (pruned and wish.start.status != JobStatus.CANCELLED):
+            cancel = self.cancels.get(job.pk)
+            by = f" by {cancel.actor} at {rfc3339(cancel.at.replace(microsecond=0))}" if cancel else ""
+            step.notes.append(f"Drift: it was cancelled{by}. To bring it back, add --restore {wish.label}")
+            return Verb.LEAVE
+        if self.one_times.is_old(wish):
+            step.notes.append("It stays cancelled, since its run_at has passed.")
+            return Verb.LEAVE
+        if pruned and pruned.pruned_while_paused:
+            step.start = Start(JobStatus.PAUSED, "It was paused when --prune cancelled it.")
+        elif wish.start.status == JobStatus.PAUSED and not wish.start.paused_until:
+            step.start = wish.start
+        return Verb.RESTORE

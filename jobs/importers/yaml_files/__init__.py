@@ -1,0 +1,1 @@
+"""Jobs as code: reading and writing them in YAML."""

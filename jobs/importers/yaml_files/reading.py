@@ -1,0 +1,137 @@
+"""From a YAML file to the jobs that it asks for."""
+
+from typing import Any
+
+from rest_framework import serializers as s
+
+from jobs import definitions
+from jobs.importers.problems import Problem
+from jobs.importers.progress import Progress, each, silent
+from jobs.importers.wishes import Wish, Wishes
+from jobs.importers.written import REF
+from jobs.importers.yaml_files import tree
+from jobs.importers.yaml_files.tree import Node
+from jobs.importers.yaml_files.values import value_of
+from jobs.models import JobStatus
+from jobs.operations import Start
+from jobs.operations.lifecycle import LONGEST_REASON
+from runs.errors import Invalid
+from runs.inputs import InstantField, StrictSerializer
+
+_SHAPE = "Give `jobs:` and under it a list, with '- ' before each job."
+_NOT_IN_FILES = {
+    "status": "A file does not change a job's status. To have it made paused, write initial_status.",
+    "version": "A file has no use for this. Leave it out.",
+}
+
+
+class _FileFields(StrictSerializer):
+    """What a job in a file may have beyond the API's fields."""
+
+    ref = s.RegexField(REF, default=None, error_messages={"invalid": "Only an export writes it. Give a key."})
+    initial_status = s.ChoiceField(
+        JobStatus.values,
+        default=JobStatus.ACTIVE.value,
+        error_messages={"invalid_choice": f"Choose one of: {', '.join(JobStatus.values)}."},
+    )
+    pause_reason = s.CharField(max_length=LONGEST_REASON, allow_blank=True, trim_whitespace=False, default="")
+    paused_until = InstantField(allow_null=True, default=None)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        given = [name for name in ("pause_reason", "paused_until") if attrs[name]]
+        if given and attrs["initial_status"] != JobStatus.PAUSED:
+            raise s.ValidationError(dict.fromkeys(given, "This goes with `initial_status: paused`."))
+        return attrs
+
+
+_FILE_FIELDS = _FileFields()
+
+
+def read(text: str, team: str | None = None, progress: Progress = silent) -> Wishes:
+    """`team` is for the jobs that name none."""
+    wishes = Wishes(blank=True)
+    nodes = [node for top in tree.read(text, wishes.problems, progress) for node in _jobs_of(top, wishes)]
+    lines: dict[tuple[str, str], int] = {}
+    for index, node in enumerate(each(nodes, "Checking jobs", progress)):
+        if not (wish := _wish(node, team, wishes)):
+            continue
+        names = [
+            (field, name) for field, name in (("key", wish.definition["key"]), ("ref", wish.ref)) if name
+        ]
+        for field, name in names:
+            if (first := lines.setdefault((wish.team, name), index)) != index:
+                wishes.problems.append(
+                    wish.problem(field, f"The job on line {nodes[first].line} has it too.")
+                )
+                break
+        else:
+            wishes.jobs.append(wish)
+    return wishes
+
+
+def _jobs_of(top: Node, wishes: Wishes) -> list[Node]:
+    jobs: Node | None = top
+    if isinstance(top.value, dict):
+        jobs = top.value.get("jobs")
+        others = {name: node for name, node in top.value.items() if name != "jobs" and name[:2] != "x-"}
+        if flag := others.pop("skip_other_sets", None):
+            wishes.skip_other_sets |= flag.value == "true"
+            if flag.value not in ("true", "false"):
+                wishes.problems.append(Problem(flag.line, "skip_other_sets", "Write true or false."))
+        for name, node in others.items():
+            message = "Unknown field. Names that begin with x- are free for anchors." if jobs else _SHAPE
+            wishes.problems.append(Problem(node.line, name[:100], message))
+            if not jobs:
+                break
+    if jobs and isinstance(jobs.value, list):
+        wishes.blank = False
+        return jobs.value
+    if jobs and jobs.value != "":
+        wishes.problems.append(Problem(jobs.line, "jobs", _SHAPE))
+    return []
+
+
+def _wish(node: Node, team: str | None, wishes: Wishes) -> Wish | None:
+    if not isinstance(node.value, dict):
+        wishes.problems.append(
+            Problem(node.line, "", "A job is a mapping, with fields such as key and cron.")
+        )
+        return None
+    found: list[Problem] = []
+    data = value_of(node, found)
+    misread = {problem.field for problem in found}
+    wish = Wish(node.line, {}, line_of=node.line_of)
+    found += [wish.problem(name, why) for name, why in _NOT_IN_FILES.items() if name in data]
+    own = {name: data.pop(name) for name in _FILE_FIELDS.fields if name in data}
+    if not (data.get("key") or own.get("ref")):
+        found.append(wish.problem("key", "Give the job a key, by which the next sync will know it."))
+    try:
+        wish.definition = _definition(data, team)
+    except Invalid as error:
+        found += [problem for problem in wish.problems(error) if problem.field not in misread]
+    if own:
+        try:
+            _take_own(wish, own)
+        except Invalid as error:
+            found += wish.problems(error)
+    if found:
+        wishes.problems += found
+        wishes.broken.update(str(label) for label in (data.get("key"), own.get("ref")) if label)
+    return None if found else wish
+
+
+def _definition(data: dict[str, Any], team: str | None) -> definitions.Definition:
+    given = {name: value for name, value in data.items() if name not in _NOT_IN_FILES}
+    given["team"] = given.get("team") or team
+    labels = given.get("depends_on")
+    if isinstance(labels, list):  # the API knows no refs, so a key stands in for each while it checks
+        given["depends_on"] = ["ref" if REF.match(str(label)) else label for label in labels]
+    definition = definitions.parse(given)
+    return definition | {"depends_on": sorted(set(labels)) if labels else None}
+
+
+def _take_own(wish: Wish, given: dict[str, Any]) -> None:
+    own = _FILE_FIELDS.read(given)
+    zone = wish.definition.get("timezone", "UTC")
+    until = own["paused_until"] and definitions.instant(own["paused_until"], zone, "paused_until")
+    wish.ref, wish.start = own["ref"], Start(own["initial_status"], own["pause_reason"], until)

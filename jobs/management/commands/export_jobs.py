@@ -1,0 +1,33 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.core.management.base import CommandError
+
+from jobs.importers.command import set_name, team_name, write_out
+from jobs.importers.yaml_files import writing
+from jobs.models import Job
+from jobs.models.membership import JobSet
+from runs import clock
+from runs.management.base import TickbookCommand
+
+
+class Command(TickbookCommand):
+    help = "Write jobs to standard output, as YAML that sync_jobs reads."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--set", type=set_name, metavar="NAME", help="Only the jobs of this set.")
+        parser.add_argument("--team", type=team_name, metavar="T", help="Only the jobs of this team.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        jobs = Job.objects.all()
+        if name := options["set"]:
+            if not JobSet.objects.filter(name=name).exists():
+                known = ", ".join(JobSet.objects.order_by("name").values_list("name", flat=True)[:50])
+                raise CommandError(f"There is no set {name}." + (known and f" There are: {known}."))
+            jobs = jobs.filter(membership__set_name=name)
+        if name := options["team"]:
+            if not (team := Group.objects.filter(name=name).first()):
+                raise CommandError(f"There is no team {name}.")
+            jobs = jobs.filter(team=team)
+        write_out(self.stdout, writing.export(jobs, clock.now(), one_set=bool(options["set"])))
