@@ -8,7 +8,7 @@ from jobs.explaining.answer import Explanation, Question
 from jobs.explaining.wording import counted, quoted
 from runs.models import Attempt, Run
 from runs.states import Halt, Outcome, Status, Trigger
-from runs.templatetags.tickbook import span
+from runs.words import span
 
 _ORIGINS: dict[str, str] = {
     Trigger.MANUAL: "The job was run by hand.",

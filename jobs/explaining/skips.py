@@ -13,7 +13,7 @@ from jobs.timetable import Timetable
 from runs import overlap
 from runs.models import Attempt, Run
 from runs.states import Lane, Overlap, Reason, Status, Trigger
-from runs.templatetags.tickbook import span
+from runs.words import span
 
 
 def tell_why(asked: Question, run: Run, answer: Explanation) -> None:

@@ -15,7 +15,8 @@ from runs import presence
 from runs.conf import conf
 from runs.limits import queues_named
 from runs.states import Role
-from runs.templatetags.tickbook import relative, span
+from runs.templatetags.tickbook import relative
+from runs.words import span
 
 _ONCE_MISSED: dict[str, str] = {
     Misfire.RUN_ALL: "It will still be run, however late (misfire: run_all).",

@@ -125,7 +125,7 @@ def _may_be_backfilled(asked: Question, time: datetime) -> bool:
 
 def _end_of_gap(job: Job, reading: datetime) -> datetime | None:
     """If the job's clocks jumped over this reading, when they did."""
-    if reading.tzinfo or not schedules.EARLIEST.year < reading.year < schedules.LATEST.year:
+    if reading.tzinfo or not schedules.EARLIEST.year < reading.year <= schedules.LATEST.year:
         return None
     zone = zone_or_utc(job)
     first, second = (reading.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))

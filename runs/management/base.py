@@ -30,7 +30,7 @@ class ServerDown(CommandError):
     """The database server does not answer now, but may later."""
 
 
-class _TerseParser(CommandParser):
+class TerseParser(CommandParser):
     def print_usage(self, file: Any = None) -> None:
         """A bad flag gets one line, without the usage above it. `--help` does not come this way."""
 
@@ -41,7 +41,7 @@ class TickbookCommand(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
-        parser.__class__ = _TerseParser  # Django offers no way to choose it, and subparsers take after it
+        parser.__class__ = TerseParser  # Django offers no way to choose it
         return parser
 
     def waits_for_database(self, options: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, CommandParser, DjangoHelpF
 from jobs.management.terminal import VERBS
 from jobs.management.terminal.screen import Screen
 from jobs.models import Job
-from runs.management.base import TickbookCommand
+from runs.management.base import TerseParser, TickbookCommand
 
 
 class _Help(DjangoHelpFormatter, RawDescriptionHelpFormatter):
@@ -25,7 +25,7 @@ class Command(TickbookCommand):
         return super().create_parser(prog_name, subcommand, formatter_class=_Help, epilog=epilog, **kwargs)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        verbs = parser.add_subparsers(dest="verb", title="verbs", metavar="VERB")
+        verbs = parser.add_subparsers(dest="verb", title="verbs", metavar="VERB", parser_class=TerseParser)
         for name, verb in VERBS.items():
             own = verbs.add_parser(
                 name,

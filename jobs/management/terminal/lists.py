@@ -29,7 +29,8 @@ from runs.api.serializers import RunSerializer
 from runs.models import Run
 from runs.paging import Finder, Span, page
 from runs.states import Status
-from runs.templatetags.tickbook import minus, span
+from runs.templatetags.tickbook import minus
+from runs.words import span
 
 
 class _Listing(Verb):

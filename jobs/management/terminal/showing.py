@@ -10,7 +10,8 @@ from jobs.models import Job
 from jobs.schedules import ScheduleError
 from jobs.timetable import schedule_of
 from runs import clock, targets
-from runs.templatetags.tickbook import relative, span
+from runs.templatetags.tickbook import relative
+from runs.words import span
 
 
 class Show(Verb):

@@ -1,0 +1,68 @@
+"""An explanation reads little, however long the job's history and audit trail are."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from jobs import audit, explaining, operations
+from jobs.models import Action, Job
+from jobs.timetable import Timetable
+from runs import queue
+from runs.queue import Skip
+from tests.support.stepping import at
+
+LONG = 6000
+
+
+@pytest.fixture
+def statements(world, monkeypatch):
+    """Those of questions that between them take every way of finding a run, all about the distant past."""
+    monkeypatch.setattr("jobs.explaining.finding.NEARBY", 20)
+    monkeypatch.setattr("jobs.explaining.trail.MOST_SEARCHED", 20)
+    job = world.job(10, overlap="skip", max_attempts=1)
+    follower = world.job(depends_on=[job.pk])
+    (first,) = world.go(10).schedule().claim()
+    world.go(20).schedule().finish(first, outcome="failed")
+    world.go(30).schedule()
+    operations.cancel(world.caller, job.pk)
+    world.go(10 * LONG + 100)
+    for stored in Job.objects.all():
+        orders = [Timetable(stored).order(at(10 * step)) for step in range(10, LONG)]
+        for order in orders:
+            order.skip = Skip("misfire")
+        queue.enqueue(orders, world.now)
+        audit.record_all([audit.entry(world.caller, stored.pk, Action.RUN_NOW, run=1)] * LONG)
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    found = []
+    for asked in (job, follower):
+        for time in (10, 15, 20, 30, 5 * LONG + 1):
+            with CaptureQueriesContext(connection) as seen:
+                explaining.explain(world.caller, Job.objects.get(pk=asked.pk), at(time))
+            assert len(seen) <= 40
+            found += [query["sql"] for query in seen]
+    return found
+
+
+@pytest.mark.postgres
+def test_no_statement_goes_through_a_history_on_postgresql(statements):
+    def most_read(plan):
+        read = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+        return max([read, *map(most_read, plan.get("Plans", ()))])
+
+    with connection.cursor() as cursor:
+        for sql in statements:
+            plan = cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
+            assert most_read(plan) < 100, (sql, plan)
+
+
+@pytest.mark.sqlite
+def test_no_statement_goes_through_a_history_on_sqlite(statements):
+    for sql in statements:
+        steps = []
+        connection.connection.set_progress_handler(lambda: steps.append(1), 100)  # noqa: B023
+        try:
+            connection.connection.execute(sql).fetchall()
+        finally:
+            connection.connection.set_progress_handler(None, 0)
+        assert len(steps) * 100 < LONG, sql
