@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 HIDDEN = b"***"
 _SHORTEST_PART = 8  # A shorter piece of a value gives little away, and would be found all over.
+_MOST_LINES = 500  # Each costs a search of the output, on the event loop.
 _PERCENT = re.compile("%[0-9A-F]{2}")
 _SIGNING_KEY = re.compile(r"whsec_([A-Za-z0-9+/=]+)")
 _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
@@ -17,7 +18,10 @@ _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>
 
 class Mask:
     def __init__(self, values: Iterable[str]) -> None:
-        self._forms = {form for value in set(values) for form in _forms(value) if form}
+        values = set(values)
+        self._forms = {form for value in values for form in _forms(value) if form}
+        lines = {line for value in values for line in _lines(value) if len(line) >= _SHORTEST_PART}
+        self._forms |= {line.encode() for line in sorted(sorted(lines), key=len)[-_MOST_LINES:]}
         self.reach = max(map(len, self._forms), default=0)
 
     def apply(self, data: bytes, start: int = 0, stop: int | None = None) -> bytes:
@@ -57,9 +61,10 @@ def _forms(value: str) -> Iterator[bytes]:
         yield from _in_base64(whole.encode())
         with suppress(UnicodeEncodeError):  # as some clients send Basic authentication
             yield from _in_base64(whole.encode("latin-1"))
-    for part in (*map(str.strip, value.splitlines()), *_SIGNING_KEY.findall(value)):
-        if len(part) >= _SHORTEST_PART:
-            yield part.encode()
+
+
+def _lines(value: str) -> list[str]:
+    return [*map(str.strip, value.splitlines()), *_SIGNING_KEY.findall(value)]
 
 
 def _parts_of_url(value: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 NAME = re.compile(rf"\A{NAME_PATTERN}\Z")
 NAME_RULE = "Use up to 100 letters, digits and _ . -, not beginning with . or -."
+MAX_BYTES_TOGETHER = 128 * 1024
 
 PLACEHOLDER = re.compile(rf"\{{\{{ *secret\.({NAME_PATTERN}) *\}}\}}")
 _NEAR_MISS = re.compile(r"\{\{\s*secrets?\s*\.", re.IGNORECASE)
@@ -27,7 +28,12 @@ class Values(dict[str, str]):
         self._problems = problems
 
     def only(self, names: Iterable[str]) -> "Values":
-        return Values({name: self[name] for name in names if name in self}, self._problems)
+        """One attempt's share. It is bounded, since masking it holds up a worker's other runs."""
+        share = {name: self[name] for name in names if name in self}
+        if sum(len(value.encode()) for value in share.values()) > MAX_BYTES_TOGETHER:
+            why = f"and the target's others have more than {MAX_BYTES_TOGETHER:,} bytes together."
+            return Values({}, {**self._problems, **dict.fromkeys(share, why)})
+        return Values(share, self._problems)
 
     def __missing__(self, name: str) -> str:
         raise Unusable(name, self._problems.get(name, "does not exist in this team."))

@@ -90,11 +90,10 @@ class SlottedExecutor(Executor):
 
 
 def _report(work: Work, error: BaseException, mask: Mask | None) -> str:
-    """Log what kept a target from being executed, and return the attempt's error."""
-    ids = {"job": work.job_id, "run": work.run_id, "attempt": work.attempt}
+    """The error of an attempt whose target could not be executed. A fault's traceback is logged."""
     if isinstance(error, Unusable):
-        logger.warning("%s", error, extra=ids)
         return str(error)
+    ids = {"job": work.job_id, "run": work.run_id, "attempt": work.attempt}
     # As text and not as exc_info, which a handler would print unmasked.
     trace = bounded("".join(traceback.format_exception(error)).rstrip(), mask)
     logger.error("The run could not be executed.\n%s", trace, extra=ids)

@@ -161,6 +161,13 @@ def test_a_value_that_does_not_fit_fails_by_name_and_sends_nothing(run, receiver
     assert receiver.requests == []
 
 
+def test_the_secrets_of_one_target_are_bounded(run):
+    env = {put(name, name * 32_768).name: f"{{{{secret.{name}}}}}" for name in "ABCDE"}
+    assert "more than 131,072 bytes together" in run(command("true", env=env)).error
+    del env["E"]
+    assert run(command("true", env=env)).outcome == "succeeded"
+
+
 def test_each_run_of_a_batch_has_only_its_own_teams_secrets(world, receiver, queries, settings):
     for team in ("sales", "ops", "empty"):
         Group.objects.create(name=team)
