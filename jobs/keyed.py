@@ -103,7 +103,7 @@ def move(
         for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
             if not job.run_at:
                 raise Conflict({"key": "Only a one-time job can be moved. Schedule this one again."})
-            if _is_ahead(job):
+            if _is_ahead(job, job.run_at):
                 operations.edit(caller, job.pk, timing)
                 return True
     return False
@@ -121,12 +121,12 @@ def _caller(key: object) -> Caller:
     return Caller(ACTOR, clock.now())
 
 
-def _is_ahead(job: Job) -> bool:
+def _is_ahead(job: Job, run_at: datetime) -> bool:
     if job.status != JobStatus.COMPLETED:
         return job.status != JobStatus.CANCELLED
     # Locked, or a worker could begin it between this look and the move, and it would run twice.
     unbegun = Run.objects.filter(UNFINISHED, job_id=job.pk, trigger=Trigger.SCHEDULE, attempt=0)
-    return bool(lock(unbegun.filter(scheduled_for=job.run_at).values_list("pk")))
+    return bool(lock(unbegun.filter(scheduled_for=run_at).values_list("pk")))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.core.exceptions import ImproperlyConfigured
 
 
@@ -9,7 +9,7 @@ class TickbookConfig(AppConfig):
 
     def import_models(self) -> None:
         # Without these the models cannot be imported, so Django would never get as far as the checks.
-        if missing := [app for app in self.needs if not self.apps.is_installed(app)]:
+        if missing := [app for app in self.needs if not apps.is_installed(app)]:
             named = " and ".join(map(repr, missing))
             raise ImproperlyConfigured(f"Tickbook's app {self.name!r} needs {named} in INSTALLED_APPS.")
         super().import_models()

@@ -58,7 +58,7 @@ class Caller:
                 telling.succeeded(encoded)
             return True, encoded
         except BaseException as error:
-            text = explain(error, with_class=enqueued or telling is not None)
+            text = explain(error, with_class=enqueued)
             if (
                 loaded and enqueued
             ):  # Listeners or not: error trackers hear of it through the framework's log.

@@ -1,11 +1,13 @@
-"""The text of a task's error. For a TaskResult, its last line can name the class of the exception."""
+"""The text of a task's error. If it was enqueued, its last line names the class of the exception."""
 
+import re
 import traceback
 
 from runs.executors.output import bounded
 
 # A traceback does not say it for certain: a message may have any number of lines, and say anything.
 _CLASS = "\n\nException class: "
+_AFTER_FRAME = re.compile(r'^  File ".*\n(?: .*\n)*([\w.]+)(?::|$)', re.MULTILINE)
 
 
 class Failure(Exception):
@@ -24,7 +26,11 @@ def explain(error: BaseException, *, with_class: bool) -> str:
 def split(text: str) -> tuple[str, str]:
     """The path of the class, if the text names one, and the rest."""
     rest, found, path = text.rpartition(_CLASS)
-    return (path, rest) if found and path.split() == [path] else ("", text)
+    if found and path.split() == [path]:
+        return path, rest
+    # A job's error ends with its cause, which alerts quote. So here the traceback has to do.
+    name = _AFTER_FRAME.match(text, text.rfind('\n  File "') + 1)
+    return ("" if not name else name[1] if "." in name[1] else f"builtins.{name[1]}"), text
 
 
 def path_of(kind: type) -> str:

@@ -96,6 +96,30 @@ def test_the_api_needs_a_token_whatever_the_projects_defaults(site):
     assert get(f"{site.url}/tickbook/api/v1/jobs/")[0] == 401
 
 
+def test_health_and_metrics_are_where_the_project_put_them(site):
+    wait_for(lambda: get(f"{site.url}/tickbook/healthz/scheduling")[0] == 200, 60)
+    assert get(f"{site.url}/tickbook/metrics")[0] == 401
+    status, text = get(f"{site.url}/tickbook/metrics", Authorization=f"Bearer {site.token}")
+    assert (status, "tickbook_" in text) == (200, True)
+
+
+def test_a_job_gets_its_secret_and_its_alert_goes_through_the_projects_mail(site):
+    api(site, "secrets/PHRASE/?team=default", {"value": "open sesame"}, "PUT")
+    target = {"type": "command", "command": "echo ${#P} $P; false", "env": {"P": "{{secret.PHRASE}}"}}
+    alerts = {"on": ["failed"], "emails": ["oncall@example.com"]}
+    job = api(
+        site,
+        "jobs/",
+        {"key": "doomed", "cron": "@yearly", "target": target, "max_attempts": 1, "alerts": alerts},
+    )
+    run = api(site, f"jobs/{job['id']}/run/", {})
+    wait_for(
+        lambda: any("To: oncall@example.com" in file.read_text() for file in site.folder.glob("mail/*")), 60
+    )
+    output = api(site, f"runs/{run['id']}/")["attempts"][0]["output"]
+    assert (output.split()[0], "sesame" in output) == ("11", False)
+
+
 def test_the_projects_admin_keeps_its_look(site):
     for path in ("/office/", "/office/shop/", "/office/shop/customer/", "/office/auth/group/"):
         text = page(site, path)

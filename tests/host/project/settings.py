@@ -83,4 +83,4 @@ TASKS = {
     },
 }
 TICKBOOK_TASK_MODULES = ["shop.older_tasks"]
-TICKBOOK_ENCRYPTION_KEYS = ["only for tests, and long enough for a key"]
+TICKBOOK_ENCRYPTION_KEYS = ["only-for-tests-" * 3]

@@ -3,8 +3,11 @@
 import logging
 
 import pytest
+from django.utils.module_loading import import_string
 
 from runs import clock, frameworks, leases
+from runs.errors import Invalid
+from runs.executors.python import errors
 from runs.executors.python.calls import Caller
 from runs.leases import Demand, Want
 from runs.models import Run
@@ -68,3 +71,16 @@ def test_a_jobs_task_sends_no_signal(call, queries):
         assert heard == [result.id]
     finally:
         framework.signals.task_started.disconnect(hear)
+
+
+@pytest.mark.parametrize("with_class", [True, False])
+@pytest.mark.parametrize("error", [KeyError(), Invalid({"a": "one\nOSError: two"})])
+def test_the_class_of_an_exception_is_found_again_in_its_text(error, with_class):
+    def throw():
+        raise error from OSError("the cause")
+
+    with pytest.raises(type(error)) as raised:
+        throw()
+    path, traceback = errors.split(errors.explain(raised.value, with_class=with_class))
+    assert import_string(path) is type(error)
+    assert traceback == errors.traceback_of(raised.value)
