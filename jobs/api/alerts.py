@@ -116,7 +116,9 @@ class Alerts(_OfTeams):
     def put_default(self, request: Request) -> Response:
         """With no address, nobody is told."""
         return Response(
-            operations.set_default(self.caller(), request.query_params.get("team"), self.body or {})
+            operations.set_default(
+                self.caller(), request.query_params.get("team"), self.read(AlertsSerializer)
+            )
         )
 
     @extend_schema(

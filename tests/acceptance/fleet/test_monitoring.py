@@ -1,0 +1,75 @@
+"""Alerts, health, metrics and logs, from real processes."""
+
+import json
+import signal
+
+import pytest
+
+from jobs.models import Alert
+from runs import clock
+from runs.models import Finding, Run
+from tests.support.deployment import get
+from tests.support.fleet import create
+from tests.support.mailbox import Mailbox
+from tests.support.waiting import wait_for
+
+
+@pytest.mark.both_databases
+def test_three_schedulers_tell_of_an_incident_once_and_then_of_its_end(fleet, tmp_path):
+    with Mailbox() as mailbox:
+        fleet.start(schedulers=3, workers=1, env={"EMAIL_URL": mailbox.url})
+        alerts = {"emails": ["oncall@example.com"], "webhooks": [fleet.receiver.url()]}
+        target = {"type": "command", "command": ["test", "-e", str(tmp_path / "mended")]}
+        job = create(target, name="Backup", every_seconds=1, max_attempts=1, overlap="queue", alerts=alerts)
+        wait_for(lambda: Run.objects.filter(job_id=job.pk, status="failed").count() >= 3)
+        (tmp_path / "mended").touch()
+        wait_for(
+            lambda: Alert.objects.filter(sent_at__isnull=False).count() >= 4 and not Finding.objects.exists()
+        )
+    assert [mail["Subject"] for mail in mailbox.messages] == [
+        "[Tickbook] Backup failed",
+        "[Tickbook] Backup recovered",
+    ]
+    assert [request.json()["alerts"][0]["event"] for request in fleet.receiver.requests] == [
+        "failed",
+        "recovered",
+    ]
+    assert Alert.objects.count() == 4
+
+
+def test_with_once_commands_alerts_and_the_heartbeat_go_out_too(fleet):
+    env = {"TICKBOOK_TICK_SECONDS": 60, "TICKBOOK_HEARTBEAT_URL": fleet.receiver.url("/ping")}
+    alerts = {"webhooks": [fleet.receiver.url("/alert")]}
+    create({"type": "command", "command": "false"}, run_at=clock.now(), max_attempts=1, alerts=alerts)
+    for command in ("run_scheduler", "run_worker", "run_scheduler"):
+        fleet.deployment.run(command, "--once", env=env)
+    assert sorted(request.path for request in fleet.receiver.requests) == ["/alert", "/ping"]
+
+
+def test_health_turns_red_when_the_scheduler_freezes_and_green_when_it_thaws(fleet):
+    env = {"TICKBOOK_LEASE_SECONDS": 3}
+    url = fleet.deployment.web(env) + "/healthz/scheduling"
+    scheduler, _ = fleet.start(schedulers=1, workers=1, env=env)
+    wait_for(lambda: get(url)[0] == 200)
+    fleet.unexpected.clear()  # frozen inside a transaction, it would hold up the worker
+    scheduler.signal(signal.SIGSTOP)
+    wait_for(lambda: "No scheduler has been heard of" in get(url)[1])
+    assert get(url)[0] == 503
+    scheduler.signal(signal.SIGCONT)
+    wait_for(lambda: get(url)[0] == 200)
+
+
+@pytest.mark.parametrize("style", ["text", "json"])
+def test_logs_carry_the_ids_of_job_and_run(fleet, style):
+    job = create({"type": "command", "command": "exit 3"}, run_at=clock.now(), max_attempts=1)
+    fleet.deployment.run("run_scheduler", "--once")
+    (line,) = fleet.deployment.run(
+        "run_worker", "--once", env={"TICKBOOK_LOG_FORMAT": style}
+    ).stderr.splitlines()
+    run_id = Run.objects.get().pk
+    if style == "text":
+        assert f"job={job.pk} run={run_id} attempt=1 Attempt failed, run failed." in line
+    else:
+        facts = {"level": "WARNING", "job": job.pk, "run": run_id, "attempt": 1, "outcome": "failed"}
+        assert facts.items() <= json.loads(line).items()
+        assert json.loads(line)["time"].endswith("+00:00")

@@ -1,0 +1,150 @@
+"""How alerts reach a real mail server and a real web server."""
+
+import pytest
+
+from jobs import operations
+from jobs.alerts import operations as alerting
+from jobs.alerts import outbox
+from jobs.alerts.courier import Courier
+from jobs.models import Alert
+from runs.models import Run
+from runs.presence import Presence
+from runs.secrets import operations as secrets
+from runs.states import Role
+from tests.support.mailbox import Mailbox
+from tests.support.receiver import Reply
+from tests.support.stepping import TARGET, at
+
+
+@pytest.fixture
+def mailbox(settings):
+    with Mailbox() as mailbox:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mailbox.port
+        yield mailbox
+
+
+def deliver(world):
+    courier = Courier()
+    while courier.dispatch(world.now):
+        courier.wait()
+        courier.collect(world.now)
+
+
+def fail(world, name="job", **alerts):
+    job = world.job(10, name=name, max_attempts=1, alerts=alerts)
+    world.finish(*world.go(10).schedule().claim(), outcome="failed", error="The server answered 500.")
+    world.schedule()
+    return job
+
+
+def events(receiver):
+    return [alert["event"] for request in receiver.requests for alert in request.json()["alerts"]]
+
+
+def test_an_alert_arrives_by_mail_and_by_webhook_with_the_name_as_text(world, receiver, mailbox, settings):
+    settings.TICKBOOK_URL = "https://tickbook.example.com"
+    job = fail(world, "Über <!channel>\nBcc: x", emails=["oncall@example.com"], webhooks=[receiver.url()])
+    deliver(world)
+    link = f"https://tickbook.example.com/admin/tickbook_runs/run/{Run.objects.get().pk}/"
+    (mail,), (request,) = mailbox.messages, receiver.requests
+    assert (mail["Subject"], mail["To"]) == ("[Tickbook] Über <!channel> Bcc: x failed", "oncall@example.com")
+    assert "The server answered 500." in mail.get_content()
+    assert link in mail.get_content()
+    body = request.json()
+    assert body["text"].splitlines()[0] == "Tickbook: Über &lt;!channel&gt; Bcc: x failed"
+    assert body["text"].endswith(f"<{link}|Open in Tickbook>")
+    assert {"event": "failed", "job": job.pk, "team": "default"}.items() <= body["alerts"][0].items()
+    assert {alert.status for alert in Alert.objects.all()} == {"sent"}
+
+
+def test_it_is_tried_again_under_the_same_key_and_a_recovery_does_not_overtake_it(world, receiver):
+    receiver.script("/", Reply(503), Reply(200))
+    fail(world, webhooks=[receiver.url()])
+    deliver(world)
+    Alert.objects.update(due_at=at(25))
+    world.go(20).schedule().work()
+    deliver(world.schedule())
+    assert (events(receiver), Alert.objects.earliest("id").error) == (["failed"], "The server answered 503.")
+    deliver(world.go(25))
+    assert events(receiver) == ["failed", "failed", "recovered"]
+    keys = [request.headers["Idempotency-Key"] for request in receiver.requests]
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_mail_that_is_turned_away_is_tried_again(world, mailbox):
+    mailbox.refusals = 1
+    fail(world, emails=["oncall@example.com"])
+    deliver(world)
+    assert "451" in Alert.objects.get().error
+    deliver(world.go(13))
+    assert (len(mailbox.messages), Alert.objects.get().error) == (1, "")
+
+
+def test_what_a_dead_scheduler_had_in_hand_is_sent_when_its_lease_ends(world, receiver):
+    fail(world, webhooks=[receiver.url()])
+    (lost,) = outbox.claim(world.now, 10)
+    deliver(world.go(39))
+    assert receiver.requests == []
+    deliver(world.go(40))
+    outbox.settle(lost, "It came back, too late.", world.now)
+    assert (events(receiver), Alert.objects.get().status) == (["failed"], "sent")
+
+
+def test_it_is_given_up_after_a_day_and_pruned_with_the_runs(world, receiver):
+    receiver.script("/", Reply(500))
+    fail(world, webhooks=[receiver.url()])
+    for hour in (0, 6, 12, 18, 23):
+        deliver(world.go(10 + hour * 3600))
+    assert Alert.objects.get().status == "waiting"
+    deliver(world.go(25 * 3600))
+    assert Alert.objects.get().status == "failed"
+    assert (outbox.prune_alerts(at(29 * 86400)), outbox.prune_alerts(at(31 * 86400))) == (0, 1)
+
+
+def test_an_outage_is_one_message_and_not_a_flood(world, receiver):
+    alerting.set_default(world.caller, None, {"webhooks": [receiver.url()]})
+    operations.put_many(world.caller, [{"name": "job", "run_at": at(1), "target": TARGET}] * 700)
+    deliver(world.go(100).schedule())
+    (request,) = receiver.requests
+    lines = request.json()["text"].splitlines()
+    assert (lines[0], lines[-2]) == ("Tickbook: 700 alerts: 700 missed", "And 670 more.")
+    assert len({alert["job"] for alert in request.json()["alerts"]}) == 700
+
+
+def test_a_webhook_may_not_reach_a_private_address(world, receiver, settings):
+    settings.TICKBOOK_HTTP_ALLOW = []
+    fail(world, webhooks=[receiver.url()])
+    deliver(world)
+    assert (receiver.requests, "TICKBOOK_HTTP_ALLOW" in Alert.objects.get().error) == ([], True)
+
+
+def test_a_webhooks_address_can_be_a_secret(world, receiver, settings):
+    settings.TICKBOOK_ENCRYPTION_KEYS = ["A" * 42 + "0="]
+    fail(world, webhooks=["{{secret.SLACK}}"])
+    deliver(world)
+    assert Alert.objects.get().error == "The secret SLACK does not exist in this team."
+    secrets.put(world.caller, "SLACK", receiver.url("/T0/B0/token"))
+    deliver(world.go(13))
+    assert [request.path for request in receiver.requests] == ["/T0/B0/token"]
+
+
+def test_a_test_alert_is_tried_once(world, receiver):
+    receiver.script("/", Reply(404))
+    alerting.set_default(world.caller, None, {"webhooks": [receiver.url()]})
+    assert alerting.send_test(world.caller, None) == 1
+    deliver(world)
+    assert (events(receiver), Alert.objects.get().status) == (["test"], "failed")
+
+
+def test_the_heartbeat_is_called_once_a_lease_and_only_while_all_is_well(world, receiver, settings):
+    settings.TICKBOOK_HEARTBEAT_URL, settings.TICKBOOK_HTTP_ALLOW = receiver.url("/ping"), []
+    scheduler, worker, calls = Presence(Role.SCHEDULER), Presence(Role.WORKER), []
+    for second, alive in [(0, [scheduler]), (1, [worker]), (20, []), (31, []), (200, [scheduler])]:
+        for process in alive:
+            process.tell(at(second))
+        for courier in (Courier(), Courier()):
+            courier.beat(at(second))
+            courier.wait()
+        calls.append(len(receiver.requests))
+    assert calls == [0, 1, 1, 2, 2]
