@@ -22,7 +22,7 @@ class TeamSection(PeopleSection):
         ("<int:pk>/delete/", "delete", DeleteTeam),
         ("accounts/", "accounts", AccountList),
         ("accounts/add/", "add_account", AccountPage),
-        ("accounts/<str:pk>/change/", "account", AccountPage),
+        ("accounts/<path:pk>/change/", "account", AccountPage),
     ]
     why_not = "Only a superuser can manage teams and accounts."
 

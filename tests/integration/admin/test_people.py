@@ -69,7 +69,7 @@ def test_a_change_of_role_leaves_the_password_and_other_apps_permissions(console
     create_token("op", "--team", "sales", "--role", "developer")
     user = User.objects.get(username="op")
     user.user_permissions.add(Permission.objects.get(codename="view_session"))
-    console.submit(account_url("op"), role="viewer")
+    console.submit(account_url("op"), role="viewer", **ON)
     changed = User.objects.get(username="op")
     assert changed.get_all_permissions() == {*ROLES["viewer"], "sessions.view_session"}
     assert (changed.password, changed.groups.get().name) == (user.password, "sales")
@@ -77,15 +77,15 @@ def test_a_change_of_role_leaves_the_password_and_other_apps_permissions(console
 
 def test_saving_an_account_keeps_permissions_that_make_no_role(console, member):
     member(None, "default", "view_run")
-    console.submit(account_url("None-default-1"), extras=VIEW_QUEUE)
+    console.submit(account_url("None-default-1"), extras=VIEW_QUEUE, **ON)
     held = User.objects.get(username="None-default-1").get_all_permissions()
     assert held == {"tickbook_runs.view_run", VIEW_QUEUE}
 
 
 @pytest.mark.parametrize("changes", [{"role": "none"}, {"is_active": ""}, {"is_staff": ""}])
 def test_a_superuser_cannot_lock_themselves_out(console, changes):
-    assert "your own access" in console.submit(account_url("admin"), **changes).text
-    assert "Saved" in console.submit(account_url("admin"), password="another long phrase").text
+    assert "your own access" in console.submit(account_url("admin"), **ON | changes).text
+    assert "Saved" in console.submit(account_url("admin"), password="another long phrase", **ON).text
 
 
 def test_accounts_come_a_page_at_a_time(console):

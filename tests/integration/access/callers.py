@@ -1,0 +1,95 @@
+"""Makes a request as someone, notes whether it changed anything, and undoes it."""
+
+import json
+import re
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
+from django.db import connection, transaction
+from django.test import Client
+
+from runs.models.token import Token
+from tests.integration.access.routes import PAGE_FORM
+from tests.integration.admin.browsing import Shown
+from tests.integration.api.client import create_token
+from tests.support.stepping import at
+
+# A CSRF token, a new API token, and the key with which a form is sent only once.
+_RANDOM = re.compile(r"\b[A-Za-z0-9]{64}\b|tickbook_[0-9a-f]{64}|(?<=value=.)[0-9a-f]{32}\b")
+
+
+class Answer(NamedTuple):
+    status: int
+    location: str
+    text: str
+    changed: bool
+
+
+class Person:
+    """They use a token for the API and a login for the console. With no arguments they have neither."""
+
+    def __init__(self, name, *create_token_args):
+        self.name, self.headers, self.session = name, {}, None
+        self.client = Client(raise_request_exception=False)
+        if create_token_args:
+            self.headers = {"Authorization": f"Bearer {create_token(name, *create_token_args)}"}
+            self.client.force_login(User.objects.get(username=name))
+            self.session = self.client.cookies[settings.SESSION_COOKIE_NAME].value
+            Token.objects.update(used_at=at(3600))  # or a request would note its use
+
+    def ask(self, method, url, body, before, follow=False):
+        self.client.cookies.clear()  # A message from an earlier request would show on this page.
+        with undone(), _writes() as writes:
+            if url.startswith("/admin/"):
+                response = self._browse(method, url, body or {})
+                if follow and "Location" in response:
+                    response.content = self.client.get(response["Location"]).content
+            else:
+                raw = "" if body is None else json.dumps(body)
+                response = self.client.generic(method, url, raw, "application/json", headers=self.headers)
+            changed = bool(writes) and stored() != before
+        return Answer(
+            response.status_code, response.get("Location", ""), _RANDOM.sub("", response.text), changed
+        )
+
+    def _browse(self, method, url, fields):
+        if self.session:
+            self.client.cookies[settings.SESSION_COOKIE_NAME] = self.session
+        if PAGE_FORM in fields:
+            fields = Shown(self.client.get(url)).fields | fields
+            del fields[PAGE_FORM]
+        return self.client.generic(method, url, urlencode(fields), "application/x-www-form-urlencoded")
+
+
+def stored():
+    models = (model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy)
+    return {
+        model: list(model._base_manager.order_by("pk").values_list())
+        for model in models
+        if model is not Session
+    }
+
+
+@contextmanager
+def undone():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+@contextmanager
+def _writes():
+    seen = []
+
+    def note(execute, sql, params, many, context):
+        if not sql.startswith(("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK")):
+            seen.append(sql)
+        return execute(sql, params, many, context)
+
+    with connection.execute_wrapper(note):
+        yield seen

@@ -1,0 +1,220 @@
+"""Every route, with a request that succeeds there for whoever may make it. A new route needs a line here.
+
+Names in braces are the ids that `scene.py` gives to things of the team `sales`. A request names that team
+wherever it can, so that a stranger who makes it must be refused.
+"""
+
+from enum import IntEnum
+
+from tests.support.stepping import TARGET
+
+PAGE_FORM = object()  # in a body: with the other fields as the page offers them
+
+
+class Needs(IntEnum):
+    NOTHING = 0
+    ACCOUNT = 1
+    VIEWER = 2
+    OPERATOR = 3
+    MORE = 4  # than any role has
+
+
+class Request:
+    """`answers` gives the status for a caller where it differs from the rule in `test_walk.expected`."""
+
+    def __init__(self, line, body=None, *, needs, changes=None, **answers):
+        self.line, self.body, self.needs, self.answers = line, body, needs, answers
+        self.method, self.url = line.split()
+        self.changes = self.method not in ("GET", "ANY") if changes is None else changes
+
+
+def _those_that_need(needs):
+    return lambda *args, **kwargs: Request(*args, needs=needs, **kwargs)
+
+
+anyone, account, viewer, operator, superuser = map(_those_that_need, Needs)
+
+A = "/api/v1"
+JOBS, ALERTS, TEAMS = (f"/admin/tickbook_jobs/{model}" for model in ("job", "alert", "team"))
+RUNS, QUEUES, SECRETS, TOKENS = (
+    f"/admin/tickbook_runs/{model}" for model in ("run", "queue", "secret", "token")
+)
+
+_JOB = {"name": "New", "team": "sales", "cron": "@daily", "target": TARGET}
+_STRETCH = {"start": "2026-12-31T23:58:00Z", "end": "2026-12-31T23:59:00Z"}
+_NEVER = {"superuser": 404, "operator": 404, "viewer": 404, "roleless": 404, "stranger": 404}
+
+
+def _form(**fields):
+    return {PAGE_FORM: True, **fields}
+
+
+def _page(who, url, body=None, **answers):
+    """One that asks on GET and acts on POST."""
+    asking = {name: status for name, status in answers.items() if name != "changes"}
+    return who(f"GET {url}", **asking), who(f"POST {url}", body, **answers)
+
+
+OUTSIDE = [
+    anyone("ANY /"),
+    anyone("ANY /healthz"),
+    anyone("ANY /healthz/scheduling"),
+    superuser("GET /metrics"),
+]
+
+API = [
+    anyone(f"GET {A}/schema"),
+    anyone(f"GET {A}/docs"),
+    account(f"ANY {A}/nothing", **_NEVER),
+    account(f"POST {A}/preview", {"cron": "@daily"}, changes=False),
+    viewer(f"GET {A}/jobs"),
+    operator(f"POST {A}/jobs", _JOB, stranger=400),
+    operator(f"POST {A}/jobs/bulk", [_JOB | {"key": "payroll"}], stranger=400),
+    viewer(f"GET {A}/jobs/{{job}}"),
+    operator(f"PATCH {A}/jobs/{{job}}", {"name": "New"}),
+    operator(f"DELETE {A}/jobs/{{job}}"),
+    viewer(f"GET {A}/jobs/by-key/payroll?team=sales", stranger=404),
+    operator(f"PUT {A}/jobs/by-key/payroll?team=sales", _JOB, stranger=404),
+    operator(f"DELETE {A}/jobs/by-key/payroll?team=sales", stranger=404),
+    *(operator(f"POST {A}/jobs/{{job}}/{action}") for action in ("pause", "cancel", "run")),
+    operator(f"POST {A}/jobs/{{paused_job}}/resume"),
+    operator(f"POST {A}/jobs/{{job}}/backfill", _STRETCH),
+    viewer(f"GET {A}/jobs/{{job}}/runs"),
+    viewer(f"GET {A}/jobs/{{job}}/events"),
+    viewer(f"GET {A}/jobs/{{job}}/explain?at=2027-01-01T00:01:00Z"),
+    viewer(f"GET {A}/runs"),
+    viewer(f"GET {A}/runs/{{failed_run}}"),
+    operator(f"POST {A}/runs/{{failed_run}}/retry"),
+    operator(f"POST {A}/runs/{{waiting_run}}/cancel"),
+    superuser(f"GET {A}/queues"),
+    superuser(f"GET {A}/queues/ledger"),
+    superuser(f"PUT {A}/queues/ledger", {"paused": True}),
+    viewer(f"GET {A}/secrets"),
+    viewer(f"GET {A}/secrets/BANK_KEY?team=sales", stranger=404),
+    operator(f"PUT {A}/secrets/BANK_KEY?team=sales", {"value": "another value"}, stranger=404),
+    operator(f"DELETE {A}/secrets/BANK_KEY?team=sales", stranger=404),
+    viewer(f"GET {A}/processes"),
+    viewer(f"GET {A}/alerts"),
+    viewer(f"GET {A}/alerts/default?team=sales", stranger=(400, 404)),
+    operator(f"PUT {A}/alerts/default?team=sales", {"emails": ["new@example.com"]}, stranger=(400, 404)),
+    operator(f"POST {A}/alerts/test?team=sales", stranger=(400, 404)),
+    viewer(f"GET {A}/incidents"),
+    operator(f"DELETE {A}/incidents/{{incident}}"),
+]
+
+DJANGOS_ADMIN = [
+    anyone("ANY /admin/login/"),
+    account("POST /admin/logout/", changes=False, anonymous=302),
+    *_page(account, "/admin/password_change/", changes=False),
+    account("PUT /admin/password_change/", changes=False),
+    account("GET /admin/password_change/done/"),
+    account("GET /admin/jsi18n/"),
+    account(
+        "GET /admin/autocomplete/?app_label=tickbook_jobs&model_name=job&field_name=team",
+        **dict.fromkeys(_NEVER, 403),
+    ),
+    account("ANY /admin/r/{job_type}/{job}/", **_NEVER),
+    account("ANY /admin/auth/group/", **_NEVER),
+]
+
+CONSOLE = [
+    account("GET /admin/"),
+    viewer("ANY /admin/tickbook_jobs/", roleless=404),
+    viewer(f"GET {JOBS}/"),
+    account(f"GET {JOBS}/overview/"),
+    operator(f"GET {JOBS}/add/"),
+    operator(
+        f"POST {JOBS}/add/",
+        _form(name="New", team="sales", cron="@daily", url="https://example.com/"),
+        stranger=200,
+    ),
+    viewer(f"POST {JOBS}/preview/", {"schedule": "cron", "cron": "@daily", "timezone": "UTC"}, changes=False),
+    viewer(f"GET {JOBS}/{{job}}/"),
+    viewer(f"GET {JOBS}/{{job}}/history/"),
+    viewer(f"GET {JOBS}/{{job}}/explain/?at=2027-01-01T00:01:00Z"),
+    *_page(operator, f"{JOBS}/{{job}}/change/", _form(name="New")),
+    *_page(operator, f"{JOBS}/{{job}}/backfill/", _STRETCH, changes=False),  # It first shows the count.
+    *(
+        request
+        for action in ("delete", "pause", "cancel", "run", "dismiss", "test-alert")
+        for request in _page(operator, f"{JOBS}/{{job}}/{action}/")
+    ),
+    *_page(operator, f"{JOBS}/{{paused_job}}/resume/"),
+    *_page(operator, f"{JOBS}/pause/?id={{job}}", stranger=302),
+    *_page(operator, f"{JOBS}/cancel/?id={{job}}", stranger=302),
+    *_page(operator, f"{JOBS}/run/?id={{job}}", stranger=302),
+    *_page(operator, f"{JOBS}/resume/?id={{paused_job}}", stranger=302),
+    viewer(f"GET {RUNS}/"),
+    viewer(f"GET {RUNS}/{{failed_run}}/"),
+    *_page(operator, f"{RUNS}/{{failed_run}}/retry/"),
+    *_page(operator, f"{RUNS}/{{waiting_run}}/cancel/"),
+    *_page(operator, f"{RUNS}/retry/?id={{failed_run}}", stranger=302),
+    *_page(operator, f"{RUNS}/cancel/?id={{waiting_run}}", stranger=302),
+    viewer(f"GET {ALERTS}/"),
+    viewer(f"GET {ALERTS}/incidents/"),
+    *_page(operator, f"{ALERTS}/teams/{{team}}/", {"on": "failed", "emails": "new@example.com"}),
+    operator(f"POST {ALERTS}/teams/{{team}}/test/"),
+    viewer(f"GET {SECRETS}/"),
+    operator(f"GET {SECRETS}/add/"),
+    operator(f"POST {SECRETS}/add/", {"name": "NEW", "team": "sales", "value": "a value"}, stranger=200),
+    *_page(operator, f"{SECRETS}/{{secret}}/", {"value": "another value"}),
+    *_page(operator, f"{SECRETS}/{{secret}}/delete/"),
+    superuser(f"GET {QUEUES}/"),
+    *_page(superuser, f"{QUEUES}/add/", {"name": "new", "max_running": 1}),
+    *_page(superuser, f"{QUEUES}/ledger/change/", {"max_running": 1}),
+    superuser(f"POST {QUEUES}/ledger/pause/", {"paused": "true"}),
+    superuser(f"GET {TEAMS}/"),
+    *_page(superuser, f"{TEAMS}/add/", {"name": "new"}),
+    *_page(superuser, f"{TEAMS}/{{team}}/change/", {"name": "new"}),
+    *_page(superuser, f"{TEAMS}/{{empty_team}}/delete/"),
+    superuser(f"GET {TEAMS}/accounts/"),
+    *_page(superuser, f"{TEAMS}/accounts/add/", {"name": "new", "role": "superuser"}),
+    *_page(superuser, f"{TEAMS}/accounts/{{account}}/change/", {"role": "superuser", "is_active": "on"}),
+    viewer(f"GET {TOKENS}/"),
+    *_page(viewer, f"{TOKENS}/add/", {"name": "New", "account": "superuser"}),  # one's own, for all others
+    *_page(viewer, f"{TOKENS}/{{operators_token}}/delete/", viewer=404),
+]
+
+ROUTES = [*OUTSIDE, *API, *DJANGOS_ADMIN, *CONSOLE]
+
+# Further ways in which a stranger might learn of the team, or touch it. None may change anything.
+_FILTERS = ["team=sales", "queue=ledger", "job={job}", "status=failed", "status=paused", "key=payroll"]
+_LISTS = [
+    *(f"{A}/{name}" for name in ("jobs", "runs", "secrets", "alerts", "incidents")),
+    *(f"{section}/" for section in (JOBS, RUNS, ALERTS)),
+]
+_AFTER = {"schedule": "after", "timezone": "UTC"}
+PRYING = [
+    *(viewer(f"GET {url}?{query}") for url in _LISTS for query in _FILTERS),
+    viewer(f"GET {A}/jobs?search=pay"),
+    viewer(f"GET {A}/jobs/by-key/payroll"),
+    viewer(f"DELETE {A}/jobs/by-key/payroll"),
+    viewer(f"GET {A}/secrets/BANK_KEY"),
+    viewer(f"GET {A}/alerts/default"),
+    viewer(f"POST {A}/alerts/test", {"job": "{job}"}),
+    viewer(f"PATCH {A}/jobs/{{own_job}}", {"team": "sales"}),
+    viewer(f"GET {JOBS}/?q=pay"),
+    viewer("GET /admin/?refresh"),
+    viewer(f"GET {JOBS}/add/?team=sales&after={{job}}"),
+    viewer(f"GET {TOKENS}/?account=operator"),
+    viewer(f"GET {JOBS}/{{own_job}}/"),
+    viewer(f"GET {JOBS}/{{own_job}}/change/"),
+    viewer(f"GET {JOBS}/{{own_job}}/explain/?at=2027-01-01T00:02:00Z"),
+    viewer(f"GET {A}/jobs/{{own_job}}/explain?at=2027-01-01T00:02:00Z"),
+    viewer(f"GET {RUNS}/{{own_run}}/"),
+    viewer(f"POST {SECRETS}/add/", {"name": "BANK_KEY", "team": "sales", "value": "a value"}),
+    *(
+        request
+        for upstream in ("{job}", "payroll")
+        for request in (
+            viewer(f"POST {A}/jobs", {"name": "New", "target": TARGET, "depends_on": [upstream]}),
+            viewer(f"POST {A}/jobs/bulk", [{"name": "New", "target": TARGET, "depends_on": [upstream]}]),
+            viewer(f"PATCH {A}/jobs/{{own_job}}", {"depends_on": [upstream]}),
+            viewer(f"POST {JOBS}/{{own_job}}/change/", _form(**_AFTER, depends_on=upstream)),
+            *(
+                viewer(f"POST {JOBS}/preview/", {**_AFTER, "depends_on": upstream, **more})
+                for more in ({}, {"team": "sales"}, {"job": "{job}"})
+            ),
+        )
+    ),
+]
