@@ -58,7 +58,8 @@ def test_two_first_migrations_make_one_private_database_in_wal_mode(newcomer):
     assert [process.wait() for process in both] == [0, 0]
     folder = newcomer.folder / ".tickbook"
     modes = {path.name: path.stat().st_mode & 0o777 for path in [folder, *folder.iterdir()]}
-    assert modes == {".tickbook": 0o700, "secret_key": 0o600, "tickbook.sqlite3": 0o600}
+    files = ("secret_key", "encryption_keys", "tickbook.sqlite3")
+    assert modes == {".tickbook": 0o700, **dict.fromkeys(files, 0o600)}
     with closing(sqlite3.connect(folder / "tickbook.sqlite3")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
