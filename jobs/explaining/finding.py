@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 
-from jobs.explaining.trail import searched
+from jobs.explaining.trail import newest_first, searched
 from jobs.models import Action, Job
 from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable, schedule_from
@@ -56,7 +56,7 @@ def of_any_trigger(job_ids: Sequence[int], start: datetime, end: datetime) -> li
     ids = set(same_time.alias(job=F("job_id") + 0).filter(job__in=job_ids).values_list("id", flat=True))
     for job_id in job_ids[:_MOST_JOBS]:
         # A key does not begin with the run's time if a request gave it, or if an upstream's retry revived it.
-        asked = searched(job_id).filter(action=Action.RUN_NOW, at__gte=start).order_by("id")
+        asked = searched(job_id).filter(action=Action.RUN_NOW, at__gte=start)
         manual = Run.objects.filter(pk__in=list(asked.values_list("changes__run", flat=True)[:100]))
         dated = [*manual.values_list("id", "scheduled_for"), *latest(job_id)]
         ids |= {pk for pk, time in dated if start <= time <= end}
@@ -70,5 +70,5 @@ def latest(job_id: int) -> list[tuple[int, datetime]]:
 
 def history(job_id: int, before: int | None = None) -> QuerySet[Run]:
     """Newest first. Slice it."""
-    of_job = Run.objects.filter(job_id=job_id).order_by("-id")
+    of_job = newest_first(Run.objects.all(), job_id)
     return of_job.filter(id__lt=before) if before else of_job

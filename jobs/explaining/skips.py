@@ -117,7 +117,7 @@ def _pause(asked: Question, run: Run, end: datetime) -> list[str]:
 def _cancellation(asked: Question, run: Run, end: datetime) -> str:
     of_run = Q(action=Action.RUN_CANCELLED, changes__run=run.pk)
     events = searched(asked.job.pk).filter(of_run | Q(action=Action.CANCELLED), at__lte=end)
-    for action, actor, at in events.order_by("-id").values_list("action", "actor", "at")[:1]:
+    for action, actor, at in events.reverse().values_list("action", "actor", "at")[:1]:
         what = "asked for that" if action == Action.RUN_CANCELLED else "cancelled the job"
         return f"{actor} {what} at {asked.time(at)}"
     return "someone cancelled it, or its job"

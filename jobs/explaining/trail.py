@@ -5,9 +5,9 @@ from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from jobs.definitions import INSTANTS
 from jobs.models import Action, Event, Job, JobStatus
@@ -23,6 +23,8 @@ _EDITED = (*_SCHEDULE, "jitter_seconds", "status")
 # Only these keys are read: an edit also holds the whole target, twice.
 _KEYS = (*_EDITED, "until", "cancelled_runs", "backfilled_runs", "start", "end")
 _STOPS_AND_STARTS = (Action.PAUSED, Action.RESUMED, Action.CANCELLED)
+
+_Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
 
 
 class Deed(NamedTuple):
@@ -71,12 +73,12 @@ class Trail:
         wanted = Q(action__in=[*_STOPS_AND_STARTS, Action.BACKFILLED, Action.CREATED])
         wanted |= Q(action=Action.EDITED, changes__has_any_keys=_EDITED)
         columns = ("action", "actor", "at", "reason", *(f"changes__{key}" for key in _KEYS))
-        rows = events.filter(wanted).order_by("-id").values_list(*columns)[:MOST_READ]
+        rows = events.filter(wanted).reverse().values_list(*columns)[:MOST_READ]
         self.deeds = [Deed(*row[:4], _changes(row[4:])) for row in rows][::-1]  # type: ignore[call-arg]
         # Before this, the trail was not read.
         self.known_from = EARLIEST
         if not (self.deeds and self.deeds[0].action == Action.CREATED):
-            oldest = events.order_by("id").values_list("at", flat=True).first()
+            oldest = events.values_list("at", flat=True).first()
             self.known_from = self.deeds[0].at if len(self.deeds) == MOST_READ else oldest or EARLIEST
         eras = list(self._eras())
         self.eras = [replace(era, until=following.since) for era, following in pairwise(eras)] + eras[-1:]
@@ -137,11 +139,19 @@ class Trail:
         return self.job.paused_at != pause.at and not (end and end.action == Action.RESUMED)
 
 
+def newest_first(rows: _Rows, job_id: int) -> _Rows:
+    """A job's runs or events, through their index by job and id. Slice it.
+
+    Told one job, PostgreSQL may walk the primary key instead, through all that other jobs have done since.
+    No job has the id 0.
+    """
+    return rows.filter(job_id__in=[job_id, 0]).order_by("-job_id", "-id")
+
+
 def searched(job_id: int) -> QuerySet[Event]:
-    """The newest events of a job, few enough to go through."""
-    events = Event.objects.filter(job_id=job_id)
-    floor = events.order_by("-id").values_list("id", flat=True)[MOST_SEARCHED : MOST_SEARCHED + 1]
-    return events.filter(id__gt=next(iter(floor), 0))
+    """A job's latest events, oldest first and few enough to sort. The sum hides the primary key."""
+    latest = newest_first(Event.objects.all(), job_id).values("id")[:MOST_SEARCHED]
+    return Event.objects.filter(pk__in=latest).order_by(F("id") + 0)
 
 
 def _changes(values: tuple[Any, ...]) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from argparse import ArgumentParser
 
 from jobs import operations
 from jobs.api.serializers import JobSerializer, PauseSerializer
+from jobs.explaining.trail import newest_first
 from jobs.explaining.wording import counted
 from jobs.management.shell import shell_caller
 from jobs.management.terminal.verb import IN_ITS_ZONE, Verb, add_job, instant
-from jobs.models import Job, JobStatus
+from jobs.models import Event, Job, JobStatus
 
 
 class _Change(Verb):
@@ -50,7 +51,7 @@ class Resume(_Change):
         job = operations.resume(shell_caller(), self.job.pk, backfill=self.options["backfill"])
         outcome = "is resumed." if was_paused else "was not paused, and is unchanged."
         if was_paused and self.options["backfill"]:
-            latest = job.events.order_by("-id").values_list("changes", flat=True).first() or {}
+            latest = newest_first(Event.objects.all(), job.pk).values_list("changes", flat=True)[0]
             outcome += f" Queued {counted(latest.get('backfilled_runs', 0), 'run')} to backfill the pause."
         self.tell(job, outcome + (f" Next run: {self.time(job.next_run_at)}." if job.next_run_at else ""))
 
