@@ -52,6 +52,8 @@ class TargetField(s.Field[Any, Any, Any, Any]):
 
 class JobReferenceField(s.Field[Any, Any, Any, Any]):
     def to_internal_value(self, data: Any) -> int | str:
+        if isinstance(data, float) and data.is_integer():  # JSON has one type of number
+            data = int(data)
         if (type(data) is int and 0 < data < 2**63) or (isinstance(data, str) and KEY.match(data)):
             return data
         raise s.ValidationError("Give a job's id as a number, or its key as a string.")

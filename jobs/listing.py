@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.contrib.auth.models import Group
 from django.db.models import Exists, OuterRef, QuerySet
 
 from jobs.models import Entry, Job, JobStatus
 from jobs.models.entry import ScheduleKind
 from jobs.models.job import INACTIVE
-from runs.access import visible
+from runs.access import teams_of, visible
 from runs.models.blocks import Block
 from runs.paging import Finder, Span
 from runs.states import Kind
@@ -42,10 +41,11 @@ def finder(user: Any, filters: Mapping[str, Any]) -> Finder:
 
 
 def _entries(user: Any, filters: Mapping[str, Any]) -> QuerySet[Entry]:
-    entries = visible(Entry.objects.all(), user)
-    if team := filters.get("team"):
-        ids = Group.objects.filter(name=team).values_list("pk", flat=True)
-        entries = entries.filter(team_id__in=list(ids))
+    if team := filters.get("team"):  # One that is not the user's gives no id, and so costs no search.
+        ids = teams_of(user).filter(name=team).values_list("pk", flat=True)
+        entries = Entry.objects.filter(team_id__in=list(ids))
+    else:
+        entries = visible(Entry.objects.all(), user)
     if queue := filters.get("queue"):
         entries = entries.filter(queue=queue)
     kind, schedule = filters.get("target"), filters.get("schedule")

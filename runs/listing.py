@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.db.models import Exists, OuterRef, QuerySet
+
 from runs import bulk
-from runs.access import visible
+from runs.access import team_ids
 from runs.models import Run
 from runs.models.blocks import Block
 from runs.models.run import FINISHED, LEASED, UNFINISHED
@@ -19,24 +21,45 @@ _LOOKUPS = {
     "since": "scheduled_for__gte",
     "until": "scheduled_for__lte",
 }
+_UNSUCCESSFUL = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 
 
 def finder(user: Any, filters: Mapping[str, Any]) -> Finder:
     wanted = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
-    runs, status = visible(Run.objects.filter(**wanted), user), wanted.get("status")
+    status, teams = wanted.pop("status", None), team_ids(user)
+    if teams is not None:
+        wanted["team_id__in"] = teams
+    runs = Run.objects.filter(**wanted, **{"status": status} if status else {})
 
     def find(span: Span) -> list[int]:
-        if "job_id" in wanted or not runs.query.has_filters():
+        if "job_id" in wanted and teams is not None and _team_of_job(wanted["job_id"]) not in teams:
+            return []
+        if "job_id" in wanted or not (wanted or status):
             return list(span.walk(runs).values_list("pk", flat=True))
         if status in (Status.WAITING, Status.RUNNING):
             return span.gather(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
         # These come first, so that a run that finishes meanwhile is seen twice and not never.
         unfinished = [] if status else span.gather(runs.filter(UNFINISHED))
-        finished = runs.filter(FINISHED).alias(block=Block("id"))
-        if not user.is_superuser and "queue" not in wanted:  # A team's runs are indexed under each queue.
+        finished = Run.objects.filter(FINISHED, **wanted)
+        if teams is not None and "queue" not in wanted:  # A team's runs are indexed under each queue.
             queues = bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])
             finished = finished.filter(queue__in=[queue for (queue,) in queues])
-        found = span.search(Run.objects.all(), lambda blocks: [finished.filter(block__in=blocks)])
+        found = span.search(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
         return span.merge(unfinished, found)
 
     return find
+
+
+def _ended_as(status: str | None, finished: QuerySet[Run], blocks: range) -> QuerySet[Run]:
+    finished = finished.alias(block=Block("id")).filter(block__in=blocks)
+    if status != Status.SUCCEEDED:
+        return finished.filter(status=status) if status else finished
+    # No index has this status, and reading it from each row is slow. The other endings are indexed.
+    others = Run.objects.alias(block=Block("id")).filter(FINISHED, status__in=_UNSUCCESSFUL, block__in=blocks)
+    return finished.filter(~Exists(others.filter(pk=OuterRef("pk"))))
+
+
+def _team_of_job(job_id: int) -> int | None:
+    """A job never changes its team, so one of its runs tells. The list would read them all to find none."""
+    newest = Span(1).walk(Run.objects.filter(job_id=job_id)).values_list("team_id", flat=True)
+    return next(iter(newest), None)

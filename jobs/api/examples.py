@@ -1,4 +1,4 @@
-"""The OpenAPI document's examples of requests. A test sends each, so none may be refused as time goes by."""
+"""The OpenAPI document's examples. A test sends each request, so none may be refused as time goes by."""
 
 from typing import Any
 
@@ -78,3 +78,73 @@ PREVIEWS = _requests(
         },
     }
 )
+
+_FIRED, _BEGAN, _ENDED = "2027-01-31T11:00:00Z", "2027-01-31T11:00:00.040000Z", "2027-01-31T11:00:01.290000Z"
+_TARGET = {**_REPORT, "method": "POST", "headers": {}, "signing_secret": None}
+_JOB = {
+    "id": 7,
+    "name": "Sales report",
+    "key": "sales-report",
+    "team": "sales",
+    **_DAILY,
+    "target": _TARGET,
+    "status": "active",
+    "next_run_at": "2027-02-01T11:00:00Z",
+    "last_scheduled_at": _FIRED,
+    "queue": "default",
+    "priority": 0,
+    "timeout_seconds": 3600,
+    "max_attempts": 3,
+    "backoff_seconds": 10,
+    "backoff_max_seconds": 3600,
+    "misfire": "run_all",
+    "misfire_grace_seconds": 60,
+    "overlap": "allow",
+    "jitter_seconds": 0,
+    "version": 1,
+    "created_at": "2027-01-04T15:20:00Z",
+    **dict.fromkeys(("every_seconds", "run_at", "depends_on", "starts_at", "ends_at", "alerts")),
+    **dict.fromkeys(("pause_reason", "paused_until")),
+}
+_RUN = {
+    "id": 1042,
+    "job": 7,
+    "team": "sales",
+    "queue": "default",
+    "trigger": "schedule",
+    "idempotency_key": "01a38be2-8f80-8c41-a7d2-5b90e3f6c118",
+    "status": "succeeded",
+    "scheduled_for": _FIRED,
+    "due_at": _FIRED,
+    "started_at": _BEGAN,
+    "finished_at": _ENDED,
+    **dict.fromkeys(("reason", "skipped_count", "skipped_until")),
+}
+_ATTEMPT = {
+    "number": 1,
+    "worker": "worker-1:4242:5f3a9c1e",
+    "started_at": _BEGAN,
+    "finished_at": _ENDED,
+    "duration_seconds": 1.25,
+    "outcome": "succeeded",
+    "exit_code": None,
+    "http_status": 200,
+    "output": "Built.",
+    "error": "",
+}
+# By the name of their schema.
+ANSWERS = {
+    "Job": _JOB,
+    "Run": _RUN,
+    "RunDetail": {**_RUN, "result": None, "target": _TARGET, "attempts": [_ATTEMPT]},
+    "Event": {
+        "id": 31,
+        "action": "edited",
+        "actor": "operator",
+        "at": _FIRED,
+        "reason": None,
+        "changes": {"max_attempts": {"before": 3, "after": 5}},
+    },
+    "Queue": {"name": "mail", "paused": False, "max_running": 20, "max_per_second": None},
+    "Conflict": {"key": ["Job 7 of this team has that key."], "id": 7},
+}

@@ -11,22 +11,24 @@ from jobs.alerts.rules import WebhookField
 from jobs.api.preview import PreviewSerializer
 from jobs.api.serializers import JobSerializer, KeyedJobSerializer
 from jobs.definitions import KEY, KINDS, JobReferenceField, TargetField
-from runs.api.describing import pattern
+from runs.api.describing import ID_NUMBER, pattern
 from runs.api.error_shapes import ref
 from runs.api.target_shapes import URL
 
-_SET = {"not": {"enum": [None, []]}}
+_SET: dict[str, Any] = {"not": {"enum": [None, []]}}
+_UNTIMED = {"starts_at": {"type": "null"}, "ends_at": {"type": "null"}, "jitter_seconds": {"const": 0}}
 
 
 def _given(name: str) -> dict[str, Any]:
     return {"required": [name], "properties": {name: _SET}}
 
 
-def _schedule(schema: dict[str, Any], *, whole: bool) -> None:
+def _schedule(schema: dict[str, Any], *, may_keep: bool = False) -> None:
     properties = schema["properties"]
     properties["cron"]["format"], properties["timezone"]["format"] = "cron", "time-zone"
-    if whole:  # Within allOf, client generators pass over the rule and keep the fields.
-        schema["allOf"] = [{"oneOf": [_given(kind) for kind in KINDS if kind in properties]}]
+    kinds = [_given(kind) for kind in KINDS if kind in properties]
+    # Within allOf, client generators pass over a rule and keep the fields.
+    schema["allOf"] = [{"oneOf": [*kinds, {"not": {"anyOf": kinds}}] if may_keep else kinds}]
 
 
 class _Target(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
@@ -40,11 +42,10 @@ class _Reference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-ca
     target_class = JobReferenceField
 
     def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
-        by_id = {"type": "integer", "format": "int64", "minimum": 1}
         return (
-            {"oneOf": [by_id, {"type": "string", "pattern": pattern(KEY)}]}
+            {"oneOf": [ID_NUMBER, {"type": "string", "pattern": pattern(KEY)}]}
             if direction == "request"
-            else by_id
+            else ID_NUMBER
         )
 
 
@@ -61,13 +62,14 @@ class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
-        whole = direction == "request" and not self.target.partial
-        _schedule(schema, whole=whole)
-        if whole and not isinstance(self.target, KeyedJobSerializer):
-            schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
         if direction == "response":  # A request may leave these null, to be filled in.
             for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
                 schema["properties"][name]["type"] = kind
+            return schema
+        _schedule(schema, may_keep=self.target.partial)
+        schema["allOf"].append({"if": _given("depends_on"), "then": {"properties": _UNTIMED}})
+        if not (self.target.partial or isinstance(self.target, KeyedJobSerializer)):
+            schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
         return schema
 
 
@@ -76,5 +78,5 @@ class _Preview(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
-        _schedule(schema, whole=True)
+        _schedule(schema)
         return schema

@@ -16,6 +16,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.schemas.generators import BaseSchemaGenerator
 
 import jobs.api.job_shapes  # noqa: F401
+from jobs.api import examples
 from runs.api import error_shapes, target_shapes
 from runs.api.base import Resource
 from runs.api.describing import RouteSchema
@@ -107,4 +108,6 @@ class Generator(generators.SchemaGenerator):
     def get_schema(self, request: Any = None, public: bool = True) -> Any:
         with _own_settings():
             document = super().get_schema(None, public=True)  # type: ignore[no-untyped-call]
+        for name, example in examples.ANSWERS.items():
+            document["components"]["schemas"][name]["examples"] = [example]
         return {**document, "security": [{"token": []}]}

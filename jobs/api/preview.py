@@ -33,6 +33,7 @@ class PreviewSerializer(StrictSerializer):
     after = InstantField(allow_null=True, default=None)
     count = s.IntegerField(min_value=1, max_value=MOST_PREVIEWED, default=5)
 
+    needs_a_field = True  # though none is required by itself
     meanings = {**JobSerializer.meanings, "after": "Exclusive; by default now.", "count": "How many times."}
 
 

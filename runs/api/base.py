@@ -49,7 +49,7 @@ class Endpoint(APIView):
     content_negotiation_class = AlwaysJson
     metadata_class = None
     versioning_class = None
-    schema = RouteSchema()
+    schema: Any = RouteSchema()
 
     def get_exception_handler(self) -> Callable[..., Any]:
         return errors.respond
@@ -112,7 +112,7 @@ class Resource(GenericViewSet[Any], Endpoint):
         return None
 
     def filters(self) -> dict[str, Any]:
-        given = self.filterset_class(self.request.query_params)
+        given = self.filterset_class(self.request.query_params, self.queryset)
         if not given.is_valid():
             raise translate_validation(given.errors)
         return dict(given.form.cleaned_data)

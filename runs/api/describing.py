@@ -13,7 +13,7 @@ from rest_framework.permissions import SAFE_METHODS
 from runs.api import error_shapes
 from runs.inputs import StrictSerializer
 
-_ID = {"type": "integer", "format": "int64", "minimum": 1}
+ID_NUMBER = {"type": "integer", "format": "int64", "minimum": 1, "maximum": 2**63 - 1}
 TEAM = OpenApiParameter(
     "team", {"type": "string", "minLength": 1}, description="A team's name. Needed if you have several."
 )
@@ -25,6 +25,8 @@ def pattern(regex: re.Pattern[str]) -> str:
 
 
 class RouteSchema(AutoSchema):
+    view: Any  # a Resource
+
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         if operation := super().get_operation(*args, **kwargs):
             own = operation["responses"]
@@ -32,16 +34,14 @@ class RouteSchema(AutoSchema):
                 answer["description"] = answer["description"] or f"{HTTPStatus(int(status)).phrase}."
                 if status >= "400":
                     answer.setdefault("content", error_shapes.content(status))
-            common = error_shapes.common(
-                addressed="{" in self.path, with_body=self.method not in SAFE_METHODS
-            )
+            common = error_shapes.common(with_body=self.method not in SAFE_METHODS)
             operation["responses"] = dict(sorted({**common, **own}.items()))
             if permission := self.view.needs[self.view.action]:
                 told = operation.get("description", "")
                 operation["description"] = f"{told}\n\nNeeds the permission `{permission}`.".lstrip()
         return operation
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         """A class's docstring is for those who read the source."""
         return get_doc(getattr(self.view, self.view.action))
 
@@ -49,22 +49,17 @@ class RouteSchema(AutoSchema):
         return []  # The document states it once, for all routes.
 
     def get_override_parameters(self) -> list[Any]:
-        return [OpenApiParameter("id", _ID, "path")] if "{id}" in self.path else []
+        return [OpenApiParameter("id", ID_NUMBER, "path")] if "{id}" in self.path else []
+
+    def get_filter_backends(self) -> list[Any]:
+        return super().get_filter_backends() if self.view.filterset_class else []
 
     def get_paginated_name(self, serializer_name: str) -> str:
         return f"{serializer_name}Page"
 
     def _get_request_for_media_type(self, serializer: Any, direction: Any = "request") -> Any:
-        """No body counts as an empty object, so a body is required if that would be refused."""
         schema, required = super()._get_request_for_media_type(serializer, direction)  # type: ignore[no-untyped-call]
-        if schema and not required:
-            whole = (
-                self.resolve_serializer(serializer, direction).schema
-                if self.method != "PATCH" and "$ref" in schema
-                else schema
-            )
-            required = "allOf" in whole or whole.get("type") == "array"
-        return schema, required
+        return schema, required or self.view.takes_list or getattr(serializer, "needs_a_field", False)
 
     def _get_filter_parameters(self) -> Any:
         """From the form fields, which do the checking. The filters' own lookups are not used."""
@@ -75,7 +70,7 @@ class RouteSchema(AutoSchema):
                 parameter["schema"],
             )
             if getattr(field, "min_value", None):
-                parameter["schema"] = _ID
+                parameter["schema"] = ID_NUMBER
             elif getattr(field, "max_length", None):
                 schema["maxLength"] = field.max_length
             elif schema == {"type": "string"}:

@@ -75,9 +75,7 @@ RESPONSES = {
 }
 
 
-def common(*, addressed: bool, with_body: bool) -> dict[str, Any]:
-    """What any route may answer, if its address names an object, and if it reads a body."""
-    applies = {"404": addressed, "413": with_body, "415": with_body}
-    return {
-        status: ref(name, "responses") for status, (name, *_) in _COMMON.items() if applies.get(status, True)
-    }
+def common(*, with_body: bool) -> dict[str, Any]:
+    """What any route may answer."""
+    statuses = (status for status in _COMMON if with_body or status not in ("413", "415"))
+    return {status: ref(_COMMON[status][0], "responses") for status in statuses}

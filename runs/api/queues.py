@@ -42,5 +42,7 @@ class Queues(ListModelMixin, Resource):
             raise Invalid(
                 {"name": "A queue cannot be renamed. Leave this out, or say what the address says."}
             )
+        if isinstance(most := self.body.get("max_running"), float) and most.is_integer():
+            self.body["max_running"] = int(most)  # JSON has one type of number
         queue, _ = operations.set_queue(self.caller(), name, self.body)
         return Response(QueueSerializer(queue).data)

@@ -96,6 +96,7 @@ def _schemas(suffix: str) -> dict[str, Any]:
     for kind, (description, fields) in _TYPES.items():
         schemas[names[kind]] = {
             "type": "object",
+            "title": names[kind],
             "description": description,
             "properties": {"type": {"type": "string", "enum": [kind]}, **fields},
             "required": [

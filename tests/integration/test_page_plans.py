@@ -73,6 +73,34 @@ def test_pages_cross_blocks_in_both_directions(world):
         assert find(Span(4, beyond)) == ids[:at][::-1][:4]
 
 
+def test_the_succeeded_runs_are_those_that_finished_in_no_other_way(world):
+    job = world.job(10, max_attempts=1, overlap="skip")
+    world.go(10).schedule().work()
+    world.go(20).schedule().work("failed")
+    world.go(30).schedule().work()
+    world.go(40).schedule().go(50).schedule()
+    operations.pause(world.caller, job.pk, cancel_waiting=True)
+    operations.run_now(world.caller, job.pk)
+    assert len({run.status for run in Run.objects.all()}) == 5
+    succeeded = list(Run.objects.filter(status="succeeded").order_by("-pk").values_list("pk", flat=True))
+    for more in ({}, {"queue": "default"}, {"job": job.pk}):
+        assert run_listing.finder(ROOT, {"status": "succeeded", **more})(Span(10)) == succeeded
+
+
+def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
+    job = world.job(10)
+    world.go(10).schedule()
+    stranger = User.objects.create(username="stranger")
+    stranger.groups.create(name="sales")
+    with queries() as seen:
+        assert job_listing.finder(stranger, {"team": "default"})(Span(10)) == []
+        assert run_listing.finder(stranger, {"job": job.pk})(Span(10)) == []
+    assert not [sql for sql, _ in seen if '"team_id" IN' in sql]
+    stranger.groups.add(job.team)
+    assert job_listing.finder(stranger, {"team": "default"})(Span(10)) == [job.pk]
+    assert len(run_listing.finder(stranger, {"job": job.pk})(Span(10))) == 1
+
+
 @pytest.mark.postgres
 def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(db, monkeypatch):
     monkeypatch.setattr("runs.catalog.problem", lambda task: None)
@@ -95,6 +123,7 @@ def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(db, monkeypat
         (run_listing, ROOT, {"queue": "rare"}, "tickbook_run_by_queue", 14),
         (run_listing, ROOT, {"until": old}, "tickbook_run_by_time", 14),
         (run_listing, ROOT, {"status": "cancelled"}, "tickbook_run_by_status", 13),
+        (run_listing, ROOT, {"status": "succeeded", "until": old}, "tickbook_run_by_status", 13),
         (run_listing, ROOT, {"trigger": "manual"}, "tickbook_run_by_trigger", 14),
         (run_listing, ROOT, {"job": 77}, "tickbook_run_history", 1),
         (run_listing, member, {}, "tickbook_run_by_queue", 19),

@@ -51,6 +51,12 @@ def test_a_value_of_another_json_type_is_not_converted(api, stores_nothing):
             }
 
 
+def test_a_whole_number_may_have_a_decimal_point(root):
+    upstream = root.job()["id"]
+    assert root.job(depends_on=[float(upstream)])["depends_on"] == [upstream]
+    assert root.put("queues/q/", {"max_running": 2.0})["max_running"] == 2
+
+
 def test_an_unknown_field_may_have_any_name(root):
     for route in ("POST jobs/", "PUT queues/q/"):
         root.call(*route.split(), b'{"\\ud800\\u0000": 1}', 400)

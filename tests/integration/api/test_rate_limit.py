@@ -100,11 +100,10 @@ def test_threads_admit_the_limit_exactly(transactional_db):
 
 @pytest.mark.both_databases
 def test_one_servers_count_reaches_another(deployment):
-    headers = {"Authorization": f"Bearer {create_token('root', '--superuser')}"}
-    first, second = (deployment.web({"TICKBOOK_API_REQUESTS_PER_MINUTE": 20}) for _ in range(2))
+    servers = [deployment.web({"TICKBOOK_API_REQUESTS_PER_MINUTE": 20}) for _ in range(2)]
 
-    def admitted(url):
-        return [get(f"{url}/api/v1/queues/", **headers)[0] for _ in range(25)].count(200)
+    def admitted():
+        headers = {"Authorization": f"Bearer {create_token('root', '--superuser')}"}
+        return [[get(f"{url}/api/v1/queues/", **headers)[0] for _ in range(25)].count(200) for url in servers]
 
-    # One try may straddle the end of a minute.
-    assert any(admitted(first) <= 20 and admitted(second) <= 5 for _ in range(3))
+    assert any(admitted() == [20, 5] for _ in range(3))  # A try may straddle the end of a minute.

@@ -67,6 +67,16 @@ def test_each_example_of_a_request_is_accepted_and_answered_as_described(root, d
     assert sent >= 18
 
 
+def test_the_examples_of_answers_fit_their_schemas(document):
+    schemas = document["components"]["schemas"].values()
+    shown = [(schema, example) for schema in schemas for example in schema.get("examples", ())]
+    for answer in document["components"]["responses"].values():
+        shown.append(tuple(answer["content"]["application/json"].values()))
+    assert len(shown) >= 14
+    for schema, example in shown:
+        conforms(document, schema, example)
+
+
 @pytest.mark.parametrize(
     "least",
     [

@@ -1,0 +1,92 @@
+"""What Schemathesis is told. It loads this in its own process, where there is no Django."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone
+
+import schemathesis
+from hypothesis import strategies as st
+from schemathesis.core.failures import Failure
+from schemathesis.specs.openapi import checks
+
+# Sound values for the schema's own formats, or next to no job would be accepted.
+for name, values in {
+    "cron": ["* * * * *", "@daily", "30 2 * * 1-5", "*/7 1-3 L * *", "0 0 29 2 *"],
+    "time-zone": ["UTC", "europe/berlin", "America/New_York", "Australia/Lord_Howe"],
+    "url-template": ["https://example.com/", "http://example.com:8080/a?b={{secret.TOKEN}}"],
+    "python-path": ["tests.sample_tasks.noop", "shop.tasks.missing"],
+}.items():
+    schemathesis.openapi.format(name, st.sampled_from(values))
+_zones = st.sampled_from([UTC, timezone(timedelta(hours=-11)), timezone(timedelta(minutes=345))])
+_near = st.datetimes(datetime(2020, 1, 1), datetime(2040, 1, 1), timezones=_zones)  # noqa: DTZ001
+_times = st.one_of(_near, _near, st.datetimes(timezones=_zones))
+schemathesis.openapi.format("date-time", _times.map(datetime.isoformat))
+
+
+@schemathesis.hook
+def before_call(ctx, case, kwargs):
+    """A sound request agrees with its own address, and as often as not names the team that there is."""
+    if not (case.meta and case.meta.generation.mode.is_positive):
+        return
+    for part in (case.query, case.body):
+        if isinstance(part, dict) and len(part.get("team") or "") % 2:
+            part["team"] = "default"
+    if isinstance(case.body, dict):
+        for name in case.body.keys() & {*(case.path_parameters or ()), *(case.query or ())}:
+            del case.body[name]
+
+
+# The rules that the schema does not state, as the field and the message of their refusals.
+BEYOND_THE_SCHEMA = [
+    # What is stored
+    ("team", "You have no team named|cannot move to another team"),
+    ("depends_on", "This team has no job|cycle|itself"),
+    ("cursor", "not a cursor"),
+    ("task", "is not allowed"),
+    ("detail", "no e-mail address or webhook to send it to"),
+    # The time, or another value
+    ("at|after|since|until|start|end|run_at|starts_at|ends_at|scheduled_for", "Give a time in the"),
+    ("end", "future cannot be backfilled|before start|fire times. Backfill"),
+    ("cron|run_at|starts_at|ends_at", "would never fire|is before starts_at"),
+    ("key", "has the same key"),
+    # Grammars
+    ("cron", "An expression has five fields"),
+    ("task", "Give a path such as"),
+    ("url|webhooks", "host or the port is not valid|Begin the URL|Percent-encode"),
+    # Characters. A pattern could say this, on every string of the schema and within any payload.
+    (".*", "must not contain a NUL|Null characters are not allowed"),
+    ("headers", "control character"),
+    (
+        "name|team|queue|key|cursor|value|command",
+        "Give a value, or leave|not be blank|not blank|Say what to run",
+    ),
+]
+# An edit is judged together with what the job already has.
+BEYOND_AN_EDITS_SCHEMA = [
+    ("cron|every_seconds|run_at|depends_on", "Give exactly one of"),
+    ("starts_at|ends_at|jitter_seconds", "no times of its own"),
+    ("name", "Give the job a name"),
+]
+
+
+def _messages(errors, path=""):
+    if isinstance(errors, list):
+        return [(path, message) for message in errors]
+    return [found for name, inner in errors.items() for found in _messages(inner, f"{path}.{name}")]
+
+
+@schemathesis.check
+def accepts_what_the_schema_allows(ctx, response, case):
+    """Schemathesis's `positive_data_acceptance`, but for a refusal whose every message is excused above."""
+    try:
+        return checks.positive_data_acceptance(ctx, response, case)
+    except Failure:
+        if response.status_code != 400:
+            raise
+        excused = BEYOND_THE_SCHEMA + (BEYOND_AN_EDITS_SCHEMA if case.method == "PATCH" else [])
+        for path, message in _messages(response.json()):
+            if not any(
+                re.search(rf"\.({field})(\.\d+)?$", path) and re.search(says, message)
+                for field, says in excused
+            ):
+                raise
+    return None
