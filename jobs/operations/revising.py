@@ -57,14 +57,14 @@ class Revisions:
             message = f"Someone else has changed this job: it is at version {job.version}. Read it again."
             raise Conflict({"version": message}, current_version=job.version)
         definition = definition | {"depends_on": linking.resolve(job.team_id, definition["depends_on"])}
-        changes = differences(definition_of(job), definition)
+        changes = differences(stored := definition_of(job), definition)
         cancelled = job.status == JobStatus.CANCELLED
         if not changes and not cancelled:
             return
         # Another queue is other machines to run its code on, and to re-arm a job is to create it again.
         if "target" in changes or "queue" in changes or cancelled:
             field = "queue" if "queue" in changes and "target" not in changes else "target"
-            _require_right_to(self.caller, job.team_id, job.target, field)
+            _require_right_to(self.caller, job.team_id, stored["target"], field)
         if "target" in changes:
             _check_target(self.caller, job.team_id, definition["target"])
         if "depends_on" in changes:

@@ -21,6 +21,10 @@ class Rights:
     teams: frozenset[str] = frozenset()
     extras: frozenset[str] = frozenset()
 
+    def __str__(self) -> str:
+        where = "" if self.role == SUPERUSER else f" in {', '.join(sorted(self.teams)) or 'no team'}"
+        return "; ".join([f"{self.role or 'no role'}{where}", *sorted(self.extras)])
+
     @classmethod
     def of(cls, user: Any) -> Self:
         held = {f"{each.content_type.app_label}.{each.codename}" for each in _own_permissions(user)}

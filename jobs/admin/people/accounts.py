@@ -41,6 +41,8 @@ class AccountList(PeoplePage):
 
 
 class AccountPage(PeoplePage):
+    about = "account"
+
     def get(self, request: HttpRequest, pk: str | None = None) -> HttpResponse:
         account = None if pk is None else _account(pk)
         form, back = AccountForm(self.posted, account), self.section.url("accounts")
@@ -53,7 +55,7 @@ class AccountPage(PeoplePage):
                 if account == self.user:
                     update_session_auth_hash(request, account)
                 name, rights = account.get_username(), Rights.of(account)
-                logger.info("%s saved the account %s: %s", self.caller.name, name, rights)
+                logger.info("%s saved the account %s: %s.", self.caller.name, name, rights)
                 messages.success(request, f"Saved the account {name}.")
                 return redirect(back)
         title = account.get_username() if account else "Add an account"

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponseBase
-from django.views import View
 
 from runs.admin.pages import Page, Section
 
@@ -26,10 +24,10 @@ class PeoplePage(Page):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not self.section.offered_to(self.user):
             return self.refuse(403, "Not allowed", self.section.why_not)
-        try:
-            return View.dispatch(self, request, *args, **kwargs)
-        except ObjectDoesNotExist:
-            return self.refuse(404, "Not found", "This does not exist, or is someone else's.")
+        return super().dispatch(request, *args, **kwargs)
+
+    def permissions(self) -> list[str]:
+        return []
 
     @property
     def posted(self) -> Any:

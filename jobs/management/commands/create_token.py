@@ -100,8 +100,7 @@ def _check_same(user: Any, asked: Rights | None) -> None:
     if not asked or asked.role == held.role == SUPERUSER:
         return
     if (asked.role, asked.teams) != (held.role, held.teams) or (not asked.role and asked != held):
-        where = "" if held.role == SUPERUSER else f" in {', '.join(sorted(held.teams)) or 'no team'}"
         raise CommandError(
-            f"The account {user.get_username()} exists with other rights ({held.role or 'no role'}{where}), "
-            "which all its tokens share. Use another name, or give only the name for one more such token."
+            f"The account {user.get_username()} exists with other rights ({held}), which all its tokens "
+            "share. Use another name, or give only the name for a token with those rights."
         )

@@ -45,6 +45,15 @@ def test_a_member_adds_jobs_to_their_own_team(member):
     assert Job.objects.get().team == Group.objects.get(name="other")
 
 
+def test_the_form_offers_python_to_an_operator_whose_team_has_open_tasks(member, settings):
+    operator, task = member("operator"), "tests.sample_tasks.noop"
+    assert 'value="python"' not in operator.open(f"{JOBS}add/").html
+    settings.TICKBOOK_TEAM_TASKS = {"default": [task]}
+    assert 'value="python"' in operator.open(f"{JOBS}add/").html
+    operator.submit(f"{JOBS}add/", name="Ours", cron="@daily", target="python", task=task)
+    assert Job.objects.get().target["task"] == task
+
+
 def test_jobs_and_runs_each_need_their_own_permission(member, run):
     run_url = f"{RUNS}{run.pk}/"
     only_runs = member(None, "default", "view_run")

@@ -25,7 +25,7 @@ def test_five_failures_shut_one_account_at_one_address(django_user_model):
     lock_out()
     refused = log_in()
     assert (refused.status_code, refused["Retry-After"]) == (429, "900")
-    assert "cannot log in from your address for 15 min" in refused.text
+    assert "cannot log in from your address for up to 15 min" in refused.text
     assert log_in(name=" \N{FULLWIDTH LATIN SMALL LETTER A}dmin").status_code == 429
     assert log_in(x_forwarded_for="192.0.2.2").status_code == 429
     assert log_in(address="192.0.2.2").status_code == log_in(name="other").status_code == 302
