@@ -57,7 +57,7 @@ def _reasons(asked: Question) -> Iterator[str]:
     else:
         outdated = era.edit is not asked.trail.eras[-1].edit
         schedule = _schedule(asked, era, outdated)
-        yield f"This {'was' if past else 'is'} no fire time: the job's schedule {schedule}."
+        yield f"This {'was' if past else 'is'} not a fire time: the job's schedule {schedule}."
     yield from _edits(asked, era)
     ran_out = era is asked.trail.eras[-1] and then.paused_until and then.paused_until <= at
     if era.pauses and past and not ran_out:

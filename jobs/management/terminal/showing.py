@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jobs.api.serializers import JobSerializer
 from jobs.explaining import finding
-from jobs.explaining.wording import clock_time, counted, zone_or_utc
+from jobs.explaining.wording import clock_time, zone_or_utc
 from jobs.management.terminal.verb import Verb
 from jobs.models import Job
 from jobs.schedules import ScheduleError
@@ -47,7 +47,8 @@ class Show(Verb):
         yield "Attempts", f"{job.max_attempts}{backoff if job.max_attempts > 1 else ''}"
         yield "Misfire", f"{job.misfire}, after a grace of {span(job.misfire_grace_seconds)}"
         yield "Overlap", job.overlap
-        yield "Created", f"{self.time(job.created_at)}; edited {counted(job.version - 1, 'time')}"
+        yield "Created", self.time(job.created_at)
+        yield "Version", job.version
 
 
 def schedule_text(job: Job) -> str:

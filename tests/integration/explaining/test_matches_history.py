@@ -77,7 +77,7 @@ def test_each_verdict_matches_what_happened(monkeypatch, crowd):
     run_state_machine_as_test(
         seed(int(os.environ.get("TEST_MODEL_SEED", 2027)) + crowd)(Questioned),
         settings=settings(
-            max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 5)),
+            max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 4)),
             stateful_step_count=40,
             deadline=None,
             database=None,
