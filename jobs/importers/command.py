@@ -1,6 +1,5 @@
 """What the two commands that apply a file share: their flags, their input, and how they speak."""
 
-import os
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
@@ -8,14 +7,14 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from django.core.management.base import CommandError, OutputWrapper
+from django.core.management.base import CommandError
 
 from jobs.importers.decoding import decode
 from jobs.importers.problems import Wrong
 from jobs.importers.progress import CHUNK
 from jobs.importers.sets import telling
 from jobs.importers.sets.plan import Plan, Request
-from runs.management.base import TickbookCommand
+from runs.management.base import TickbookCommand, inert
 
 MOST_BYTES = 256 * 1024 * 1024
 MOST_PROBLEMS = 1000
@@ -46,6 +45,8 @@ class SetCommand(TickbookCommand):
         add("--prune", action="store_true", help="Cancel the set's jobs that the file no longer has.")
         add("--dry-run", action="store_true", help="Show the plan, any drift and any error; store nothing.")
         add("--restore", action="append", metavar="KEY", help="Bring back this job, though it was cancelled.")
+        add("--adopt", action="store_true", help="Overwrite jobs in no set that have the file's keys.")
+        add("--take-from", action="append", type=set_name, metavar="SET", help="Let jobs move from this set.")
 
     def apply(self, text: str, options: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -65,16 +66,17 @@ class SetCommand(TickbookCommand):
             raise CommandError(f"{inert(file)} has {count:,} errors{shown}. Nothing was stored.") from None
 
     def request(self, source: str, options: dict[str, Any], **more: Any) -> Request:
-        flags = {"prune": options["prune"], "dry_run": options["dry_run"]}
-        return Request(options["set"], source, restore=repeated(options["restore"]), **flags, **more)
+        flags = {name: options[name] for name in ("prune", "dry_run", "adopt")}
+        lists: dict[str, Any] = {name: _repeated(options[name]) for name in ("restore", "take_from")}
+        return Request(options["set"], source, **flags, **lists, **more)
 
     def report(self, lines: Iterable[str], plan: Plan, request: Request) -> None:
-        told = chain(lines, telling.of_absent(plan, request), [telling.summary(plan, request)])
         try:
-            write_out(self.stdout, (f"{inert(line)}\n" for line in told))
-        except CommandError as error:  # The work is done, so this is no failure.
-            self.warn([str(error)])
-        self.warn(telling.warnings(plan, request))
+            for line in chain(lines, telling.of_absent(plan, request), [telling.summary(plan, request)]):
+                self.stdout.write(inert(line))
+            self.stdout.flush()  # so that the warnings come last
+        finally:
+            self.warn(telling.warnings(plan, request))
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
@@ -87,23 +89,8 @@ class SetCommand(TickbookCommand):
             self.stderr.write(f"{stage}: {done:,} of {total:,}", style_func=str)
 
 
-def repeated(given: list[str] | str | None) -> set[str]:
+def _repeated(given: list[str] | str | None) -> set[str]:
     return {given} if isinstance(given, str) else set(given or ())  # call_command passes a plain string
-
-
-def inert(text: str) -> str:
-    """With escapes for what a terminal would act on, or would not show."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def write_out(stdout: OutputWrapper, texts: Iterable[str]) -> None:
-    try:
-        for text in texts:
-            stdout.write(text, ending="")
-        stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())  # or Python flushes again as it exits
-        raise CommandError(f"The output was cut short: {error.strerror}.") from None
 
 
 def _read(file: str) -> bytes:

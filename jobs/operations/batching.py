@@ -91,10 +91,13 @@ class Batch:
             self._revisions.revise(self.jobs[job_id], definition)
 
     def save(self) -> None:
-        for event in self._revisions.events:
+        """Store the revisions made since the last call."""
+        revisions = self._revisions
+        for event in revisions.events:
             event["reason"] = self.reason
-        self._revisions.save()
-        self._linked.update(self._revisions.linked)
+        revisions.save()
+        self._linked.update(revisions.linked)
+        revisions.rows, revisions.events, revisions.linked = [], [], {}
 
     def link(self, upstream_ids: Mapping[int, Collection[int]]) -> None:
         """Give new jobs their upstream jobs, as `linking.link` does for one."""
@@ -116,7 +119,7 @@ class Batch:
         among = bulk.Among("job_id", job_ids)
         open_rows = (Run.objects.filter(UNFINISHED), Backlog.objects.all(), Incident.objects.all())
         busy = {pk for rows in open_rows for pk in rows.filter(among).values_list("job_id", flat=True)}
-        idle = []
+        idle: list[dict[str, Any]] = []
         for job in (self.jobs[pk] for pk in job_ids):
             if job.pk in busy or (job.next_run_at and job.next_run_at <= self.now):
                 lifecycle.cancel(self.caller, job.pk)

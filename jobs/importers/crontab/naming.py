@@ -1,11 +1,13 @@
 """A name for a crontab's job, which has none."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 WIDTH = 100
 MOST_COMMENT_LINES = 3  # more are a file's header, or a manual
 
+_JOINERS = "\u200c\u200d"  # unseen, but part of some words and emoji
 _SILENCERS = re.compile(r"(?: (?:[12&]?>>? ?/dev/null|2>&1)){1,3}$")
 _NOT_A_TITLE = re.compile(
     r"-?(?:@[a-z]+|[0-9*][0-9*,/~-]* [0-9*][0-9*,/~-]*) "  # a job that is switched off
@@ -32,4 +34,5 @@ def name(comments: Sequence[str], command: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    kept = (char if char.isprintable() or char in _JOINERS else " " for char in text)
+    return unicodedata.normalize("NFC", " ".join("".join(kept).split()))

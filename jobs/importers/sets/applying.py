@@ -9,7 +9,7 @@ from django.db import transaction
 from jobs import operations
 from jobs.importers import written
 from jobs.importers.problems import Problem, Wrong
-from jobs.importers.progress import Progress, chunks, each, silent
+from jobs.importers.progress import Progress, chunks, silent
 from jobs.importers.sets import matching, memberships
 from jobs.importers.sets.one_times import OneTimes
 from jobs.importers.sets.plan import Plan, Request, Step, Verb
@@ -89,10 +89,11 @@ def _store(plan: Plan, batch: Batch, progress: Progress) -> None:
         for step, job_id in zip(added, batch.insert(), strict=True):
             step.job_id = job_id
     changed = [step for step in plan.steps if step.verb in (Verb.UPDATE, Verb.RESTORE)]
-    for step in each(changed, "Updating jobs", progress):
-        with _noting(plan, step):
-            batch.revise(step.job_id, step.definition | {"depends_on": _upstream_ids(step)})
-    batch.save()
+    for steps in chunks(changed, "Updating jobs", progress):
+        for step in steps:
+            with _noting(plan, step):
+                batch.revise(step.job_id, step.definition | {"depends_on": _upstream_ids(step)})
+        batch.save()  # as it goes, since the database ends a transaction that stays silent
     batch.link({step.job_id: _upstream_ids(step) for step in new if step.job_id and step.upstreams})
     if cycle := batch.cycle():
         plan.problems.append(_about_cycle(plan, cycle))

@@ -61,10 +61,10 @@ def _members(set_name: str) -> Iterator[Job]:
 
 
 def _find(names: Iterable[Name]) -> dict[Name, Job]:
-    keys, refs = defaultdict(list), []
+    keys, refs = defaultdict[int, list[str]](list), list[str]()
     for team_id, label in names:
         (refs if REF.match(label) else keys[team_id]).append(label)
-    found = {}
+    found: dict[Name, Job] = {}
     for team_id, of_team in keys.items():
         for some in chunks(of_team):
             jobs = written.load(Job.objects.filter(team_id=team_id, key__in=some, key__gt=""))

@@ -16,6 +16,7 @@ class OneTimes:
     def __init__(self, job_set: JobSet, now: datetime) -> None:
         self._set, self._now = job_set, now
         self._cutoff = now - timedelta(days=conf.retention_days)
+        self._times = set(job_set.one_times.values())
 
     def given_before(self, wish: Wish) -> bool:
         return bool(wish.definition["run_at"]) and _digest(wish) in self._set.one_times
@@ -25,7 +26,12 @@ class OneTimes:
         run_at = wish.definition["run_at"]
         if not run_at or run_at > self._now:
             return False
-        return run_at < self._cutoff or wish.start.status == JobStatus.COMPLETED or self.given_before(wish)
+        # By the time alone, or a change of key would run it again.
+        return (
+            run_at < self._cutoff
+            or wish.start.status == JobStatus.COMPLETED
+            or rfc3339(run_at) in self._times
+        )
 
     def has_ended(self, wish: Wish) -> bool:
         """Whether its `ends_at` leaves a recurring job no fire time."""

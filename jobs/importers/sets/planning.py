@@ -82,7 +82,7 @@ class Planner:
             definition |= {name: stored[name] for name in _TIMING}
             step.upstreams = list(job.depends_on)
         wished = written.written(definition)
-        step.changes = drift.changes(written.written(stored), wished, own and own.synced_json)
+        step.changes = drift.changes(written.written(stored), wished, own.synced_json if own else None)
         if not own and not self._may_join(step, job, membership):
             step.verb = Verb.LEAVE
             return

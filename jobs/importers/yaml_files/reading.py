@@ -102,7 +102,7 @@ def _wish(node: Node, team: str | None, wishes: Wishes) -> Wish | None:
     misread = {problem.field for problem in found}
     wish = Wish(node.line, {}, line_of=node.line_of)
     found += [wish.problem(name, why) for name, why in _NOT_IN_FILES.items() if name in data]
-    own = {name: data.pop(name) for name in _FILE_FIELDS.fields if name in data}
+    own = {name: data.pop(name) for name in _FILE_FIELDS.fields.keys() & data.keys()}
     if not (data.get("key") or own.get("ref")):
         found.append(wish.problem("key", "Give the job a key, by which the next sync will know it."))
     try:

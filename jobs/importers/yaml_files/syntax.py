@@ -27,8 +27,10 @@ def explain(error: yaml.MarkedYAMLError, text: str) -> Problem:
 def _advice(line: str, what: str) -> str:
     if re.match(r"[ -]*\t", line):
         return "Indent with spaces, not tabs."
-    if re.match(r"[ -]*\xa0", line):
-        return "Indent with plain spaces, not no-break spaces (U+00A0)."
+    if "\xa0" in line:
+        return "This line has a no-break space (U+00A0). Type a plain one."
+    if line.startswith("```"):
+        return "Remove Markdown's fence."
     if "nesting depth" in what:
         return f"This is nested more than {MAX_DEPTH} levels deep."
     if "escape" in what or "hexdecimal" in what:

@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.core.management.base import CommandError
 
-from jobs.importers.command import set_name, team_name, write_out
+from jobs.importers.command import set_name, team_name
 from jobs.importers.yaml_files import writing
 from jobs.models import Job
 from jobs.models.membership import JobSet
@@ -30,4 +30,5 @@ class Command(TickbookCommand):
             if not (team := Group.objects.filter(name=name).first()):
                 raise CommandError(f"There is no team {name}.")
             jobs = jobs.filter(team=team)
-        write_out(self.stdout, writing.export(jobs, clock.now(), one_set=bool(options["set"])))
+        for text in writing.export(jobs, clock.now(), one_set=bool(options["set"])):
+            self.stdout.write(text, ending="")

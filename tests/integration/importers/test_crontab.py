@@ -157,6 +157,7 @@ def test_a_file_that_debian_ignores_gets_a_warning(shell):
         ("# Nightly backup\n@daily x", "Nightly backup"),
         ("#####\n## Nightly\n## backup\n#####\n@daily x", "Nightly backup"),
         (b"# Caf\xe9\n@daily x", "Café"),
+        ("# Cafe\u0301 a\u200db\n@daily x", "Café a\u200db"),
         ("#Ansible: rotate logs\n@daily x", "rotate logs"),
         ("# Far above\n\n@daily x >/dev/null 2>&1", "x"),
         ("#5 0 * * * old\n@daily x", "x"),

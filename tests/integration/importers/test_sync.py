@@ -75,7 +75,7 @@ def test_a_pause_and_a_due_fire_time_are_kept(shell, world):
     out = shell.sync(listed(entry("a", cron="5 * * * *"), entry("b", cron="5 * * * *"))).out
     assert "a (line 2): stays paused" in out
     assert (job("a").status, job("a").pause_reason, job("a").cron) == ("paused", "Maintenance", "5 * * * *")
-    assert world.go(3900).schedule().work() == [3600, 3900]
+    assert world.go(3900).schedule().work() == [3900, 3600]  # on time, then missed
 
 
 def test_an_operators_cancel_is_reported_and_stands_until_restored(shell, world):
@@ -189,6 +189,13 @@ def test_a_run_at_runs_once_whatever_becomes_of_its_job(shell, world, settings):
     for settings.TICKBOOK_RETENTION_DAYS in (30, 90):
         assert "2 left alone" in shell.sync(text).out
     assert not Job.objects.exists()
+
+
+def test_a_run_at_does_not_run_again_under_a_new_key(shell, world):
+    shell.sync(listed(entry("a", run_at=at(10))))
+    assert world.go(10).schedule().work() == [10]
+    shell.sync(listed(entry("renamed", run_at=at(10))), "--prune")
+    assert world.go(20).schedule().work() == []
 
 
 def test_a_cancel_stands_after_retention_has_removed_the_job(shell, world):

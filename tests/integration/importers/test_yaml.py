@@ -94,6 +94,7 @@ def test_anchors_merge_keys_and_several_documents(shell):
         ("  name: {{secret.X}}", "Put the value in quotes"),
         ("  name: ! test", "as a tag"),
         ("  name: !!python/name:os.getcwd x", "as a tag"),
+        ("  name:\xa0x", "no-break space"),
         ("\tname: x", "not tabs"),
         ("  key: b", "key: This is given twice: line 1 has it too"),
         ("  run_at: 2027-01-31", "run_at: Give a date and a time"),
