@@ -64,8 +64,8 @@ def refresh(page):
 
 def open_overview(page):
     page.clock.install(time=0)
+    page.clock.pause_at(3600)
     page.goto("/admin/")
-    page.clock.pause_at(4.9)
     # Each refresh ends by writing the title.
     page.evaluate(
         "new MutationObserver(() => window.over = true)"

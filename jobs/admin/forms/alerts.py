@@ -26,7 +26,7 @@ class RuleFields(KindedForm):
     webhooks = Lines(
         label="Webhook URLs",
         widget=code_area(2),
-        help_text="One a line. Each gets JSON that Slack accepts. A URL may be, or hold, {{secret.NAME}}.",
+        help_text="One a line; {{secret.NAME}} works here. Each gets JSON that Slack accepts.",
     )
 
     shown_on: Mapping[str, str] = {f"alerts.{name}": name for name in _RULES}

@@ -77,10 +77,11 @@ class Backlog:
         """That of the queue that will take longest."""
         if not self.waiting:
             return "No run waits for a worker"
-        if self.stuck:
-            return "Not draining" if self.stuck == self.waiting else f"{self.stuck:,} are not draining"
-        waiting = (line for line in self.lines if line.depth.waiting)
-        return max(waiting, key=lambda line: line.seconds_left or 0).outlook
+        if self.stuck == self.waiting:
+            return "Not draining"
+        moving = (line for line in self.lines if line.depth.waiting and not line.stuck)
+        slowest = max(moving, key=lambda line: line.seconds_left or 0).outlook
+        return f"{self.stuck:,} not draining. The rest: {slowest.lower()}" if self.stuck else slowest
 
 
 def read(teams: Collection[int] | None, now: datetime, minutes: Minutes, live: Sequence[Process]) -> Backlog:

@@ -14,7 +14,7 @@ _ALERTS_COUNT_FOR = timedelta(days=1)
 
 
 class Failing(NamedTuple):
-    incidents: list[Incident]  # the newest
+    incidents: list[Any]  # the newest, each with a `job_link`
     more: bool
     jobs: int
     capped: bool

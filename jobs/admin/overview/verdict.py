@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils.http import urlencode
+from django.utils.text import Truncator
 
 from jobs.admin.overview.activity import RECENT_MINUTES, Activity
 from jobs.admin.overview.backlog import Backlog, Line
@@ -14,6 +15,7 @@ from jobs.models import Alert
 from runs.words import span
 
 _MOST_QUEUES = 5
+_MOST_JOBS = 3
 
 
 class Cause(NamedTuple):
@@ -57,7 +59,8 @@ class Verdict:
 
     def weigh_troubles(self, failing: Failing, undelivered: Sequence[Alert]) -> None:
         if failing.jobs:
-            text = f"{'At least ' * failing.capped}{_many(failing.jobs, 'job is,jobs are')} failing or late."
+            text = f"{'At least ' * failing.capped}{_many(failing.jobs, 'job is,jobs are')} failing or late"
+            text += _names(failing)
             self._causes.append(Cause(True, text, "Failing jobs", _url("jobs_alert_incidents")))
         if undelivered:
             first, others = undelivered[0], len(undelivered) - 1
@@ -79,6 +82,12 @@ class Verdict:
             text = f"The queue {line.name} is behind: {waiting}, the oldest for {span(line.waited)}."
             return Cause(line.stuck, f"{text} {line.outlook}.", *link)
         return None
+
+
+def _names(failing: Failing) -> str:
+    links = dict.fromkeys(incident.job_link for incident in failing.incidents)
+    names = [Truncator(link.name).chars(60) for link in links if link][:_MOST_JOBS]
+    return f": {', '.join(names)}{' and more' * (failing.jobs > len(names))}." if names else "."
 
 
 def _many(count: int, words: str) -> str:

@@ -60,12 +60,12 @@ def test_outcomes_lag_and_failing_jobs(look, world):
     world.go(22).schedule().work()
     world.go(32).schedule()
     world.finish(*world.claim(), outcome="failed", error="HTTP 503")
-    operations.pause(world.go(35).caller, job.pk)
+    operations.pause(world.schedule().caller, job.pk)
     world.go(65).schedule()
     shown = look()
-    assert "2 things need attention 1 job is failing or late." in shown.text
-    assert "Report Failed 30 s ago HTTP 503" in shown.text
-    assert "Runs in the last minute 3" in shown.text
+    assert "2 things need attention 1 job is failing or late: Report." in shown.text
+    assert "Report Failed 33 s ago HTTP 503" in shown.text
+    assert "Runs last minute 3" in shown.text
     assert "Start lag 2.1 s" in shown.text  # within the bucket from 1 to 2.5 s
     assert "In the last hour: 2 succeeded, 1 failed." in shown.html
     assert "00:01 0 0 0 0 00:00 2 1 0 0" in shown.text
@@ -102,6 +102,8 @@ def test_queues_that_are_unserved_or_paused(look, world):
     assert "The queue mail is paused." in shown.text
     assert f"{RUNS}?status=waiting&queue=gpu" in shown.links
     assert "No worker" not in look(queues=["gpu"]).text
+    add_runs(world, world.job(100_000), 2)
+    assert "Backlog 3 1 not draining. The rest: too soon to tell" in look(queues=["default"]).text
 
 
 def test_the_forecast_names_the_hot_minutes(look, world):
@@ -134,7 +136,7 @@ def test_it_shows_only_the_viewers_teams_and_what_they_may_view(look, member, wo
     set_queue(world.caller, "ledger", {"paused": True})
     Alert.objects.update(error="Refused")
     of_jobs, of_runs = (
-        ("Salaries", "boss@example.com", "2,879 fire times"),
+        ("Salaries", "boss@example.com", "2,878 fire times"),
         ("ledger", "1 failed", "Backlog 3"),
     )
 

@@ -4,6 +4,8 @@ from jobs import operations
 from runs.admin import run_page
 from runs.models import Queue, Run
 from runs.operations import set_queue
+from runs.presence import Presence
+from runs.states import Role
 from tests import sample_tasks
 from tests.integration.admin.browsing import JOBS, QUEUES, RUNS
 from tests.support.stepping import history
@@ -51,7 +53,7 @@ def test_the_page_shows_each_attempt_and_the_result(console, world, monkeypatch)
 def test_the_page_says_what_a_run_waits_for(console, world):
     job = world.job(99, overlap="queue")
     first, second = (operations.run_now(world.go(n).caller, job.pk)[0] for n in (1, 2))
-    world.schedule()
+    Presence(Role.WORKER, ["default"]).tell(world.schedule().now)
     assert "a free worker that serves the queue default" in console.open(f"{RUNS}{first.pk}/").text
     assert f"It waits for run {first.pk}" in console.open(f"{RUNS}{second.pk}/").text
     set_queue(world.caller, "default", {"paused": True})
