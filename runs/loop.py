@@ -12,6 +12,7 @@ from datetime import datetime
 from django import db
 
 from runs import clock, signs
+from runs.alive import AliveFile
 from runs.floor import SPARING
 from runs.signs import Sign
 
@@ -63,6 +64,7 @@ class Chores:
         self.chores = chores
         self.down_since: float | None = None
         self._retry_at = 0.0
+        self._alive = AliveFile()
         self._start_over()  # for all that a new process knows, an outage has just ended
 
     @property
@@ -133,6 +135,7 @@ class Chores:
                 logger.info("The database answers again.")
                 self.down_since = None
                 self._start_over()
+        self._alive.touch()  # also after a failure: a restart would not bring the database back
 
     def _start_over(self) -> None:
         for chore in self.chores:

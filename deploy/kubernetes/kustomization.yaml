@@ -1,0 +1,34 @@
+# Needs a Secret named tickbook, with DATABASE_URL, SECRET_KEY and TICKBOOK_ENCRYPTION_KEYS.
+# See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: tickbook
+
+images:
+  - name: tickbook
+    newName: registry.example.com/tickbook
+    newTag: 0.1.0
+
+configMapGenerator:
+  - name: tickbook
+    literals:
+      - TICKBOOK_URL=https://tickbook.example.com
+      - TICKBOOK_PROXIES=1
+      - TICKBOOK_LOG_FORMAT=json
+      - TICKBOOK_ALIVE_FILE=/tmp/alive
+      # Keep terminationGracePeriodSeconds, in every-pod.yaml, 20 above this.
+      - TICKBOOK_SHUTDOWN_SECONDS=20
+
+resources:
+  - migrate.yaml
+  - web.yaml
+  - scheduler.yaml
+  - worker.yaml
+
+patches:
+  - path: every-pod.yaml
+    target: {kind: Deployment|Job}
+  - path: every-deployment.yaml
+    target: {kind: Deployment}
+  - path: every-loop.yaml
+    target: {kind: Deployment, name: tickbook-(scheduler|worker)}

@@ -1,0 +1,32 @@
+"""TICKBOOK_ALIVE_FILE: how a process with no port shows a probe that its loop still goes round."""
+
+import logging
+import os
+import time
+from pathlib import Path
+
+from django.conf import settings
+
+logger = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 1.0
+
+
+class AliveFile:
+    def __init__(self) -> None:
+        self._file = getattr(settings, "TICKBOOK_ALIVE_FILE", os.environ.get("TICKBOOK_ALIVE_FILE"))
+        self._next_at = 0.0
+        self._failing = False
+
+    def touch(self) -> None:
+        if not self._file or time.monotonic() < self._next_at:
+            return
+        self._next_at = time.monotonic() + _EVERY_SECONDS
+        try:
+            Path(self._file).touch()
+        except OSError as error:  # A full disk is no reason to stop scheduling.
+            if not self._failing:
+                logger.error("TICKBOOK_ALIVE_FILE: cannot touch %s: %s.", self._file, error.strerror)
+            self._failing = True
+        else:
+            self._failing = False

@@ -1,0 +1,53 @@
+"""What an operator does: follow the manual, and call the API."""
+
+import json
+import re
+import subprocess
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def follow(site, heading):
+    """Runs the first example under that heading of docs/backups.md, and returns its output."""
+    section = (ROOT / "docs/backups.md").read_text().split(f"# {heading}\n")[1]
+    script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=site.folder, env=site.env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+class Api:
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+
+    def __call__(self, path, method="GET", **body):
+        request = urllib.request.Request(
+            f"{self.url}/api/v1/{path}",
+            json.dumps(body).encode() if body else None,
+            {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
+            method=method,
+        )
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(request, timeout=60) as response:
+            return json.loads(response.read() or "null")
+
+    def runs(self, job):
+        return self(f"jobs/{job['id']}/runs/?page_size=1000")["results"]
+
+
+def start_all(site):
+    """The web part, a scheduler and a worker, once the loops are running."""
+    processes = [site.gunicorn(), site.start("run_scheduler"), site.start("run_worker")]
+    for process in processes[1:]:
+        process.wait_for_log("is running")
+    return processes
+
+
+def deliveries(receiver, path):
+    """The fire time and the key of each request."""
+    sent = [request.headers for request in list(receiver.requests) if request.path == path]
+    return [(headers["Tickbook-Scheduled-For"], headers["Idempotency-Key"]) for headers in sent]
