@@ -7,6 +7,7 @@ import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
+DEPLOY = ROOT / "deploy"
 
 
 def follow(site, heading):

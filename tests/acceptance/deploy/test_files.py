@@ -1,0 +1,100 @@
+"""The files in deploy/ name only what exists, and those with a checker pass it."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from django.core.management import get_commands, load_command_class
+from gunicorn.config import Config
+from prometheus_client import generate_latest
+
+from jobs.metrics import Fleet
+from runs.conf import DEFAULTS
+from tests.acceptance.deploy.using import DEPLOY, ROOT
+from tests.support.programs import find, leave_out
+
+FILES = sorted(file for file in DEPLOY.rglob("[!.]*") if file.is_file())
+TEXT = "\n".join(file.read_text() for file in FILES)
+
+
+def command_lines():
+    """Each command that a file starts, from its program's name to where a shell would end it."""
+    lines = re.findall(r"^ExecStart=/opt/tickbook/bin/(.*)", TEXT, re.MULTILINE)
+    lines += re.findall(r"^(?:\S+ ){5}(\(.*)", (DEPLOY / "crontab").read_text(), re.MULTILINE)
+    lines += map(" ".join, map(yaml.safe_load, re.findall(r"(?:command:|args:|CMD) (\[.*\])", TEXT)))
+    found = (re.findall(r"\b(?:tickbook|gunicorn) [^;&)]*", line) for line in lines)
+    return [shlex.split(command) for commands in found for command in commands]
+
+
+def test_every_command_and_flag_exists():
+    started = []
+    for program, name, *flags in command_lines():
+        if program == "gunicorn":
+            Config().parser().parse_args(flags)
+        else:
+            load_command_class(get_commands()[name], name).create_parser(program, name).parse_args(flags)
+        started.append(name)
+    expected = {"up": 1, "migrate": 3, "scheduler_project.wsgi": 3, "run_scheduler": 4, "run_worker": 4}
+    assert {name: started.count(name) for name in started} == expected
+
+
+def test_every_setting_exists():
+    readers = [*(ROOT / "scheduler_project").glob("*.py"), ROOT / "runs/alive.py"]
+    known = set(re.findall(r'"(TICKBOOK_\w+)"', "".join(file.read_text() for file in readers)))
+    named = set(re.findall(r"TICKBOOK_\w+", TEXT))
+    assert named
+    assert named <= known
+
+
+def test_every_grace_period_outlasts_a_stopping_worker():
+    graces = re.findall(r"(?:terminationGracePeriodSeconds: |stop_grace_period: |TimeoutStopSec=)(\d+)", TEXT)
+    shutdowns = [DEFAULTS["TICKBOOK_SHUTDOWN_SECONDS"], *re.findall(r"SHUTDOWN_SECONDS=(\d+)", TEXT)]
+    assert len(graces) == 5
+    assert min(map(float, graces)) >= max(map(float, shutdowns)) + 20
+
+
+def test_every_metric_and_label_exists(db):
+    served = generate_latest(Fleet()).decode().splitlines()
+    named = re.findall(r"(tickbook_\w+)(?:\{(.*?)\})?", (DEPLOY / "prometheus/rules.yml").read_text())
+    assert named
+    for name, label in named:
+        assert any(re.match(rf"{name}[{{ ]", line) and label in line for line in served), (name, label)
+
+
+def test_every_alert_is_tested_and_documented():
+    def alerts(file):
+        return set(re.findall(r"\bTickbook[A-Z]\w+", file.read_text()))
+
+    rules = DEPLOY / "prometheus/rules.yml"
+    assert alerts(rules) == alerts(rules.with_suffix(".test.yml")) == alerts(ROOT / "docs/deployment.md")
+
+
+@pytest.mark.parametrize(
+    ("package", "command"),
+    [
+        ("prometheus", "promtool test rules prometheus/rules.test.yml"),
+        ("prometheus", "promtool check config --syntax-only prometheus/prometheus.yml"),
+        ("cron", "crontab -n crontab"),
+    ],
+)
+def test_its_own_checker_passes_it(package, command):
+    name, *arguments = command.split()
+    if name == "crontab" and not Path("/etc/debian_version").exists():
+        leave_out("Debian's crontab", package)  # To another, -n means something else.
+    program = find(name) or leave_out(name, package)
+    done = subprocess.run([program, *arguments], cwd=DEPLOY, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_systemd_has_nothing_to_say_of_the_units(tmp_path):
+    analyze = find("systemd-analyze") or leave_out("systemd-analyze", "systemd")
+    for unit in (DEPLOY / "systemd").iterdir():
+        installed = unit.read_text().replace("/opt/tickbook/bin", str(Path(sys.executable).parent))
+        (tmp_path / unit.name).write_text(installed)
+    done = subprocess.run([analyze, "verify", *tmp_path.iterdir()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "tickbook" not in done.stderr  # An unknown key is only a warning.
