@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.urls import get_script_prefix
+from django.utils.encoding import escape_uri_path
 from django.views.decorators.http import require_safe
 from drf_spectacular.renderers import OpenApiYamlRenderer
 
@@ -19,7 +19,8 @@ def _document() -> Any:
 
 @require_safe
 def schema(request: HttpRequest) -> HttpResponse:
-    document = {**_document(), "servers": [{"url": get_script_prefix().rstrip("/") or "/"}]}
+    prefix = escape_uri_path(request.path.rpartition("/api/v1/")[0])  # a proxy's, or a host project's
+    document = {**_document(), "servers": [{"url": prefix or "/"}]}
     match request.GET.get("format", "json"):
         case "json":
             return JsonResponse(document)

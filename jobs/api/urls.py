@@ -1,4 +1,4 @@
-"""The whole API. Include it at a project's root."""
+"""The whole API. It answers all of `api/` under the prefix at which it is included."""
 
 from django.urls import include, path, re_path
 

@@ -126,7 +126,7 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 urlpatterns = [
     path("shop/", SpectacularJSONAPIView.as_view(versioning_class=None, throttle_classes=[])),
-    path("", include("jobs.api.urls")),
+    path("cron/", include("jobs.api.urls")),
 ]
 """
 
@@ -136,10 +136,11 @@ def test_a_host_projects_schema_and_ours_leave_each_other_alone(deployment, docu
         (deployment.folder / f"host_{name}.py").write_text(text)
     token = deployment.run("create_token", "root", "--superuser").stdout.strip()
     url = deployment.web({"DJANGO_SETTINGS_MODULE": "host_settings"})
-    assert json.loads(get(f"{url}/api/v1/schema/")[1]) == document
+    assert json.loads(get(f"{url}/cron/api/v1/schema/")[1]) == document | {"servers": [{"url": "/cron"}]}
+    assert 'data-schema="/cron/api/v1/schema/"' in get(f"{url}/cron/api/v1/docs/")[1]
     theirs = json.loads(get(f"{url}/shop/")[1])
     assert (theirs["info"]["title"], len(theirs["paths"])) == ("Shop", 1)
-    assert get(f"{url}/api/v1/jobs/", Authorization=f"Bearer {token}")[0] == 200
+    assert get(f"{url}/cron/api/v1/jobs/", Authorization=f"Bearer {token}")[0] == 200
 
 
 @pytest.mark.parametrize("command", ["run_scheduler", "run_worker"])
