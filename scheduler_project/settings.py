@@ -154,6 +154,8 @@ AXES_SENSITIVE_PARAMETERS: list[str] = []  # The log names the account and the a
 AXES_DISABLE_ACCESS_LOG = True  # Nothing would prune it.
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 
+SPECTACULAR_SETTINGS = {"DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.Generator"}  # for `spectacular`
+
 TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
 
 vars().update(read("EMAIL_URL", mail.parse, mail.LOCAL))

@@ -4,10 +4,9 @@ from jobs.models.dependency import Dependency
 from jobs.models.entry import Entry
 from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
-from jobs.models.membership import Membership
+from jobs.models.membership import JobSet, Membership
 from jobs.models.team import Team
 from jobs.models.zone_rules import ZoneRules
-from runs.models.token import Token
 
 __all__ = [
     "Action",
@@ -21,9 +20,9 @@ __all__ = [
     "Entry",
     "Event",
     "Job",
+    "JobSet",
     "JobStatus",
     "Membership",
     "Team",
-    "Token",
     "ZoneRules",
 ]

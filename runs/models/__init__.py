@@ -8,6 +8,7 @@ from runs.models.run import Run
 from runs.models.secret import Secret
 from runs.models.tally import Minute, Tally, Total
 from runs.models.terms import Terms, TermsModel
+from runs.models.token import Token
 
 __all__ = [
     "Allowance",
@@ -25,5 +26,6 @@ __all__ = [
     "Terms",
     "TermsModel",
     "Throttle",
+    "Token",
     "Total",
 ]
