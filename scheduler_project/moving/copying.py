@@ -67,9 +67,11 @@ def _continue_ids(table: Table, given: Mapping[str, int]) -> None:
     """Receivers, audit trails and links know the ids of rows that are gone, so none may come again."""
     with connection.cursor() as cursor:
         for sequence in connection.introspection.get_sequences(cursor, table.name):
-            name = connection.ops.quote_name(sequence["name"])
+            name, column = (connection.ops.quote_name(sequence[part]) for part in ("name", "column"))
+            cursor.execute(f"SELECT coalesce(max({column}), 0) FROM {table.quoted}")
+            last = max(cursor.fetchone()[0], given.get(table.name, 0))
             # Unlike setval(), this is undone with the transaction.
-            cursor.execute(f"ALTER SEQUENCE {name} RESTART WITH {given.get(table.name, 0) + 1:d}")
+            cursor.execute(f"ALTER SEQUENCE {name} RESTART WITH {last + 1:d}")
 
 
 def _execute(sql: str) -> None:

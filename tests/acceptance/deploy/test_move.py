@@ -22,6 +22,14 @@ for model in apps.get_models(include_auto_created=True):
     for line in sorted(json.dumps(row, default=str, sort_keys=True) for row in rows):
         print(model._meta.label + line)
 """
+# Kinds of column that the jobs below leave empty.
+RARE = """
+from datetime import timedelta
+from django.test import Client
+Client().force_login(User.objects.get(), "django.contrib.auth.backends.ModelBackend")
+AccessAttempt.objects.create(ip_address="2001:db8::1", failures_since_start=1)
+Queue.objects.create(name="mail", max_per_second=1 / 3, held_before=timedelta(days=40, microseconds=1))
+"""
 EVENT = (
     "INSERT INTO tickbook_jobs_event (job_id, action, actor, at, reason, changes) VALUES (1, ?, ?, ?, '', ?)"
 )
@@ -50,9 +58,19 @@ def test_everything_arrives_and_scheduling_goes_on(site, receiver, new_database)
     assert "is in use by the worker" in refusal(early)
     stop(processes[0], processes[2])
     site.run("prune_runs")
-    before = site.run("shell", "-v0", "-c", DUMP).stdout
+    before = site.run("shell", "-v0", "-c", RARE + DUMP).stdout
     assert f"tickbook_runs.Run[{gone_run['id']}," not in before
-    for model in ("Job", "Run", "Attempt", "Event", "Secret", "Token", "User", "User_user_permissions"):
+    for model in (
+        "Job",
+        "Run",
+        "Attempt",
+        "Event",
+        "Secret",
+        "Token",
+        "Session",
+        "User",
+        "User_user_permissions",
+    ):
         assert f".{model}[" in before
 
     site.env |= destination
@@ -137,6 +155,7 @@ def test_permissions_keep_their_holders_though_the_two_number_them_differently(m
     assert move.copy().returncode == 0
     held = "SELECT codename FROM auth_permission p JOIN auth_user_user_permissions ON permission_id = p.id"
     assert move.new(held) == [("view_metrics",)]
+    assert move.new("SELECT nextval('auth_permission_id_seq')") == [(5000,)]
 
 
 @pytest.mark.parametrize(

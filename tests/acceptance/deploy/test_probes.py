@@ -50,7 +50,7 @@ def test_liveness_fails_for_a_stuck_loop_and_not_for_a_database_that_is_down(sit
     for pod in pods:
         pod.process.wait_for_log("The database failed")
         pod.process.signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, pod.process.pid, os.WSTOPPED)
+        os.waitpid(pod.process.pid, os.WUNTRACED)
         pod.age()
         assert not pod.passes("liveness")
         pod.process.signal(signal.SIGCONT)
