@@ -111,7 +111,7 @@ def test_the_forecast_names_the_hot_minutes(look, world):
         world.job(cron=cron)
     text = look().text
     assert "13 fire times" in text
-    assert "Hot: 09:00 (12). " in text
+    assert "Hot: 09:00 (12 runs). " in text
 
 
 def test_an_address_is_a_cause_until_an_alert_reaches_it(look, world):
