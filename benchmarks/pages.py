@@ -37,6 +37,9 @@ def measure(rig: Rig) -> list[tuple[str, float]]:
                 figures.append(
                     (f"{who}: {path}", statistics.median(_time(request, expected) for _ in range(3)))
                 )
+            overview = Request(f"http://{address}/admin/", headers=headers)
+            figures.append((f"{who}: the overview, making its forecast", _time(overview, False)))
+            figures.append((f"{who}: the overview again", min(_time(overview, False) for _ in range(2))))
     finally:
         rig.stop()
     return figures
@@ -79,11 +82,13 @@ def _lists() -> Iterator[Case]:
 def _single_pages() -> Iterator[Case]:
     job, run = _busy_job(), Run.objects.latest("pk").pk
     for path in (
-        "admin/",
         f"{_JOBS}{job}/",
         f"{_JOBS}{job}/history/",
         f"{_JOBS}{job}/change/",
         f"{_RUNS}{run}/",
+        f"api/v1/jobs/{job}/explain/?at={clock.rfc3339(clock.now() - timedelta(days=3))}",
+        "metrics",
+        "healthz/scheduling",
     ):
         yield path, False
     yield f"api/v1/jobs/{job}/runs/", True
