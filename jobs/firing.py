@@ -112,8 +112,11 @@ class Firing:
 
     def _report_missed(self, table: Timetable, skipped: Stretch | None, late: list[datetime]) -> None:
         job = table.job
-        # No scheduler could have fired a `run_at` that was long past when it was given.
-        if (skipped or late) and not (job.run_at and job.run_at < (job.armed_at or job.created_at)):
+        if not (skipped or late):
+            return
+        # A `run_at` that was past when it was given has waited for a scheduler only since then.
+        given = job.armed_at or job.created_at
+        if not (job.run_at and job.run_at < given and self.now <= given + grace(job.misfire_grace_seconds)):
             first = skipped.first if skipped else late[0]
             cause = "No scheduler fired it in time." + (" It was skipped." if skipped else "")
             times = len(late) + (skipped.count if skipped else 0)

@@ -10,27 +10,30 @@ _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 class Line(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         ids = "".join(f"{name}={vars(record)[name]} " for name in _IDS if vars(record).get(name))
-        # A message may quote what a user wrote, and must not pass for a second record.
+        # A message may quote what a user wrote, and must not pass for a second record or steer a terminal.
         message = " ".join(record.message.splitlines())
+        if not message.isprintable():
+            message = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
         return f"{self.formatTime(record)} {record.levelname} {record.name}[{record.process}] {ids}{message}"
 
 
-_FORMATTERS: dict[str, dict[str, Any]] = {
-    "text": {"()": Line},
-    "json": {
-        "()": "pythonjsonlogger.json.JsonFormatter",
-        "fmt": "%(levelname)s %(name)s %(process)s %(message)s",
-        "rename_fields": {"levelname": "level", "name": "logger", "exc_info": "traceback"},
-        "timestamp": "time",
-    },
-}
+def formatter(style: str) -> logging.Formatter:
+    if style == "text":
+        return Line()
+    from pythonjsonlogger.json import JsonFormatter
+
+    return JsonFormatter(
+        "%(levelname)s %(name)s %(process)s %(message)s",
+        rename_fields={"levelname": "level", "name": "logger", "exc_info": "traceback"},
+        timestamp="time",
+    )
 
 
 def configuration(style: str, level: str) -> dict[str, Any]:
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {style: _FORMATTERS[style]},
+        "formatters": {style: {"()": formatter, "style": style}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {
@@ -42,7 +45,7 @@ def configuration(style: str, level: str) -> dict[str, Any]:
 
 
 def style(text: str) -> str:
-    if text.lower() not in _FORMATTERS:
+    if text.lower() not in ("text", "json"):
         raise ValueError(f"{text!r} is neither text nor json.")
     return text.lower()
 

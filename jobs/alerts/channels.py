@@ -38,12 +38,17 @@ def send_webhook(message: Message, values: Values) -> str:
         return str(error)
     headers = {"Content-Type": "application/json", "Idempotency-Key": message.key}
     body = json.dumps(message.as_json()).encode()
-    return mask(asyncio.run(_request("POST", url, conf.http_allow, headers, body)), values)
+    return _masked(asyncio.run(_request("POST", url, conf.http_allow, headers, body)), url, values)
 
 
 def ping(url: str) -> str:
     """The address is a setting, and no user's, so it may be anywhere."""
-    return asyncio.run(_request("GET", url, _ANYWHERE))
+    return _masked(asyncio.run(_request("GET", url, _ANYWHERE)), url, {})
+
+
+def _masked(error: str, url: str, values: Mapping[str, str]) -> str:
+    """An error may quote the address, whose path is a credential."""
+    return mask(error, {**values, "": url})
 
 
 async def _request(

@@ -1,14 +1,15 @@
 """Sends alerts and heartbeats on threads, so that a slow receiver never keeps a job from being fired."""
 
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import datetime
 
 from jobs import health
 from jobs.alerts import channels, outbox
 from jobs.alerts.messages import Message
 from jobs.models import Channel
-from runs import secrets
+from runs import clock, secrets
 from runs.conf import conf
 from runs.limits import take_throttle
 from runs.loop import Chore
@@ -18,6 +19,8 @@ from runs.transactions import atomic
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 32
+# After an outage, leases have run out on alerts that did arrive. Their senders get this long to say so.
+_PEERS_SETTLE = 2.0
 
 
 class Courier:
@@ -30,7 +33,8 @@ class Courier:
 
     def chores(self) -> list[Chore]:
         heartbeat = [Chore(self.beat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
-        return [Chore(self.dispatch, 0.5, sign=Sign(outbox.PENDING, "due_at"), background=True), *heartbeat]
+        due = Sign(outbox.PENDING, "due_at")
+        return [Chore(self.dispatch, 0.5, sign=due, background=True, after_outage=_PEERS_SETTLE), *heartbeat]
 
     @property
     def has_news(self) -> bool:
@@ -38,7 +42,8 @@ class Courier:
 
     def dispatch(self, now: datetime) -> int:
         """Begin to send what is due. Returns how many messages."""
-        messages = outbox.claim(now, room) if (room := _AT_ONCE - len(self._sending)) else []
+        room = _AT_ONCE - len(self._sending)
+        messages = outbox.claim(now, room, in_hand=self._sending.values()) if room else []
         for message in messages:
             if message.first.channel == Channel.EMAIL:
                 future = self._threads.submit(channels.send_email, message)
@@ -71,6 +76,14 @@ class Courier:
         self._pinging = self._threads.submit(channels.ping, conf.heartbeat_url)
         self._pinging.add_done_callback(_log_failed_ping)
         return 0
+
+    def send_all(self, seconds: float) -> None:
+        """For a scheduler with no loop. It begins nothing after `seconds`, and sees out what it has begun."""
+        until = time.monotonic() + seconds
+        while (time.monotonic() < until and self.dispatch(clock.now())) or self._sending:
+            wait(self._sending, return_when=FIRST_COMPLETED)
+            self.collect(clock.now())
+        self.wait()
 
     def wait(self) -> None:
         wait([*self._sending, *filter(None, [self._pinging])])

@@ -1,8 +1,10 @@
 """What alerts say. Many for one address go as one message, so that an outage does not become a flood."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from django.urls import NoReverseMatch, reverse
@@ -11,8 +13,10 @@ from jobs.models import Alert, AlertEvent
 from runs.clock import rfc3339
 from runs.conf import conf
 
-MOST_APART = 10  # more than these, due together for one address, are one message
+_MOST_APART = 10  # more than these, due together for one address, are one message
 _MOST_LISTED = 30
+_MOST_BYTES = 500_000  # web servers commonly refuse a body over 1 MB
+_BYTES_OF_FACTS = 400  # about, without the name and the detail
 _ALERTS = "tickbook_jobs_alert_changelist"
 
 _HAS = {
@@ -73,6 +77,14 @@ class Message:
             "text": text + (f"\n<{_for_slack(self.link)}|Open in Tickbook>" if self.link else ""),
             "alerts": [_facts(alert) | {"team": self.team} for alert in self.alerts],
         }
+
+
+def next_together(alerts: list[Alert]) -> list[Alert]:
+    """Those that the next message takes, of all that are due for one address, oldest first."""
+    if len(alerts) <= _MOST_APART:
+        return alerts[:1]
+    sizes = accumulate(_BYTES_OF_FACTS + len(json.dumps(each.job_name + each.detail)) for each in alerts)
+    return alerts[: max(1, sum(size <= _MOST_BYTES for size in sizes))]
 
 
 def _headline(alert: Alert) -> str:

@@ -1,15 +1,15 @@
 """An alert's way out: leased to one scheduler, then sent, tried again later, or given up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 
 from jobs.alerts.channels import TIMEOUT_SECONDS
-from jobs.alerts.messages import MOST_APART, Message
-from jobs.models import Alert, AlertEvent
+from jobs.alerts.messages import Message, next_together
+from jobs.models import Alert, AlertEvent, Channel
 from runs import backoff, bulk
 from runs.conf import conf
 from runs.text import scrub
@@ -19,14 +19,19 @@ LEASE = timedelta(seconds=3 * TIMEOUT_SECONDS)
 GIVE_UP_AFTER = timedelta(hours=24)
 _FIRST_WAIT, _LONGEST_WAIT = 2, 900
 _LONGEST_ERROR = 1000
+_MAILS_AT_ONCE = 8  # all go through one server, which may hang or limit its connections
 
 PENDING = Alert.objects.filter(due_at__isnull=False)
 
 
-def claim(now: datetime, most: int, limit: int = 2000) -> list[Message]:
-    """Lease up to `most` messages. A job's alerts reach an address in order: "recovered" comes last."""
+def claim(now: datetime, most: int, limit: int = 2000, in_hand: Collection[Message] = ()) -> list[Message]:
+    """Lease up to `most` messages. A job's alerts reach an address in order: "recovered" comes last.
+
+    With those `in_hand`, an address has one message at most, so a slow one cannot take all the room.
+    """
+    mails = _MAILS_AT_ONCE - sum(message.first.channel == Channel.EMAIL for message in in_hand)
     with atomic():
-        due: list[Alert] = take(PENDING.filter(due_at__lte=now).order_by("due_at"), limit)
+        due: list[Alert] = take(_due(now, in_hand, mails), limit)
         due.sort(key=lambda alert: alert.pk)
         ahead = {_thread(alert): alert for alert in _pending_beside(due).order_by("-id")}
         groups, put_off = defaultdict(list), []
@@ -36,8 +41,8 @@ def claim(now: datetime, most: int, limit: int = 2000) -> list[Message]:
                     {"id": alert.pk, "due_at": max(first.due_at or now, now + timedelta(seconds=1))}
                 )
             else:
-                groups[alert.team_id, alert.channel, alert.address].append(alert)
-        batches = [batch for group in groups.values() for batch in _batches(group)][:most]
+                groups[alert.team_id, alert.address].append(alert)
+        batches = _choose(groups.values(), most, mails)
         leased = [alert for batch in batches for alert in batch]
         for alert in leased:
             alert.tries += 1
@@ -80,12 +85,21 @@ def prune_alerts(now: datetime, limit: int = 1000) -> int:
     return len(ids)
 
 
-def _batches(alerts: list[Alert]) -> list[list[Alert]]:
-    if len(alerts) > MOST_APART:
-        return [alerts]
-    # The later ones of a job stay due, and the next claim finds this one ahead of them.
-    firsts = {_thread(alert): alert for alert in reversed(alerts)}
-    return [[alert] for alert in alerts if firsts[_thread(alert)] is alert]
+def _due(now: datetime, in_hand: Collection[Message], mails: int) -> QuerySet[Alert]:
+    due = PENDING.filter(due_at__lte=now).order_by("due_at")
+    for message in in_hand:
+        due = due.exclude(team_id=message.first.team_id, address=message.first.address)
+    return due if mails else due.exclude(channel=Channel.EMAIL)
+
+
+def _choose(groups: Iterable[list[Alert]], most: int, mails: int) -> list[list[Alert]]:
+    """Addresses that keep failing come last."""
+    chosen = []
+    for group in sorted(groups, key=lambda group: group[0].tries):
+        mails -= (is_mail := group[0].channel == Channel.EMAIL)
+        if not is_mail or mails >= 0:
+            chosen.append(group)
+    return [next_together(group) for group in chosen[:most]]
 
 
 def _thread(alert: Alert) -> tuple[int | None, str]:

@@ -79,11 +79,11 @@ def release(leases: Sequence[Lease], now: datetime) -> set[int]:
 
 def _unclaimed(run: Any, queue_held: timedelta, now: datetime) -> dict[str, Any]:
     deadline = None
-    if run.attempt == 1 and run.job_id and not run.halt:
-        # It was in time when it was claimed, so its grace counts from then.
-        deadline = (
-            run.claimed_at + grace(run.misfire_grace_seconds) if run.lane == Lane.ON_TIME else run.stale_at
-        )
+    if run.job_id and not run.halt:
+        if run.lane == Lane.ON_TIME:  # it was in time when it was claimed, so its grace counts from then
+            deadline = run.claimed_at + grace(run.misfire_grace_seconds)
+        elif run.attempt == 1:
+            deadline = run.stale_at
     return {
         "id": run.id,
         "status": Status.CANCELLED if run.halt else Status.WAITING,

@@ -17,6 +17,7 @@ from runs.models.run import UNFINISHED
 from runs.models.terms import grace
 from runs.overlap import Admission, Line
 from runs.queue.changes import replace
+from runs.queue.unserved import report_unserved
 from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.tallies import Measure, Sheet
 from runs.transactions import lock, take
@@ -135,6 +136,7 @@ def _apply_overlap(orders: list[Order], now: datetime) -> None:
                     newest_rival[order.job_id].skip = Skip(Reason.OVERLAP)
             newest_rival[order.job_id] = order
     if replacing:
+        report_unserved(_rivals(replacing), now)
         replace(_rivals(replacing), now)
 
 

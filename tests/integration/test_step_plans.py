@@ -1,18 +1,24 @@
 """No query of a loop reads more as idle jobs and finished runs pile up."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from django.db import connection
 
 from jobs import operations, scheduler
+from jobs.alerts import outbox
+from jobs.models import Alert
 from runs import leases, signs
 from runs import operations as run_operations
 from runs.loop import Chores
+from runs.models import Run
 from tests.support.stepping import TARGET, at, seconds, times
 
 IDLE = 3000
 BIG = ("tickbook_jobs_job", "tickbook_runs_run", "tickbook_runs_attempt", "tickbook_jobs_event")
+BIG += ("tickbook_jobs_alert",)
 
 
 @pytest.fixture
@@ -33,17 +39,10 @@ def rows_read(plan):
     return max([own, *map(rows_read, plan.get("Plans", []))])
 
 
-@pytest.mark.postgres
-def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
-    world, worst = lived_in, {}
-    settings.TICKBOOK_CATCHUP_PER_SECOND = 1000
-    run_operations.set_queue(world.caller, "limited", {"max_running": 5})
-    for overlap in ("allow", "skip", "queue", "replace"):
-        job = world.job(
-            every=10, overlap=overlap, queue="limited", misfire_grace_seconds=12, backoff_seconds=1
-        )
-    world.job(depends_on=[job.pk])
-    world.schedule()
+@contextmanager
+def plans():
+    """The most rows that each statement read."""
+    worst = {}
 
     def explain(execute, sql, params, many, context):
         if sql.startswith(("SELECT", "UPDATE", "DELETE")) and "tickbook_" in sql:
@@ -57,6 +56,22 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
     with connection.cursor() as cursor:  # as each step's own transaction does
         cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
     with connection.execute_wrapper(explain):
+        yield worst
+
+
+@pytest.mark.postgres
+def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
+    world = lived_in
+    settings.TICKBOOK_CATCHUP_PER_SECOND = 1000
+    run_operations.set_queue(world.caller, "limited", {"max_running": 5})
+    for overlap in ("allow", "skip", "queue", "replace"):
+        job = world.job(
+            every=10, overlap=overlap, queue="limited", misfire_grace_seconds=12, backoff_seconds=1
+        )
+    world.job(depends_on=[job.pk])
+    world.schedule()
+
+    with plans() as worst:
         for second, outcome in [(11, "failed"), (45, None), (90, "succeeded"), (91, "succeeded")]:
             run_ids = world.go(second).schedule().claim()
             world.renew()
@@ -66,6 +81,23 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
         signs.read([chore.sign for chore in scheduler.chores() if chore.sign])
         assert scheduler.prune_runs(at(31 * 86400), limit=20) == 20
     assert len(worst) > 30
+    assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+@pytest.mark.postgres
+def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(lived_in):
+    world = lived_in
+    job = world.job(every=10, overlap="replace", alerts={"emails": ["oncall@example.com"]})
+    Run.objects.update(job_id=job.pk)
+    old = {"team_id": job.team_id, "job_id": job.pk, "address": "oncall@example.com", "created_at": at(0)}
+    Alert.objects.bulk_create(Alert(**old, key=uuid4(), sent_at=at(0)) for _ in range(IDLE))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    with plans() as worst:
+        for second in range(11, 92, 10):
+            world.go(second).schedule()
+        (message,) = outbox.claim(world.now, 10)
+        outbox.settle(message, "", world.now)
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 

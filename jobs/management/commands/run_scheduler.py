@@ -37,12 +37,7 @@ def _run_once(presence: Presence, courier: Courier) -> None:
     presence.tell(clock.now())
     if conf.heartbeat_url:
         courier.beat(clock.now())
-    # Bounded, or a receiver that never answers would keep it trying for a day.
-    until, sending = time.monotonic() + 20, True
-    while sending:
-        sending = bool(courier.dispatch(clock.now())) and time.monotonic() < until
-        courier.wait()
-        courier.collect(clock.now())
+    courier.send_all(20)  # bounded, or a receiver that never answers would keep it trying for a day
     presence.leave()
 
 

@@ -1,19 +1,24 @@
 """How alerts reach a real mail server and a real web server."""
 
+import threading
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
 import pytest
 
 from jobs import operations
+from jobs.alerts import channels, outbox
 from jobs.alerts import operations as alerting
-from jobs.alerts import outbox
 from jobs.alerts.courier import Courier
 from jobs.models import Alert
+from runs.loop import Chores
 from runs.models import Run
 from runs.presence import Presence
 from runs.secrets import operations as secrets
 from runs.states import Role
 from tests.support.mailbox import Mailbox
 from tests.support.receiver import Reply
-from tests.support.stepping import TARGET, at
+from tests.support.stepping import TARGET, at, seconds
 
 
 @pytest.fixture
@@ -148,3 +153,85 @@ def test_the_heartbeat_is_called_once_a_lease_and_only_while_all_is_well(world, 
             courier.wait()
         calls.append(len(receiver.requests))
     assert calls == [0, 1, 1, 2, 2]
+
+
+def trouble(world, count, name="job", **alerts):
+    job = {"name": name, "run_at": world.now + timedelta(seconds=1), "target": TARGET, "alerts": alerts}
+    operations.put_many(world.caller, [job] * count)
+    world.go(seconds(world.now) + 100).schedule()
+
+
+@pytest.mark.parametrize("stuck", ["webhook", "mail"])
+def test_a_receiver_that_hangs_keeps_no_other_waiting(world, receiver, monkeypatch, stuck):
+    gate, courier = threading.Event(), Courier()
+    receiver.script("/stuck", Reply(gate=gate))
+    monkeypatch.setattr(channels, "send_email", lambda message: gate.wait() and "")
+    try:
+        for n in range(4):
+            emails = [f"oncall-{n}-{each}@example.com" for each in range(10)]
+            alerts = {"emails": emails} if stuck == "mail" else {"webhooks": [receiver.url("/stuck")]}
+            trouble(world, 10, **alerts)
+            courier.dispatch(world.now)
+        trouble(world, 1, webhooks=[receiver.url("/well")])
+        courier.dispatch(world.now)
+        assert Alert.objects.latest("id").tries == 1
+        assert not Alert.objects.filter(tries__gt=1).exists()  # though the leases have run out
+    finally:
+        gate.set()
+        courier.wait()
+
+
+def test_a_new_alert_goes_ahead_of_those_that_keep_failing(world, receiver):
+    receiver.script("/gone", Reply(500))
+    trouble(world, 1, webhooks=[receiver.url("/gone")])
+    deliver(world)
+    trouble(world, 1, webhooks=[receiver.url("/well")])
+    assert [message.first.address for message in outbox.claim(world.now, 1)] == [receiver.url("/well")]
+
+
+def test_a_message_stays_below_the_size_that_web_servers_refuse(world, receiver):
+    trouble(world, 900, "報" * 200, webhooks=[receiver.url()])
+    deliver(world)
+    assert max(len(request.body) for request in receiver.requests) < 600_000
+    assert len(events(receiver)) == 900
+    assert len(receiver.requests) <= 4 + 10  # the last few may go apart
+
+
+def test_after_an_outage_a_peer_has_time_to_record_what_it_sent(world, receiver, monkeypatch):
+    moment = [1000.0]
+    monkeypatch.setattr("runs.loop.time", SimpleNamespace(monotonic=lambda: moment[0]))
+    fail(world, webhooks=[receiver.url()])
+    outbox.claim(world.now, 1)
+    Alert.objects.update(due_at=datetime(2020, 1, 1, tzinfo=UTC))  # the lease ran out meanwhile
+    courier = Courier()
+    chores = Chores(courier.chores())  # it starts as after an outage
+    assert chores.do_due() == 0
+    moment[0] += 5
+    assert chores.do_due() == 1
+    courier.wait()
+
+
+def test_no_error_or_log_repeats_the_path_of_a_webhook_or_the_heartbeat(world, receiver, caplog):
+    path = "/services/T0/B0/credential"
+    receiver.script(path, Reply(raw=f"Unknown command: {path}\r\n\r\n".encode()))
+    fail(world, webhooks=[receiver.url(path)])
+    deliver(world)
+    for told in (Alert.objects.get().error, caplog.text, channels.ping(receiver.url(path))):
+        assert ("not valid HTTP" in told, "credential" in told) == (True, False)
+
+
+def test_a_scheduler_with_no_loop_serves_one_address_while_another_hangs(world, receiver, monkeypatch):
+    served, send = threading.Event(), channels.send_webhook
+    receiver.script("/stuck", Reply(gate=served))
+
+    def send_and_count(message, values):
+        error = send(message, values)
+        if sum(request.path == "/well" for request in receiver.requests) == 3:
+            served.set()
+        return error
+
+    monkeypatch.setattr(channels, "send_webhook", send_and_count)
+    trouble(world, 1, webhooks=[receiver.url("/stuck")])
+    trouble(world, 3, webhooks=[receiver.url("/well")])
+    Courier().send_all(60)
+    assert [alert.status for alert in Alert.objects.all()] == ["sent"] * 4

@@ -5,6 +5,7 @@ import pytest
 from jobs import operations, scheduler
 from jobs.alerts import operations as alerting
 from jobs.models import Alert, Job
+from runs import leases
 from runs import operations as run_operations
 from runs.errors import Invalid
 from runs.models import Finding, Incident, Run
@@ -109,6 +110,48 @@ def test_what_a_pause_a_limit_or_overlap_holds_back_is_not_overdue(world):
 def test_a_run_at_that_was_past_when_it_was_given_is_no_alert(world):
     world.go(1000).job(run_at=at(1), alerts=MAIL)
     step(world, 1000, "succeeded")
+    assert told() == []
+
+
+def test_a_run_at_of_just_now_is_missed_if_no_scheduler_comes(world):
+    world.go(1000).job(run_at=at(999), misfire="skip", alerts=MAIL)
+    world.go(2000).schedule()
+    assert told() == [("missed", 999)]
+
+
+def test_a_retry_that_the_last_worker_hands_back_can_be_overdue(world):
+    world.job(run_at=at(1), backoff_seconds=0, alerts=MAIL)
+    world.finish(*world.go(1).schedule().claim(), outcome="failed")
+    (run_id,) = world.claim()
+    leases.release([world.leases[run_id]], world.now)
+    world.go(62).schedule()
+    assert told() == [("missed", 1)]
+
+
+@pytest.mark.parametrize("every", [10, 60])
+def test_runs_that_replace_each_other_with_no_worker_are_overdue(world, every):
+    world.job(every, overlap="replace", alerts=MAIL)
+    for second in range(every, 61, every):
+        world.go(second).schedule()
+    assert told() == []
+    for second in range(60 + every, 181, every):
+        world.go(second).schedule()
+    assert [event for event, _ in told()] == ["missed"]
+    world.work()
+    world.schedule()
+    assert [event for event, _ in told()] == ["missed", "recovered"]
+
+
+def test_replaced_runs_are_not_overdue_while_some_begin_or_their_queue_is_paused(world):
+    run_operations.set_queue(world.caller, "held", {"paused": True})
+    for queue in ("default", "held"):
+        world.job(10, overlap="replace", queue=queue, alerts=MAIL)
+    for second in range(10, 200, 10):
+        world.go(second).schedule()
+        if second % 50 == 0:
+            world.work()
+    run_operations.set_queue(world.caller, "held", {"paused": False})
+    world.go(200).schedule()
     assert told() == []
 
 
