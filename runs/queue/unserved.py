@@ -24,7 +24,8 @@ def report_unserved(replaced: QuerySet[Run], now: datetime) -> None:
     for (name, since), run_ids in alike.items():
         if not queues[name].paused and queues[name].held_until <= since:
             cause = f"No worker of the queue {name} began it before the next run replaced it."
-            findings.record([Found(*run, Trouble.MISSED, cause) for run in _unbegun(run_ids, since)], now)
+            runs = _unbegun(run_ids, since)
+            findings.record([Found(job, key, time, Trouble.MISSED, cause) for job, key, time in runs], now)
 
 
 def _unbegun(run_ids: list[int], since: datetime) -> list[Any]:
