@@ -17,6 +17,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         self.cfg.set("threads", 8)  # A browser's idle connection would block a plain worker.
         self.cfg.set("graceful_timeout", 5)
         self.cfg.set("loglevel", "warning")
+        self.cfg.set("logger_class", "scheduler_project.web_log.Logger")
         self.cfg.set("control_socket_disable", True)
 
     def load(self) -> Any:
