@@ -13,6 +13,8 @@ _SHORTEST_PART = 8  # A shorter piece of a value gives little away, and would be
 _MOST_LINES = 500  # Each costs a search of the output, on the event loop.
 _PERCENT = re.compile("%[0-9A-F]{2}")
 _SIGNING_KEY = re.compile(r"whsec_([A-Za-z0-9+/=]+)")
+_QUOTE_IN_SHELL = (r"'\''", "'\"'\"'")
+_BASE64_WIDTHS = (64, 76)  # of the lines that `openssl base64` and `base64` print
 _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
 
@@ -57,7 +59,8 @@ def mask(text: str, values: Mapping[str, str]) -> str:
 
 def _forms(value: str) -> Iterator[bytes]:
     for whole in {value, value.strip(), *_parts_of_url(value.strip())}:
-        yield from (spelling.encode() for spelling in _spellings(whole))
+        for text in {whole, whole.encode().decode("latin-1")}:  # Most servers read a header as Latin-1.
+            yield from (spelling.encode() for spelling in _spellings(text))
         yield from _in_base64(whole.encode())
         with suppress(UnicodeEncodeError):  # as some clients send Basic authentication
             yield from _in_base64(whole.encode("latin-1"))
@@ -94,6 +97,7 @@ def _spellings(value: str) -> Iterator[str]:
         yield escaped.translate(_HTML_IN_JSON)
         yield json.dumps(escaped)[1:-1]  # a JSON body, quoted in a JSON answer
     yield html.escape(value)
+    yield from (value.replace("'", quoted) for quoted in _QUOTE_IN_SHELL)
     yield repr(value)[1:-1]
     yield repr(value.encode())[2:-1]
 
@@ -103,8 +107,11 @@ def _in_base64(value: bytes) -> Iterator[bytes]:
     for before in range(3):
         encoded = base64.b64encode(bytes(before) + value)
         first = (before * 4 + 2) // 3  # characters that depend on the neighbours are left off
-        yield from (
-            form
-            for form in (encoded[first:], encoded[first : (before + len(value)) * 4 // 3])
-            if len(form) >= _SHORTEST_PART // 2
-        )
+        for form in (encoded[first:], encoded[first : (before + len(value)) * 4 // 3]):
+            if len(form) >= _SHORTEST_PART // 2:
+                yield form
+                yield from (_in_lines(form, width) for width in _BASE64_WIDTHS if not before)
+
+
+def _in_lines(data: bytes, width: int) -> bytes:
+    return b"\n".join(data[at : at + width] for at in range(0, len(data), width))

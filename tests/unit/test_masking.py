@@ -1,6 +1,9 @@
 import base64
 import html
 import json
+import re
+import shlex
+import textwrap
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -55,3 +58,21 @@ def test_basic_authentication_is_hidden_whatever_the_user_name(user, encoding):
 )
 def test_parts_and_overlaps(values, text, masked):
     assert mask(text, dict(enumerate(values))) == masked
+
+
+def test_a_header_is_hidden_as_a_server_that_reads_latin_1_repeats_it():
+    read = VALUE.encode().decode("latin-1")
+    assert mask(f"{read} {json.dumps(read)}", {"A": VALUE}) == '*** "***"'
+
+
+@pytest.mark.parametrize("width", [64, 76])
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_base64_is_hidden_when_it_is_broken_into_lines(width, ending):
+    value = "".join(map(str, range(100)))
+    lines = textwrap.fill(base64.b64encode(f"{value}{ending}".encode()).decode(), width)
+    assert re.fullmatch(r"<\*\*\*.{0,3}>", mask(f"<{lines}>", {"A": value}))
+
+
+def test_a_value_is_hidden_as_a_shell_quotes_it():
+    assert mask(r"+ login 'it'\''s mine'", {"A": "it's mine"}) == "+ login '***'"
+    assert mask(shlex.quote("it's mine"), {"A": "it's mine"}) == "'***'"
