@@ -10,11 +10,10 @@ from runs.access import team_ids
 from runs.models import Run
 from runs.models.blocks import Block
 from runs.models.run import FINISHED, LEASED, UNFINISHED
-from runs.paging import Finder, Span
+from runs.paging import Finder, Span, newest_first
 from runs.states import Status
 
 _LOOKUPS = {
-    "job": "job_id",
     "status": "status",
     "trigger": "trigger",
     "queue": "queue",
@@ -26,15 +25,15 @@ _UNSUCCESSFUL = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 
 def finder(user: Any, filters: Mapping[str, Any]) -> Finder:
     wanted = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
-    status, teams = wanted.pop("status", None), team_ids(user)
-    if teams is not None:
+    status, job_id, teams = wanted.pop("status", None), filters.get("job"), team_ids(user)
+    if teams is not None and not job_id:
         wanted["team_id__in"] = teams
     runs = Run.objects.filter(**wanted, **{"status": status} if status else {})
 
     def find(span: Span) -> list[int]:
-        if "job_id" in wanted and teams is not None and _team_of_job(wanted["job_id"]) not in teams:
-            return []
-        if "job_id" in wanted or not (wanted or status):
+        if job_id:
+            return span.of_job(runs, job_id) if teams is None or _team_of_job(job_id) in teams else []
+        if not (wanted or status):
             return list(span.walk(runs).values_list("pk", flat=True))
         if status in (Status.WAITING, Status.RUNNING):
             return span.gather(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
@@ -61,5 +60,4 @@ def _ended_as(status: str | None, finished: QuerySet[Run], blocks: range) -> Que
 
 def _team_of_job(job_id: int) -> int | None:
     """A job never changes its team, so one of its runs tells. The list would read them all to find none."""
-    newest = Span(1).walk(Run.objects.filter(job_id=job_id)).values_list("team_id", flat=True)
-    return next(iter(newest), None)
+    return newest_first(Run.objects.all(), job_id).values_list("team_id", flat=True).first()

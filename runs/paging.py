@@ -7,13 +7,24 @@ a few blocks at a time, until it has a page.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import F, Max, Min, QuerySet
 
 from runs.models.blocks import BLOCK_BITS
 
 _MOST_BLOCKS_AT_ONCE = 8
+
+_Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
+
+
+def newest_first(rows: _Rows, job_id: int) -> _Rows:
+    """A job's runs, events or alerts, through their index by job and id. Slice it.
+
+    Told one job, PostgreSQL may walk the primary key instead, through all that other jobs have done since.
+    No job has the id 0.
+    """
+    return rows.filter(job_id__in=[job_id, 0]).order_by("-job_id", "-id")
 
 
 @dataclass(frozen=True)
@@ -26,9 +37,11 @@ class Span:
 
     def walk(self, rows: QuerySet[Any], column: str = "pk") -> QuerySet[Any]:
         """For rows that an index gives in order of id."""
-        if self.beyond is not None:
-            rows = rows.filter(**{f"{column}__{'gt' if self.rising else 'lt'}": self.beyond})
-        return rows.order_by(column if self.rising else f"-{column}")[: self.count]
+        return self._beyond(rows, column).order_by(column if self.rising else f"-{column}")[: self.count]
+
+    def of_job(self, rows: QuerySet[Any], job_id: int) -> list[int]:
+        rows = newest_first(self._beyond(rows, "pk"), job_id)
+        return list((rows.reverse() if self.rising else rows).values_list("pk", flat=True)[: self.count])
 
     def gather(self, rows: QuerySet[Any]) -> list[int]:
         """For rows that are few enough to sort. The sum hides the primary key from the planner."""
@@ -46,6 +59,11 @@ class Span:
                 break
         return ids
 
+    def _beyond(self, rows: QuerySet[Any], column: str) -> QuerySet[Any]:
+        if self.beyond is None:
+            return rows
+        return rows.filter(**{f"{column}__{'gt' if self.rising else 'lt'}": self.beyond})
+
     def _windows(self, table: QuerySet[Any]) -> Iterator[range]:
         low, high = table.aggregate(Min("pk"), Max("pk")).values()
         if low is None:
@@ -59,6 +77,10 @@ class Span:
 
 
 Finder = Callable[[Span], list[int]]
+
+
+def of_job(rows: QuerySet[Any], job_id: int) -> Finder:
+    return lambda span: span.of_job(rows, job_id)
 
 
 def page(rows: QuerySet[Any], span: Span, find: Finder | None = None) -> list[Any]:

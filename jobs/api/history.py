@@ -1,6 +1,5 @@
 """`jobs/{id}/runs/` and `jobs/{id}/events/`"""
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.mixins import ListModelMixin
 
@@ -10,7 +9,7 @@ from jobs.roles import VIEW_JOB
 from runs import listing
 from runs.api.base import Resource
 from runs.api.runs import RunList
-from runs.paging import Finder
+from runs.paging import Finder, of_job
 
 
 class _OfJob(Resource):
@@ -33,5 +32,5 @@ class JobEvents(ListModelMixin, _OfJob):
     serializer_class = EventSerializer
     needs = {"list": VIEW_JOB}
 
-    def get_queryset(self) -> QuerySet[Event]:
-        return super().get_queryset().filter(job_id=self.kwargs["id"])
+    def finder(self) -> Finder:
+        return of_job(self.get_queryset(), int(self.kwargs["id"]))

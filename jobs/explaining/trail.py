@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from django.db.models import F, Q, QuerySet
 
@@ -13,6 +13,7 @@ from jobs.definitions import INSTANTS
 from jobs.models import Action, Event, Job, JobStatus
 from jobs.schedules import EARLIEST, LATEST, Schedule, ScheduleError
 from jobs.timetable import Timetable, schedule_of
+from runs.paging import newest_first
 
 # Events are never pruned, and a program may add one with each request.
 MOST_SEARCHED = 20_000
@@ -23,8 +24,6 @@ _EDITED = (*_SCHEDULE, "jitter_seconds", "status")
 # Only these keys are read: an edit also holds the whole target, twice.
 _KEYS = (*_EDITED, "until", "cancelled_runs", "backfilled_runs", "start", "end")
 _STOPS_AND_STARTS = (Action.PAUSED, Action.RESUMED, Action.CANCELLED)
-
-_Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
 
 
 class Deed(NamedTuple):
@@ -137,15 +136,6 @@ class Trail:
             return False
         end = self.after(pause, *_STOPS_AND_STARTS)
         return self.job.paused_at != pause.at and not (end and end.action == Action.RESUMED)
-
-
-def newest_first(rows: _Rows, job_id: int) -> _Rows:
-    """A job's runs or events, through their index by job and id. Slice it.
-
-    Told one job, PostgreSQL may walk the primary key instead, through all that other jobs have done since.
-    No job has the id 0.
-    """
-    return rows.filter(job_id__in=[job_id, 0]).order_by("-job_id", "-id")
 
 
 def searched(job_id: int) -> QuerySet[Event]:
