@@ -55,6 +55,9 @@ class Caller:
             raise Invalid({"team": f"Name one of your teams: {', '.join(team.name for team in found)}."})
         if name is None:
             raise Invalid({"team": "You belong to no team. Ask an administrator to add you to one."})
+        if self.unrestricted:
+            how = "Add it under Teams in the console, or with PUT /api/v1/teams/NAME/."
+            raise Invalid({"team": f"There is no team named {name!r}. {how}"})
         raise Invalid({"team": f"You have no team named {name!r}."})
 
 

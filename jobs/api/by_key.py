@@ -1,6 +1,5 @@
 """`jobs/by-key/{key}/`"""
 
-from django.contrib.auth.models import Group
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
@@ -14,7 +13,6 @@ from jobs.models import Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
 from runs.api.base import Resource
 from runs.api.describing import TEAM, pattern
-from runs.errors import Invalid
 
 _ADDRESS = [OpenApiParameter("key", str, "path", pattern=pattern(KEY)), TEAM]
 
@@ -33,9 +31,9 @@ class JobsByKey(Resource):
         key, self.team_name = self.kwargs["key"], self.request.query_params.get("team") or None
         if self.action == "update":
             if self.team_name:  # Otherwise the body may name it.
-                self._team()
+                self.find_team()
         elif KEY.match(key):
-            what = f"job with the key {key} in the team {(team := self._team()).name}"
+            what = f"job with the key {key} in the team {(team := self.find_team()).name}"
             self.job: Job = self.find(Job.objects.all(), what, team=team, key=key, key__gt="")
         else:
             raise NotFound(f"No job can have that key. {KEY_RULE}")
@@ -68,13 +66,3 @@ class JobsByKey(Resource):
         if not operations.cancel_by_key(self.caller(), key, self.team_name):
             raise NotFound("This job has neither a fire time nor an unfinished run left to cancel.")
         return Response(status=204)
-
-    def _team(self) -> Group:
-        if self.team_name and "\0" in self.team_name:
-            raise NotFound("No team can have that name.")
-        try:
-            return self.caller().team(self.team_name)
-        except Invalid as error:
-            if self.team_name:
-                raise NotFound(error.errors) from None
-            raise

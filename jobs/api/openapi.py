@@ -37,6 +37,7 @@ _TAGS = {
     "secrets": "A team's credentials, for `{{secret.NAME}}` in targets. They can be written but not read.",
     "alerts": "Who is told, for those of a team's jobs that do not say.",
     "incidents": "What alerts are sent about.",
+    "teams": "Who owns jobs, runs and secrets.",
     "queues": "Fleet-wide pauses and limits.",
     "processes": "The live schedulers and workers.",
 }

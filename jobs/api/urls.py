@@ -9,6 +9,7 @@ from jobs.api.explain import JobExplanation
 from jobs.api.history import JobEvents, JobRuns
 from jobs.api.jobs import Jobs
 from jobs.api.preview import Preview
+from jobs.api.teams import Teams
 from runs.api.base import ID
 from runs.api.processes import Processes
 from runs.api.queues import Queues
@@ -25,6 +26,7 @@ router.register(f"jobs/(?P<id>{ID})/explain", JobExplanation, "job-explain")
 router.register("runs", Runs, "run")
 router.register("queues", Queues, "queue")
 router.register("secrets", Secrets, "secret")
+router.register("teams", Teams, "team")
 router.register("processes", Processes, "process")
 router.register("alerts", Alerts, "alert")
 router.register("incidents", Incidents, "incident")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
 from django_filters.utils import translate_validation
@@ -97,6 +98,16 @@ class Resource(GenericViewSet[Any], Endpoint):
         for row in visible(rows, self.request.user).filter(**lookup):
             return row
         raise NotFound(f"There is no {what}.")
+
+    def find_team(self, name: str | None = None) -> Group:
+        """The team in the path or in `?team=`, else the one to assume. Another's is a 404."""
+        name = name or self.request.query_params.get("team") or None
+        try:
+            return self.caller().team(name and name.replace("\0", "\ufffd"))  # The database takes no NUL.
+        except Invalid as error:
+            if name:
+                raise NotFound(error.errors) from None
+            raise
 
     def query_parameters(self) -> list[str]:
         if self.action != "list":

@@ -3,7 +3,6 @@
 from typing import Any
 
 import django_filters
-from django.contrib.auth.models import Group
 from drf_spectacular.utils import (
     OpenApiExample,
     OpenApiParameter,
@@ -20,7 +19,6 @@ from rest_framework.response import Response
 from runs.access import visible
 from runs.api.base import Resource
 from runs.api.describing import TEAM, pattern
-from runs.errors import Invalid
 from runs.inputs import InstantField, StrictSerializer
 from runs.models import Secret
 from runs.placeholders import NAME, NAME_RULE
@@ -85,7 +83,7 @@ class Secrets(ListModelMixin, Resource):
     def locate(self) -> None:
         if self.action == "list":
             return
-        name, self.team = self.kwargs["name"], self._team(self.request.query_params.get("team") or None)
+        name, self.team = self.kwargs["name"], self.find_team()
         if self.action == "update":
             return
         if not NAME.match(name):
@@ -122,11 +120,3 @@ class Secrets(ListModelMixin, Resource):
         self.read()
         operations.delete(self.caller(), self.secret)
         return Response(status=204)
-
-    def _team(self, name: str | None) -> Group:
-        if name is None:
-            return self.caller().team(None)
-        try:
-            return self.caller().team(name.replace("\0", "\ufffd"))
-        except Invalid as error:
-            raise NotFound(error.errors) from None

@@ -2,15 +2,20 @@
 
 import json
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from copy import copy
 from typing import NamedTuple
+from unittest.mock import patch
 from urllib.parse import urlencode
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.models import User
+from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
 from django.db import connection, transaction
+from django.template.backends.django import Template
 from django.test import Client
 
 from runs.models.token import Token
@@ -35,6 +40,7 @@ class Person:
 
     def __init__(self, name, *create_token_args):
         self.name, self.headers, self.session = name, {}, None
+        self.forms, self.known = {}, {}
         self.client = Client(raise_request_exception=False)
         if create_token_args:
             self.headers = {"Authorization": f"Bearer {create_token(name, *create_token_args)}"}
@@ -42,9 +48,14 @@ class Person:
             self.session = self.client.cookies[settings.SESSION_COOKIE_NAME].value
             Token.objects.update(used_at=at(3600))  # or a request would note its use
 
-    def ask(self, method, url, body, before, follow=False):
+    def ask(self, method, url, body, before, follow=False, read=True):
+        """Drawing a page is the dearest part of it, and is left out if nobody will `read` it."""
+        if isinstance(body, dict) and PAGE_FORM in body:
+            body = self._form(url) | body
+            del body[PAGE_FORM]
         self.client.cookies.clear()  # A message from an earlier request would show on this page.
-        with undone(), _writes() as writes:
+        drawing = nullcontext() if read else patch.object(Template, "render", lambda *_: "")
+        with undone(), _writes() as writes, drawing, self._looked_up_once():
             if url.startswith("/admin/"):
                 response = self._browse(method, url, body or {})
                 if follow and "Location" in response:
@@ -52,7 +63,7 @@ class Person:
             else:
                 raw = "" if body is None else json.dumps(body)
                 response = self.client.generic(method, url, raw, "application/json", headers=self.headers)
-            changed = bool(writes) and stored() != before
+            changed = any(_rows(model) != before[model] for model in _written(before, writes))
         return Answer(
             response.status_code, response.get("Location", ""), _RANDOM.sub("", response.text), changed
         )
@@ -60,19 +71,46 @@ class Person:
     def _browse(self, method, url, fields):
         if self.session:
             self.client.cookies[settings.SESSION_COOKIE_NAME] = self.session
-        if PAGE_FORM in fields:
-            fields = Shown(self.client.get(url)).fields | fields
-            del fields[PAGE_FORM]
         return self.client.generic(method, url, urlencode(fields), "application/x-www-form-urlencoded")
+
+    @contextmanager
+    def _looked_up_once(self):
+        """Each request is undone, so Django would find the same login and permissions a thousand times."""
+
+        def once(owner, name, key):
+            find = getattr(owner, name)
+
+            def recall(*args, **named):
+                if (asked := (name, key(*args, **named))) not in self.known:
+                    self.known[asked] = find(*args, **named)
+                return copy(self.known[asked])
+
+            return patch.object(owner, name, recall)
+
+        with (
+            once(SessionStore, "load", lambda store: store.session_key),
+            once(ModelBackend, "get_user", lambda _, pk: pk),
+            once(ModelBackend, "get_all_permissions", lambda _, user, obj=None: (user.pk, obj)),
+        ):
+            yield
+
+    def _form(self, url):
+        if url not in self.forms:
+            self.forms[url] = Shown(self._browse("GET", url, {})).fields
+        return self.forms[url]
 
 
 def stored():
     models = (model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy)
-    return {
-        model: list(model._base_manager.order_by("pk").values_list())
-        for model in models
-        if model is not Session
-    }
+    return {model: _rows(model) for model in models if model is not Session}
+
+
+def _rows(model):
+    return list(model._base_manager.order_by("pk").values_list())
+
+
+def _written(models, statements):
+    return [model for model in models if any(model._meta.db_table in sql for sql in statements)]
 
 
 @contextmanager

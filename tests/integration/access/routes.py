@@ -39,6 +39,8 @@ JOBS, ALERTS, TEAMS = (f"/admin/tickbook_jobs/{model}" for model in ("job", "ale
 RUNS, QUEUES, SECRETS, TOKENS = (
     f"/admin/tickbook_runs/{model}" for model in ("run", "queue", "secret", "token")
 )
+USERS, GROUPS = "/admin/auth/user", "/admin/auth/group"
+_USER, _GROUP = f"{USERS}/{{account}}", f"{GROUPS}/{{team}}"
 
 _JOB = {"name": "New", "team": "sales", "cron": "@daily", "target": TARGET}
 _STRETCH = {"start": "2026-12-31T23:58:00Z", "end": "2026-12-31T23:59:00Z"}
@@ -93,6 +95,9 @@ API = [
     viewer(f"GET {A}/secrets/BANK_KEY?team=sales", stranger=404),
     operator(f"PUT {A}/secrets/BANK_KEY?team=sales", {"value": "another value"}, stranger=404),
     operator(f"DELETE {A}/secrets/BANK_KEY?team=sales", stranger=404),
+    viewer(f"GET {A}/teams"),
+    viewer(f"GET {A}/teams/sales", stranger=404),
+    superuser(f"PUT {A}/teams/new"),
     viewer(f"GET {A}/processes"),
     viewer(f"GET {A}/alerts"),
     viewer(f"GET {A}/alerts/default?team=sales", stranger=(400, 404)),
@@ -109,17 +114,25 @@ DJANGOS_ADMIN = [
     account("PUT /admin/password_change/", changes=False),
     account("GET /admin/password_change/done/"),
     account("GET /admin/jsi18n/"),
-    account(
-        "GET /admin/autocomplete/?app_label=tickbook_jobs&model_name=job&field_name=team",
-        **dict.fromkeys(_NEVER, 403),
-    ),
+    superuser("GET /admin/autocomplete/?app_label=tickbook_jobs&model_name=job&field_name=team"),
     account("ANY /admin/r/{job_type}/{job}/", **_NEVER),
-    account("ANY /admin/auth/group/", **_NEVER),
+    account("ANY /admin/nothing/", **_NEVER),
+    *(superuser(f"GET {url}/") for url in (USERS, GROUPS)),
+    *(superuser(f"GET {url}/history/") for url in (_USER, _GROUP)),
+    *(account(f"ANY {url}/", stranger=302) for url in (_USER, _GROUP)),  # leads to `change/`, whatever the id
+    *_page(superuser, f"{USERS}/add/", {"username": "new", "usable_password": "false"}),
+    *_page(superuser, f"{_USER}/change/", _form(is_superuser="on")),
+    *_page(superuser, f"{_USER}/password/", dict.fromkeys(("password1", "password2"), "a long phrase")),
+    *_page(superuser, f"{_USER}/delete/", {"post": "yes"}),
+    *_page(superuser, f"{GROUPS}/add/", {"name": "new"}),
+    *_page(superuser, f"{_GROUP}/change/", {"name": "new"}),
+    *_page(superuser, f"{GROUPS}/{{empty_team}}/delete/", {"post": "yes"}, changes=False),  # leads to Teams
 ]
 
 CONSOLE = [
     account("GET /admin/"),
     viewer("ANY /admin/tickbook_jobs/", roleless=404),
+    superuser("ANY /admin/auth/", **dict.fromkeys(_NEVER.keys() - {"superuser"}, 404)),
     viewer(f"GET {JOBS}/"),
     account(f"GET {JOBS}/overview/"),
     operator(f"GET {JOBS}/add/"),

@@ -91,8 +91,8 @@ def test_each_caller_gets_what_is_theirs_and_changes_nothing_else(world, name):
     person = next(each for each in [Person("anonymous"), stranger, *people] if each.name == name)
     before, wrong, told = stored(), [], ""
 
-    def ask(request, method):
-        return person.ask(method, filled(request.url, ids | own), filled(request.body, ids | own), before)
+    def ask(request, method, read=True):
+        return person.ask(method, *filled([request.url, request.body], ids | own), before, read=read)
 
     for request in ROUTES:
         answer = ask(request, request.method.replace("ANY", "GET"))
@@ -102,14 +102,14 @@ def test_each_caller_gets_what_is_theirs_and_changes_nothing_else(world, name):
             wrong.append(f"{request.line}: {answer.status}, changed: {answer.changed}")
         elif sent_to_login != (statuses == (302,) and name == "anonymous" and name not in request.answers):
             wrong.append(f"{request.line}: went to {answer.location!r}")
-        # An answer may quote the query, and the schema has examples of its own.
-        if request.method == "GET" and not re.search(r"\?|/schema", request.url):
+        # An answer may quote the address, and the schema has examples of its own.
+        if request.method == "GET" and not re.search(r"\?|/schema|/teams/sales", request.url):
             told += answer.text
 
     for request, methods in other_methods():
         statuses, let_in = expected(request, name)
         for method in methods:
-            answer = ask(request, method)
+            answer = ask(request, method, read=False)
             harmless = (
                 method in ("HEAD", "OPTIONS")
                 or request.method == "ANY"

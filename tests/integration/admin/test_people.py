@@ -109,3 +109,49 @@ def test_a_team_goes_only_after_its_jobs_and_runs_and_none_is_loaded(world, cons
     Run.objects.all().delete()
     assert "Deleted the team default" in console.post(url).text
     assert not Group.objects.exists()
+
+
+def test_djangos_own_pages_are_for_superusers_whatever_permissions_others_have(console, member):
+    holder = member("developer", "default", *Permission.objects.values_list("codename", flat=True))
+    user, group = User.objects.get(username__startswith="developer"), Group.objects.get()
+    user_page, group_page = f"/admin/auth/user/{user.pk}", f"/admin/auth/group/{group.pk}"
+    assert {"/admin/auth/user/", "/admin/auth/group/"} <= {*console.open(TEAMS).links}
+    for url in (
+        "/admin/auth/user/",
+        f"{user_page}/change/",
+        f"{user_page}/password/",
+        f"{group_page}/change/",
+    ):
+        assert (holder.open(url).status, holder.post(url).status, console.open(url).status) == (403, 403, 200)
+    console.post(
+        f"{user_page}/change/",
+        username="renamed",
+        email="operator@example.com",
+        date_joined_0="2027-01-01",
+        date_joined_1="00:00",
+    )
+    user.refresh_from_db()
+    assert (user.email, user.is_active) == ("operator@example.com", False)
+
+
+def test_djangos_own_filters_refuse_a_nul(console):
+    autocomplete = {"app_label": "tickbook_jobs", "model_name": "job", "field_name": "team"}
+    assert console.open("/admin/auth/user/", username="\0").status == 400
+    assert console.open("/admin/autocomplete/", **autocomplete, term="\0").status == 400
+
+
+def test_djangos_page_for_a_group_deletes_it_as_a_team(world, console, monkeypatch):
+    team = world.job(10).team_id
+    monkeypatch.setattr(Job, "from_db", lambda *_: pytest.fail("It loaded a job."))
+    assert "It has jobs" in console.post(f"/admin/auth/group/{team}/delete/", post="yes").text
+    console.post("/admin/auth/group/", action="delete_selected", _selected_action=team, post="yes")
+    assert Group.objects.exists()
+    assert "exist" in console.open("/admin/auth/group/x/delete/").html
+
+
+def test_an_account_is_deleted_with_its_tokens_and_the_audit_trail_keeps_its_name(console):
+    api = Api(create_token("bot", "--team", "sales", "--role", "operator"))
+    job = Job.objects.get(pk=api.job()["id"])
+    console.post(f"/admin/auth/user/{User.objects.get(username='bot').pk}/delete/", post="yes")
+    api.get("jobs/", 401)
+    assert (Token.objects.count(), job.events.get().actor) == (0, "bot")

@@ -38,7 +38,7 @@ def before_call(ctx, case, kwargs):
 # The rules that the schema does not state, as the field and the message of their refusals.
 BEYOND_THE_SCHEMA = [
     # What is stored
-    ("team", "You have no team named|cannot move to another team"),
+    ("team", "no team named|cannot move to another team"),
     ("depends_on", "This team has no job|cycle|itself"),
     ("cursor", "not a cursor"),
     ("task", "is not allowed"),
@@ -55,6 +55,7 @@ BEYOND_THE_SCHEMA = [
     # Characters. A pattern could say this, on every string of the schema and within any payload.
     (".*", "must not contain a NUL|Null characters are not allowed"),
     ("headers", "control character"),
+    ("name", "cannot be the name of a team"),
     (
         "name|team|queue|key|cursor|value|command",
         "Give a value, or leave|not be blank|not blank|Say what to run",

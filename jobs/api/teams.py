@@ -1,0 +1,62 @@
+"""`teams/`"""
+
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
+from rest_framework import serializers as s
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.people.names import check_name
+from jobs.roles import VIEW_JOB
+from runs.access import teams_of
+from runs.api.base import Resource
+from runs.errors import Forbidden
+
+_NAME = OpenApiParameter("name", {"type": "string", "minLength": 1, "maxLength": 150}, "path")
+
+
+class TeamSerializer(s.Serializer[Any]):
+    name = s.CharField()
+
+
+@extend_schema_view(list=extend_schema("list_teams", summary="List your teams"))
+class Teams(ListModelMixin, Resource):
+    queryset = Group.objects.all()
+    serializer_class = TeamSerializer
+    lookup_url_kwarg = "name"
+    lookup_value_regex = "[^/]+"
+    needs = {"list": VIEW_JOB, "retrieve": VIEW_JOB, "update": None}
+
+    def get_queryset(self) -> QuerySet[Group]:
+        return teams_of(self.request.user)
+
+    def locate(self) -> None:
+        if self.action == "retrieve":
+            self.team = self.find_team(self.kwargs["name"])
+        elif self.action == "update" and not self.caller().unrestricted:
+            raise Forbidden({"detail": "Only a superuser can add a team."})
+
+    @extend_schema("get_team", [_NAME], summary="See whether a team is one of yours")
+    def retrieve(self, request: Request, name: str) -> Response:
+        return Response(TeamSerializer(self.team).data)
+
+    @extend_schema(
+        "put_team",
+        [_NAME],
+        summary="Add a team",
+        request=None,
+        responses={
+            200: OpenApiResponse(TeamSerializer, "It was there already."),
+            201: OpenApiResponse(TeamSerializer, "Created."),
+        },
+    )
+    def update(self, request: Request, name: str) -> Response:
+        """For superusers only. It changes nothing when repeated."""
+        self.read()
+        check_name(Group, "name", name, "a team")
+        team, created = Group.objects.get_or_create(name=name)
+        return Response(TeamSerializer(team).data, 201 if created else 200)
