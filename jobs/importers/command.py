@@ -1,5 +1,6 @@
-"""What the two commands that apply a file share: their flags, their input, and how they speak."""
+"""What the commands for files of jobs share: their flags, their input, and how they speak."""
 
+import gc
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
@@ -7,7 +8,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from django.core.management.base import CommandError
+from django.core.management.base import CommandError, CommandParser
 
 from jobs.importers.decoding import decode
 from jobs.importers.problems import Wrong
@@ -36,17 +37,31 @@ def team_name(text: str) -> str:
     return text
 
 
-class SetCommand(TickbookCommand):
+class FileCommand(TickbookCommand):
+    suppressed_base_arguments = {"--version", "--settings", "--pythonpath", "--no-color", "--force-color"}
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        # With abbreviations, a new flag could change what an old script means.
+        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+
+
+class SetCommand(FileCommand):
+    """Applies a file to a set."""
+
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
         add("file", metavar="FILE", help="The file to read; - is standard input.")
-        add("--set", required=True, type=set_name, metavar="NAME", help="Names the jobs of this file.")
+        add("--set", required=True, type=set_name, metavar="NAME", help="A name for this file's jobs.")
         add("--team", type=team_name, metavar="T", help="For jobs that name no team. It is made if need be.")
         add("--prune", action="store_true", help="Cancel the set's jobs that the file no longer has.")
         add("--dry-run", action="store_true", help="Show the plan, any drift and any error; store nothing.")
         add("--restore", action="append", metavar="KEY", help="Bring back this job, though it was cancelled.")
         add("--adopt", action="store_true", help="Overwrite jobs in no set that have the file's keys.")
         add("--take-from", action="append", type=set_name, metavar="SET", help="Let jobs move from this set.")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        gc.set_threshold(100_000)  # nearly all that it makes lives to the end, so collecting finds nothing
+        super().run_from_argv(argv)
 
     def apply(self, text: str, options: dict[str, Any]) -> None:
         raise NotImplementedError

@@ -12,7 +12,7 @@ from runs.errors import Refused
 
 @dataclass(slots=True)
 class Wish:
-    """One job of a file. Its `depends_on` holds labels, which are keys or refs."""
+    """One job of a file. Its `depends_on` holds keys and refs."""
 
     line: int
     definition: Definition
@@ -26,7 +26,13 @@ class Wish:
 
     @property
     def label(self) -> str:
-        return str(self.definition["key"] or self.ref)
+        """What the file knows it by."""
+        return str(self.definition["key"] or self.ref or self.definition["name"])
+
+    @property
+    def identifiers(self) -> dict[str, str]:
+        """Its key and its ref, by field. Unlike a name, they hold outside its set too."""
+        return {name: text for name, text in (("key", self.definition["key"]), ("ref", self.ref)) if text}
 
     def problem(self, path: str, message: str) -> Problem:
         return Problem(self.line_of(path) if self.line_of else self.line, path, message)

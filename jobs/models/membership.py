@@ -31,7 +31,7 @@ class Membership(models.Model):
         "tickbook_jobs.Job", on_delete=models.CASCADE, primary_key=True, related_name="membership"
     )
     set_name = models.CharField(max_length=100)
-    # What the file calls the job: its key, or the ref of one that has none.
+    # What the file calls the job: its key, or the ref or name of one that has none.
     label = models.CharField(max_length=200, default="")
     # The definition that the file last gave it. Where the job differs from this, someone else changed it.
     synced_json = models.TextField(default="{}")

@@ -1,5 +1,6 @@
 """What Tickbook's commands share: a usable database before they begin, and one line when they fail."""
 
+import errno
 import io
 import logging
 import os
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 # Waiting cures none of these. libpq gives a failed connection no error code, only text.
 _MISTAKES = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "invalid ")
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # What a terminal would obey: control characters, and the marks that reorder or break a line.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -66,9 +69,14 @@ class TickbookCommand(BaseCommand):
         except BrokenPipeError:
             if not _reader_has_left():
                 raise
-            # As after `| head`. Python flushes once more as it exits, and must find nothing to complain of.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(128 + signal.SIGPIPE)
+            _drop_output()
+            sys.exit(128 + signal.SIGPIPE)  # as after `| head`
+        except OSError as error:
+            if error.errno not in _NO_ROOM or "--traceback" in argv:
+                raise
+            _drop_output()
+            where = f" {error.filename}" if error.filename else ""
+            sys.exit(f"CommandError: Cannot write{where}: {error.strerror}.")
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
@@ -131,6 +139,12 @@ def _reader_has_left() -> bool:
     watch = select.poll()
     watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
     return bool(watch.poll(0))
+
+
+def _drop_output() -> None:
+    """Python flushes once more as it exits, and must find nothing to complain of."""
+    if sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _database() -> str:

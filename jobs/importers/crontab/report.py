@@ -23,9 +23,10 @@ def of_lines(accounts: Sequence[Account], plan: Plan) -> Iterator[str]:
         if isinstance(item, Setting):
             yield f"Line {item.line}: sets {item.name}"
         elif isinstance(item, Entry) and (step := steps.get(item.line)):
-            verb = "imported" if step.verb == Verb.CREATE else step.verb
+            verb = "imported" if step.verb == Verb.CREATE else telling.outcome(step)
             yield f"Line {item.line}: {verb}: {step.definition['name']}"
-            more = [_when(step, plan.now), f"Key {step.wish.label}", *telling.details(step)]
+            more = [_when(step, plan.now), f"Key {step.wish.label}"]
+            more += telling.details(step, "in the file or by a flag")
         elif isinstance(item, Entry):
             yield f"Line {item.line}: skipped: {account.skipped}"
         more += [f"Changed in meaning: {change}" for change in account.changes]
@@ -38,7 +39,20 @@ def of_lines(accounts: Sequence[Account], plan: Plan) -> Iterator[str]:
 def of_paths(accounts: Sequence[Account]) -> Iterator[str]:
     lines = [a.item.line for a in accounts if a.wish and "PATH" not in a.wish.definition["target"]["env"]]
     if lines:
-        yield f"With no PATH set above them, these lines get the worker's and not cron's: {_ranges(lines)}"
+        yield (
+            f"With no PATH set above them, these lines get the worker's: {_ranges(lines)}. "
+            "For cron's, put PATH=/usr/bin:/bin at the top."
+        )
+
+
+def on_flags(plan: Plan, *, paused: bool, zone_given: bool) -> Iterator[str]:
+    """Warnings for an import that does not have the flags of the one before."""
+    if paused and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
+        yield f"--paused pauses only new jobs, and leaves {telling.jobs(active)} active. Use `job pause`."
+    changes = (step.changes.get("timezone") for step in plan.steps if step.verb != Verb.LEAVE)
+    zones = [change.before for change in changes if change and change.in_file and change.after == "UTC"]
+    if zones and not zone_given:
+        yield f"With no --timezone, this moves {telling.jobs(len(zones))} from {zones[0]} to UTC."
 
 
 def warnings(accounts: Sequence[Account], file: str, *, system: bool) -> Iterator[str]:

@@ -47,6 +47,8 @@ def apply(wishes: Wishes, request: Request, who: Callable[[], Caller], progress:
             pruned = plan.absent if request.prune and not wishes.problems else []
             if batch.hold([step.job for step in plan.steps if step.job and _touches(step)] + pruned):
                 break
+        if not wishes.problems:  # or the jobs that it shares with the set may be the ones that were misread
+            memberships.take_over(job_set, request, plan)
         _store(plan, batch, progress)
         if problems := wishes.problems + plan.problems:
             raise Wrong(*problems)

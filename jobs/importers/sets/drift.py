@@ -13,18 +13,22 @@ from runs import bulk
 
 
 def changes(stored: dict[str, Any], wished: dict[str, Any], synced_json: str | None) -> dict[str, Change]:
-    """They are compared as text: to Python, true equals 1 and the order of keys is nothing."""
-    if compact(stored) == compact(wished):
-        return {}
-    synced = json.loads(synced_json) if synced_json else stored
     found = {}
     for name in FIELDS:
-        before, after, last = (fields.get(name, DEFAULTS[name]) for fields in (stored, wished, synced))
-        if compact(before) != compact(after):
-            found[name] = Change(
-                before, after, compact(after) != compact(last), compact(before) != compact(last)
-            )
+        before, after = stored.get(name, DEFAULTS[name]), wished.get(name, DEFAULTS[name])
+        if _differ(before, after):
+            found[name] = Change(before, after)
+    synced = json.loads(synced_json) if found and synced_json else stored
+    for name, change in found.items():
+        last = synced.get(name, DEFAULTS[name])
+        change.drifted = _differ(change.before, last)
+        change.in_file = _differ(change.after, last)
     return found
+
+
+def _differ(one: Any, other: Any) -> bool:
+    """Objects are also compared as text: to Python, true equals 1 and the order of keys is nothing."""
+    return bool(one != other or (isinstance(one, dict) and compact(one) != compact(other)))
 
 
 def find_edits(steps: Sequence[Step]) -> None:

@@ -28,11 +28,9 @@ def match(wishes: Wishes, request: Request, team_ids: Mapping[str, int], now: da
                 plan.problems.append(step.wish.problem("key", f"Job {job.pk} has this key or ref already."))
             else:
                 step.job, claimed[job.pk] = job, step
-    # Someone may have changed a job's key. It is still the one that the file made.
-    for job in members:
-        maker = in_file.get((job.team_id, job.membership.label))
-        if maker and not maker.job and job.pk not in claimed:
-            maker.job, claimed[job.pk] = job, maker
+    givers = (job for name in sorted(request.take_from) for job in _members(name))
+    if unmatched := [step for step in plan.steps if not step.job]:
+        _match_within_sets(unmatched, [*members, *givers], claimed)
     for step in plan.steps:
         step.job_id = step.job.pk if step.job else 0
         for label in step.wish.definition["depends_on"] or ():
@@ -50,7 +48,18 @@ def match(wishes: Wishes, request: Request, team_ids: Mapping[str, int], now: da
 
 
 def _names(step: Step) -> list[Name]:
-    return [(step.team_id, label) for label in (step.wish.definition["key"], step.wish.ref) if label]
+    return [(step.team_id, label) for label in step.wish.identifiers.values()]
+
+
+def _match_within_sets(steps: list[Step], members: list[Job], claimed: dict[int, Step]) -> None:
+    """A job is still the one that the file made if someone has changed its key or name, or it has no key."""
+    by_label = {(s.team_id, label): s for s in steps for label in (s.wish.label, s.wish.ref)}
+    by_name = {(s.team_id, s.wish.definition["name"]): s for s in steps if not s.wish.ref}
+    pairs = [(job, by_label.get((job.team_id, job.membership.label))) for job in members]
+    pairs += [(job, by_name.get((job.team_id, job.name))) for job in members if not job.key]
+    for job, step in pairs:
+        if step and not step.job and job.pk not in claimed:
+            step.job, claimed[job.pk] = job, step
 
 
 def _members(set_name: str) -> Iterator[Job]:

@@ -1,11 +1,12 @@
 """What a set remembers of its jobs."""
 
+import json
 from collections.abc import Sequence
 
 from jobs.importers.problems import Wrong
 from jobs.importers.progress import chunks
-from jobs.importers.sets.plan import Request, Step
-from jobs.importers.written import membership_of
+from jobs.importers.sets.plan import Plan, Request, Step
+from jobs.importers.written import DEFAULTS, membership_of
 from jobs.models import Job, JobStatus, Membership
 from jobs.models.membership import JobSet
 from runs import bulk
@@ -19,14 +20,28 @@ def lock_set(request: Request) -> JobSet:
     sets: dict[str, JobSet] = {found.name: found for found in lock(JobSet.objects.filter(name__in=names))}
     for name in sorted(set(names) - sets.keys()):
         raise Wrong.at(0, f"There is no set {name}.", "--take-from")
-    job_set = sets[request.set_name]
-    if job_set.source != request.source:
-        if Membership.objects.filter(set_name=job_set.name).exists():
-            message = f"The set {job_set.name} is kept by {job_set.source}. Give this file a set of its own."
-            raise Wrong.at(0, message, "--set")
-        job_set.source = request.source
-        job_set.save(update_fields=["source"])
-    return job_set
+    return sets[request.set_name]
+
+
+def take_over(job_set: JobSet, request: Request, plan: Plan) -> None:
+    """The other command's set is for a file that has some of its jobs, as an export of a crontab does."""
+    if job_set.source == request.source:
+        return
+    rows = (membership_of(step.job) for step in plan.steps if step.job)
+    if any(row and row.set_name == job_set.name for row in rows):
+        plan.warnings.append(f"The set was kept by {job_set.source} until now. Keep only one file for it.")
+    elif plan.absent:
+        message = f"The set {job_set.name} is kept by {job_set.source}. Give this file a set of its own."
+        raise Wrong.at(0, message, "--set")
+    job_set.source = request.source
+    job_set.save(update_fields=["source"])
+
+
+def last_queues(set_name: str) -> list[str]:
+    """Those that its file gave the set's uncancelled jobs."""
+    rows = Membership.objects.filter(set_name=set_name).exclude(job__status=JobStatus.CANCELLED)
+    synced = map(json.loads, rows.values_list("synced_json", flat=True))
+    return sorted({fields.get("queue", DEFAULTS["queue"]) for fields in synced})
 
 
 def record(set_name: str, steps: Sequence[Step], pruned: Sequence[Job]) -> None:

@@ -37,8 +37,8 @@ class Verb(StrEnum):
 class Change:
     before: Any
     after: Any
-    in_file: bool  # the file has changed since the last sync
-    drifted: bool  # the job has
+    in_file: bool = False  # the file has changed since the last sync
+    drifted: bool = False  # the job has
     edit: Event | None = None  # the one that made it drift
 
 

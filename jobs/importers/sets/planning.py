@@ -1,6 +1,7 @@
 """Deciding what to do for each job of a file. It reads, and writes nothing."""
 
 from datetime import datetime
+from shlex import quote
 
 from jobs.definitions import KINDS, Definition
 from jobs.importers import written
@@ -43,9 +44,8 @@ class Planner:
                     step.verb = Verb.LEAVE
                     plan.problems += step.wish.problems(error)
         drift.find_edits(plan.steps)
-        for label in (
-            set(self.request.restore) - {step.wish.label for step in plan.steps} - self.wishes.broken
-        ):
+        labels_in_file = {step.wish.label for step in plan.steps} | self.wishes.broken
+        for label in set(self.request.restore) - labels_in_file:
             plan.problems.append(Problem(0, "--restore", f"The file has no job with the key {label}."))
 
     def _for_new(self, step: Step, *, needed: bool) -> None:
@@ -54,7 +54,7 @@ class Planner:
             start = Start()
         old = self.one_times.is_old(wish)
         if self.one_times.given_before(wish) and (old or wish.label not in self.request.restore):
-            back = "" if old else f" To make it again, add --restore {wish.label}"
+            back = "" if old else f" To make it again, add --restore {quote(wish.label)}"
             step.notes.append(f"This set made it before, and it has been removed.{back}")
             if not needed:
                 step.verb = Verb.LEAVE
@@ -81,8 +81,8 @@ class Planner:
             step.notes.append(f"The run_at {rfc3339(definition['run_at'])} is old, so it keeps its schedule.")
             definition |= {name: stored[name] for name in _TIMING}
             step.upstreams = list(job.depends_on)
-        wished = written.written(definition)
-        step.changes = drift.changes(written.written(stored), wished, own.synced_json if own else None)
+        as_stored, wished = written.written(stored), written.written(definition)
+        step.changes = drift.changes(as_stored, wished, own.synced_json if own else None)
         if not own and not self._may_join(step, job, membership):
             step.verb = Verb.LEAVE
             return
@@ -92,7 +92,7 @@ class Planner:
             step.verb = Verb.UPDATE if step.changes else Verb.SAME
             step.resume = job.status == JobStatus.PAUSED and job.pause_reason == self.request.resume
         # What is not applied is not remembered as applied.
-        synced = written.compact(written.written(stored) if step.verb == Verb.LEAVE else wished)
+        synced = written.compact(as_stored if step.verb == Verb.LEAVE else wished)
         if not own or (step.verb != Verb.LEAVE and (own.synced_json, own.label) != (synced, step.wish.label)):
             step.synced_json = synced
 
@@ -107,6 +107,7 @@ class Planner:
         elif membership.set_name in self.request.take_from:
             step.notes.append(f"It moves here from the set {membership.set_name}.")
         elif self.wishes.skip_other_sets and not step.changes:
+            step.notes.append(f"It stays in the set {membership.set_name}, and agrees with this file.")
             return False
         else:
             other = membership.set_name
@@ -123,7 +124,8 @@ class Planner:
         if not asked and not (pruned and wish.start.status != JobStatus.CANCELLED):
             cancel = self.cancels.get(job.pk)
             by = f" by {cancel.actor} at {rfc3339(cancel.at.replace(microsecond=0))}" if cancel else ""
-            step.notes.append(f"Drift: it was cancelled{by}. To bring it back, add --restore {wish.label}")
+            back = f"To bring it back, add --restore {quote(wish.label)}"
+            step.notes.append(f"Drift: it was cancelled{by}. {back}")
             return Verb.LEAVE
         if self.one_times.is_old(wish):
             step.notes.append("It stays cancelled, since its run_at has passed.")

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from jobs.importers.sets.plan import Change, Plan, Request, Step, Verb
-from jobs.importers.written import compact, label_of
+from jobs.importers.written import compact
 from jobs.models import JobStatus
 from runs.clock import rfc3339
 
@@ -18,15 +18,21 @@ def of_steps(plan: Plan) -> Iterator[str]:
     """Each job of which there is something to say."""
     for step in plan.steps:
         if step.verb != Verb.SAME or step.notes or _is_held(step):
-            yield f"{step.verb:<10} {step.wish.label} (line {step.wish.line}): {state(step)}"
+            named = step.definition["key"] or step.definition["name"]
+            yield f"{step.verb:<10} {named} (line {step.wish.line}): {state(step)}"
             yield from (f"    {line}" for line in details(step))
 
 
 def of_absent(plan: Plan, request: Request) -> Iterator[str]:
     for job in plan.absent:
-        named = label_of(job) + ("" if job.name == job.key else f" ({job.name})")
-        outcome = "" if request.prune else f", and still {job.status}"
-        yield f"{'cancelled' if request.prune else 'kept':<10} {named}: no longer in the file{outcome}"
+        named = f"{job.key} ({job.name})" if job.key else f"{job.name} (job {job.pk})"
+        named = job.key if job.name == job.key else named
+        still = "" if request.prune else f", and still {job.status}"
+        yield f"{'cancelled' if request.prune else 'kept':<10} {named}: no longer in the file{still}"
+
+
+def outcome(step: Step) -> str:
+    return "resumed" if step.resume else step.verb
 
 
 def state(step: Step) -> str:
@@ -37,12 +43,10 @@ def state(step: Step) -> str:
     return "stays paused" if _is_held(step) else step.status or "not stored"
 
 
-def details(step: Step) -> Iterator[str]:
+def details(step: Step, wished: str = "in the file") -> Iterator[str]:
     yield from step.notes
-    if step.resume:
-        yield "It is resumed."
     for name, change in step.changes.items():
-        cause = "not applied" if step.verb == Verb.LEAVE else _cause(change)
+        cause = "not applied" if step.verb == Verb.LEAVE else _cause(change, wished)
         for path, before, after in _parts(name, change.before, change.after):
             yield f"{path}: {_pair(before, after)} ({cause})"
 
@@ -61,10 +65,9 @@ def warnings(plan: Plan, request: Request) -> Iterator[str]:
 
 
 def summary(plan: Plan, request: Request) -> str:
-    verbs = Counter(step.verb for step in plan.steps)
+    outcomes = Counter(map(outcome, plan.steps))
     counts = {
-        **{verb.value: verbs[verb] for verb in Verb},
-        "resumed": sum(step.resume for step in plan.steps),
+        **{word: outcomes[word] for word in (*Verb, "resumed")},
         "cancelled" if request.prune else "kept though not in the file": len(plan.absent),
     }
     told = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
@@ -83,8 +86,8 @@ def _is_held(step: Step) -> bool:
     return bool(step.job and step.job.status == step.status == JobStatus.PAUSED)
 
 
-def _cause(change: Change) -> str:
-    causes = ["changed in the file"] if change.in_file else []
+def _cause(change: Change, wished: str) -> str:
+    causes = [f"changed {wished}"] if change.in_file else []
     if change.drifted:
         edit = change.edit
         causes.append(f"drift: changed by {edit.actor} at {time(edit.at)}" if edit else "drift")
@@ -94,7 +97,8 @@ def _cause(change: Change) -> str:
 def _parts(path: str, before: Any, after: Any) -> list[tuple[str, Any, Any]]:
     """The innermost values that differ."""
     if not (isinstance(before, dict) and isinstance(after, dict)):
-        return [] if _text(before) == _text(after) else [(path, before, after)]
+        same = before is after or (before == after and _text(before) == _text(after))
+        return [] if same else [(path, before, after)]
     pairs = ((key, before.get(key, _UNSET), after.get(key, _UNSET)) for key in before | after)
     parts = [part for key, old, new in pairs for part in _parts(f"{path}.{key}", old, new)]
     reordered = [] if list(before) == list(after) else [(f"the order in {path}", list(before), list(after))]

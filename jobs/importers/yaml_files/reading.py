@@ -1,5 +1,7 @@
 """From a YAML file to the jobs that it asks for."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from rest_framework import serializers as s
@@ -21,6 +23,10 @@ from runs.inputs import InstantField, StrictSerializer
 _SHAPE = "Give `jobs:` and under it a list, with '- ' before each job."
 _NOT_IN_FILES = {
     "status": "A file does not change a job's status. To have it made paused, write initial_status.",
+    **dict.fromkeys(("paused", "enabled"), "To have a job made paused, write `initial_status: paused`."),
+    "schedule": f"Give one of {', '.join(definitions.KINDS)} in its place.",
+    "command": "This goes in a target: `target: {type: command, command: ...}`.",
+    "url": "This goes in a target: `target: {type: http, url: ...}`.",
     "version": "A file has no use for this. Leave it out.",
 }
 
@@ -50,23 +56,29 @@ _FILE_FIELDS = _FileFields()
 def read(text: str, team: str | None = None, progress: Progress = silent) -> Wishes:
     """`team` is for the jobs that name none."""
     wishes = Wishes(blank=True)
-    nodes = [node for top in tree.read(text, wishes.problems, progress) for node in _jobs_of(top, wishes)]
-    lines: dict[tuple[str, str], int] = {}
-    for index, node in enumerate(each(nodes, "Checking jobs", progress)):
+    # The tree is the larger part of a job in memory, and is read again if a problem needs a field's line.
+    again = cache(lambda: _job_nodes(text, Wishes()))
+    first: dict[tuple[str, str], Wish] = {}
+    for index, node in enumerate(each(_job_nodes(text, wishes, progress), "Checking jobs", progress)):
         if not (wish := _wish(node, team, wishes)):
             continue
-        names = [
-            (field, name) for field, name in (("key", wish.definition["key"]), ("ref", wish.ref)) if name
-        ]
-        for field, name in names:
-            if (first := lines.setdefault((wish.team, name), index)) != index:
-                wishes.problems.append(
-                    wish.problem(field, f"The job on line {nodes[first].line} has it too.")
-                )
+        for field, label in (wish.identifiers or {"name": wish.label}).items():
+            if (other := first.setdefault((wish.team, label), wish)) is not wish:
+                message = f"The job on line {other.line} has it too. Give each a key of its own."
+                wishes.problems.append(wish.problem(field, message))
                 break
         else:
             wishes.jobs.append(wish)
+        wish.line_of = partial(_line_of, again, index)
     return wishes
+
+
+def _line_of(nodes: Callable[[], list[Node]], index: int, path: str) -> int:
+    return nodes()[index].line_of(path)
+
+
+def _job_nodes(text: str, wishes: Wishes, progress: Progress = silent) -> list[Node]:
+    return [node for top in tree.read(text, wishes.problems, progress) for node in _jobs_of(top, wishes)]
 
 
 def _jobs_of(top: Node, wishes: Wishes) -> list[Node]:
@@ -103,8 +115,9 @@ def _wish(node: Node, team: str | None, wishes: Wishes) -> Wish | None:
     wish = Wish(node.line, {}, line_of=node.line_of)
     found += [wish.problem(name, why) for name, why in _NOT_IN_FILES.items() if name in data]
     own = {name: data.pop(name) for name in _FILE_FIELDS.fields.keys() & data.keys()}
-    if not (data.get("key") or own.get("ref")):
-        found.append(wish.problem("key", "Give the job a key, by which the next sync will know it."))
+    if not _are_labels(data.get("depends_on") or []):
+        found.append(wish.problem("depends_on", "Give a list of keys, such as [sales-report]."))
+        data["depends_on"] = ["key"]  # so that the rest is checked
     try:
         wish.definition = _definition(data, team)
     except Invalid as error:
@@ -120,12 +133,18 @@ def _wish(node: Node, team: str | None, wishes: Wishes) -> Wish | None:
     return None if found else wish
 
 
+def _are_labels(given: Any) -> bool:
+    return isinstance(given, list) and all(
+        isinstance(label, str) and (definitions.KEY.match(label) or REF.match(label)) for label in given
+    )
+
+
 def _definition(data: dict[str, Any], team: str | None) -> definitions.Definition:
     given = {name: value for name, value in data.items() if name not in _NOT_IN_FILES}
     given["team"] = given.get("team") or team
     labels = given.get("depends_on")
-    if isinstance(labels, list):  # the API knows no refs, so a key stands in for each while it checks
-        given["depends_on"] = ["ref" if REF.match(str(label)) else label for label in labels]
+    if labels:  # the API knows no refs, so a key stands in for each while it checks
+        given["depends_on"] = [REF.sub("ref", label) for label in labels]
     definition = definitions.parse(given)
     return definition | {"depends_on": sorted(set(labels)) if labels else None}
 

@@ -1,23 +1,29 @@
+import io
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
 from django.contrib.auth.models import Group
 from django.core.management.base import CommandError
 
-from jobs.importers.command import set_name, team_name
+from jobs.importers.command import FileCommand, set_name, team_name
 from jobs.importers.yaml_files import writing
 from jobs.models import Job
 from jobs.models.membership import JobSet
 from runs import clock
-from runs.management.base import TickbookCommand
 
 
-class Command(TickbookCommand):
+class Command(FileCommand):
     help = "Write jobs to standard output, as YAML that sync_jobs reads."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--set", type=set_name, metavar="NAME", help="Only the jobs of this set.")
         parser.add_argument("--team", type=team_name, metavar="T", help="Only the jobs of this team.")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # which a sync reads, whatever the locale
+        super().run_from_argv(argv)
 
     def handle(self, *args: Any, **options: Any) -> None:
         jobs = Job.objects.all()

@@ -8,7 +8,10 @@ from jobs.models.membership import Source
 
 
 class Command(SetCommand):
-    help = "Make a set of jobs agree with a YAML file, all or nothing. Pauses and cancels are kept."
+    help = (
+        "Make a set of jobs agree with a YAML file, all or nothing. Pauses and cancels are kept. "
+        "The file is a list of jobs with the API's fields, as export_jobs writes it."
+    )
 
     def apply(self, text: str, options: dict[str, Any]) -> None:
         wishes = reading.read(text, options["team"], self.progress)

@@ -6,7 +6,7 @@ from jobs.api.serializers import JobSerializer
 from jobs.explaining import finding
 from jobs.explaining.wording import clock_time, zone_or_utc
 from jobs.management.terminal.verb import Verb
-from jobs.models import Job
+from jobs.models import Job, Membership
 from jobs.schedules import ScheduleError
 from jobs.timetable import schedule_of
 from runs import clock, targets
@@ -26,6 +26,7 @@ class Show(Verb):
 
     def _standing(self, job: Job) -> Iterator[tuple[str, object]]:
         yield from (("Id", job.pk), ("Name", job.name), ("Key", job.key), ("Team", job.team.name))
+        yield "Set", Membership.objects.filter(job=job).values_list("set_name", flat=True).first()
         yield "Status", job.status
         yield "Paused since", self.time(job.paused_at)
         yield "Paused until", self.time(job.paused_until)

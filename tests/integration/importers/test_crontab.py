@@ -72,7 +72,7 @@ def test_the_report_accounts_for_every_line(shell):
     )
     assert "Line 28: skipped: @reboot" in out
     assert "Line 6: sets MAILTO\n    Changed in meaning: No mail is sent." in out
-    assert "get the worker's and not cron's: 3\n" in out
+    assert "get the worker's: 3. For cron's, put PATH=/usr/bin:/bin at the top.\n" in out
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,30 @@ def test_a_forgotten_team_makes_no_duplicate(shell):
     assert "in the team ops, not default" in shell.crontab("@daily backup\n", fails=True)
 
 
+def test_a_forgotten_queue_moves_no_job_to_other_machines(shell):
+    shell.crontab("@daily backup\n", "--queue", "web1")
+    assert "Queue: web1, as before." in shell.crontab("@daily backup\n@daily new\n").out
+    assert list(Job.objects.values_list("queue", flat=True)) == ["web1", "web1"]
+    assert '"web1" -> "default" (changed in the file or by a flag)' in (
+        shell.crontab("@daily backup\n", "--queue", "default").out
+    )
+    assert "in several queues (default, web1)" in shell.crontab("@daily backup\n", fails=True)
+
+
+def test_a_forgotten_zone_gets_a_warning(shell):
+    shell.crontab("@daily backup\n", "--timezone", "Asia/Tokyo")
+    assert "moves 1 job from Asia/Tokyo to UTC" in shell.crontab("@daily backup\n").err
+    assert not shell.crontab("CRON_TZ=Asia/Tokyo\n@daily backup\n").err
+
+
+def test_paused_given_too_late_gets_a_warning(shell):
+    shell.crontab("@daily old\n")
+    assert (
+        "only new jobs, and leaves 1 job active" in shell.crontab("@daily old\n@daily new\n", "--paused").err
+    )
+    assert commands(status="active") == ["old"]
+
+
 def test_the_cut_over_runs_nothing_before_it_and_keeps_an_operators_pause(shell, world):
     text = "* * * * * one\n* * * * * two\n"
     shell.crontab(text, "--paused")
@@ -129,7 +153,7 @@ def test_the_cut_over_runs_nothing_before_it_and_keeps_an_operators_pause(shell,
     operations.pause(world.caller, two.pk, reason="Not this one")
     world.go(130).schedule()
     assert "stays paused, or it would be next at 2027-01-01T00:03:00Z" in shell.crontab(text).out
-    assert "1 resumed" in shell.crontab(text, "--resume").out
+    assert "Set web1: 1 unchanged, 1 resumed." in shell.crontab(text, "--resume").out
     assert world.go(180).schedule().work() == [180]
     assert (history(one), history(two)) == ({180: "succeeded"}, {})
 

@@ -48,7 +48,10 @@ def test_syncing_an_export_changes_no_job(shell, world):
     populate(world, shell)
     text, before = shell.export(), everything()
     for _ in range(2):
-        assert "Set shop: 13 unchanged, 1 left alone." in shell.sync(text, "--prune").out
+        out = shell.sync(text, "--prune").out
+        assert "Set shop: 13 unchanged, 1 left alone." in out
+        assert "It stays in the set web1" in out
+        assert "job/" not in out  # a job without a key is told by its name
     after = everything()
     assert [name for name in before if before[name] != after[name]] == ["Membership", "JobSet"]
     assert shell.export() == text
@@ -87,6 +90,16 @@ def test_a_crontabs_jobs_move_to_yaml_with_their_history(shell, world):
     shell.sync(shell.export("--set=web1"), "--take-from=web1")
     assert everything()["Job"] == before
     assert Membership.objects.get().set_name == "shop"
+
+
+def test_a_crontabs_export_can_be_synced_to_its_own_set(shell):
+    shell.crontab("@daily x\n")
+    before = everything()["Job"]
+    said = shell.sync(shell.export(), "--prune", set="web1")
+    assert said.out == "Set web1: 1 unchanged.\n"
+    assert "kept by import_crontab until now" in said.err
+    assert everything()["Job"] == before
+    assert not shell.sync(shell.export(), set="web1").err
 
 
 def test_an_edit_to_another_sets_job_in_an_export_is_refused(shell):

@@ -1,5 +1,8 @@
 """The commands as real processes, and imported jobs under a real worker."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from jobs import operations
@@ -7,7 +10,7 @@ from jobs.management.shell import shell_caller
 from jobs.models import Job, Membership
 from runs.models import Attempt
 from tests.integration.importers.files import entry, listed
-from tests.support.deployment import refusal
+from tests.support.deployment import MANAGE, refusal
 
 
 def test_imported_commands_run_as_under_cron(deployment, tmp_path):
@@ -35,6 +38,29 @@ def test_imported_commands_run_as_under_cron(deployment, tmp_path):
 def test_one_error_is_one_line(deployment):
     done = deployment.run("sync_jobs", "-", "--set=shop", input="- cron: * * * * *\n", check=False)
     assert "standard input:1: cron: Put the value in quotes" in refusal(done)
+
+
+def test_a_flag_cannot_be_shortened(deployment):
+    done = deployment.run("sync_jobs", "-", "--set=shop", "--pr", input="jobs: []\n", check=False)
+    assert "unrecognized arguments: --pr" in refusal(done)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_is_one_line(deployment, unbuffered):
+    env = deployment.env | {"PYTHONUNBUFFERED": unbuffered}
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [*MANAGE, "export_jobs"], stdout=full, stderr=subprocess.PIPE, env=env, timeout=60
+        )
+    assert (done.returncode, done.stderr) == (1, b"CommandError: Cannot write: No space left on device.\n")
+
+
+def test_an_export_is_utf_8_in_any_locale(deployment):
+    operations.create(shell_caller(), entry("a", name="Grüße: 5 €"))
+    env = deployment.env | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([*MANAGE, "export_jobs"], capture_output=True, env=env, timeout=60)
+    assert "Grüße: 5 €".encode() in done.stdout
 
 
 @pytest.mark.both_databases

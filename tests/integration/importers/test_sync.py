@@ -151,7 +151,7 @@ def test_a_job_in_no_set_is_overwritten_only_when_asked(shell, world):
     assert Membership.objects.count() == 2
 
 
-def test_a_set_is_kept_by_one_command(shell):
+def test_an_unrelated_file_cannot_take_the_other_commands_set(shell):
     shell.crontab("@daily x\n", set="one")
     shell.sync(listed(A), set="two")
     assert "kept by import_crontab" in shell.sync(listed(B), "--prune", set="one", fails=True)
@@ -276,3 +276,54 @@ def test_a_large_file_is_atomic_shows_progress_and_takes_few_queries(shell, quer
     assert "Creating jobs: 5,001 of 5,001\n" in said.err
     # SQLite gives the id of one row at a time.
     assert sum('INSERT INTO "tickbook_jobs_job"' not in sql for sql, _ in seen) < 300
+
+
+def named(name, **fields):
+    return entry(None, name=name, **fields)
+
+
+def test_a_job_without_a_key_is_known_by_its_name_in_its_set(shell, world):
+    by_hand = world.job(every=10, name="Nightly backup")
+    text = listed(named("Nightly backup"), named("a b", depends_on=["a"]), A)
+    assert "created    Nightly backup (line 2)" in shell.sync(text).out
+    assert "1 created" in shell.sync(listed(named("Nightly backup")), set="other").out
+    before = everything()
+    assert shell.sync(text, "--prune") == ("Set shop: 3 unchanged.\n", "")
+    assert everything() == before
+    own = Job.objects.get(membership__set_name="shop", name="Nightly backup")
+    operations.edit(operator(world), own.pk, {"name": "Renamed"})
+    assert 'name: "Renamed" -> "Nightly backup" (drift' in shell.sync(text).out
+    assert f"cancelled  Nightly backup (job {own.pk}): no" in shell.sync(listed(A), "--prune").out
+    assert "2 restored" in shell.sync(text).out
+    operations.cancel(operator(world), own.pk)
+    assert "add --restore 'Nightly backup'" in shell.sync(text).out
+    assert "1 restored" in shell.sync(text, "--restore=Nightly backup").out
+    assert Job.objects.count() == 5
+    assert Job.objects.get(pk=by_hand.pk).version == by_hand.version
+
+
+def test_a_named_job_stays_one_job_through_an_export_a_move_and_a_new_key(shell):
+    text = listed(named("Nightly backup"))
+    shell.sync(text)
+    for same in (shell.export(), text):
+        assert "1 unchanged" in shell.sync(same).out
+    assert "moves here" in shell.sync(text, "--take-from=shop", set="other").out
+    assert "1 updated" in shell.sync(listed(entry("backup", name="Nightly backup")), set="other").out
+    assert statuses() == {"backup": "active"}
+    assert Job.objects.count() == 1
+
+
+def test_a_name_is_not_taken_for_another_jobs_key(shell, world):
+    keyed = world.job(every=10, key="backup")
+    assert "2 created" in shell.sync(listed(named("backup"), entry("b", depends_on=["backup"]))).out
+    assert job("b").depends_on == [keyed.pk]
+
+
+def test_two_jobs_without_keys_cannot_share_a_name(shell):
+    error = shell.sync(listed(named("Backup"), named("Backup", priority=1)), fails=True)
+    assert error == "jobs.yaml:3: name: The job on line 2 has it too. Give each a key of its own."
+
+
+def test_a_job_shows_its_set_in_the_terminal(shell):
+    shell.sync(listed(A))
+    assert ["Set", "shop"] in map(str.split, shell.run("job", "show", "a").out.splitlines())

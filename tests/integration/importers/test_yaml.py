@@ -46,6 +46,28 @@ def test_text_arrives_as_it_is_written(shell):
     assert (second.depends_on, second.target["command"]) == ([first.pk], "true")
 
 
+def test_what_looks_like_a_number_is_text_where_text_is_wanted(shell):
+    shell.sync("""
+        - key: 123
+          name: 2024
+          team: 42
+          every_seconds: 60
+          backoff_seconds: 0.5
+          initial_status: paused
+          pause_reason: 503
+          target: {type: http, url: "https://example.com/", headers: {X-N: 5, X-V: 1.10}, signing_secret: 7}
+        - key: 124
+          cron: 0 3 * * *
+          target: {type: command, command: false, stdin: 1, env: {PORT: 8080, DEBUG: true}}
+    """)
+    first, second = job("123"), job("124").target
+    assert (first.name, first.team.name, first.pause_reason) == ("2024", "42", "503")
+    assert (first.every_seconds, first.backoff_seconds) == (60, 0.5)
+    assert (first.target["headers"], first.target["signing_secret"]) == ({"X-N": "5", "X-V": "1.10"}, "7")
+    assert (second["command"], second["stdin"]) == ("false", "1")
+    assert second["env"] == {"PORT": "8080", "DEBUG": "true"}
+
+
 def test_a_body_has_the_types_of_json(shell):
     shell.sync(with_body("{at: 12:30, day: 2027-01-31, on: true, n: [1, -2.5, 1e-05, null, '1', !!str 2]}"))
     body = {"at": "12:30", "day": "2027-01-31", "on": True, "n": [1, -2.5, 1e-05, None, "1", "2"]}
@@ -103,6 +125,11 @@ def test_anchors_merge_keys_and_several_documents(shell):
         ("  timeout_seconds: no", "timeout_seconds: Give a plain number such as 90 or null, not 'no'"),
         ("  status: paused", "status: A file does not change a job's status"),
         ("  pause_reason: x", "pause_reason: This goes with"),
+        ("  paused: true", "paused: To have a job made paused"),
+        ("  schedule: 0 3 * * *", "schedule: Give one of cron"),
+        ("  command: backup", "command: This goes in a target"),
+        ("  depends_on: b", "depends_on: Give a list of keys"),
+        ("  depends_on: [Nightly backup]", "depends_on: Give a list of keys"),
         ("  crno: x", "crno: Unknown field"),
         ("  name: \x1b[2J", "U+001B"),
         ("  name: caf\udce9", "0xE9 is not UTF-8"),
@@ -151,7 +178,7 @@ def test_all_errors_come_at_once_with_file_line_and_field(shell, flags):
         - {key: d, depends_on: [e], target: {type: command, command: x}}
         - {key: e, depends_on: [d], target: {type: command, command: x}}
         - {key: e, cron: "@daily", target: {type: command, command: x}}
-        - {name: f, cron: "@daily", target: {type: command, command: x}}
+        - {cron: "@daily", target: {type: command, command: x}}
         """,
         *flags,
         fails=True,
@@ -162,7 +189,7 @@ def test_all_errors_come_at_once_with_file_line_and_field(shell, flags):
         ("16", "target.task"),
         ("17", "depends_on"),
         ("19", "key"),
-        ("20", "key"),
+        ("20", "name"),
     ]
     assert error.endswith("jobs.yaml has 6 errors. Nothing was stored.")
     assert everything() == before
