@@ -1,6 +1,21 @@
-"""Lengths of time, as people read them."""
+"""Times and lengths of time, as people read them."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta, tzinfo
+
+
+def clock_time(instant: datetime, zone: tzinfo) -> str:
+    local = instant.astimezone(zone)
+    name = local.tzname() or ""  # Many zones have only a number, such as +04.
+    return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
+
+
+def relative(instant: datetime | None, now: datetime) -> str:
+    if not instant:
+        return ""
+    seconds = round((instant - now).total_seconds())
+    if not seconds:
+        return "now"
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
 
 
 def span(length: timedelta | float | None) -> str:

@@ -8,7 +8,8 @@ from django.template.defaultfilters import pluralize
 
 from jobs import operations
 from jobs.admin.forms.times import LocalTimeField, local_text
-from jobs.admin.lookup import find_job, zone_of
+from jobs.admin.lookup import find_job
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
@@ -28,7 +29,7 @@ class BackfillPage(Page):
 
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
-        end = local_text(self.caller.now.replace(microsecond=0), zone_of(job))
+        end = local_text(self.caller.now.replace(microsecond=0), zone_or_utc(job))
         return self._show(job, BackfillForm(initial={"end": end}))
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:

@@ -7,8 +7,8 @@ from django.db.models import F, OuterRef, Subquery
 from django.urls import reverse
 
 from runs.admin.charts import Bar, Chart
-from runs.admin.latest import newest_first
 from runs.models import Attempt, Run
+from runs.paging import newest_first
 from runs.words import span
 
 _RUNS = 60

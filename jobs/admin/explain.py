@@ -4,7 +4,8 @@ from django.http import HttpRequest, HttpResponse
 
 from jobs import explaining
 from jobs.admin.forms.times import LocalTimeField, local_text
-from jobs.admin.lookup import find_job, zone_of
+from jobs.admin.lookup import find_job
+from jobs.explaining.wording import zone_or_utc
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
 from runs.errors import Refused
@@ -20,7 +21,7 @@ class ExplainForm(ConsoleForm):
 class ExplainPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
-        zone, answer = zone_of(job), None
+        zone, answer = zone_or_utc(job), None
         form = ExplainForm({"at": request.GET["at"]} if "at" in request.GET else None)
         if form.is_valid():
             given = form.cleaned_data["at"]

@@ -9,12 +9,13 @@ from django.urls import reverse
 from jobs import operations
 from jobs.admin.alerts.defaults import TEST_QUEUED
 from jobs.admin.forms.times import LocalTimeField, local_text
-from jobs.admin.lookup import zone_of
 from jobs.alerts import operations as alerts
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job, JobStatus
 from runs.access import Caller
 from runs.admin.actions import Action
 from runs.admin.forms import ConsoleForm
+from runs.permissions import VIEW_RUN
 
 
 class JobAction(Action):
@@ -33,7 +34,7 @@ class PauseJobs(JobAction):
 
     def form(self, rows: list[Job], data: Any) -> ConsoleForm:
         job, *others = rows
-        pause = {"reason": job.pause_reason, "until": local_text(job.paused_until, zone_of(job))}
+        pause = {"reason": job.pause_reason, "until": local_text(job.paused_until, zone_or_utc(job))}
         form = PauseForm(data, initial=None if others else pause)
         zone = (
             job.timezone if all(other.timezone == job.timezone for other in others) else "each job's own zone"
@@ -103,7 +104,7 @@ class RunJobs(JobAction):
         return f"the run was {run.status}. {run.get_reason_display()}." if run.reason else "a run is queued."
 
     def way_back(self) -> str:
-        if self.again and "pk" in self.kwargs and self.user.has_perm("tickbook_runs.view_run"):
+        if self.again and "pk" in self.kwargs and self.user.has_perm(VIEW_RUN):
             return reverse("admin:tickbook_runs_run_change", args=[self.again])
         return super().way_back()
 

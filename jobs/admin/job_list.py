@@ -3,8 +3,8 @@
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
-from jobs.admin.lookup import zone_of
 from jobs.admin.words import schedules_in_words
+from jobs.explaining.wording import zone_or_utc
 from jobs.listing import finder
 from jobs.models import Job, JobStatus
 from jobs.models.entry import ScheduleKind
@@ -14,6 +14,7 @@ from runs.admin.forms import FilterForm, any_or
 from runs.admin.latest import strips
 from runs.admin.pages import Page
 from runs.models import Incident
+from runs.permissions import VIEW_RUN
 from runs.states import Kind
 
 
@@ -37,14 +38,13 @@ class JobList(Page):
         listing = self._search(filters) if filters.is_valid() else paging.Listing()
         words = schedules_in_words(listing.rows)
         ids = [job.pk for job in listing.rows]
-        latest = strips(ids) if self.user.has_perm("tickbook_runs.view_run") else {}
-        troubles = Incident.objects.filter(job_id__in=ids).order_by(
-            "-trouble"
-        )  # A failure has the last word.
+        latest = strips(ids) if self.user.has_perm(VIEW_RUN) else {}
+        # A failure has the last word.
+        troubles = Incident.objects.filter(job_id__in=ids).order_by("-trouble")
         trouble = dict(troubles.values_list("job_id", "trouble"))
         for job in listing.rows:
             job.strip, job.trouble = latest.get(job.pk), trouble.get(job.pk)
-            job.words, job.zone, job.summary = words[job.pk], zone_of(job), targets.summary(job.target)
+            job.words, job.zone, job.summary = words[job.pk], zone_or_utc(job), targets.summary(job.target)
         return self.show("jobs/list", "Jobs", filters=filters, listing=listing)
 
     def _search(self, filters: JobFilters) -> paging.Listing:

@@ -7,8 +7,9 @@ from django.shortcuts import render
 
 from jobs import definitions
 from jobs.admin.forms.schedule import ScheduleFields
-from jobs.admin.lookup import find_job, zone_of
+from jobs.admin.lookup import find_job
 from jobs.admin.words import after, outlook
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 from jobs.operations import linking
 from runs.admin.pages import Page
@@ -40,7 +41,7 @@ class Preview(Page):
         job = Job(created_at=edited.created_at if edited else now, **definitions.columns(definition))
         with definitions.schedule_errors():
             ahead = outlook(job, now)
-        return {"words": ahead.words, "outlook": ahead, "job": job, "zone": zone_of(job), "now": now}
+        return {"words": ahead.words, "outlook": ahead, "job": job, "zone": zone_or_utc(job), "now": now}
 
     def _names(self, references: list[int | str], edited: Job | None) -> list[str]:
         name = self.request.POST.get("team", "").replace("\0", "").strip()

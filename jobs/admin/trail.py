@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.alerts.words import without_paths
-from jobs.admin.lookup import find_job, zone_of
+from jobs.admin.lookup import find_job
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Action, Event
 from runs.admin import paging
-from runs.admin.forms import FilterForm
+from runs.admin.forms import cursor
 from runs.admin.pages import Page
 from runs.admin.target_facts import as_json
+from runs.paging import of_job
 from runs.templatetags.tickbook import when
 
 _LONGEST_VALUE = 5000
@@ -28,17 +30,15 @@ class Entry(NamedTuple):
 class TrailPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
-        cursor = FilterForm(request.GET)
-        listing = paging.newest(
-            job.events.all(), cursor.cleaned_data["before"] if cursor.is_valid() else None
-        )
+        events = Event.objects.all()
+        listing = paging.newest(events, cursor(request), of_job(events, pk))
         return self.show(
             "jobs/trail",
             "Audit trail",
             job=job,
-            zone=zone_of(job),
+            zone=zone_or_utc(job),
             listing=listing,
-            entries=entries(listing.rows, zone_of(job)),
+            entries=entries(listing.rows, zone_or_utc(job)),
         )
 
 

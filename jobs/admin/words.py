@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobs import schedules
-from jobs.admin.lookup import zone_of
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Dependency, Job
 from jobs.timetable import schedule_of
 
@@ -46,7 +46,7 @@ def outlook(job: Job, now: datetime) -> Outlook:
 
 def _timed(job: Job) -> str:
     if job.run_at:
-        return f"Once, at {job.run_at.astimezone(zone_of(job)):%Y-%m-%d %H:%M:%S}"
+        return f"Once, at {job.run_at.astimezone(zone_or_utc(job)):%Y-%m-%d %H:%M:%S}"
     try:
         return schedule_of(job).describe()
     except schedules.ScheduleError as error:

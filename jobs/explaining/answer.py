@@ -7,10 +7,11 @@ from functools import cached_property
 from django.db.models import TextChoices
 
 from jobs.explaining.trail import Trail
-from jobs.explaining.wording import clock_time, zone_or_utc
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 from runs.models import Run
 from runs.states import Status
+from runs.words import clock_time
 
 
 class Verdict(TextChoices):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from jobs.explaining import skips, waiting
+from jobs.explaining import skips
 from jobs.explaining.answer import Explanation, Question
 from jobs.explaining.wording import counted, quoted
+from runs import waiting
 from runs.models import Attempt, Run
 from runs.states import Halt, Outcome, Status, Trigger
 from runs.words import span

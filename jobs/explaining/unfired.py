@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from jobs import audit
-from jobs.explaining import stops, waiting
+from jobs.explaining import stops
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.explaining.trail import Era
 from jobs.explaining.wording import counted
 from jobs.models import Action, Job, JobStatus
 from jobs.schedules.misfire import Misfire
 from jobs.timetable import Timetable
-from runs import presence
+from runs import presence, waiting
 from runs.conf import conf
 from runs.limits import queues_named
 from runs.states import Role
-from runs.templatetags.tickbook import relative
-from runs.words import span
+from runs.words import relative, span
 
 _ONCE_MISSED: dict[str, str] = {
     Misfire.RUN_ALL: "It will still be run, however late (misfire: run_all).",
@@ -56,7 +55,7 @@ def schedulers(asked: Question) -> str:
         return f"{counted(alive, 'scheduler')} {'is' if alive == 1 else 'are'} alive, and should come to it."
     heard = presence.last_heard(Role.SCHEDULER)
     last = f" (the last was heard of at {asked.time(heard)})" if heard else ""
-    return f"No scheduler is alive{last}: start one with `run_scheduler`."
+    return f"No scheduler is alive{last}: start one with “run_scheduler”."
 
 
 def never_fired(asked: Question, time: datetime) -> Explanation:

@@ -8,11 +8,13 @@ from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.explaining.trail import Era
 from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job, JobStatus
+from jobs.roles import VIEW_JOB
 from jobs.schedules.cron import seconds
 from jobs.schedules.spans import span_at
 from jobs.timetable import Timetable
 from runs.access import Caller
 from runs.models import Run
+from runs.permissions import VIEW_RUN
 from runs.states import Status, Trigger
 
 _MOST_JOBS_ASKED = 12  # up a chain of dependencies
@@ -20,8 +22,8 @@ _MOST_JOBS_ASKED = 12  # up a chain of dependencies
 
 def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
     """A time with no offset is read in the job's zone. Raises Invalid if the clocks show it twice."""
-    caller.require("tickbook_jobs.view_job", "have a job explained")
-    may_see_runs = caller.user is None or caller.user.has_perm("tickbook_runs.view_run")
+    caller.require(VIEW_JOB, "have a job explained")
+    may_see_runs = caller.may(VIEW_RUN)
     if gap_end := _end_of_gap(job, at):
         return unscheduled.in_gap(Question(job, gap_end, caller.now, may_see_runs), at)
     asked = Question(job, definitions.instant(at, job.timezone, "at"), caller.now, may_see_runs)

@@ -1,26 +1,22 @@
-"""How an explanation writes times, names and what others wrote."""
+"""How an explanation writes zones, names and what others wrote."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 
 from jobs import schedules
 from jobs.models import Job
+from runs.words import clock_time as clock_time
 
 _MOST_NAMED = 5
 _LONGEST_QUOTE = 300
 
 
 def zone_or_utc(job: Job) -> tzinfo:
+    """A job whose zone has left the zone database must still be shown, so that it can be mended."""
     try:
         return schedules.zone(job.timezone)
     except schedules.ScheduleError:
         return UTC
-
-
-def clock_time(instant: datetime, zone: tzinfo) -> str:
-    local = instant.astimezone(zone)
-    name = local.tzname() or ""
-    return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
 
 
 def quoted(text: str) -> str:

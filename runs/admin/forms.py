@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest
 
 from runs.errors import Refused
 
@@ -40,6 +41,12 @@ class FilterForm(ConsoleForm):
     """A list's query string."""
 
     before = forms.IntegerField(required=False, min_value=1, max_value=LARGEST_ID, widget=forms.HiddenInput)
+
+
+def cursor(request: HttpRequest) -> int | None:
+    """The `before` of a list that has no filters. One that makes no sense gives the first page."""
+    form = FilterForm(request.GET)
+    return form.cleaned_data["before"] if form.is_valid() else None
 
 
 def any_or(choices: Any) -> forms.ChoiceField:

@@ -7,25 +7,18 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from runs import operations, presence
+from runs import operations, tallies
 from runs.admin import paging
-from runs.admin.forms import ConsoleForm, FilterForm
+from runs.admin.forms import ConsoleForm, cursor
 from runs.admin.pages import Page
+from runs.depth import depths
 from runs.errors import Refused
 from runs.inputs import whole_if_can
 from runs.limits import queues_named
 from runs.models import Queue
 
 _LIMITS = ("max_running", "max_per_second")
-
-
-def holdup(name: str, now: datetime) -> str:
-    """Why nothing in this queue can start, if that is so."""
-    if queues_named([name])[name].paused:
-        return f"The queue {name} is paused: nothing in it starts until it is resumed."
-    if not any(process.serves(name) for process in presence.live(now)):
-        return f"No live worker serves the queue {name}. Start one with: run_worker --queues {name}"
-    return ""
+_MOST_IN_USE = 200
 
 
 class QueueForm(ConsoleForm):
@@ -43,13 +36,19 @@ class QueueForm(ConsoleForm):
         return message.replace("or null", "or leave it empty")
 
 
+def _without_settings(now: datetime) -> list[Queue]:
+    """Those in use, so that each can be paused at a click."""
+    names = {"default", *(depth.queue for depth in depths(None, now))}
+    names.update(name for _, counts in tallies.minutes(None, now, 60) for name, *_ in counts.entries())
+    return [queue for queue in queues_named(sorted(names)[:_MOST_IN_USE]).values() if queue.pk is None]
+
+
 class QueueList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        cursor = FilterForm(request.GET)
-        before = cursor.cleaned_data["before"] if cursor.is_valid() else None
+        before = cursor(request)
         listing = paging.newest(Queue.objects.all(), before)
-        if not before and not Queue.objects.filter(name="default").exists():
-            listing.rows.append(Queue(name="default"))
+        if not before:
+            listing.rows += _without_settings(self.caller.now)
         listing.rows.sort(key=str)
         return self.show("queues/list", "Queues", listing=listing)
 

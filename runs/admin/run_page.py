@@ -1,22 +1,21 @@
 """One run: where it stands and why, and what each attempt did."""
 
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from django.contrib.auth.models import Group
 from django.http import HttpRequest, HttpResponse
 
-from runs import targets
+from runs import targets, waiting
 from runs.access import visible
 from runs.admin import job_links
-from runs.admin.forms import FilterForm
+from runs.admin.forms import cursor
 from runs.admin.pages import Page
-from runs.admin.queues import holdup
 from runs.admin.target_facts import as_json, target_facts
-from runs.limits import queues_named
 from runs.models import Attempt, Run
-from runs.states import Lane, Stage, Status
+from runs.states import Status
+from runs.words import clock_time
 
 ATTEMPTS_A_PAGE = 20  # each may hold 64 KiB of output
 
@@ -25,8 +24,7 @@ class RunPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         run = visible(Run.objects.all(), self.user).get(pk=pk)
         job = job_links.find(self.user, [run.job_id]).get(run.job_id)
-        cursor = FilterForm(request.GET)
-        before = cursor.cleaned_data["before"] if cursor.is_valid() else None
+        before = cursor(request)
         attempts = _attempts(run, before)
         target = run.target
         return self.show(
@@ -42,7 +40,7 @@ class RunPage(Page):
             summary=target and targets.summary(target),
             target=target_facts(target),
             request_key=secrets.token_hex(16),
-            **_obstacles(run, self.caller.now),
+            **_obstacles(run, self.caller.now, job.zone if job else UTC),
         )
 
 
@@ -57,13 +55,9 @@ def _attempts(run: Run, before: int | None) -> list[Attempt]:
     return attempts
 
 
-def _obstacles(run: Run, now: datetime) -> dict[str, Any]:
+def _obstacles(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:
     if run.status != Status.WAITING:
         return {}
-    ahead = Run.objects.filter(job_id=run.job_id, has_turn=True).exclude(pk=run.pk)
-    return {
-        "queue": queues_named([run.queue])[run.queue],
-        "holdup": holdup(run.queue, now),
-        "ahead": ahead.values_list("pk", flat=True).first() if run.stage == Stage.HELD else None,
-        "catching_up": run.lane == Lane.CATCH_UP,
-    }
+    ahead = waiting.run_ahead(run)
+    sentences = waiting.obstacles(run, ahead, now, lambda instant: clock_time(instant, zone))
+    return {"ahead": ahead, "obstacles": list(sentences)}

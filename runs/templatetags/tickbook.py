@@ -1,4 +1,4 @@
-"""How the console writes times, lengths of time and states."""
+"""How the console writes times, lengths of time, counts and states."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
@@ -6,43 +6,30 @@ from django import template
 from django.utils.html import format_html
 
 from runs.clock import rfc3339
-from runs.words import span
+from runs.words import clock_time, span
+from runs.words import relative as relative
 
 register = template.Library()
 register.filter(span)
+register.filter(relative)
 
 
 @register.filter
 def when(instant: datetime | None, zone: tzinfo | None = None) -> str:
     """The time with its zone. The exact instant in UTC is its tooltip."""
-    if not instant:
-        return ""
-    local = instant.astimezone(zone or UTC)
-    name = local.tzname() or ""
-    return format_html(
-        '<time datetime="{0}" title="{0}">{1} {2}</time>',
-        rfc3339(instant),
-        f"{local:%Y-%m-%d %H:%M:%S}",
-        name if name.isalpha() else f"UTC{name}",  # Many zones have only a number, such as +04.
-    )
-
-
-@register.filter
-def relative(instant: datetime | None, now: datetime) -> str:
-    if not instant:
-        return ""
-    seconds = round((instant - now).total_seconds())
-    if not seconds:
-        return "now"
-    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+    return _time(instant, clock_time(instant, zone or UTC)) if instant else ""
 
 
 @register.filter
 def ago(instant: datetime, now: datetime) -> str:
     """`relative`, with the exact instant in UTC as its tooltip."""
-    return format_html(
-        '<time datetime="{0}" title="{0}">{1}</time>', rfc3339(instant), relative(instant, now)
-    )
+    return _time(instant, relative(instant, now))
+
+
+@register.filter
+def amount(count: int) -> str:
+    """Grouped as in the sentences around it, whatever the project's locale."""
+    return f"{count:,}"
 
 
 @register.filter
@@ -53,3 +40,7 @@ def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
 @register.filter
 def badge(state: str) -> str:
     return format_html('<span class="badge {}">{}</span>', state, state.replace("_", " ").capitalize())
+
+
+def _time(instant: datetime, text: str) -> str:
+    return format_html('<time datetime="{0}" title="{0}">{1}</time>', rfc3339(instant), text)

@@ -14,6 +14,7 @@ from runs.access import teams_of, visible
 from runs.admin import job_links, paging
 from runs.admin.forms import LARGEST_ID, FilterForm, any_or
 from runs.admin.pages import Page
+from runs.paging import of_job
 
 _MOST_TEAMS = 20
 _DELIVERY = {
@@ -58,6 +59,4 @@ class AlertList(Page):
             alerts = alerts.filter(event=chosen["event"])
         if chosen["team"]:
             alerts = alerts.filter(team_id__in=[team.pk for team in self._teams(chosen)])
-        if chosen["job"]:
-            alerts = alerts.filter(job_id=chosen["job"])
-        return paging.newest(alerts, chosen["before"])
+        return paging.newest(alerts, chosen["before"], chosen["job"] and of_job(alerts, chosen["job"]))

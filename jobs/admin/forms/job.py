@@ -93,7 +93,7 @@ class JobForm(ScheduleFields, TargetFields, PolicyFields, AlertFields):
     def _offer_targets(self, user: Any) -> None:
         allowed: dict[str, bool] = {
             Kind.HTTP: True,
-            Kind.COMMAND: user.has_perm("tickbook_jobs.use_command_target"),
+            Kind.COMMAND: user.has_perm(roles.USE_COMMAND),
             Kind.PYTHON: roles.may_use_python(user),
         }
         stored = self.stored_target.get("type")

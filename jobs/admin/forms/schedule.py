@@ -8,8 +8,8 @@ from django import forms
 from jobs import schedules
 from jobs.admin.forms.kinds import KindedForm, code_area, code_line
 from jobs.admin.forms.times import LocalTimeField, local_text
-from jobs.admin.lookup import zone_of
 from jobs.definitions import INSTANTS
+from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 
 _BOUNDS = ("starts_at", "ends_at")
@@ -68,7 +68,7 @@ class ScheduleFields(KindedForm):
 
 
 def schedule_initial(job: Job) -> dict[str, Any]:
-    initial: dict[str, Any] = {name: local_text(getattr(job, name), zone_of(job)) for name in INSTANTS}
+    initial: dict[str, Any] = {name: local_text(getattr(job, name), zone_or_utc(job)) for name in INSTANTS}
     initial |= {"schedule": "once" if job.run_at else "cron", "cron": job.cron, "timezone": job.timezone}
     if job.every_seconds:
         unit = max(unit for unit in _UNITS if job.every_seconds % unit == 0)

@@ -23,6 +23,7 @@ class Line:
     depth: Depth
     settings: Queue
     workers: int
+    unserved: bool  # though an active job names it
     waited: timedelta
     arriving: float  # a minute
     ending: float
@@ -53,7 +54,7 @@ class Line:
     @property
     def outlook(self) -> str:
         if not self.depth.waiting:
-            return ""
+            return "Its jobs' runs will wait" if self.unserved else ""
         if self.seconds_left:
             return f"Drains in {'over' if self.depth.capped else 'about'} {_roughly(self.seconds_left)}"
         if self.state != "active":
@@ -65,7 +66,9 @@ class Line:
 
 class Backlog:
     def __init__(self, lines: list[Line]) -> None:
-        self.lines = sorted(lines, key=lambda line: (not line.stuck, -line.depth.waiting, line.name))
+        self.lines = sorted(
+            lines, key=lambda line: (not line.stuck, -line.depth.waiting, not line.unserved, line.name)
+        )
         self.shown, self.more = self.lines[:_MOST_SHOWN], max(len(lines) - _MOST_SHOWN, 0)
         self.waiting = sum(line.depth.waiting for line in lines)
         self.running = sum(line.depth.running for line in lines)
@@ -84,9 +87,15 @@ class Backlog:
         return f"{self.stuck:,} not draining. The rest: {slowest.lower()}" if self.stuck else slowest
 
 
-def read(teams: Collection[int] | None, now: datetime, minutes: Minutes, live: Sequence[Process]) -> Backlog:
-    """The queues that the teams have runs in, or had in the last hour; for the fleet, paused ones too."""
-    names = {queue for _, counts in minutes for queue, *_ in counts.entries()}
+def read(
+    teams: Collection[int] | None,
+    now: datetime,
+    minutes: Minutes,
+    live: Sequence[Process],
+    unserved: Collection[str],
+) -> Backlog:
+    """The queues that are unserved or had the teams' runs in the last hour; for the fleet, paused ones."""
+    names = {queue for _, counts in minutes for queue, *_ in counts.entries()}.union(unserved)
     if teams is None:
         names.update(Queue.objects.filter(paused=True).values_list("name", flat=True))
     found = {name: Depth(name) for name in names} | {depth.queue: depth for depth in depths(teams, now)}
@@ -97,6 +106,7 @@ def read(teams: Collection[int] | None, now: datetime, minutes: Minutes, live: S
                 depth,
                 settings[name],
                 sum(process.serves(name) for process in live),
+                name in unserved,
                 now - (depth.oldest_at or now),
                 *_pace([counts.within(name) for _, counts in minutes[-3:] if depth.waiting], into_minute),
             )

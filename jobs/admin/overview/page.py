@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from jobs import health
-from jobs.admin.overview import activity, backlog, hot_minutes, troubles
+from jobs.admin.overview import activity, backlog, hot_minutes, troubles, unserved
 from jobs.admin.overview.verdict import Verdict
 from jobs.forecast import forecast
 from jobs.models import Entry
@@ -14,9 +14,10 @@ from jobs.roles import VIEW_JOB
 from runs import presence, tallies
 from runs.access import team_ids, visible
 from runs.admin.pages import Page
+from runs.permissions import VIEW_QUEUE, VIEW_RUN
 from runs.states import Role
+from runs.transactions import any_of
 
-VIEW_RUN = "tickbook_runs.view_run"
 _MINUTES = 60
 _MOST_PROCESSES = 12
 
@@ -47,18 +48,19 @@ class Overview(Page):
             "schedulers": sum(process.role == Role.SCHEDULER for process in live),
             "workers": sum(process.role == Role.WORKER for process in live),
         }
-        if teams is None:  # It tells of every team's jobs.
+        if self.user.has_perm(VIEW_QUEUE):  # Like a worker's queues, it tells of every team's work.
             context["scheduler_lag"] = health.scheduler_lag(now)
         if sees_runs:
             context["processes"] = live[:_MOST_PROCESSES]
             context["more_processes"] = max(len(live) - _MOST_PROCESSES, 0)
             minutes = tallies.minutes(teams, now, _MINUTES)
             context["activity"] = activity.Activity(minutes)
-            context["backlog"] = backlog.read(teams, now, minutes, live)
+            named = unserved.queues(self.user, live) if sees_jobs else set()
+            context["backlog"] = backlog.read(teams, now, minutes, live, named)
             verdict.weigh_backlog(context["backlog"])
             verdict.weigh_activity(context["activity"])
         if sees_jobs:
-            context["jobless"] = not visible(Entry.objects.all(), self.user).exists()
+            context["jobless"] = not any_of(visible(Entry.objects.order_by("team_id"), self.user))
             context["failing"] = troubles.failing(self.user)
             context["undelivered"] = troubles.undelivered(self.user, now)
             context["forecast"] = hot_minutes.Outlook(forecast(self.user, now))

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
-from django.utils.http import urlencode
 from django.utils.text import Truncator
 
 from jobs.admin.overview.activity import RECENT_MINUTES, Activity
 from jobs.admin.overview.backlog import Backlog, Line
 from jobs.admin.overview.troubles import Failing
 from jobs.models import Alert
+from runs.permissions import VIEW_QUEUE
 from runs.words import span
 
 _MOST_QUEUES = 5
@@ -72,12 +72,17 @@ class Verdict:
         waiting = f"{'over ' * line.depth.capped}{_many(line.depth.waiting, 'run waits,runs wait')}"
         link = "Waiting runs", _runs(status="waiting", queue=line.name)
         if line.state == "paused":
-            if self.user.has_perm("tickbook_runs.view_queue"):
+            if self.user.has_perm(VIEW_QUEUE):
                 link = "Queues", _url("runs_queue_changelist")
             there = f", and {waiting} in it" if line.depth.waiting else ""
             return Cause(False, f"The queue {line.name} is paused{there}.", *link)
         if line.stuck and not line.workers:
             return Cause(True, f"No worker serves the queue {line.name}, where {waiting}.", *link)
+        if line.unserved:
+            jobs = _url("jobs_job_changelist", status="active", queue=line.name)
+            return Cause(
+                False, f"No worker serves the queue {line.name}, which an active job uses.", "Its jobs", jobs
+            )
         if line.late:
             text = f"The queue {line.name} is behind: {waiting}, the oldest for {span(line.waited)}."
             return Cause(line.stuck, f"{text} {line.outlook}.", *link)
@@ -94,9 +99,9 @@ def _many(count: int, words: str) -> str:
     return f"{count:,} {pluralize(count, words) if ',' in words else words + pluralize(count)}"
 
 
-def _url(name: str) -> str:
-    return reverse(f"admin:tickbook_{name}")
+def _url(name: str, **filters: str) -> str:
+    return reverse(f"admin:tickbook_{name}", query=filters)
 
 
 def _runs(**filters: str) -> str:
-    return f"{_url('runs_run_changelist')}?{urlencode(filters)}"
+    return _url("runs_run_changelist", **filters)

@@ -51,8 +51,8 @@ class Shown(HTMLParser):
         if tag == "a" and "href" in attrs:
             self.links.append(attrs["href"])
         if tag == "input" and "name" in attrs:
-            if attrs["type"] == "checkbox" and "value" in attrs and "checked" in attrs:
-                self.fields.setdefault(attrs["name"], []).append(attrs["value"])
+            if attrs["type"] == "checkbox" and "checked" in attrs:
+                self.fields.setdefault(attrs["name"], []).append(attrs.get("value", "on"))
             elif attrs["type"] not in ("radio", "checkbox") or "checked" in attrs:
                 self.fields[attrs["name"]] = (attrs.get("value") or "").replace("\n", "")
         elif tag in ("textarea", "select"):

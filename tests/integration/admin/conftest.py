@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import Group, Permission
 from django.test import Client
 
+from jobs import forecast
 from jobs.roles import permissions_of
 from runs import clock
 from tests.integration.admin.browsing import Browser
@@ -10,6 +11,13 @@ from tests.integration.admin.browsing import Browser
 @pytest.fixture(autouse=True)
 def _console_lives_in_the_world(world, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: world.now)
+
+
+@pytest.fixture(autouse=True)
+def _no_forecast_is_remembered(monkeypatch):
+    """One that took long is kept for its minute, and every test begins in the same minute."""
+    monkeypatch.setattr(forecast, "_recent", {})
+    monkeypatch.setattr(forecast, "_FRESH_SECONDS", 0)
 
 
 @pytest.fixture

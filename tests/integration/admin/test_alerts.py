@@ -56,7 +56,7 @@ def test_only_a_form_shows_a_webhooks_path(console, failing, world):
 def test_the_job_page_shows_its_incident_until_it_is_dismissed(console, failing):
     page = f"{JOBS}{failing.pk}/"
     text = console.open(page).text
-    assert "Failing: 2 runs failed since 2027-01-01 00:00:20 UTC" in text
+    assert "Failing: 2 failures since 2027-01-01 00:00:20 UTC" in text
     assert "Rules The team's default" in text
     assert "Active Failing" in console.open(JOBS).text
     assert "Report Failed ×2" in console.open(f"{ALERTS}incidents/").text  # noqa: RUF001

@@ -3,12 +3,14 @@ from datetime import UTC
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from jobs import operations
 from jobs.admin.durations import durations
 from runs.admin import paging
 from runs.admin.latest import strips
 from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
+from tests.integration.test_history_plans import leave_history, most_read
 
 
 def walk(console, url, query):
@@ -86,3 +88,18 @@ def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(wor
             strips([busy.pk, quiet.pk]), durations(busy.pk, UTC)
         plans = [str(cursor.execute(f"EXPLAIN {sql}", params).fetchall()) for sql, params in seen]
     assert [plan.count("Index Scan Backward using tickbook_run_history") for plan in plans] == [2, 1]
+
+
+@pytest.mark.postgres
+def test_a_jobs_pages_read_little_though_others_have_gone_on_since(console, world):
+    earlier = world.job(10)
+    for job in (earlier, world.job(10)):
+        leave_history(world, job)
+    urls = [f"{JOBS}{earlier.pk}/", f"{JOBS}{earlier.pk}/history/", f"{ALERTS}?job={earlier.pk}"]
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+        with CaptureQueriesContext(connection) as seen:
+            assert [console.open(url).status for url in urls] == [200] * 3
+        for sql in [query["sql"] for query in seen if query["sql"].startswith("SELECT")]:
+            plan = cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
+            assert most_read(plan) < 1000, (sql, plan)

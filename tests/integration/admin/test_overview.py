@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from jobs import operations
+from jobs.admin.overview import unserved
 from jobs.alerts.operations import send_test, set_default
 from jobs.models import Alert
 from runs import tallies
@@ -9,7 +10,7 @@ from runs.admin.charts import Bar, Chart
 from runs.operations import set_queue
 from runs.presence import Presence
 from runs.states import Role
-from tests.integration.admin.browsing import ALERTS, OVERVIEW, QUEUES, RUNS
+from tests.integration.admin.browsing import ALERTS, JOBS, OVERVIEW, QUEUES, RUNS
 
 
 @pytest.fixture
@@ -104,6 +105,40 @@ def test_queues_that_are_unserved_or_paused(look, world):
     assert "No worker" not in look(queues=["gpu"]).text
     add_runs(world, world.job(100_000), 2)
     assert "Backlog 3 1 not draining. The rest: too soon to tell" in look(queues=["default"]).text
+
+
+def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, world):
+    world.job(100_000)
+    job = world.job(100_000, queue="gpu")
+    warning = "1 thing needs attention No worker serves the queue gpu, which an active job uses."
+    shown = look(queues=["default"])
+    assert (warning in shown.text, 'class="verdict warn"' in shown.html) == (True, True)
+    assert "gpu No worker 0 0" in shown.text
+    assert f"{JOBS}?status=active&queue=gpu" in shown.links
+    assert warning in look(member("viewer"), ["default"]).text
+    assert "gpu" not in look(member("viewer", "other"), ["default"]).html
+    for queues in (["*"], ["default", "gpu"]):
+        assert "All is well" in look(queues=queues).text
+    operations.pause(world.caller, job.pk)
+    assert "All is well" in look(queues=["default"]).text
+
+
+def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatch):
+    monkeypatch.setattr(unserved, "MOST_QUEUES", 2)
+    monkeypatch.setattr(unserved, "NEWEST_JOBS", 1)
+    jobs = [world.job(100_000, queue=queue) for queue in "aabbc"]
+    for job in (jobs[0], jobs[3]):
+        operations.cancel(world.caller, job.pk)
+    assert unserved.queues(admin_user, []) == {"a"}
+
+
+@pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])
+def test_it_tells_of_processes_what_the_api_does(look, member, world, rights):
+    browser = member(None, "default", *rights)
+    Presence(Role.WORKER, ["ledger"]).tell(world.now)
+    shown, api = look(browser), browser.client.get("/api/v1/processes/")
+    assert ("Live workers" in shown.text) == (api.status_code == 200) == ("view_run" in rights)
+    assert ("ledger" in shown.text) == (b"ledger" in api.content) == ("view_queue" in rights)
 
 
 def test_the_forecast_names_the_hot_minutes(look, world):

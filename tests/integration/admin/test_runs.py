@@ -1,6 +1,7 @@
 import pytest
 
 from jobs import operations
+from runs import tallies
 from runs.admin import run_page
 from runs.models import Queue, Run
 from runs.operations import set_queue
@@ -55,9 +56,14 @@ def test_the_page_says_what_a_run_waits_for(console, world):
     first, second = (operations.run_now(world.go(n).caller, job.pk)[0] for n in (1, 2))
     Presence(Role.WORKER, ["default"]).tell(world.schedule().now)
     assert "a free worker that serves the queue default" in console.open(f"{RUNS}{first.pk}/").text
-    assert f"It waits for run {first.pk}" in console.open(f"{RUNS}{second.pk}/").text
+    held = console.open(f"{RUNS}{second.pk}/")
+    assert f"It waits for run {first.pk}" in held.text
+    assert f"{RUNS}{first.pk}/" in held.links
+    world.claim()
+    set_queue(world.caller, "default", {"max_running": 1})
+    assert "at its limit of 1 running at once" in console.open(f"{RUNS}{second.pk}/").text
     set_queue(world.caller, "default", {"paused": True})
-    assert "The queue default is paused" in console.open(f"{RUNS}{first.pk}/").text
+    assert "The queue default is paused" in console.open(f"{RUNS}{second.pk}/").text
 
 
 def test_the_page_says_why_a_stretch_was_skipped(console, world):
@@ -97,6 +103,16 @@ def test_a_queue_is_paused_and_limited_apart(console, world):
     assert world.go(10).schedule().claim() == []
     console.post(f"{QUEUES}default/pause/", paused="false")
     assert len(world.claim()) == 1
+
+
+def test_a_queue_in_use_is_listed_before_it_has_settings(console, world):
+    world.job(10, queue="mail")
+    world.go(10).schedule().work()
+    tallies.fold(world.now)
+    operations.run_now(world.caller, world.job(99, queue="etl").pk)
+    set_queue(world.caller, "default", {"max_running": 1})
+    listed = console.open(QUEUES).response.context["listing"].rows
+    assert [queue.name for queue in listed] == ["default", "etl", "mail"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a waiting run waits for. Nothing here knows of jobs."""
+"""What a waiting run waits for."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -9,7 +9,9 @@ from runs.limits import queues_named
 from runs.models import Run
 from runs.models.run import LEASED, UNFINISHED
 from runs.states import Lane, Role, Stage, Trigger
-from runs.templatetags.tickbook import relative
+from runs.words import relative
+
+_PAUSED = "The queue {} is paused: nothing in it starts until it is resumed."
 
 
 def run_ahead(run: Run) -> int | None:
@@ -46,13 +48,18 @@ def obstacles(run: Run, ahead: int | None, now: datetime, time: Callable[[dateti
 def unserved(queue: str, now: datetime) -> str | None:
     if any(worker.serves(queue) for worker in presence.live(now).filter(role=Role.WORKER)):
         return None
-    return f"No live worker serves the queue {queue}: start one with `run_worker --queues {queue}`."
+    return f"No live worker serves the queue {queue}: start one with “run_worker --queues {queue}”."
+
+
+def standstill(queue: str, now: datetime) -> str | None:
+    """Why nothing in this queue can start, if that is so."""
+    return _PAUSED.format(queue) if queues_named([queue])[queue].paused else unserved(queue, now)
 
 
 def _in_queue(name: str, now: datetime) -> Iterator[str]:
     queue = queues_named([name])[name]
     if queue.paused:
-        yield f"The queue {name} is paused: nothing in it starts until it is resumed."
+        yield _PAUSED.format(name)
     elif queue.max_running and Run.objects.filter(LEASED, queue=name).count() >= queue.max_running:
         yield f"The queue {name} is at its limit of {queue.max_running:,} running at once."
     if queue.max_per_second is not None and not queue.paused:
