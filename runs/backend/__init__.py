@@ -1,4 +1,4 @@
-"""A backend for Django's Tasks API. An enqueued task is a run without a job, and its id is the run's.
+"""A backend for Django's Tasks API. An enqueued task is a run without a job.
 
 Each `@task` loads this module, perhaps before the models can be. The parts that need them come on first use.
 """

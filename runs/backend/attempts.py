@@ -42,13 +42,13 @@ class Telling:
         self._set(_return_value=json.loads(result_json or "null"))
         self._finish("SUCCESSFUL")
 
-    def failed(self, error: str) -> None:
+    def failed(self, error: str, *, for_good: bool) -> None:
         """Call while handling the exception: the framework's receiver logs it."""
         path, traceback = results.error_of(error, Outcome.FAILED)
         self.result.errors.append(
             self._framework.base.TaskError(exception_class_path=path, traceback=traceback)
         )
-        self._finish("FAILED" if self._last else "READY")
+        self._finish("FAILED" if for_good or self._last else "READY")
 
     def _finish(self, status: str) -> None:
         self._set(status=self._framework.base.TaskResultStatus(status))
@@ -87,7 +87,7 @@ class Telling:
         base = self._framework.base
         return base.TaskResult(
             task=task,
-            id=str(self._facts.run_id),
+            id=results.id_of(self._facts.run_id, self._facts.idempotency_key),
             status=base.TaskResultStatus.RUNNING,
             enqueued_at=None,
             started_at=None,

@@ -13,7 +13,7 @@ from runs.executors.python import errors
 from runs.models import Attempt, Run
 from runs.states import Outcome, Reason, Status, Trigger
 
-_ID = re.compile(r"[1-9][0-9]{0,17}")
+_ID = re.compile(r"([1-9][0-9]{0,17})-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _STATUSES: dict[str, str] = {
     Status.WAITING: "READY",
@@ -23,11 +23,18 @@ _STATUSES: dict[str, str] = {
 _STAND_INS: dict[str, type[Exception]] = {Outcome.TIMED_OUT: TimeoutError, Outcome.CANCELLED: RunCancelled}
 
 
+def id_of(run_id: int, key: UUID | str) -> str:
+    """The run's id leads people to it. Alone, it can be guessed, and is used again after a restore or, on
+    SQLite, a rollback."""
+    return f"{run_id}-{key}"
+
+
 def find(backend: TickbookBackend, result_id: object) -> Any:
-    """Only what was enqueued for the backend's team: ids are easy to guess, and may come from a request."""
+    """Only what was enqueued for the backend's team. The id may come from a request."""
     missing = backend.framework.TaskResultDoesNotExist
     enqueued = Run.objects.filter(trigger=Trigger.ENQUEUE, team__name=backend.chosen.team)
-    run = enqueued.filter(pk=int(str(result_id))).first() if _ID.fullmatch(str(result_id)) else None
+    parts = _ID.fullmatch(str(result_id))
+    run = enqueued.filter(pk=int(parts[1]), idempotency_key=parts[2]).first() if parts else None
     if run is None or run.target is None:
         raise missing(result_id)
     try:
@@ -56,7 +63,7 @@ def describe(run: Run, task: Any, alias: str) -> Any:
     attempts = run.attempts if run.attempt else []
     result = base.TaskResult(
         task=task,
-        id=str(run.pk),
+        id=id_of(run.pk, run.idempotency_key),
         status=base.TaskResultStatus(_STATUSES.get(run.status, "FAILED")),
         enqueued_at=enqueued_at(run.idempotency_key) if run.trigger == Trigger.ENQUEUE else run.due_at,
         started_at=run.started_at,

@@ -13,7 +13,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
 from runs import catalog, context, frameworks
-from runs.executors.python.errors import Failure, explain, traceback_of
+from runs.executors.python import wire
+from runs.executors.python.errors import Failure, UnstorableResult, explain, traceback_of
 from runs.text import json_problem
 
 if TYPE_CHECKING:
@@ -38,12 +39,14 @@ class Caller:
 
     def call(
         self, path: str, args: list[Any], kwargs: dict[str, Any], facts: context.Facts
-    ) -> tuple[bool, bytes]:
-        """Whether it succeeded, with its result as JSON (nothing for None) or else its error."""
+    ) -> tuple[int, bytes]:
+        """The kind of report, with its result as JSON (nothing for None) or else its error."""
         context.set_current(facts)
         enqueued = facts[2] is None  # It has no job. Only such a run has signals.
         began = time.monotonic()
         loaded = telling = None
+        if self._connections:  # Before as well as after, like a request: they may have lain idle for hours.
+            self._tidy_connections()
         try:
             task, function, framework = loaded = self._loaded.get(path) or self._load(path)
             if task.takes_context or (enqueued and framework.has_listeners()):
@@ -56,16 +59,16 @@ class Caller:
             encoded = b"" if result is None else _encode(result, framework)
             if telling and enqueued:
                 telling.succeeded(encoded)
-            return True, encoded
+            return wire.SUCCEEDED, encoded
         except BaseException as error:
             text = explain(error, with_class=enqueued)
-            if (
-                loaded and enqueued
-            ):  # Listeners or not: error trackers hear of it through the framework's log.
+            for_good = isinstance(error, UnstorableResult)
+            # Listeners or not: error trackers hear of it through the framework's log.
+            if loaded and enqueued:
                 self._tidy_connections()
                 with suppress(Exception):  # The task's own error is the one to keep.
-                    (telling or _telling(loaded, args, kwargs, began)).failed(text)
-            return False, text.encode()
+                    (telling or _telling(loaded, args, kwargs, began)).failed(text, for_good=for_good)
+            return wire.FAILED_FOR_GOOD if for_good else wire.FAILED, text.encode()
         finally:
             context.set_current(None)
             if self._connections:
@@ -122,4 +125,4 @@ def _encode(result: object, framework: frameworks.Framework) -> bytes:
         # Judged as it will be read back, so that tuples and integer keys pass.
         elif not (problem := json_problem(json.loads(text))):
             return data
-    raise Failure(f"The task ran, but its result cannot be stored as JSON. {problem}")
+    raise UnstorableResult(f"The task ran, but its result cannot be stored as JSON. {problem}")

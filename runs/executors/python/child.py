@@ -120,7 +120,7 @@ class Child:
                 self._output.add(output)
             if kind == wire.BEGAN:
                 self._began, self._announced, self.proven = at, False, True
-            elif kind == wire.SUCCEEDED or kind == wire.FAILED:
+            elif kind in wire.ENDINGS:
                 endings.append(self._finish(kind, at, text))
             elif kind == wire.MORE:
                 self._text += text
@@ -143,8 +143,9 @@ class Child:
         ending = Ending(_SUCCEEDED, self._began, at)
         if self._text:
             text, self._text = bytes(self._text) + text, bytearray()
-        if kind == wire.FAILED:
+        if kind != wire.SUCCEEDED:
             ending.outcome, ending.error = Outcome.FAILED, text.decode()
+            ending.retryable = kind == wire.FAILED
         elif text:
             ending.result = text.decode()
         if self._output:

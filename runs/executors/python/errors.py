@@ -1,4 +1,4 @@
-"""The text of a task's error. If it was enqueued, its last line names the class of the exception."""
+"""The text of a task's error. If it was enqueued, `split` finds the class of the exception in it again."""
 
 import re
 import traceback
@@ -14,13 +14,19 @@ class Failure(Exception):
     """Its message says it all, with no traceback."""
 
 
+class UnstorableResult(Failure):
+    """The task has done its work, so another attempt would only do it twice."""
+
+
 def explain(error: BaseException, *, with_class: bool) -> str:
     if isinstance(error, Failure):
         return bounded(str(error))
     text = traceback_of(error)
     if isinstance(error, SystemExit):
         text = f"The task called sys.exit({error.code!r}) instead of returning.\n{text}"
-    return bounded(text + _CLASS + path_of(type(error)) if with_class else text)
+    plain, path = bounded(text), path_of(type(error))
+    # Logs and alerts quote the last line, so the message stays there if it can.
+    return bounded(text + _CLASS + path) if with_class and split(plain) != (path, plain) else plain
 
 
 def split(text: str) -> tuple[str, str]:
@@ -28,7 +34,6 @@ def split(text: str) -> tuple[str, str]:
     rest, found, path = text.rpartition(_CLASS)
     if found and path.split() == [path]:
         return path, rest
-    # A job's error ends with its cause, which alerts quote. So here the traceback has to do.
     name = _AFTER_FRAME.match(text, text.rfind('\n  File "') + 1)
     return ("" if not name else name[1] if "." in name[1] else f"builtins.{name[1]}"), text
 

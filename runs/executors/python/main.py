@@ -61,10 +61,10 @@ def _run_batch(batch: list[bytes], tickets: int, caller: Caller, reporter: Repor
         except BlockingIOError:  # The worker took the rest back.
             return
         reporter.report(wire.BEGAN)
-        succeeded, text = caller.call(*marshal.loads(order))
+        kind, text = caller.call(*marshal.loads(order))
         if os.getpid() != pid:  # The task forked, and its copy came back here.
             os._exit(0)
-        reporter.report(wire.SUCCEEDED if succeeded else wire.FAILED, text)
+        reporter.report(kind, text)
         sys.stdout, sys.stderr = stdout, stderr
         if stdout.closed or stderr.closed:  # No later task could print. The worker starts another process.
             os._exit(0)

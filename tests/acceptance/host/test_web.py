@@ -78,8 +78,9 @@ def test_a_request_that_fails_leaves_no_run_and_no_job(site):
 
 def test_a_sign_up_is_welcomed_now_and_reminded_when_the_reminder_is_moved(site):
     ids = sign_up(site, email="reader@example.com")
-    wait_for(lambda: api(site, f"runs/{ids['welcome']}/")["status"] == "succeeded", 60)
-    run = api(site, f"runs/{ids['welcome']}/")
+    welcome = f"runs/{ids['welcome'].partition('-')[0]}/"
+    wait_for(lambda: api(site, welcome)["status"] == "succeeded", 60)
+    run = api(site, welcome)
     assert (run["job"], run["team"], run["trigger"]) == (None, "shop", "enqueue")
     assert run["result"] == "Welcome, reader@example.com"
     assert run["finished_at"].endswith("Z")
@@ -89,7 +90,8 @@ def test_a_sign_up_is_welcomed_now_and_reminded_when_the_reminder_is_moved(site)
     assert site.evaluate('return jobs.move("remind:reader@example.com", after=timedelta(seconds=1))')
     (run,) = wait_for(lambda: api(site, f"jobs/{ids['reminder']}/runs/?status=succeeded")["results"], 60)
     assert api(site, f"runs/{run['id']}/")["attempts"][0]["output"] == "Reminded reader@example.com\n"
-    assert not (site.folder / "signals.jsonl").exists() or not site.signals(str(run["id"]))
+    result_id = f"{run['id']}-{run['idempotency_key']}"
+    assert not (site.folder / "signals.jsonl").exists() or not site.signals(result_id)
 
 
 def test_the_api_needs_a_token_whatever_the_projects_defaults(site):

@@ -1,6 +1,7 @@
 """The Tasks backend, with a worker that is stepped by hand."""
 
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import Group
@@ -29,13 +30,18 @@ def world(world, monkeypatch):
     return world
 
 
+def run_id(result):
+    return int(result.id.partition("-")[0])
+
+
 def configure(settings, **options):
     settings.TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "OPTIONS": options}}
 
 
 def test_an_enqueued_task_is_a_run_with_no_job(world):
     result = echo.using(queue_name="mail", priority=5).enqueue((1, b"two"), by={3: "{{secret.NAME}}"})
-    run = Run.objects.get(pk=result.id)
+    run = Run.objects.get()
+    assert result.id == f"{run.pk}-{run.idempotency_key}"
     assert (run.job_id, run.trigger, run.team.name) == (None, "enqueue", "default")
     assert (run.queue, run.priority, run.max_attempts, run.timeout_seconds) == ("mail", 5, 3, 3600)
     assert run.target == python("echo", [1, "two"], by={"3": "{{secret.NAME}}"})
@@ -48,13 +54,14 @@ def test_a_rollback_leaves_nothing(world):
         result = noop.enqueue()
         transaction.set_rollback(True)
     assert not Run.objects.exists()
+    noop.enqueue()  # On SQLite, this run has the id that the other had.
     with pytest.raises(framework.TaskResultDoesNotExist):
         result.refresh()
 
 
 def test_priorities_queues_and_run_after_decide_what_is_claimed(world):
     plain, urgent, backdated, later, elsewhere = (
-        int(noop.using(**how).enqueue().id)
+        run_id(noop.using(**how).enqueue())
         for how in (
             {},
             {"priority": 100},
@@ -70,7 +77,7 @@ def test_priorities_queues_and_run_after_decide_what_is_claimed(world):
 
 def test_it_is_never_missed_however_long_it_waits(world):
     result = noop.enqueue()
-    assert world.go(86_400).schedule().claim() == [int(result.id)]
+    assert world.go(86_400).schedule().claim() == [run_id(result)]
 
 
 def test_a_result_follows_its_run(world):
@@ -79,8 +86,8 @@ def test_a_result_follows_its_run(world):
     result.refresh()
     assert (result.status, result.worker_ids, result.errors) == ("RUNNING", ["first"], [])
 
-    (run_id,) = world.go(100).claim(worker="second") or world.claim(worker="second")
-    world.go(101).finish(run_id, result='{"pages": 12}')
+    (claimed,) = world.go(100).claim(worker="second") or world.claim(worker="second")
+    world.go(101).finish(claimed, result='{"pages": 12}')
     result.refresh()
     assert (result.return_value, result.worker_ids) == ({"pages": 12}, ["first", "second"])
     assert (result.enqueued_at, result.started_at, result.finished_at) == (at(0), at(1), at(101))
@@ -90,25 +97,41 @@ def test_a_result_follows_its_run(world):
 
 def test_a_cancelled_run_has_failed(world):
     result = noop.enqueue()
-    operations.cancel(world.caller, int(result.id))
+    operations.cancel(world.caller, run_id(result))
     result.refresh()
     assert (result.status, [error.exception_class for error in result.errors]) == ("FAILED", [RunCancelled])
 
 
 @pytest.mark.parametrize(
-    "result_id", ["", "x", "-1", "0", "1.0", "\u0661", "9" * 18, "9" * 5000, "1\0", None]
+    "form",
+    [
+        "",
+        "x",
+        "{id}",
+        "{key}",
+        "{id}-{other}",
+        "{id}0-{key}",
+        "0{id}-{key}",
+        "\u0661-{key}",
+        "{id}-{key}\0",
+        pytest.param("9" * 5000 + "-{key}", id="long"),
+        "{id}-" + "-" * 36,
+        None,
+    ],
 )
-def test_a_bad_id_does_not_exist(world, result_id):
+def test_a_bad_id_does_not_exist(world, form):
     noop.enqueue()
+    run = Run.objects.get()
     with pytest.raises(framework.TaskResultDoesNotExist):
-        noop.get_result(result_id)
+        noop.get_result(form and form.format(id=run.pk, key=run.idempotency_key, other=uuid4()))
 
 
 def test_nor_does_a_jobs_run_or_another_teams(world, settings):
     world.job(every=10, target=python("noop"))
     world.go(10).schedule()
+    run = Run.objects.get()
     with pytest.raises(framework.TaskResultDoesNotExist):
-        noop.get_result(str(Run.objects.get().pk))
+        noop.get_result(f"{run.pk}-{run.idempotency_key}")
     result = noop.enqueue()
     configure(settings, team="billing")
     with pytest.raises(framework.TaskResultDoesNotExist):
@@ -154,5 +177,5 @@ def test_an_open_transaction_hides_its_task_and_holds_up_no_other(transactional_
     noop.enqueue()
     with uncommitted(noop.enqueue) as hidden:
         unblocked(noop.enqueue)
-        assert not Run.objects.filter(pk=hidden.id).exists()
+        assert not Run.objects.filter(pk=run_id(hidden)).exists()
     assert Run.objects.count() == 3

@@ -3,15 +3,16 @@
 import logging
 
 import pytest
+from django.db import connection
 from django.utils.module_loading import import_string
 
 from runs import clock, frameworks, leases
 from runs.errors import Invalid
-from runs.executors.python import errors
+from runs.executors.python import errors, wire
 from runs.executors.python.calls import Caller
 from runs.leases import Demand, Want
 from runs.models import Run
-from tests.sample_tasks import fail, noop
+from tests.sample_tasks import fail, noop, not_json
 
 framework = frameworks.of(noop)
 
@@ -22,15 +23,16 @@ def call(db):
     caller._tidy_connections = lambda: None  # It would close the connection of the test.
 
     def call(result, job_id=None):
-        facts = ("key", int(result.id), job_id, "2027-01-01T00:00:00+00:00", 1)
+        run_id, _, key = result.id.partition("-")
+        facts = (key, int(run_id), job_id, "2027-01-01T00:00:00+00:00", 1)
         return caller.call(result.task.module_path, result.args, result.kwargs, facts)
 
     return call
 
 
-def claimed(task):
-    result = task.enqueue()
-    Run.objects.update(max_attempts=1)
+def claimed(task, *args, max_attempts=1):
+    result = task.enqueue(*args)
+    Run.objects.update(max_attempts=max_attempts)
     assert leases.claim(Demand("worker", None, {"python": Want(1)}), clock.now()).claims
     return result
 
@@ -39,7 +41,7 @@ def test_no_result_is_built_for_the_frameworks_own_receivers(call, queries, capl
     caplog.set_level(logging.INFO)
     result = claimed(noop)
     with queries() as seen:
-        assert call(result) == (True, b"")
+        assert call(result) == (wire.SUCCEEDED, b"")
     assert (seen, caplog.records) == ([], [])
 
 
@@ -53,6 +55,12 @@ def test_a_failure_always_reaches_the_frameworks_log(call, caplog):
     call(claimed(fail))
     (record,) = caplog.records
     assert (record.name, record.levelname, record.exc_info[0]) == (frameworks.USUAL, "ERROR", ValueError)
+
+
+def test_the_framework_hears_that_a_result_which_cannot_be_stored_is_the_end(call, caplog):
+    result = claimed(not_json, "object", max_attempts=3)
+    assert call(result)[0] == wire.FAILED_FOR_GOOD
+    assert caplog.messages[-1].endswith("state=FAILED")
 
 
 def test_a_jobs_task_sends_no_signal(call, queries):
@@ -84,3 +92,28 @@ def test_the_class_of_an_exception_is_found_again_in_its_text(error, with_class)
     path, traceback = errors.split(errors.explain(raised.value, with_class=with_class))
     assert import_string(path) is type(error)
     assert traceback == errors.traceback_of(raised.value)
+
+
+def test_an_error_ends_with_its_message_for_logs_to_quote():
+    with pytest.raises(ValueError, match="twelve") as raised:
+        (lambda: int("twelve"))()
+    assert errors.explain(raised.value, with_class=True).endswith("'twelve'")
+
+
+@pytest.mark.postgres
+def test_a_connection_that_grew_too_old_between_tasks_is_not_used(transactional_db):
+    def server_pid():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_backend_pid()")
+            return cursor.fetchone()[0]
+
+    caller = Caller([])
+    caller._loaded["pid"] = (noop, server_pid, framework)
+    facts = ("key", 1, 7, "2027-01-01T00:00:00+00:00", 1)
+    connection.close()
+    first = caller.call("pid", [], {}, facts)
+    assert first[0] == wire.SUCCEEDED
+    assert caller.call("pid", [], {}, facts) == first
+    connection.close_at = 0  # CONN_MAX_AGE has passed, and a server or a firewall may have dropped it.
+    kind, pid = caller.call("pid", [], {}, facts)
+    assert (kind, pid != first[1]) == (wire.SUCCEEDED, True)

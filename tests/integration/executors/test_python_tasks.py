@@ -55,7 +55,11 @@ def test_a_task_knows_its_run(shared, tmp_path):
 def test_async_tasks_and_the_frameworks_context(shared):
     first, second = shared.submit_all(python("async_echo", 1), python("with_context", 5))
     assert json.loads(shared.ending(first).result) == {"value": 1, "run_id": first}
-    assert json.loads(shared.ending(second).result) == {"attempt": 2, "id": str(second), "value": 5}
+    assert json.loads(shared.ending(second).result) == {
+        "attempt": 2,
+        "id": f"{second}-key-{second}",
+        "value": 5,
+    }
 
 
 def test_a_task_has_the_workers_environment(shared):
@@ -105,6 +109,8 @@ def test_a_mistake_fails_only_itself_and_keeps_the_process(shared, target, why):
     ending = between_neighbours(shared, target)
     assert (ending.outcome, ending.result) == ("failed", None)
     assert why in ending.error
+    # A task that returned has done its work, and would do it again.
+    assert ending.retryable == ("The task ran" not in ending.error)
     assert shared.run(python("pid")).result == pid
 
 
