@@ -1,5 +1,6 @@
 """What a file asks for, whichever its format."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -27,7 +28,7 @@ class Wish:
     @property
     def label(self) -> str:
         """What the file knows it by."""
-        return str(self.definition["key"] or self.ref or self.definition["name"])
+        return self.definition["key"] or self.ref or unicodedata.normalize("NFC", self.definition["name"])
 
     @property
     def identifiers(self) -> dict[str, str]:

@@ -19,6 +19,9 @@ def explain(error: yaml.MarkedYAMLError, text: str) -> Problem:
     mark = (left_open and error.context_mark) or error.problem_mark
     lines = text.split("\n")
     index = min(mark.line if mark else 0, len(lines) - 1)
+    # A colon before a no-break space ends no name, so the text runs on to the next field.
+    above = next((at for at in reversed(range(index)) if lines[at].strip()), index)
+    index = above if "mapping values" in what and ":\xa0" in lines[above] else index
     line, column = lines[index], mark.column if mark else 0
     field = _FIELD_IN_BRACES.match(line[:column]) or _FIELD.match(line)
     return Problem(index + 1, field[1] if field else "", f"{_advice(line, what)} (YAML: {what}.)")

@@ -327,3 +327,8 @@ def test_two_jobs_without_keys_cannot_share_a_name(shell):
 def test_a_job_shows_its_set_in_the_terminal(shell):
     shell.sync(listed(A))
     assert ["Set", "shop"] in map(str.split, shell.run("job", "show", "a").out.splitlines())
+
+
+def test_a_name_is_the_same_however_its_accents_are_stored(shell):
+    shell.sync(listed(named("Caf\u00e9")))
+    assert "Set shop: 1 updated." in shell.sync(listed(named("Cafe\u0301"))).out

@@ -198,3 +198,8 @@ def test_all_errors_come_at_once_with_file_line_and_field(shell, flags):
 def test_errors_cannot_drive_a_terminal(shell):
     error = shell.sync('- {"\\e[2J": 1, "\\e[2J": 2, key: "\\e", depends_on: ["\\a"]}', fails=True)
     assert error.replace("\n", "").isprintable()
+
+
+def test_a_no_break_space_is_named_though_the_parser_stops_further_on(shell):
+    error = shell.sync(f"- key:\xa0a\n\n  cron: '@daily'\n{HTTP}", fails=True)
+    assert error.startswith("jobs.yaml:1: key: This line has a no-break space")
