@@ -53,14 +53,8 @@ services:
 
   web:
     <<: *tickbook
-    command:
-      - gunicorn
-      - scheduler_project.wsgi
-      - --bind=0.0.0.0:8000
-      - --workers=2
-      - --threads=8
-      - --no-control-socket
-      - --logger-class=scheduler_project.web_log.Logger
+    command: [gunicorn, scheduler_project.wsgi, "--bind=0.0.0.0:8000", --workers=2, --threads=8,
+              --no-control-socket, --logger-class=scheduler_project.web_log.Logger]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]

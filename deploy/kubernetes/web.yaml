@@ -18,14 +18,8 @@ spec:
             matchLabels: {app.kubernetes.io/name: tickbook, app.kubernetes.io/component: web}
       containers:
         - name: tickbook
-          args:
-            - gunicorn
-            - scheduler_project.wsgi
-            - --bind=0.0.0.0:8000
-            - --workers=2
-            - --threads=8
-            - --no-control-socket
-            - --logger-class=scheduler_project.web_log.Logger
+          args: [gunicorn, scheduler_project.wsgi, "--bind=0.0.0.0:8000", --workers=2, --threads=8,
+                 --no-control-socket, --logger-class=scheduler_project.web_log.Logger]
           ports:
             - {name: http, containerPort: 8000}
           readinessProbe:
