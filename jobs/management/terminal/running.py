@@ -7,11 +7,11 @@ from argparse import ArgumentParser
 from django.core.management.base import CommandError
 
 from jobs import operations
-from jobs.explaining import ran, waiting
+from jobs.explaining import ran
 from jobs.explaining.answer import Question
 from jobs.management.shell import shell_caller
 from jobs.management.terminal.verb import IN_ITS_ZONE, Verb, add_job, instant, up_to, words
-from runs import clock
+from runs import clock, waiting
 from runs.api.serializers import RunDetailSerializer
 from runs.management.base import inert
 from runs.models import Attempt, Run
