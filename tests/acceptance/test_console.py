@@ -8,10 +8,16 @@ from jobs.models import Job
 from runs import clock
 from runs.access import Caller
 from runs.models import Run
-from tests.integration.admin.awkward_jobs import AWKWARD, definition
+from tests.integration.admin.awkward_jobs import definition, paired
 from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
 from tests.support.stepping import World
 from tests.support.waiting import wait_for
+
+# As the button does, but without loading the page that follows. Only a save that is accepted redirects.
+SAVE = """async (form) => {
+    const answer = await fetch("", {method: "POST", body: new FormData(form), redirect: "manual"});
+    return [form.checkValidity(), form.enctype, answer.type === "opaqueredirect"];
+}"""
 
 
 @pytest.fixture
@@ -140,11 +146,12 @@ def test_create_pause_resume_backfill_and_read_the_runs(page, deployment):
 
 
 def test_saving_a_job_unchanged_changes_nothing(page):
-    for job in [create(definition(key)) for key in AWKWARD]:
+    for job in [create(data) for data in paired()]:
         page.goto(f"{JOBS}{job.pk}/change/")
-        press(page, "Save")
-        expect(page.locator(".messagelist"), job.key).to_have_text("Nothing was changed.")
+        assert page.locator("#job-form").evaluate(SAVE) == [True, "multipart/form-data", True], job.key
     assert set(Job.objects.values_list("version", flat=True)) == {1}
+    press(page, "Save")
+    expect(page.locator(".messagelist").get_by_text("Nothing was changed.").last).to_be_visible()
 
 
 def test_a_save_over_someone_elses_edit_is_refused(page):

@@ -1,5 +1,7 @@
 """Definitions that the API accepts and that a form could easily mangle."""
 
+from itertools import zip_longest
+
 HTTP = {"type": "http", "url": "https://user:pw@example.com/a?b=1&c=%20"}
 COMMAND = {"type": "command", "command": "true"}
 
@@ -63,3 +65,10 @@ AWKWARD = {
 
 def definition(key):
     return {"key": key, "cron": "0 6 * * mon-fri", "target": HTTP, **AWKWARD[key]}
+
+
+def paired():
+    """All of them in half as many jobs, as a target has no bearing on the other fields."""
+    targets = [key for key in AWKWARD if "target" in AWKWARD[key]]
+    others = [key for key in AWKWARD if key not in targets]
+    return [definition(other or key) | AWKWARD.get(key, {}) for key, other in zip_longest(targets, others)]
