@@ -1,0 +1,65 @@
+"""The manual names the settings, commands and flags that the code has, and no others."""
+
+import argparse
+import re
+
+import trustme
+from django.core.management import get_commands, load_command_class
+
+from runs.management.base import TickbookCommand
+from tests.acceptance.manual.pages import PAGES, ROOT, first_column, source
+from tests.acceptance.manual.reader import load_settings
+
+APPS = ("scheduler_project", "jobs", "runs")
+CODE = "\n".join(file.read_text() for app in APPS for file in (ROOT / app).rglob("*.py"))
+MANUAL = "\n".join(map(source, PAGES))
+SETTINGS = set(first_column("docs/operations.md", "Settings"))
+USAGES = [
+    usage for usage in first_column("docs/operations.md", "Commands") if not usage.startswith("gunicorn")
+]
+OURS = {name for name, app in get_commands().items() if app in APPS}
+
+
+def _flags(command):
+    def of(parser):
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                yield from (flag for verb in action.choices.values() for flag in of(verb))
+            yield from (flag for flag in action.option_strings if flag.startswith("--"))
+
+    return set(of(command.create_parser("tickbook", "")))
+
+
+def _command(name):
+    return load_command_class(get_commands()[name], name)
+
+
+def _flags_in(text):
+    return set(re.findall(r"--[a-z][a-z-]*", text))
+
+
+def test_the_table_of_settings_has_those_that_the_code_reads():
+    read = re.findall(r"""(?:\bread\(|environ\.get\(|environ\[|getenv\()\s*"([A-Z_]+)\"""", CODE)
+    assert set(read) - {"DJANGO_SETTINGS_MODULE"} == SETTINGS
+
+
+def test_no_page_names_a_variable_that_the_code_lacks():
+    assert set(re.findall(r"TICKBOOK_\w+", MANUAL)) == set(re.findall(r"TICKBOOK_\w+", CODE))
+
+
+def test_the_example_file_has_every_setting_and_loads(newcomer):
+    lines = re.findall(r"^# ([A-Z_]+=.*)", (ROOT / ".env.example").read_text(), re.MULTILINE)
+    assert {line.partition("=")[0] for line in lines} == SETTINGS - {"TICKBOOK_ENV_FILE"}
+    with trustme.CA().cert_pem.tempfile() as authority:
+        load_settings(newcomer, "\n".join(lines), TICKBOOK_CA_BUNDLE=authority)
+
+
+def test_the_table_of_commands_has_all_of_ours_and_only_what_exists():
+    assert OURS <= {usage.split()[0] for usage in USAGES} <= set(get_commands())
+    for usage in USAGES:
+        assert _flags_in(usage) <= _flags(_command(usage.split()[0])), usage
+
+
+def test_every_flag_of_ours_is_in_the_manual():
+    ours = {name: _flags(_command(name)) - _flags(TickbookCommand()) for name in OURS - {"migrate"}}
+    assert not {(name, flag) for name, flags in ours.items() for flag in flags - _flags_in(MANUAL)}
