@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from jobs.alerts import operations
 from jobs.alerts.rules import NO_RULES, AlertsSerializer
-from jobs.models import Alert, AlertEvent, Channel
+from jobs.models import Alert, AlertEvent, Channel, Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
 from runs.access import visible
 from runs.api.base import Resource
@@ -22,6 +22,7 @@ from runs.api.filters import IdFilter
 from runs.api.serializers import TextOrNull
 from runs.inputs import InstantField, StrictSerializer
 from runs.models import Incident
+from runs.paging import Finder, of_job
 from runs.states import Trouble
 
 _DEFAULT = OpenApiExample(
@@ -75,8 +76,11 @@ class _OfTeams(ListModelMixin, Resource):
     filterset_class = OfJobFilter
 
     def get_queryset(self) -> QuerySet[Any]:
-        rows, job_id = visible(super().get_queryset(), self.request.user), self.filters()["job"]
-        return rows.filter(job_id=job_id) if job_id else rows
+        return visible(super().get_queryset(), self.request.user)
+
+    def finder(self) -> Finder | None:
+        job_id = self.filters()["job"]
+        return of_job(self.get_queryset(), job_id) if job_id else None
 
 
 class AlertFilter(OfJobFilter):
@@ -94,6 +98,10 @@ class Alerts(_OfTeams):
 
     def query_parameters(self) -> list[str]:
         return super().query_parameters() if self.action == "list" else ["team"]
+
+    def locate(self) -> None:
+        named = self.action != "list" and self.request.query_params.get("team")
+        self.within = {"team": self.find_team()} if named else {}
 
     @extend_schema(
         "get_default_alerts", [TEAM], summary="Get a team's default alerts", responses=AlertsSerializer
@@ -132,6 +140,8 @@ class Alerts(_OfTeams):
     def test(self, request: Request) -> Response:
         """To each address of the job, or else of the team's default. The list of alerts shows the outcome."""
         job_id = self.read(TrialSerializer)["job"]
+        if job_id:
+            self.find(Job.objects.only("pk"), f"job {job_id}", pk=job_id, **self.within)
         count = operations.send_test(self.caller(), request.query_params.get("team"), job_id)
         return Response({"count": count}, 202)
 

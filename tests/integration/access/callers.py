@@ -54,7 +54,7 @@ class Person:
             body = self._form(url) | body
             del body[PAGE_FORM]
         self.client.cookies.clear()  # A message from an earlier request would show on this page.
-        drawing = nullcontext() if read else patch.object(Template, "render", lambda *_: "")
+        drawing = nullcontext() if read else patch.object(Template, "render", lambda *_, **__: "")
         with undone(), _writes() as writes, drawing, self._looked_up_once():
             if url.startswith("/admin/"):
                 response = self._browse(method, url, body or {})

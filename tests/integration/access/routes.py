@@ -100,9 +100,9 @@ API = [
     superuser(f"PUT {A}/teams/new"),
     viewer(f"GET {A}/processes"),
     viewer(f"GET {A}/alerts"),
-    viewer(f"GET {A}/alerts/default?team=sales", stranger=(400, 404)),
-    operator(f"PUT {A}/alerts/default?team=sales", {"emails": ["new@example.com"]}, stranger=(400, 404)),
-    operator(f"POST {A}/alerts/test?team=sales", stranger=(400, 404)),
+    viewer(f"GET {A}/alerts/default?team=sales", stranger=404),
+    operator(f"PUT {A}/alerts/default?team=sales", {"emails": ["new@example.com"]}, stranger=404),
+    operator(f"POST {A}/alerts/test?team=sales", stranger=404),
     viewer(f"GET {A}/incidents"),
     operator(f"DELETE {A}/incidents/{{incident}}"),
 ]

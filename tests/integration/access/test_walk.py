@@ -59,12 +59,10 @@ def routes_of(resolver, prefix=""):
 def expected(request, name):
     """The statuses that the caller may get, and whether that is to be let in."""
     if name in request.answers:
-        status = request.answers[name]
-        return status if isinstance(status, tuple) else (status,), False
+        return (request.answers[name],), False
     if HAS[name] < request.needs:
-        return (403,) if name != "anonymous" else (302,) if request.url.startswith("/admin/") else (
-            401,
-        ), False
+        unknown = 302 if request.url.startswith("/admin/") else 401
+        return (unknown if name == "anonymous" else 403,), False
     if name == "stranger" and "{" in request.url:
         return (404,), False
     return SUCCESS, True
@@ -127,10 +125,10 @@ def test_each_caller_gets_what_is_theirs_and_changes_nothing_else(world, name):
     assert heard == ([] if name in ("anonymous", "roleless", "stranger") else scene.SALES_WORDS)
 
 
-def test_a_stranger_gets_the_same_answers_whether_or_not_the_other_team_exists(world):
+@pytest.mark.parametrize("requests", [ROUTES, PRYING], ids=["routes", "prying"])
+def test_a_stranger_gets_the_same_answers_whether_or_not_the_other_team_exists(world, requests):
     """So no name, count, filter, suggestion or error can tell them anything about it."""
     stranger, own = scene.set_up_finance(world)
-    requests = [*ROUTES, *PRYING]
 
     def answers():
         before = stored()

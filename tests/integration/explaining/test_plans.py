@@ -9,6 +9,7 @@ from jobs.models import Action, Job
 from jobs.timetable import Timetable
 from runs import queue
 from runs.queue import Skip
+from tests.support.plans import most_rows_read, steps_taken
 from tests.support.stepping import at
 
 LONG = 6000
@@ -46,23 +47,11 @@ def statements(world, monkeypatch):
 
 @pytest.mark.postgres
 def test_no_statement_goes_through_a_history_on_postgresql(statements):
-    def most_read(plan):
-        read = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
-        return max([read, *map(most_read, plan.get("Plans", ()))])
-
-    with connection.cursor() as cursor:
-        for sql in statements:
-            plan = cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
-            assert most_read(plan) < 100, (sql, plan)
+    for sql in statements:
+        assert most_rows_read(sql) < 100, sql
 
 
 @pytest.mark.sqlite
 def test_no_statement_goes_through_a_history_on_sqlite(statements):
     for sql in statements:
-        steps = []
-        connection.connection.set_progress_handler(lambda: steps.append(1), 100)  # noqa: B023
-        try:
-            connection.connection.execute(sql).fetchall()
-        finally:
-            connection.connection.set_progress_handler(None, 0)
-        assert len(steps) * 100 < LONG, sql
+        assert steps_taken(sql) < LONG, sql
