@@ -1,11 +1,10 @@
 """TICKBOOK_ALIVE_FILE: how a process with no port shows a probe that its loop still goes round."""
 
 import logging
-import os
 import time
 from pathlib import Path
 
-from django.conf import settings
+from runs.conf import conf
 
 logger = logging.getLogger(__name__)
 
@@ -14,7 +13,7 @@ _EVERY_SECONDS = 1.0
 
 class AliveFile:
     def __init__(self) -> None:
-        self._file = getattr(settings, "TICKBOOK_ALIVE_FILE", os.environ.get("TICKBOOK_ALIVE_FILE"))
+        self._file = conf.alive_file
         self._next_at = 0.0
         self._failing = False
 

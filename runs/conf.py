@@ -21,6 +21,7 @@ DEFAULTS: dict[str, Any] = {
     "TICKBOOK_API_REQUESTS_PER_MINUTE": 60_000,
     "TICKBOOK_HEARTBEAT_URL": "",
     "TICKBOOK_URL": "",
+    "TICKBOOK_ALIVE_FILE": None,
 }
 
 
@@ -38,6 +39,7 @@ class _Conf:
     api_requests_per_minute: int
     heartbeat_url: str
     url: str
+    alive_file: Path | str | None
 
     def __getattr__(self, name: str) -> Any:
         setting = f"TICKBOOK_{name.upper()}"

@@ -11,6 +11,9 @@ class Refused(Exception):
         self.errors = {field: [why] if isinstance(why, str) else why for field, why in errors.items()}
         super().__init__(" ".join(f"{field}: {message}" for field, message in self.flat()))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.errors,), vars(self)
+
     def flat(self) -> list[tuple[str, str]]:
         """Each message with the dotted path of its field, such as `target.url`."""
         return list(_flatten(self.errors, ""))

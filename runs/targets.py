@@ -123,7 +123,8 @@ def _problems_across_fields(target: dict[str, Any]) -> dict[str, list[str]]:
     if len(text.encode()) > MAX_BYTES:
         largest = max(target, key=lambda name: len(_as_json(target[name])))
         return {largest: [f"A target may take at most {MAX_BYTES:,} bytes as JSON."]}
-    if "{{" in text and (problems := _problems_with_placeholders(target)):
+    # A task's arguments are an application's data, perhaps its users' text, and are never filled in.
+    if target["type"] != "python" and "{{" in text and (problems := _problems_with_placeholders(target)):
         return problems
     headers = set(map(str.lower, target.get("headers", ())))
     if "authorization" in headers and "@" in urlsplit(target["url"]).netloc:

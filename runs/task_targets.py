@@ -13,10 +13,7 @@ as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def target_for(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    """Raises catalog.NotATask, or Invalid for `args` or `kwargs`.
-
-    Not through `targets.clean`: these are an application's data, and what looks like a secret's name is text.
-    """
+    """Raises catalog.NotATask, or Invalid for `args` or `kwargs`."""
     framework = frameworks.of(task)
     if framework is None:
         raise catalog.NotATask(f"{task!r} is not a task. Declare it with the Tasks framework's @task.")

@@ -5,11 +5,29 @@ from email.utils import parseaddr
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import django
 import environ
 
 LOCAL: dict[str, Any] = {"EMAIL_HOST": "localhost", "EMAIL_PORT": 25}
 
 _PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 587, "smtp+ssl": 465}
+
+_OPTIONS = {
+    "EMAIL_HOST": "host",
+    "EMAIL_PORT": "port",
+    "EMAIL_HOST_USER": "username",
+    "EMAIL_HOST_PASSWORD": "password",
+    "EMAIL_USE_TLS": "use_tls",
+    "EMAIL_USE_SSL": "use_ssl",
+}
+
+
+def for_this_django(settings: dict[str, Any]) -> dict[str, Any]:
+    """From 6.1, MAILERS takes the place of the EMAIL_ settings."""
+    if django.VERSION < (6, 1):
+        return settings
+    options = {option: settings[name] for name, option in _OPTIONS.items() if name in settings}
+    return {"MAILERS": {"default": {"OPTIONS": options}}}
 
 
 def parse(text: str) -> dict[str, Any]:

@@ -48,6 +48,7 @@ TICKBOOK_API_REQUESTS_PER_MINUTE = read(
 TICKBOOK_HEARTBEAT_URL = read("TICKBOOK_HEARTBEAT_URL", web_address, DEFAULTS["TICKBOOK_HEARTBEAT_URL"])
 TICKBOOK_URL = read("TICKBOOK_URL", public_url.parse, DEFAULTS["TICKBOOK_URL"])
 TICKBOOK_PROXIES = read("TICKBOOK_PROXIES", whole(0, 10), 0)
+TICKBOOK_ALIVE_FILE = read("TICKBOOK_ALIVE_FILE", path, DEFAULTS["TICKBOOK_ALIVE_FILE"])
 TICKBOOK_DATA_DIR = read("TICKBOOK_DATA_DIR", path, path(".tickbook"))
 TICKBOOK_BIND = read("TICKBOOK_BIND", Address.parse, Address("127.0.0.1", 8000))
 
@@ -140,7 +141,7 @@ AUTH_PASSWORD_VALIDATORS = [
 # Browsers share cookies between ports: under its usual name, a login here would end one in another project.
 SESSION_COOKIE_NAME = "tickbook_session"
 
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTHENTICATION_BACKENDS = ["scheduler_project.logins.Throttle", "django.contrib.auth.backends.ModelBackend"]
 # By both together: a stranger can shut neither an account everywhere, nor an office's address to everyone.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_CLIENT_IP_CALLABLE = "scheduler_project.proxy.client_address"
@@ -158,7 +159,7 @@ SPECTACULAR_SETTINGS = {"DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.Generator"}
 
 TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
 
-vars().update(read("EMAIL_URL", mail.parse, mail.LOCAL))
+vars().update(mail.for_this_django(read("EMAIL_URL", mail.parse, mail.LOCAL)))
 DEFAULT_FROM_EMAIL = read("DEFAULT_FROM_EMAIL", mail.sender, mail.default_sender())
 
 USE_TZ = True

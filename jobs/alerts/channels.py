@@ -15,16 +15,23 @@ TIMEOUT_SECONDS = 10
 _ANYWHERE = ("0.0.0.0/0", "::/0")
 
 
+def _mailer() -> Any:
+    mailers = getattr(mail, "mailers", None)  # from Django 6.1
+    mailer = mail.get_connection() if mailers is None else mailers.default
+    mailer.timeout = TIMEOUT_SECONDS
+    return mailer
+
+
 def send_email(message: Message) -> str:
     headers = {"Message-ID": f"<{message.key}@tickbook>", "Auto-Submitted": "auto-generated"}
     try:
-        mail.EmailMessage(
+        email = mail.EmailMessage(
             f"[Tickbook] {message.subject}",
             message.as_text(),
             to=[message.first.address],
             headers=headers,
-            connection=mail.get_connection(timeout=TIMEOUT_SECONDS),
-        ).send()
+        )
+        _mailer().send_messages([email])
     except OSError as error:  # smtplib's errors among them
         return f"The mail server (EMAIL_URL) did not take it: {type(error).__name__}: {error}"
     return ""

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import pwd
 import signal
 import time
 from collections.abc import Callable
+from functools import cache
 
 from runs.executors import facts
 from runs.executors.base import Ending, Listener, Work
@@ -64,7 +66,7 @@ class CommandExecutor(SlottedExecutor):
 
     def _spawn(self, work: Work, output: Output) -> tuple[Process, Writer, Reader]:
         target = work.target
-        env = {"PATH": os.defpath, "SHELL": "/bin/sh"}
+        env = {"PATH": os.defpath, "SHELL": "/bin/sh", **_account()}
         env |= {name: os.environ[name] for name in INHERITED if name in os.environ}
         env |= target["env"] | facts.as_environment(work)
         if work.secrets is not None:
@@ -103,6 +105,16 @@ class CommandExecutor(SlottedExecutor):
         deadline = time.monotonic() + seconds
         while not self._closing and time.monotonic() < deadline and condition():
             await asyncio.sleep(POLL_SECONDS)
+
+
+@cache
+def _account() -> dict[str, str]:
+    """cron always sets these, and a container's worker may have none of them."""
+    try:
+        account = pwd.getpwuid(os.getuid())
+    except KeyError:
+        return {}
+    return {"HOME": account.pw_dir, "LOGNAME": account.pw_name, "USER": account.pw_name}
 
 
 def _explain(error: OSError, cwd: str | None) -> str:

@@ -119,7 +119,6 @@ def test_where_a_secret_may_stand(raw):
         (COMMAND, "cwd", "/{{secret.A}}", "may stand only in"),
         (COMMAND, "env", {"{{secret.A}}": "a"}, "may stand only in"),
         (HTTP, "body", {"{{secret.A}}": 1}, "may stand only in"),
-        (PYTHON, "kwargs", {"token": "{{secret.A}}"}, "may stand only in"),
         (HTTP, "url", "{{secret.A}}/path", "not in its host"),
         (HTTP, "url", "https://example.com{{secret.A}}", "not in its host"),
         (HTTP, "url", "https://me@{{secret.A}}.example.com/", "not in its host"),

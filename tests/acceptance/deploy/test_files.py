@@ -25,7 +25,7 @@ def command_lines():
     """Each command that a file starts, from its program's name to where a shell would end it."""
     lines = re.findall(r"^ExecStart=/opt/tickbook/bin/(.*)", TEXT, re.MULTILINE)
     lines += re.findall(r"^(?:\S+ ){5}(\(.*)", (DEPLOY / "crontab").read_text(), re.MULTILINE)
-    lines += map(" ".join, map(yaml.safe_load, re.findall(r"(?:command:|args:|CMD) (\[.*\])", TEXT)))
+    lines += map(" ".join, map(yaml.safe_load, re.findall(r"(?:command:|args:|CMD) (\[[^]]*\])", TEXT)))
     found = (re.findall(r"\b(?:tickbook|gunicorn) [^;&)]*", line) for line in lines)
     return [shlex.split(command) for commands in found for command in commands]
 
@@ -43,7 +43,7 @@ def test_every_command_and_flag_exists():
 
 
 def test_every_setting_exists():
-    readers = [*(ROOT / "scheduler_project").glob("*.py"), ROOT / "runs/alive.py"]
+    readers = (ROOT / "scheduler_project").glob("*.py")
     known = set(re.findall(r'"(TICKBOOK_\w+)"', "".join(file.read_text() for file in readers)))
     named = set(re.findall(r"TICKBOOK_\w+", TEXT))
     assert named

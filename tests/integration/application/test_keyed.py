@@ -1,5 +1,6 @@
 """`jobs.schedule`, `move` and `cancel`."""
 
+import pickle
 from datetime import timedelta
 
 import pytest
@@ -40,6 +41,20 @@ def test_a_reminder_is_scheduled_moved_and_fired(world):
     assert not jobs.move("remind:7", after=MINUTE)
     assert not jobs.cancel("remind:7")
     assert jobs.schedule("remind:7", noop, after=MINUTE) == jobs.Scheduled(job.pk, False, at(150))
+
+
+def test_what_looks_like_a_secret_is_text_in_a_tasks_arguments(world):
+    jobs.schedule("remind:7", echo, args=["{{secret.A}}"], kwargs={"{{secret.": "{{secrets.A}"}, after=MINUTE)
+    assert jobs.move("remind:7", at=at(90))
+    assert Job.objects.get().target == python("echo", "{{secret.A}}", **{"{{secret.": "{{secrets.A}"})
+
+
+def test_a_refusal_survives_pickling_as_parallel_test_runners_need(world):
+    jobs.schedule("poll", noop, every=MINUTE)
+    with pytest.raises(jobs.Refused) as refusal:
+        jobs.move("poll", after=MINUTE)
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (type(copy), vars(copy), str(copy)) == (refusal.type, vars(refusal.value), str(refusal.value))
 
 
 def test_a_cancelled_job_is_not_moved(world):

@@ -1,4 +1,5 @@
 import os
+import pwd
 import tracemalloc
 
 import pytest
@@ -38,6 +39,14 @@ def test_the_environment_is_minimal(driver):
         "TICKBOOK_SCHEDULED_FOR": "2027-03-14T07:30:00Z",
         "TICKBOOK_ATTEMPT": "2",
     }
+
+
+def test_a_command_knows_its_account_even_if_the_worker_was_not_told(driver, monkeypatch):
+    for name in ("HOME", "LOGNAME", "USER"):
+        monkeypatch.delenv(name, raising=False)
+    account = pwd.getpwuid(os.getuid())
+    output = driver.run(command("echo $HOME $LOGNAME $USER")).output
+    assert output.split() == [account.pw_dir, account.pw_name, account.pw_name]
 
 
 def test_the_working_directory_is_cwd_or_home_or_the_root(driver, tmp_path):
