@@ -6,12 +6,13 @@ from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 
-from jobs.explaining.trail import newest_first, searched
+from jobs.explaining.trail import searched
 from jobs.models import Action, Job
 from jobs.schedules import ScheduleError
 from jobs.timetable import Timetable, schedule_from
 from runs import keys
 from runs.models import Run
+from runs.paging import newest_first
 
 NEARBY = 1000  # how many of a job's runs are looked through, from a place in an index
 _MOST_JOBS = 10

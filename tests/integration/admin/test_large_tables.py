@@ -10,7 +10,8 @@ from jobs.admin.durations import durations
 from runs.admin import paging
 from runs.admin.latest import strips
 from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
-from tests.integration.test_history_plans import leave_history, most_read
+from tests.integration.test_history_plans import leave_history
+from tests.support.plans import most_rows_read
 
 
 def walk(console, url, query):
@@ -93,7 +94,7 @@ def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(wor
 @pytest.mark.postgres
 def test_a_jobs_pages_read_little_though_others_have_gone_on_since(console, world):
     earlier = world.job(10)
-    for job in (earlier, world.job(10)):
+    for job in (*[earlier] * 5, world.job(10)):  # The planner takes the earlier for common.
         leave_history(world, job)
     urls = [f"{JOBS}{earlier.pk}/", f"{JOBS}{earlier.pk}/history/", f"{ALERTS}?job={earlier.pk}"]
     with connection.cursor() as cursor:
@@ -101,5 +102,4 @@ def test_a_jobs_pages_read_little_though_others_have_gone_on_since(console, worl
         with CaptureQueriesContext(connection) as seen:
             assert [console.open(url).status for url in urls] == [200] * 3
         for sql in [query["sql"] for query in seen if query["sql"].startswith("SELECT")]:
-            plan = cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
-            assert most_read(plan) < 1000, (sql, plan)
+            assert most_rows_read(sql) < 1000, sql
