@@ -11,6 +11,15 @@ from django.db.models import Q, QuerySet
 
 from runs.access import teams_of
 from runs.conf import conf
+from runs.permissions import (
+    CHANGE_QUEUE,
+    CHANGE_RUN,
+    CHANGE_SECRET,
+    VIEW_METRICS,
+    VIEW_QUEUE,
+    VIEW_RUN,
+    VIEW_SECRET,
+)
 
 VIEW_JOB = "tickbook_jobs.view_job"
 ADD_JOB = "tickbook_jobs.add_job"
@@ -18,17 +27,14 @@ CHANGE_JOB = "tickbook_jobs.change_job"
 DELETE_JOB = "tickbook_jobs.delete_job"
 USE_COMMAND = "tickbook_jobs.use_command_target"
 USE_PYTHON = "tickbook_jobs.use_python_target"
-VIEW_QUEUE = "tickbook_runs.view_queue"
-CHANGE_QUEUE = "tickbook_runs.change_queue"
-VIEW_METRICS = "tickbook_runs.view_metrics"
 
-_VIEWER = frozenset({VIEW_JOB, "tickbook_runs.view_run", "tickbook_runs.view_secret"})
+_VIEWER = frozenset({VIEW_JOB, VIEW_RUN, VIEW_SECRET})
 _OPERATOR = _VIEWER | {
     ADD_JOB,
     CHANGE_JOB,
     DELETE_JOB,
-    "tickbook_runs.change_run",
-    "tickbook_runs.change_secret",
+    CHANGE_RUN,
+    CHANGE_SECRET,
 }
 _DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
 

@@ -11,6 +11,10 @@ from runs import queue
 from runs.access import Caller, visible
 from runs.errors import Conflict, Invalid
 from runs.models import Queue, Run
+from runs.permissions import (
+    CHANGE_QUEUE,
+    CHANGE_RUN,
+)
 from runs.states import Reason, Status
 from runs.transactions import atomic, lock
 
@@ -23,7 +27,7 @@ QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a
 
 def retry(caller: Caller, run_id: int) -> Run:
     """Try a failed or cancelled run again, with the key and the target that it has."""
-    caller.require("tickbook_runs.change_run", "retry a run")
+    caller.require(CHANGE_RUN, "retry a run")
     with atomic():
         run = _lock(caller, run_id)
         if run.status == Status.SKIPPED:
@@ -38,7 +42,7 @@ def retry(caller: Caller, run_id: int) -> Run:
 
 def cancel(caller: Caller, run_id: int) -> Run:
     """Cancel a run. One that is running stays so for a moment, until its worker has stopped it."""
-    caller.require("tickbook_runs.change_run", "cancel a run")
+    caller.require(CHANGE_RUN, "cancel a run")
     with atomic():
         run = _lock(caller, run_id)
         if run.finished_at and run.status != Status.CANCELLED:
@@ -50,7 +54,7 @@ def cancel(caller: Caller, run_id: int) -> Run:
 
 def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Queue, bool]:
     """Change those of a queue's settings that are given. Returns the queue, and whether it had none."""
-    caller.require("tickbook_runs.change_queue", "change a queue")
+    caller.require(CHANGE_QUEUE, "change a queue")
     errors = {field: why for field, value in settings.items() if (why := _queue_problem(field, value))}
     if not QUEUE_NAME.match(name):
         errors["name"] = QUEUE_NAME_RULE

@@ -6,7 +6,7 @@ from axes.backends import AxesStandaloneBackend
 from django.http import HttpRequest
 
 
-class Throttle(AxesStandaloneBackend):  # type: ignore[misc]
+class Throttle(AxesStandaloneBackend):
     def authenticate(self, request: HttpRequest | None, **credentials: Any) -> None:
         # Code that checks a password, as a task or a test may, has no request, and axes would raise.
         if request is not None:

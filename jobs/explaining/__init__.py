@@ -5,6 +5,5 @@
 
 from jobs.explaining.answer import Explanation, Verdict
 from jobs.explaining.verdicts import explain
-from runs import waiting
 
-__all__ = ["Explanation", "Verdict", "explain", "waiting"]
+__all__ = ["Explanation", "Verdict", "explain"]

@@ -5,7 +5,6 @@ from datetime import UTC, tzinfo
 
 from jobs import schedules
 from jobs.models import Job
-from runs.words import clock_time as clock_time
 
 _MOST_NAMED = 5
 _LONGEST_QUOTE = 300

@@ -10,6 +10,10 @@ from django.db import IntegrityError, transaction
 from jobs import roles
 from jobs.people.names import check_name
 from runs.errors import Conflict
+from runs.permissions import (
+    CHANGE_QUEUE,
+    VIEW_QUEUE,
+)
 
 SUPERUSER = "superuser"
 CUSTOM = "custom"  # permissions that were picked one by one, and make no role
@@ -69,8 +73,8 @@ def grant(user: Any, rights: Rights) -> None:
     user.save()
     user.groups.set(Group.objects.filter(name__in=rights.teams))
     names = {*roles.ROLES.get(rights.role, ()), *rights.extras}
-    if roles.CHANGE_QUEUE in names:
-        names.add(roles.VIEW_QUEUE)
+    if CHANGE_QUEUE in names:
+        names.add(VIEW_QUEUE)
     held = roles.permissions_named(roles.EXTRAS) if rights.role == CUSTOM else _own_permissions(user)
     user.user_permissions.remove(*held)
     user.user_permissions.add(*roles.permissions_named(names))

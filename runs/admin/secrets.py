@@ -11,7 +11,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from runs.access import DEFAULT_TEAM, teams_of, visible
 from runs.admin import paging
-from runs.admin.forms import ConsoleForm, FilterForm
+from runs.admin.forms import ConsoleForm, cursor
 from runs.admin.pages import Page, Section
 from runs.errors import Refused
 from runs.models import Secret
@@ -42,8 +42,7 @@ class SecretPage(Page):
 
 class SecretList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        cursor = FilterForm(request.GET)
-        before = cursor.cleaned_data["before"] if cursor.is_valid() else None
+        before = cursor(request)
         rows = visible(Secret.objects.select_related("team").defer("sealed"), self.user)
         listing, keys = paging.newest(rows, before), keyring.current()
         listing.rows.sort(key=lambda secret: (secret.team.name, secret.name))

@@ -9,10 +9,9 @@ from rest_framework.mixins import ListModelMixin
 
 from runs import clock, presence
 from runs.api.base import Resource
-from runs.api.queues import VIEW_QUEUE
-from runs.api.runs import VIEW_RUN
 from runs.inputs import InstantField
 from runs.models import Process
+from runs.permissions import VIEW_QUEUE, VIEW_RUN
 from runs.states import Role
 
 

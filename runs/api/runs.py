@@ -14,8 +14,10 @@ from runs.api.filters import RunFilter
 from runs.api.serializers import RunDetailSerializer, RunSerializer
 from runs.models import Run
 from runs.paging import Finder
-
-VIEW_RUN, CHANGE_RUN = "tickbook_runs.view_run", "tickbook_runs.change_run"
+from runs.permissions import (
+    CHANGE_RUN,
+    VIEW_RUN,
+)
 
 
 class RunList(ListModelMixin, Resource):

@@ -21,9 +21,10 @@ from runs.api.base import Resource
 from runs.api.describing import TEAM, pattern
 from runs.inputs import InstantField, StrictSerializer
 from runs.models import Secret
+from runs.permissions import CHANGE_SECRET, VIEW_SECRET
 from runs.placeholders import NAME, NAME_RULE
 from runs.secrets import operations
-from runs.secrets.operations import CHANGE_SECRET, MAX_VALUE_BYTES, VIEW_SECRET
+from runs.secrets.operations import MAX_VALUE_BYTES
 
 _ADDRESS = [OpenApiParameter("name", str, "path", pattern=pattern(NAME)), TEAM]
 _TOKEN = OpenApiExample("A token", {"value": "example-token-0123456789"}, request_only=True)

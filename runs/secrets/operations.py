@@ -9,6 +9,9 @@ from django.views.decorators.debug import sensitive_variables
 from runs.access import Caller, visible
 from runs.errors import Conflict, Invalid
 from runs.models import Secret
+from runs.permissions import (
+    CHANGE_SECRET,
+)
 from runs.placeholders import NAME, NAME_RULE, Unusable
 from runs.secrets import keyring
 from runs.secrets.opening import locked
@@ -17,7 +20,6 @@ from runs.transactions import atomic
 
 logger = logging.getLogger(__name__)
 
-VIEW_SECRET, CHANGE_SECRET = "tickbook_runs.view_secret", "tickbook_runs.change_secret"
 MAX_VALUE_BYTES = 32 * 1024
 _STRANGER = (
     "This server's TICKBOOK_ENCRYPTION_KEYS opens none of the stored secrets, so it saves no more. "

@@ -6,8 +6,7 @@ from django import template
 from django.utils.html import format_html
 
 from runs.clock import rfc3339
-from runs.words import clock_time, span
-from runs.words import relative as relative
+from runs.words import clock_time, relative, span
 
 register = template.Library()
 register.filter(span)

@@ -9,9 +9,10 @@ from django.db import transaction
 from jobs.management.shell import shell_caller
 from jobs.people import accounts, teams
 from jobs.people.accounts import SUPERUSER, Rights
-from jobs.roles import ROLES, VIEW_METRICS
+from jobs.roles import ROLES
 from runs import tokens
 from runs.management.base import TickbookCommand
+from runs.permissions import VIEW_METRICS
 
 _METRICS = "metrics"
 _USAGE = f"Give --superuser, or --team TEAM and --role {'|'.join(ROLES)}, or only --role {_METRICS}."

@@ -16,8 +16,7 @@ from jobs.management.terminal.verb import IN_ITS_ZONE, Verb, add_job, instant, u
 from jobs.models import Job, JobStatus
 from jobs.timetable import Timetable, schedule_of
 from runs import clock
-from runs.templatetags.tickbook import relative
-from runs.words import span
+from runs.words import relative, span
 
 
 class Next(Verb):

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from jobs.api.serializers import JobSerializer
 from jobs.explaining import finding
-from jobs.explaining.wording import clock_time, zone_or_utc
+from jobs.explaining.wording import zone_or_utc
 from jobs.management.terminal.verb import Verb
 from jobs.models import Job, Membership
 from jobs.schedules import ScheduleError
 from jobs.timetable import schedule_of
 from runs import clock, targets
-from runs.templatetags.tickbook import relative
-from runs.words import span
+from runs.words import clock_time, relative, span
 
 
 class Show(Verb):

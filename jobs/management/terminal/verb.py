@@ -11,11 +11,12 @@ from django.core.management.base import CommandError
 from rest_framework.exceptions import ValidationError
 
 from jobs.definitions import KEY
-from jobs.explaining.wording import clock_time, zone_or_utc
+from jobs.explaining.wording import zone_or_utc
 from jobs.management.terminal.screen import Screen
 from jobs.models import Job
 from runs.inputs import InstantField
 from runs.text import scrub
+from runs.words import clock_time
 
 IN_ITS_ZONE = "With no offset it is read in the job's zone."
 
