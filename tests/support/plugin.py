@@ -1,6 +1,7 @@
 """Chooses the database before Django starts, and the tests that belong to it. Loaded by pyproject.toml."""
 
 import os
+import signal
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
@@ -27,6 +28,8 @@ def pytest_load_initial_conftests(early_config):
     cleanup = ExitStack()
     early_config.add_cleanup(cleanup.close)
     folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tickbook-test-"))
+    # A shell's background job ignores Ctrl-C, and every process that a test starts would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in list(os.environ):
         if name.startswith("TICKBOOK_") or name in ("ALLOWED_HOSTS", "DEBUG"):
             del os.environ[name]
