@@ -43,6 +43,7 @@ class Rig:
             DJANGO_SETTINGS_MODULE="scheduler_project.settings",
             DATABASE_URL=f"sqlite:///{folder}/tickbook.sqlite3" if sqlite else self.postgres_url,
             SECRET_KEY="benchmark",
+            TICKBOOK_ENCRYPTION_KEYS="0" * 64,
             TICKBOOK_ENV_FILE=os.devnull,
             TICKBOOK_TASK_MODULES="benchmarks.tasks",
             TICKBOOK_HTTP_ALLOW="127.0.0.1/32",
