@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db import connection
+
 from runs import bulk
 from runs.models import Finding, Incident
 
@@ -31,10 +33,14 @@ def troubled(job_ids: Collection[int]) -> set[int]:
     """
     if not job_ids:
         return set()
-    among = bulk.Among("job_id", job_ids)
-    incidents = Incident.objects.filter(among).values_list("job_id", flat=True)
-    findings = Finding.objects.filter(among).exclude(trouble="").values_list("job_id", flat=True)
-    return set(incidents.union(findings))
+    among, listed = bulk.among_sql("job_id", job_ids)
+    with connection.cursor() as cursor:  # each batch asks this, and the ORM would take longer than the server
+        cursor.execute(
+            f"SELECT job_id FROM {Incident._meta.db_table} WHERE {among}"
+            f" UNION SELECT job_id FROM {Finding._meta.db_table} WHERE {among} AND trouble <> ''",
+            [listed, listed],
+        )
+        return {job_id for (job_id,) in cursor}
 
 
 def gist(error: str) -> str:

@@ -48,19 +48,23 @@ def groups(
             yield row
 
 
+def among_sql(column: str, ids: Iterable[int]) -> tuple[str, str]:
+    """`column IN ids`, with the ids as its one parameter however many they are."""
+    listed = ",".join(map(str, ids))
+    if connection.vendor == "postgresql":
+        return f"{column} = ANY(%s::bigint[])", f"{{{listed}}}"
+    return f"{column} IN (SELECT value FROM json_each(%s))", f"[{listed}]"
+
+
 class Among(models.Func):
-    """`column IN ids`, for filter(), with the ids as one parameter however many they are."""
+    """The same, for filter()."""
 
     output_field = models.BooleanField()
 
     def __init__(self, column: str, ids: Iterable[int]) -> None:
         super().__init__(models.F(column))
-        self.ids = ",".join(map(str, ids))
+        self.ids = tuple(ids)
 
-    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
-        column, _ = compiler.compile(self.source_expressions[0])
-        return f"{column} IN (SELECT value FROM json_each(%s))", [f"[{self.ids}]"]
-
-    def as_postgresql(self, compiler: Any, connection: Any, **context: Any) -> tuple[str, Any]:
-        column, _ = compiler.compile(self.source_expressions[0])
-        return f"{column} = ANY(%s::bigint[])", [f"{{{self.ids}}}"]
+    def as_sql(self, compiler: Any, *args: Any, **context: Any) -> tuple[str, Any]:
+        sql, listed = among_sql(compiler.compile(self.source_expressions[0])[0], self.ids)
+        return sql, [listed]
