@@ -11,12 +11,12 @@ from runs.states import Stage
 _REAPER_WAITS = 3.0
 
 
-def upkeep() -> list[Chore]:
+def upkeep(*, fold_every: float = 2) -> list[Chore]:
     runs = Run.objects.all()
     return [
         Chore(leases.reap, 1, sign=Sign(runs.filter(LEASED), "lease_expires_at"), after_outage=_REAPER_WAITS),
         Chore(queue.wake_delayed, 0.2, sign=Sign(runs.filter(stage=Stage.DELAYED), "ready_at")),
         Chore(queue.sweep_missed, 1),
         Chore(queue.pass_turns, 0.2, sign=Sign(Nudge.objects.all())),
-        Chore(tallies.fold, 2, sign=Sign(Tally.objects.all()), background=True),
+        Chore(tallies.fold, fold_every, sign=Sign(Tally.objects.all()), background=True),
     ]

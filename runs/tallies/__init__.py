@@ -1,7 +1,7 @@
 """What has happened, in numbers that are right for the whole fleet and cost nothing to read.
 
 A transition writes a Tally in its own transaction, so a crash or a rollback neither loses a count nor adds
-one. Every second or two, a scheduler or a worker folds the tallies into totals and minutes.
+one. Every few seconds, a scheduler or a worker folds the tallies into totals and minutes.
 """
 
 from runs.tallies.counts import LAG_BOUNDS, Counts, Measure

@@ -16,6 +16,7 @@ from runs.presence import Presence
 from runs.upkeep import upkeep
 
 _STOPS_EVERY = 0.5
+_FOLD_EVERY = 10  # schedulers do it sooner, and a fleet has many more workers
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Exchange:
 
 class Desk:
     def __init__(self, presence: Presence) -> None:
-        self.chores = Chores([presence.chore(), *upkeep()])
+        self.chores = Chores([presence.chore(), *upkeep(fold_every=_FOLD_EVERY)])
         self._presence = presence
         self._floor = Floor()
         self._renew_at = self._stops_at = 0.0
