@@ -29,13 +29,7 @@ USE_COMMAND = "tickbook_jobs.use_command_target"
 USE_PYTHON = "tickbook_jobs.use_python_target"
 
 _VIEWER = frozenset({VIEW_JOB, VIEW_RUN, VIEW_SECRET})
-_OPERATOR = _VIEWER | {
-    ADD_JOB,
-    CHANGE_JOB,
-    DELETE_JOB,
-    CHANGE_RUN,
-    CHANGE_SECRET,
-}
+_OPERATOR = _VIEWER | {ADD_JOB, CHANGE_JOB, DELETE_JOB, CHANGE_RUN, CHANGE_SECRET}
 _DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
 
 ROLES = {"viewer": _VIEWER, "operator": _OPERATOR, "developer": _DEVELOPER}

@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 from jobs import arming, audit, definitions
 from jobs.models import Action, Job
 from jobs.operations.locking import atomic, lock_job
+from jobs.roles import CHANGE_JOB
 from jobs.schedules import EARLIEST
 from jobs.timetable import Timetable, schedule_from, schedule_of
 from runs import queue
@@ -28,7 +29,7 @@ def backfill(
     caller: Caller, job_id: int, start: datetime, end: datetime, *, dry_run: bool = False, force: bool = False
 ) -> int:
     """Run each fire time from `start` to `end` that has no run, or a skipped or cancelled one."""
-    caller.require("tickbook_jobs.change_job", "backfill a job")
+    caller.require(CHANGE_JOB, "backfill a job")
     with atomic():
         job = lock_job(caller, job_id)
         start, end = (

@@ -13,6 +13,7 @@ from jobs.operations import lifecycle, linking
 from jobs.operations.defining import insert_jobs
 from jobs.operations.locking import lock_jobs
 from jobs.operations.revising import Revisions, new_job
+from jobs.roles import CHANGE_JOB
 from runs import bulk, queue
 from runs.access import Caller
 from runs.clock import rfc3339
@@ -37,7 +38,7 @@ class Batch:
     """
 
     def __init__(self, caller: Caller, reason: str, linked_team_ids: Iterable[int]) -> None:
-        caller.require("tickbook_jobs.change_job", "change jobs")
+        caller.require(CHANGE_JOB, "change jobs")
         self.caller, self.reason, self.now = caller, reason, caller.now
         linking.lock_graphs(linked_team_ids)
         self.jobs: dict[int, Job] = {}

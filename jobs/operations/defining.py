@@ -14,6 +14,7 @@ from jobs.models.entry import entry_row
 from jobs.operations import linking
 from jobs.operations.locking import again_if_raced, atomic, lock_job, lock_jobs
 from jobs.operations.revising import Revisions, new_job
+from jobs.roles import ADD_JOB, CHANGE_JOB
 from runs import bulk
 from runs.access import Caller
 from runs.errors import Conflict, Invalid, Refused
@@ -32,7 +33,7 @@ class _Draft(NamedTuple):
 
 
 def create(caller: Caller, data: Any) -> Job:
-    caller.require("tickbook_jobs.add_job", "create a job")
+    caller.require(ADD_JOB, "create a job")
     definition = definitions.parse(data)
     ((job_id, _),) = _store(caller, [_Draft(caller.team(definition["team"]).pk, definition)], replace=False)
     return Job.objects.get(pk=job_id)
@@ -40,7 +41,7 @@ def create(caller: Caller, data: Any) -> Job:
 
 def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[Job, bool]:
     """Create the job of this key, or replace its definition. Returns it, and whether it is new."""
-    caller.require("tickbook_jobs.change_job", "put a job")
+    caller.require(CHANGE_JOB, "put a job")
     if isinstance(data, Mapping):
         for name, value in (("key", key), ("team", team)):
             if value and data.get(name) not in (None, value):
@@ -55,7 +56,7 @@ def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[J
 
 def put_many(caller: Caller, items: Any) -> list[int]:
     """Create each job, or replace it if its key exists; all or nothing. Errors are keyed by position."""
-    caller.require("tickbook_jobs.add_job", "create jobs")
+    caller.require(ADD_JOB, "create jobs")
     if not isinstance(items, list) or len(items) > MOST_IN_BULK:
         raise Invalid({"detail": f"Give a list of up to {MOST_IN_BULK:,} jobs."})
     team_id = cache(lambda name: caller.team(name).pk)
@@ -78,7 +79,7 @@ def put_many(caller: Caller, items: Any) -> list[int]:
 @again_if_raced
 def edit(caller: Caller, job_id: int, changes: Any) -> Job:
     """Change some fields. With `version` among them, refuse if someone else's edit came first."""
-    caller.require("tickbook_jobs.change_job", "change a job")
+    caller.require(CHANGE_JOB, "change a job")
     with atomic():
         if isinstance(changes, Mapping) and changes.get("depends_on"):
             linking.lock_graphs(Job.objects.filter(pk=job_id).values_list("team_id", flat=True))

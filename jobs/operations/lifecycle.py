@@ -6,6 +6,7 @@ from jobs import arming, audit, definitions
 from jobs.models import Action, DeletedJob, Entry, Job, JobStatus
 from jobs.operations.backfilling import backfill_pause
 from jobs.operations.locking import atomic, lock_job, lock_jobs
+from jobs.roles import CHANGE_JOB, DELETE_JOB
 from jobs.timetable import Timetable
 from runs import queue
 from runs.access import Caller
@@ -28,7 +29,7 @@ def pause(
     cancel_waiting: bool = False,
 ) -> Job:
     """Once this has returned, the schedule makes no more runs. A new `reason` or `until` replaces both."""
-    caller.require("tickbook_jobs.change_job", "pause a job")
+    caller.require(CHANGE_JOB, "pause a job")
     if len(reason) > LONGEST_REASON or scrub(reason) != reason:
         raise Invalid({"reason": f"Give plain text of at most {LONGEST_REASON:,} characters."})
     with atomic():
@@ -62,7 +63,7 @@ def pause(
 
 def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
     """Go on from the next future fire time; with `backfill`, also run those of the pause."""
-    caller.require("tickbook_jobs.change_job", "resume a job")
+    caller.require(CHANGE_JOB, "resume a job")
     with atomic():
         job = _lock_uncancelled(caller, job_id)
         if job.status != JobStatus.PAUSED:
@@ -77,7 +78,7 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
 
 def cancel(caller: Caller, job_id: int) -> Job:
     """End the schedule. Waiting runs are cancelled; running ones finish, but are not retried."""
-    caller.require("tickbook_jobs.change_job", "cancel a job")
+    caller.require(CHANGE_JOB, "cancel a job")
     with atomic():
         job = lock_job(caller, job_id)
         _cancel(caller, job)
@@ -86,7 +87,7 @@ def cancel(caller: Caller, job_id: int) -> Job:
 
 def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
     """Returns whether there was anything to cancel: a fire time or an unfinished run."""
-    caller.require("tickbook_jobs.change_job", "cancel a job")
+    caller.require(CHANGE_JOB, "cancel a job")
     if not definitions.KEY.match(key):
         return False
     with atomic():
@@ -100,7 +101,7 @@ def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
 
 def delete(caller: Caller, job_id: int) -> None:
     """Remove the job now, and leave its history for a scheduler to remove."""
-    caller.require("tickbook_jobs.delete_job", "delete a job")
+    caller.require(DELETE_JOB, "delete a job")
     with atomic():
         job = lock_job(caller, job_id)
         followers = list(

@@ -5,6 +5,7 @@ from datetime import datetime
 from jobs import audit, definitions
 from jobs.models import Action
 from jobs.operations.locking import atomic, lock_job
+from jobs.roles import CHANGE_JOB
 from jobs.timetable import Timetable
 from runs import keys, queue
 from runs.access import Caller
@@ -22,7 +23,7 @@ def run_now(
 
     Asked again with the same `request_key`, it gives the run that it made the first time.
     """
-    caller.require("tickbook_jobs.change_job", "run a job")
+    caller.require(CHANGE_JOB, "run a job")
     if request_key and len(request_key) > LONGEST_REQUEST_KEY:
         raise Invalid({"Idempotency-Key": f"Give at most {LONGEST_REQUEST_KEY:,} characters."})
     with atomic():

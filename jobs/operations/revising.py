@@ -8,6 +8,7 @@ from jobs.definitions import KINDS, Definition, columns, definition_of, differen
 from jobs.models import Action, Entry, Job, JobStatus
 from jobs.models.entry import entry_row
 from jobs.operations import linking
+from jobs.roles import ADD_JOB, CHANGE_JOB
 from jobs.schedules import ScheduleError, misfire
 from jobs.timetable import Timetable, schedule_of, terms_of
 from runs import bulk, catalog, queue
@@ -25,7 +26,7 @@ _WRITTEN = [field.attname for field in Job._meta.concrete_fields if field.name !
 
 def new_job(caller: Caller, team_id: int, definition: Definition) -> dict[str, Any]:
     """The row of a job that is yet to be inserted."""
-    caller.require("tickbook_jobs.add_job", "create a job")
+    caller.require(ADD_JOB, "create a job")
     _check_target(caller, team_id, definition["target"])
     job = Job(team_id=team_id, created_at=caller.now, **columns(definition))
     if job.run_at:
@@ -52,7 +53,7 @@ class Revisions:
 
     def revise(self, job: Job, definition: Definition) -> None:
         """Give the job this definition, and re-arm it if it is cancelled. If neither is news, do nothing."""
-        self.caller.require("tickbook_jobs.change_job", "change a job")
+        self.caller.require(CHANGE_JOB, "change a job")
         if definition["version"] not in (None, job.version):
             message = f"Someone else has changed this job: it is at version {job.version}. Read it again."
             raise Conflict({"version": message}, current_version=job.version)

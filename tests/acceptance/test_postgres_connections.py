@@ -16,7 +16,8 @@ pytestmark = pytest.mark.postgres
 
 @pytest.fixture
 def site(cluster, newcomer):
-    newcomer.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test", "TICKBOOK_ENCRYPTION_KEYS": "0" * 64}
+    newcomer.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
+    newcomer.env["TICKBOOK_ENCRYPTION_KEYS"] = "0" * 64
     return newcomer
 
 
