@@ -33,7 +33,7 @@ def large(rig: Rig) -> Iterator[Figure]:
 def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
     """The same jobs fire in several minutes in a row. The first time, they lie scattered among the idle."""
     rig.reset()
-    set_up = timedelta(seconds=25 + count / 5000 + idle / 14_000)
+    set_up = timedelta(seconds=25 + count / 2500 + idle / 8000)
     first = (clock.now() + set_up + _MINUTE).replace(second=0, microsecond=0)
     minutes = [first + repeat * _MINUTE for repeat in range(rig.repeats)]
     parts = 50 if idle else 1
