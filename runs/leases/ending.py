@@ -79,7 +79,8 @@ def _end(ended: list[tuple[Any, Report]], now: datetime) -> None:
 
 def _attempt(run: Any, report: Report) -> dict[str, Any]:
     ending = report.ending
-    started_at = max(report.started_at, run.claimed_at)
+    # A claim reads the clock before it looks, and the run may have become ready in between.
+    started_at = max(report.started_at, run.claimed_at, run.ready_at)
     return {
         "run_id": run.id,
         "number": run.attempt,

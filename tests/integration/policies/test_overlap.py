@@ -5,7 +5,7 @@ from runs import leases
 from runs import operations as run_operations
 from runs.models import Run
 from runs.overlap import MOST_QUEUED
-from tests.support.stepping import at, history, times
+from tests.support.stepping import at, history, seconds, times
 
 EXCLUSIVE = ["skip", "queue", "replace"]
 
@@ -191,3 +191,13 @@ def test_retries_from_before_a_new_policy_go_one_at_a_time(world):
     (first,) = world.go(40).claim()
     world.finish(first)
     assert world.work() == [20]
+
+
+def test_history_shows_no_overlap_when_a_claim_read_the_clock_before_the_turn_was_passed(world):
+    world.job(every=10, overlap="queue")
+    first = world.go(10).schedule().claim()
+    world.go(20).schedule().go(22).finish(*first)
+    world.schedule()
+    (second,) = world.go(21).claim()
+    assert leases.reap(at(20_000)) == 1
+    assert seconds(Run.objects.get(pk=second).attempts[0].started_at) == 22
