@@ -81,6 +81,15 @@ def world(db, settings):
 
 
 @pytest.fixture
+def unused_tables(db):
+    """For a test of query plans. The dead rows that earlier tests leave in an index change its cost."""
+    if connection.vendor == "postgresql":
+        tables = [name for name in connection.introspection.table_names() if name.startswith("tickbook_")]
+        with connection.cursor() as cursor:
+            cursor.execute(f"TRUNCATE {', '.join(tables)} RESTART IDENTITY")
+
+
+@pytest.fixture
 def queries(db):
     """`with queries() as seen:` collects each statement as (sql, params), except transaction control."""
 

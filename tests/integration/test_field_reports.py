@@ -99,7 +99,7 @@ def test_a_scheduler_that_lives_through_a_clock_change_makes_one_run(world, cron
 
 
 @pytest.mark.postgres
-def test_future_one_time_jobs_and_edits_to_them_cost_a_due_job_nothing(world):
+def test_future_one_time_jobs_and_edits_to_them_cost_a_due_job_nothing(unused_tables, world):
     def reminders(count, days):
         time = at(days * 86400)
         return [{"key": f"remind:{n}", "run_at": time, "target": TARGET} for n in range(count)]

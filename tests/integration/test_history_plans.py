@@ -34,7 +34,7 @@ def leave_history(world, job):
 
 
 @pytest.fixture
-def statements(world):
+def statements(unused_tables, world):
     """Those of a first page, the next and the way back, for the earlier of two jobs and for the later."""
     jobs = [world.job(10), world.job(10)]
     for job in jobs:

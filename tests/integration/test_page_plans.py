@@ -102,7 +102,7 @@ def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
 
 
 @pytest.mark.postgres
-def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(db, monkeypatch):
+def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(unused_tables, monkeypatch):
     monkeypatch.setattr("runs.catalog.problem", lambda task: None)
     population.add_idle_jobs(15_000)
     population.add_finished_runs(15_000)
@@ -135,5 +135,5 @@ def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(db, monkeypat
         assert len(seen) <= most, filters
         with connection.cursor() as cursor:
             plans = [str(cursor.execute(f"EXPLAIN {query['sql']}").fetchall()) for query in seen]
-        assert index in plans[-1] + plans[-min(2, len(plans))], (filters, plans[-1])
+        assert index in "".join(plans[-2:]), f"{filters}: {plans[-1]}"
         assert not [plan for plan in plans if "Seq Scan" in plan], filters

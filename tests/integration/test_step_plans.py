@@ -22,7 +22,7 @@ BIG += ("tickbook_jobs_alert",)
 
 
 @pytest.fixture
-def lived_in(world):
+def lived_in(unused_tables, world):
     idle = {"name": "idle", "every_seconds": 10**6, "starts_at": at(1), "target": TARGET}
     operations.put_many(world.caller, [idle] * IDLE)
     world.go(1).schedule()

@@ -80,6 +80,7 @@ def test_pages_count_nothing_and_take_no_query_per_row(console, member, world, q
 
 
 @pytest.mark.postgres
+@pytest.mark.usefixtures("unused_tables")
 def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(world, queries):
     busy, quiet = world.job(1), world.job(10_000)
     world.go(3000).schedule()
@@ -92,6 +93,7 @@ def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(wor
 
 
 @pytest.mark.postgres
+@pytest.mark.usefixtures("unused_tables")
 def test_a_jobs_pages_read_little_though_others_have_gone_on_since(console, world):
     earlier = world.job(10)
     for job in (*[earlier] * 5, world.job(10)):  # The planner takes the earlier for common.

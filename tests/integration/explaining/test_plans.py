@@ -16,7 +16,7 @@ LONG = 6000
 
 
 @pytest.fixture
-def statements(world, monkeypatch):
+def statements(unused_tables, world, monkeypatch):
     """Those of questions that between them take every way of finding a run, all about the distant past."""
     monkeypatch.setattr("jobs.explaining.finding.NEARBY", 20)
     monkeypatch.setattr("jobs.explaining.trail.MOST_SEARCHED", 20)
