@@ -54,6 +54,11 @@ class Reason(TextChoices):
     RESCHEDULED = "rescheduled", "The job's time was moved"
     BROKEN_SCHEDULE = "broken_schedule", "The fire times from here on could not be computed"
 
+    @classmethod
+    def in_words(cls, stored: str) -> str:
+        """During an upgrade, a later release may have stored a reason that this one does not know."""
+        return f"{dict(cls.choices).get(stored, stored)}."
+
 
 class Overlap(TextChoices):
     ALLOW = "allow"

@@ -97,7 +97,7 @@ class Worker:
         for run_id in exchange.lost:
             hand.stop(run_id, Outcome.LOST, "The lease had run out.")
         for run_id, reason in exchange.stops.items():
-            hand.stop(run_id, Outcome.CANCELLED, f"{Reason(reason).label}.")
+            hand.stop(run_id, Outcome.CANCELLED, Reason.in_words(reason))
         if exchange.haul:
             self._last_claim = time.monotonic()
             hand.accept(exchange.haul.claims, exchange.claimed_at, begin=self._interrupt_at is None)

@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from django.db import transaction
 
-from runs import operations
+from runs import clock, operations, queue
+from runs.models import Run
 from tests.support.fleet import caller, ended, enqueue, story
 from tests.support.processes import living
 from tests.support.receiver import Reply
@@ -61,3 +63,15 @@ def test_cancelling_a_running_run_stops_it_and_a_retry_takes_it_up_again(fleet):
         witness.open()
         operations.retry(caller(), run.pk)
     assert [story(ended(run)) for run in runs] == [["succeeded", "cancelled", "succeeded"]] * 3
+
+
+def test_a_run_is_stopped_for_a_reason_that_only_a_later_release_knows(fleet):
+    witness = fleet.command()
+    run = enqueue(witness.target)
+    fleet.worker()
+    witness.wait_for()
+    with transaction.atomic():
+        queue.cancel(Run.objects.filter(pk=run.pk), "over_budget", clock.now())
+    run = ended(run)
+    assert story(run) == ["cancelled", "cancelled"]
+    assert (run.reason, run.attempts[0].error) == ("over_budget", "over_budget.")
