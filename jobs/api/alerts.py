@@ -11,9 +11,9 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.alerts import operations
+from jobs.alerts import listing, operations
 from jobs.alerts.rules import NO_RULES, AlertsSerializer
-from jobs.models import Alert, AlertEvent, Channel, Job
+from jobs.models import Alert, AlertEvent, Channel, Delivery, Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
 from runs.access import visible
 from runs.api.base import Resource
@@ -38,7 +38,7 @@ class AlertSerializer(s.Serializer[Any]):
     detail = s.CharField()
     channel = s.ChoiceField(Channel.values)
     to = s.CharField(source="place", help_text="The e-mail address, or the webhook's host.")
-    status = s.ChoiceField(["waiting", "sent", "failed"])
+    status = s.ChoiceField(Delivery.values)
     tries = s.IntegerField()
     error = TextOrNull(help_text="Of the latest try.")
     created_at = InstantField()
@@ -78,10 +78,6 @@ class _OfTeams(ListModelMixin, Resource):
     def get_queryset(self) -> QuerySet[Any]:
         return visible(super().get_queryset(), self.request.user)
 
-    def finder(self) -> Finder | None:
-        job_id = self.filters()["job"]
-        return of_job(self.get_queryset(), job_id) if job_id else None
-
 
 class AlertFilter(OfJobFilter):
     class Meta:
@@ -95,6 +91,9 @@ class Alerts(_OfTeams):
     serializer_class = AlertSerializer
     filterset_class = AlertFilter
     needs = {"list": VIEW_JOB, "default": VIEW_JOB, "put_default": CHANGE_JOB, "test": CHANGE_JOB}
+
+    def finder(self) -> Finder | None:
+        return listing.finder(self.request.user, self.filters())
 
     def query_parameters(self) -> list[str]:
         return super().query_parameters() if self.action == "list" else ["team"]
@@ -151,6 +150,10 @@ class Incidents(_OfTeams):
     queryset = Incident.objects.all()
     serializer_class = IncidentSerializer
     needs = {"list": VIEW_JOB, "destroy": CHANGE_JOB}
+
+    def finder(self) -> Finder | None:
+        job_id = self.filters()["job"]
+        return of_job(self.get_queryset(), job_id) if job_id else None
 
     def locate(self) -> None:
         if self.detail:

@@ -4,6 +4,7 @@ import django.contrib.auth.models
 import django.db.models.deletion
 from django.db import migrations, models
 
+import jobs.models.alert
 import jobs.models.job
 import runs.models.blocks
 
@@ -215,7 +216,19 @@ class Migration(migrations.Migration):
                         fields=["due_at"],
                         name="tickbook_alert_due",
                     ),
-                    models.Index(fields=["team_id", "id"], name="tickbook_alert_team"),
+                    models.Index(
+                        models.F("event"),
+                        jobs.models.alert.DeliveryOf("sent_at", "due_at"),
+                        models.F("id"),
+                        name="tickbook_alert_kind",
+                    ),
+                    models.Index(
+                        models.F("team_id"),
+                        models.F("event"),
+                        jobs.models.alert.DeliveryOf("sent_at", "due_at"),
+                        models.F("id"),
+                        name="tickbook_alert_team",
+                    ),
                     models.Index(fields=["job_id", "id"], name="tickbook_alert_job"),
                 ],
             },

@@ -1,4 +1,4 @@
-from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel
+from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel, Delivery
 from jobs.models.backlog import Backlog
 from jobs.models.dependency import Dependency
 from jobs.models.entry import Entry
@@ -16,6 +16,7 @@ __all__ = [
     "Backlog",
     "Channel",
     "DeletedJob",
+    "Delivery",
     "Dependency",
     "Entry",
     "Event",

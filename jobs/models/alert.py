@@ -2,6 +2,7 @@ from urllib.parse import urlsplit
 
 from django.contrib.auth.models import Group
 from django.db import models
+from django.db.models import F
 
 
 class AlertEvent(models.TextChoices):
@@ -14,6 +15,23 @@ class AlertEvent(models.TextChoices):
 class Channel(models.TextChoices):
     EMAIL = "email", "E-mail"
     WEBHOOK = "webhook"
+
+
+class Delivery(models.TextChoices):
+    SENT = "sent"
+    WAITING = "waiting"
+    FAILED = "failed"
+
+
+class DeliveryOf(models.Func):
+    """`Alert.status` in SQL. Literals, since SQLite does not match a parameter to an index's expression."""
+
+    template = "(CASE WHEN %(expressions)s IS NOT NULL THEN 'waiting' ELSE 'failed' END)"
+    arg_joiner = " IS NOT NULL THEN 'sent' WHEN "
+    output_field = models.TextField()
+
+
+DELIVERY = DeliveryOf("sent_at", "due_at")
 
 
 class AlertDefault(models.Model):
@@ -57,7 +75,9 @@ class Alert(models.Model):
             models.Index(
                 name="tickbook_alert_due", fields=["due_at"], condition=models.Q(due_at__isnull=False)
             ),
-            models.Index(name="tickbook_alert_team", fields=["team_id", "id"]),
+            # alerts.listing
+            models.Index(F("event"), DELIVERY, F("id"), name="tickbook_alert_kind"),
+            models.Index(F("team_id"), F("event"), DELIVERY, F("id"), name="tickbook_alert_team"),
             models.Index(name="tickbook_alert_job", fields=["job_id", "id"]),
         ]
 
@@ -73,4 +93,4 @@ class Alert(models.Model):
 
     @property
     def status(self) -> str:
-        return "sent" if self.sent_at else "waiting" if self.due_at else "failed"
+        return (Delivery.SENT if self.sent_at else Delivery.WAITING if self.due_at else Delivery.FAILED).value

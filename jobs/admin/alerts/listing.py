@@ -4,29 +4,23 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.models import Group
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.alerts.words import audience
+from jobs.alerts.listing import finder
 from jobs.alerts.rules import defaults_of
-from jobs.models import Alert, AlertEvent
-from runs.access import teams_of, visible
+from jobs.models import Alert, AlertEvent, Delivery
+from runs.access import teams_of
 from runs.admin import job_links, paging
 from runs.admin.forms import LARGEST_ID, FilterForm, any_or
 from runs.admin.pages import Page
-from runs.paging import of_job
 
 _MOST_TEAMS = 20
-_DELIVERY = {
-    "sent": Q(sent_at__isnull=False),
-    "waiting": Q(sent_at__isnull=True, due_at__isnull=False),
-    "failed": Q(sent_at__isnull=True, due_at__isnull=True),
-}
 
 
 class AlertFilters(FilterForm):
     event = any_or(AlertEvent.choices)
-    delivery = any_or((name, name.capitalize()) for name in _DELIVERY)
+    delivery = any_or(Delivery.choices)
     team = forms.CharField(required=False)
     job = forms.IntegerField(label="Job id", required=False, min_value=1, max_value=LARGEST_ID)
 
@@ -54,9 +48,4 @@ class AlertList(Page):
         return teams_of(self.user).filter(name=chosen["team"]) if chosen.get("team") else teams_of(self.user)
 
     def _search(self, chosen: dict[str, Any]) -> paging.Listing:
-        alerts = visible(Alert.objects.filter(_DELIVERY.get(chosen["delivery"], Q())), self.user)
-        if chosen["event"]:
-            alerts = alerts.filter(event=chosen["event"])
-        if chosen["team"]:
-            alerts = alerts.filter(team_id__in=[team.pk for team in self._teams(chosen)])
-        return paging.newest(alerts, chosen["before"], chosen["job"] and of_job(alerts, chosen["job"]))
+        return paging.newest(Alert.objects.all(), chosen["before"], finder(self.user, chosen))

@@ -1,0 +1,70 @@
+"""Which alerts a list shows, for the API and the console.
+
+Each event, in each state of delivery, has a stretch of an index in order of id. A page is the merge of their
+heads, so it reads a few pages' worth however rare its alerts are.
+"""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from jobs.models import Alert, AlertEvent, Delivery
+from jobs.models.alert import DELIVERY
+from runs.access import team_ids, teams_of
+from runs.paging import Finder, Span, newest_first
+
+
+def finder(user: Any, filters: Mapping[str, Any]) -> Finder | None:
+    """None for the list of all alerts."""
+    event, delivery, job_id = filters.get("event"), filters.get("delivery"), filters.get("job")
+    teams = team_ids(user)
+    if name := filters.get("team"):
+        teams = list(teams_of(user).filter(name=name).values_list("pk", flat=True))
+    if teams is None and not (event or delivery or job_id):
+        return None
+    events, deliveries = [event] if event else AlertEvent.values, [delivery] if delivery else Delivery.values
+    alerts = Alert.objects.alias(delivery=DELIVERY)
+
+    def find(span: Span) -> list[int]:
+        if job_id:
+            ours = teams is None or _team_of_job(job_id) in teams
+            return (
+                span.of_job(alerts.filter(event__in=events, delivery__in=deliveries), job_id) if ours else []
+            )
+        kinds = list(product(events, deliveries))
+        if teams is None:
+            return _merge(span, [_head(span, alerts.filter(delivery=d), "event", e) for e, d in kinds])
+        found = (
+            _merge(span, [_head(span, alerts.filter(event=e, delivery=d), "team_id", team) for e, d in kinds])
+            for team in teams
+        )
+        return span.merge(*found)
+
+    return find
+
+
+def _head(span: Span, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
+    """Through the index that begins with `column`. The value that nothing has is as in `newest_first`."""
+    alerts = alerts.filter(**{f"{column}__in": [value, type(value)()]})
+    if span.beyond is not None:
+        alerts = alerts.filter(**{"pk__gt" if span.rising else "pk__lt": span.beyond})
+    alerts = alerts.order_by(column, "pk")
+    return (alerts if span.rising else alerts.reverse()).values_list("pk")[: span.count]
+
+
+def _merge(span: Span, heads: list[QuerySet[Alert, Any]]) -> list[int]:
+    """In one statement. On SQLite the ORM refuses a union of slices."""
+    parts = [head.query.get_compiler(head.db).as_sql() for head in heads]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            " UNION ALL ".join(f"SELECT * FROM ({sql}) AS head" for sql, _ in parts),
+            [param for _, params in parts for param in params],
+        )
+        return span.merge([pk for (pk,) in cursor])
+
+
+def _team_of_job(job_id: int) -> int | None:
+    return newest_first(Alert.objects.all(), job_id).values_list("team_id", flat=True).first()
