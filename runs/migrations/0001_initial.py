@@ -380,8 +380,10 @@ class Migration(migrations.Migration):
                 ("ready_at", models.DateTimeField()),
                 ("miss_at", models.DateTimeField(null=True)),
                 ("stale_at", models.DateTimeField(null=True)),
+                ("overdue_at", models.DateTimeField(null=True)),
                 ("has_turn", models.BooleanField(default=False)),
                 ("behind_catch_up", models.BooleanField(default=False)),
+                ("blocking_reported_at", models.DateTimeField(null=True)),
                 ("attempt", models.IntegerField(default=0)),
                 ("attempts_spent", models.IntegerField(default=0)),
                 ("worker", models.CharField(default="", max_length=200)),
@@ -541,6 +543,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("miss_at__isnull", False)),
                 fields=["queue", "miss_at"],
                 name="tickbook_run_missable",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("overdue_at__isnull", False), ("stage", "ready")),
+                fields=["queue", "overdue_at"],
+                name="tickbook_run_overdue",
             ),
         ),
         migrations.AddIndex(

@@ -46,10 +46,15 @@ class Run(TermsModel):
     miss_at = models.DateTimeField(null=True)
     # From then on it is skipped if missed, and not caught up.
     stale_at = models.DateTimeField(null=True)
+    # On its queue's clock, for a run that may fairly wait for hours: from then on its queue must have a
+    # worker. Null once it has been reported (queue.unserved).
+    overdue_at = models.DateTimeField(null=True)
 
     # Its place among the runs of a job that may not overlap (queue.turns).
     has_turn = models.BooleanField(default=False)
     behind_catch_up = models.BooleanField(default=False)
+    # The fire times that it has held up until then have been reported (queue.blocking).
+    blocking_reported_at = models.DateTimeField(null=True)
 
     # The latest attempt. Its Attempt row is written when it ends.
     attempt = models.IntegerField(default=0)
@@ -80,6 +85,12 @@ class Run(TermsModel):
             # queue.sweep_missed
             models.Index(
                 name="tickbook_run_missable", fields=["queue", "miss_at"], condition=Q(miss_at__isnull=False)
+            ),
+            # queue.sweep_unserved. No ordinary run enters it.
+            models.Index(
+                name="tickbook_run_overdue",
+                fields=["queue", "overdue_at"],
+                condition=Q(stage=Stage.READY, overdue_at__isnull=False),
             ),
             # queue.pass_turns, and whatever an operation on a job does to its unfinished runs
             models.Index(
