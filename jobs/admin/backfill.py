@@ -1,5 +1,9 @@
 """Backfill in two steps: a dry run counts, and only the range that was counted can be run."""
 
+import re
+from datetime import datetime
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -14,6 +18,9 @@ from jobs.models import Job
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
 from runs.errors import Refused
+from runs.words import clock_time
+
+_IN_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 class BackfillForm(ConsoleForm):
@@ -23,6 +30,13 @@ class BackfillForm(ConsoleForm):
         label="Force: include times whose history was pruned, which may have run already", required=False
     )
 
+    def __init__(self, job: Job, data: Any = None, **kwargs: Any) -> None:
+        super().__init__(data, **kwargs)
+        self.zone = zone_or_utc(job)
+
+    def describe(self, path: str, message: str) -> str:
+        return _IN_UTC.sub(lambda time: clock_time(datetime.fromisoformat(time[0]), self.zone), message)
+
 
 class BackfillPage(Page):
     needs = "change"
@@ -30,11 +44,11 @@ class BackfillPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
         end = local_text(self.caller.now.replace(microsecond=0), zone_or_utc(job))
-        return self._show(job, BackfillForm(initial={"end": end}))
+        return self._show(job, BackfillForm(job, initial={"end": end}))
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
-        form = BackfillForm(request.POST)
+        form = BackfillForm(job, request.POST)
         if not form.is_valid():
             return self._show(job, form)
         asked = " ".join(map(str, form.cleaned_data.values()))

@@ -1,11 +1,14 @@
 """Why a job did or did not run at an instant."""
 
+from datetime import datetime
+
 from django.http import HttpRequest, HttpResponse
 
 from jobs import explaining
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.admin.lookup import find_job
 from jobs.explaining.wording import zone_or_utc
+from jobs.models import Job
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
 from runs.errors import Refused
@@ -15,14 +18,19 @@ _TONES: dict[str, str] = {explaining.Verdict.OVERDUE: "failed", explaining.Verdi
 
 
 class ExplainForm(ConsoleForm):
-    at = LocalTimeField(label="Time")
+    at = LocalTimeField(label="Time to explain")
+
+    def __init__(self, job: Job, suggested: datetime | None = None, *, given: str | None = None) -> None:
+        initial = {"at": local_text(suggested, zone_or_utc(job))}
+        super().__init__(None if given is None else {"at": given}, initial=initial)
+        self.fields["at"].help_text = f"In {job.timezone}. It may be past or future."
 
 
 class ExplainPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
         zone, answer = zone_or_utc(job), None
-        form = ExplainForm({"at": request.GET["at"]} if "at" in request.GET else None)
+        form = ExplainForm(job, given=request.GET.get("at"))
         if form.is_valid():
             given = form.cleaned_data["at"]
             try:
@@ -30,8 +38,7 @@ class ExplainPage(Page):
             except Refused as refusal:
                 form.show_refusal(refusal)
             else:  # A link gives UTC, but the field is read in the job's zone.
-                form = ExplainForm({"at": local_text(given, zone) if given.tzinfo else given.isoformat()})
-        form.fields["at"].help_text = f"In {job.timezone}. It may be past or future."
+                form = ExplainForm(job, given=local_text(given, zone) if given.tzinfo else given.isoformat())
         return self.show(
             "jobs/explain",
             "Explain a time",

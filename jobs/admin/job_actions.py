@@ -13,7 +13,7 @@ from jobs.alerts import operations as alerts
 from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job, JobStatus
 from runs.access import Caller
-from runs.admin.actions import Action
+from runs.admin.actions import Action, Caveat
 from runs.admin.forms import ConsoleForm
 from runs.permissions import VIEW_RUN
 
@@ -44,7 +44,7 @@ class PauseJobs(JobAction):
 
     def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
         paused = operations.pause(caller, row.pk, **answers).status == JobStatus.PAUSED
-        return "paused." if paused else "not paused, as nothing is left to fire."
+        return "paused." if paused else Caveat("not paused, as nothing is left to fire.")
 
 
 class ResumeForm(ConsoleForm):
@@ -63,7 +63,7 @@ class ResumeJobs(JobAction):
 
     def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
         operations.resume(caller, row.pk, **answers)
-        return "resumed." if row.status == JobStatus.PAUSED else "not paused, so left unchanged."
+        return "resumed." if row.status == JobStatus.PAUSED else Caveat("not paused, so left unchanged.")
 
 
 class CancelJobs(JobAction):
@@ -101,7 +101,9 @@ class RunJobs(JobAction):
         time, key = answers["scheduled_for"], answers["request_key"] or None
         run, _ = operations.run_now(caller, row.pk, scheduled_for=time, request_key=key)
         self.again = run.pk if time else None
-        return f"the run was {run.status}. {run.get_reason_display()}." if run.reason else "a run is queued."
+        if run.reason:
+            return Caveat(f"the run was {run.status}. {run.get_reason_display()}.")
+        return "a run is queued."
 
     def way_back(self) -> str:
         if self.again and "pk" in self.kwargs and self.user.has_perm(VIEW_RUN):

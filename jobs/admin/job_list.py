@@ -3,6 +3,7 @@
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
+from jobs.admin.lookup import troubles_of
 from jobs.admin.words import schedules_in_words
 from jobs.explaining.wording import zone_or_utc
 from jobs.listing import finder
@@ -13,7 +14,6 @@ from runs.admin import paging
 from runs.admin.forms import FilterForm, any_or
 from runs.admin.latest import strips
 from runs.admin.pages import Page
-from runs.models import Incident
 from runs.permissions import VIEW_RUN
 from runs.states import Kind
 
@@ -39,14 +39,13 @@ class JobList(Page):
         words = schedules_in_words(listing.rows)
         ids = [job.pk for job in listing.rows]
         latest = strips(ids) if self.user.has_perm(VIEW_RUN) else {}
-        # A failure has the last word.
-        troubles = Incident.objects.filter(job_id__in=ids).order_by("-trouble")
-        trouble = dict(troubles.values_list("job_id", "trouble"))
+        trouble = troubles_of(ids)
         for job in listing.rows:
             job.strip, job.trouble = latest.get(job.pk), trouble.get(job.pk)
             job.words, job.zone, job.summary = words[job.pk], zone_or_utc(job), targets.summary(job.target)
-        return self.show("jobs/list", "Jobs", filters=filters, listing=listing)
+        several_teams = len({job.team_id for job in listing.rows}) > 1
+        return self.show("jobs/list", "Jobs", filters=filters, listing=listing, several_teams=several_teams)
 
     def _search(self, filters: JobFilters) -> paging.Listing:
         chosen = filters.cleaned_data | {"search": filters.cleaned_data["q"]}
-        return paging.newest(Job.objects.all(), chosen["before"], finder(self.user, chosen))
+        return paging.newest(Job.objects.select_related("team"), chosen["before"], finder(self.user, chosen))

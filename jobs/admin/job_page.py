@@ -1,14 +1,16 @@
 """One job: what it is, where it stands, and what it has done."""
 
 import secrets
+from collections.abc import Sequence
 
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.alerts.words import audience
 from jobs.admin.durations import durations
+from jobs.admin.explain import ExplainForm
 from jobs.admin.forms.policies import policy_facts
-from jobs.admin.lookup import find_job
+from jobs.admin.lookup import find_job, troubles_of
 from jobs.admin.trail import entries
 from jobs.admin.words import Outlook, outlook, schedules_in_words
 from jobs.alerts.operations import rules_of
@@ -17,10 +19,11 @@ from jobs.models import Alert, Dependency, Event, Job, JobStatus
 from jobs.schedules import ScheduleError
 from runs import targets, waiting
 from runs.admin.pages import Page
-from runs.admin.run_list import listed_runs
+from runs.admin.run_list import listed_runs, remarked
 from runs.admin.target_facts import target_facts
-from runs.models import Incident
+from runs.models import Incident, Run
 from runs.paging import newest_first
+from runs.states import Reason, Stage
 
 _LATEST_RUNS = 10
 _LATEST_EVENTS = 5
@@ -30,27 +33,31 @@ _NEIGHBOURS = 50
 
 class JobPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
-        job = find_job(self.user, pk)
+        job, now = find_job(self.user, pk), self.caller.now
+        zone = zone_or_utc(job)
+        runs = remarked(list(newest_first(listed_runs(), pk)[:_LATEST_RUNS]), now)
         events = list(newest_first(Event.objects.all(), pk)[: _LATEST_EVENTS + 1])
         return self.show(
             "jobs/page",
             job.name,
             job=job,
-            zone=zone_or_utc(job),
+            zone=zone,
             words=schedules_in_words([job])[job.pk],
             outlook=self._outlook(job),
             summary=job.target and targets.summary(job.target),
             target=target_facts(job.target),
             policies=policy_facts(job),
-            runs=newest_first(listed_runs(), pk)[:_LATEST_RUNS],
-            durations=durations(pk, zone_or_utc(job)),
-            holdup=waiting.standstill(job.queue, self.caller.now) if job.status == JobStatus.ACTIVE else "",
+            runs=runs,
+            in_the_way=_in_the_way(pk, runs),
+            question=ExplainForm(job, job.last_scheduled_at or now.replace(microsecond=0)),
+            durations=durations(pk, zone),
+            holdup=waiting.standstill(job.queue, now) if job.status == JobStatus.ACTIVE else "",
             incidents=Incident.objects.filter(job_id=pk).order_by("trouble"),
             audience=audience(rules_of(job)),
             alerts=newest_first(Alert.objects.all(), pk)[:_LATEST_ALERTS],
             upstream=_neighbours(job.upstream_edges.all(), "upstream"),
             downstream=_neighbours(job.downstream_edges.all(), "downstream"),
-            entries=entries(events[:_LATEST_EVENTS], zone_or_utc(job)),
+            entries=entries(events[:_LATEST_EVENTS], zone),
             more_events=len(events) > _LATEST_EVENTS,
             request_key=secrets.token_hex(16),
         )
@@ -64,7 +71,18 @@ class JobPage(Page):
             return None  # The schedule's words give the cause.
 
 
+def _in_the_way(job_id: int, latest: Sequence[Run]) -> Run | None:
+    """The run that some of the latest wait for, or were skipped for. It may be far older than they."""
+    holder = next(iter(listed_runs().filter(job_id=job_id, has_turn=True)), None)
+    if holder is None or holder.finished_at:
+        return None
+    later = (run for run in latest if run.pk > holder.pk)
+    return holder if any(run.stage == Stage.HELD or run.reason == Reason.OVERLAP for run in later) else None
+
+
 def _neighbours(edges: QuerySet[Dependency], end: str) -> dict[str, object]:
     columns = (f"{end}_id", f"{end}__name", f"{end}__status", "success_key")
     found = list(edges.values_list(*columns)[: _NEIGHBOURS + 1])
-    return {"jobs": sorted(found[:_NEIGHBOURS]), "more": len(found) > _NEIGHBOURS}
+    trouble = troubles_of([pk for pk, *_ in found])
+    jobs = [(*job, trouble.get(job[0])) for job in sorted(found[:_NEIGHBOURS])]
+    return {"jobs": jobs, "more": len(found) > _NEIGHBOURS}

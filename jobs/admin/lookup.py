@@ -10,10 +10,17 @@ from jobs.models import Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
 from runs.access import visible
 from runs.admin.job_links import JobLink
+from runs.models import Incident
 
 
 def find_job(user: Any, job_id: int) -> Job:
     return visible(Job.objects.select_related("team"), user).get(pk=job_id)
+
+
+def troubles_of(job_ids: Collection[int]) -> dict[int, str]:
+    """Those of the jobs that are failing or late. A failure has the last word."""
+    incidents = Incident.objects.filter(job_id__in=job_ids).order_by("-trouble")
+    return dict(incidents.values_list("job_id", "trouble"))
 
 
 def links_to_jobs(user: Any, job_ids: Collection[int]) -> dict[int, JobLink]:
@@ -26,6 +33,7 @@ def links_to_jobs(user: Any, job_ids: Collection[int]) -> dict[int, JobLink]:
             job.name,
             reverse("admin:tickbook_jobs_job_page", args=[job.pk]),
             zone_or_utc(job),
+            reverse("admin:tickbook_jobs_job_explain", args=[job.pk]),
             reverse("admin:tickbook_jobs_job_run", args=[job.pk]) if may_run else "",
         )
         for job in jobs

@@ -19,6 +19,10 @@ MOST_AT_ONCE = 200
 _MOST_NAMED = 5
 
 
+class Caveat(str):
+    """What came of an action that was accepted, but did not have the effect that was meant."""
+
+
 class Action(Page):
     needs = "change"
     slug: ClassVar[str]
@@ -53,7 +57,8 @@ class Action(Page):
         for row in rows:
             try:
                 # Each is its own transaction, at its own time.
-                outcome = messages.SUCCESS, self.perform(Caller.of(self.user), row, form.cleaned_data)
+                words = self.perform(Caller.of(self.user), row, form.cleaned_data)
+                outcome = messages.WARNING if isinstance(words, Caveat) else messages.SUCCESS, words
             except Refused as refusal:
                 refusals.append(refusal)
                 outcome = messages.ERROR, " ".join(message for _, message in refusal.flat())

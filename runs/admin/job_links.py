@@ -9,6 +9,7 @@ class JobLink(NamedTuple):
     name: str
     url: str
     zone: tzinfo
+    explain_url: str  # takes `at`
     run_url: str  # where to post `scheduled_for` for a new run of it; empty if the user may not
 
 

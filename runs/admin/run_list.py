@@ -1,19 +1,25 @@
 """The list of runs."""
 
 import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 
 from runs.admin import job_links, paging
 from runs.admin.forms import LARGEST_ID, FilterForm, any_or
 from runs.admin.pages import Page
+from runs.findings import gist
+from runs.limits import queues_named
 from runs.listing import finder
-from runs.models import Run
-from runs.states import Status, Trigger
+from runs.models import Attempt, Run
+from runs.states import Stage, Status, Trigger
 from runs.targets import MAX_TASK_PATH
+from runs.words import span
 
 # A target's JSON has its task ahead of the arguments, which can be large.
 _TASK = re.compile(r'"task": ?"([^"]+)"')
@@ -27,8 +33,32 @@ class RunFilters(FilterForm):
 
 
 def listed_runs() -> QuerySet[Run]:
-    """Without the columns that can be large."""
-    return Run.objects.defer("target_json", "result_json", "stretch_schedule")
+    """Without the columns that can be large, but for the error of one that failed."""
+    last = Attempt.objects.filter(run_id=OuterRef("pk"), number=OuterRef("attempt"))
+    error = Case(When(status=Status.FAILED, then=Subquery(last.values("error"))))
+    return Run.objects.defer("target_json", "result_json", "stretch_schedule").annotate(error=error)
+
+
+def remarked(runs: Sequence[Any], now: datetime) -> Sequence[Any]:
+    """Give each of `listed_runs` the `remark` that `runs/table.html` puts under its status."""
+    queues = queues_named(run.queue for run in runs)
+    for run in runs:
+        run.remark = _remark(run, queues[run.queue].paused, now)
+    return runs
+
+
+def _remark(run: Any, paused: bool, now: datetime) -> str:
+    if run.reason:
+        return str(run.get_reason_display())
+    if run.status == Status.RUNNING:
+        return f"For {span(now - run.claimed_at)}"
+    if run.status != Status.WAITING:
+        return gist(run.error or "")
+    if paused and run.stage == Stage.READY:
+        return "Its queue is paused"
+    if run.attempt and run.stage == Stage.DELAYED:
+        return "For a retry"
+    return f"For {run.get_stage_display().lower()}" if run.stage else ""
 
 
 def _tasks(run_ids: list[int]) -> dict[int, str]:
@@ -43,7 +73,7 @@ class RunList(Page):
         job_id = filters.cleaned_data.get("job")
         links = job_links.find(self.user, [job_id, *(run.job_id for run in listing.rows)])
         tasks = _tasks([run.pk for run in listing.rows if run.job_id is None])
-        for run in listing.rows:
+        for run in remarked(listing.rows, self.caller.now):
             run.job_link, run.task = links.get(run.job_id), tasks.get(run.pk, "")
         job = links.get(job_id)
         title = f"Runs of {job.name}" if job else "Runs"

@@ -1,7 +1,7 @@
 """One run: where it stands and why, and what each attempt did."""
 
 import secrets
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from django.contrib.auth.models import Group
@@ -36,6 +36,7 @@ class RunPage(Page):
             zone=job and job.zone,
             attempts=attempts[:ATTEMPTS_A_PAGE],
             older=attempts[ATTEMPTS_A_PAGE - 1].number if len(attempts) > ATTEMPTS_A_PAGE else None,
+            times_out_at=_times_out_at(run),
             result=None if run.result is None else as_json(run.result),
             summary=target and targets.summary(target),
             target=target_facts(target),
@@ -53,6 +54,12 @@ def _attempts(run: Run, before: int | None) -> list[Attempt]:
     if under_way and run.claimed_at and not before:
         attempts.insert(0, Attempt(run=run, number=run.attempt, worker=run.worker, started_at=run.claimed_at))
     return attempts
+
+
+def _times_out_at(run: Run) -> datetime | None:
+    if not (run.claimed_at and run.timeout_seconds):
+        return None
+    return run.claimed_at + timedelta(seconds=run.timeout_seconds)
 
 
 def _obstacles(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:

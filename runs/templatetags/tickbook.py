@@ -1,5 +1,6 @@
-"""How the console writes times, lengths of time, counts and states."""
+"""How the console writes times, lengths of time, counts, states and output."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from django import template
@@ -7,6 +8,8 @@ from django.utils.html import format_html
 
 from runs.clock import rfc3339
 from runs.words import clock_time, relative, span
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 register = template.Library()
 register.filter(span)
@@ -39,6 +42,12 @@ def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
 @register.filter
 def badge(state: str) -> str:
     return format_html('<span class="badge {}">{}</span>', state, state.replace("_", " ").capitalize())
+
+
+@register.filter
+def plain(output: str) -> str:
+    """Without the codes that colour it on a terminal."""
+    return _TERMINAL_CODE.sub("", output)
 
 
 def _time(instant: datetime, text: str) -> str:

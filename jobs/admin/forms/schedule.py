@@ -8,9 +8,10 @@ from django import forms
 from jobs import schedules
 from jobs.admin.forms.kinds import KindedForm, code_area, code_line
 from jobs.admin.forms.times import LocalTimeField, local_text
-from jobs.definitions import INSTANTS
+from jobs.definitions import INSTANTS, LONGEST_INTERVAL
 from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
+from runs.words import span
 
 _BOUNDS = ("starts_at", "ends_at")
 _FIELDS = {
@@ -54,6 +55,14 @@ class ScheduleFields(KindedForm):
     def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
         yield from super().kinds()
         yield "schedule", _FIELDS
+
+    def describe(self, path: str, message: str) -> str:
+        if path == "every_seconds" and str(LONGEST_INTERVAL) in message:  # seconds, whatever the unit chosen
+            return f"An interval may be at most {span(LONGEST_INTERVAL)}."
+        if path in INSTANTS:
+            for name in INSTANTS:
+                message = message.replace(name, f"“{self.fields[name].label}”")
+        return super().describe(path, message)
 
     def clean_depends_on(self) -> list[int | str]:
         words = self.cleaned_data["depends_on"].replace(",", " ").split()

@@ -8,10 +8,10 @@ from runs.admin.charts import Bar, Chart
 _MINUTES_A_BAR = 15
 _BUSIEST = 4
 # A minute is hot with this many times the day's mean, and at least this many runs above it.
-_HOT_FACTOR, _HOT_EXCESS = 3, 10
+_HOT_FACTOR, _HOT_EXCESS = 2, 10
 
 
-class Outlook:
+class HotMinutes:
     def __init__(self, forecast: Forecast) -> None:
         self.estimated = forecast.estimated
         self.minutes = [

@@ -1,5 +1,6 @@
 """Gathers the overview's parts, each only if the viewer may see it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -20,6 +21,8 @@ from runs.transactions import any_of
 
 _MINUTES = 60
 _MOST_PROCESSES = 12
+_NO_ROLE = "You have no permissions yet to see jobs or runs. Ask an administrator for a team and a role."
+_NO_TEAM = "You belong to no team, so there is nothing to show you. Ask an administrator to add you to one."
 
 
 class Overview(Page):
@@ -31,20 +34,25 @@ class Overview(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         sees_jobs, sees_runs = self.user.has_perm(VIEW_JOB), self.user.has_perm(VIEW_RUN)
         if not (sees_jobs or sees_runs):
-            return self.show("overview/no_role", self.label, here=self.label)
-        context = self._gather(sees_jobs, sees_runs)
+            return self._nothing_to_show(_NO_ROLE)
+        teams = team_ids(self.user)
+        if teams is not None and not teams:  # "All is well" would be true only of nothing.
+            return self._nothing_to_show(_NO_TEAM)
+        context = self._gather(teams, sees_jobs, sees_runs)
         if "refresh" in request.GET:  # Without the frame, which would use up messages meant for other pages.
             return render(request, "tickbook/overview/body.html", context)
         return self.show("overview/page", self.label, here=self.label, **context)
 
-    def _gather(self, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
-        now, teams = self.caller.now, team_ids(self.user)
+    def _nothing_to_show(self, why: str) -> HttpResponse:
+        return self.show("refusal", self.label, here=self.label, why=why)
+
+    def _gather(self, teams: Sequence[int] | None, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
+        now = self.caller.now
         live = list(presence.live(now))
         verdict = Verdict(self.user, health.problems(now))
         context: dict[str, Any] = {
             "now": now,
             "verdict": verdict,
-            "teamless": teams is not None and not teams,
             "schedulers": sum(process.role == Role.SCHEDULER for process in live),
             "workers": sum(process.role == Role.WORKER for process in live),
         }
@@ -63,6 +71,6 @@ class Overview(Page):
             context["jobless"] = not any_of(visible(Entry.objects.order_by("team_id"), self.user))
             context["failing"] = troubles.failing(self.user)
             context["undelivered"] = troubles.undelivered(self.user, now)
-            context["forecast"] = hot_minutes.Outlook(forecast(self.user, now))
+            context["forecast"] = hot_minutes.HotMinutes(forecast(self.user, now))
             verdict.weigh_troubles(context["failing"], context["undelivered"])
         return context

@@ -1,7 +1,4 @@
-from datetime import UTC
-from zoneinfo import ZoneInfo
-
-from django.template.loader import render_to_string
+from datetime import UTC, datetime, timedelta
 
 from jobs import operations
 from runs.models import Run
@@ -56,15 +53,16 @@ def test_times_that_are_wrong_missing_or_doubled(console, world):
     assert second_pass.fields["at"] == "2027-10-31T02:30:00+01:00"
 
 
-def test_the_box_suggests_the_latest_fire_time_in_the_jobs_zone(world):
-    job = world.job(10)
-
-    def box(zone):
-        job.refresh_from_db()
-        return render_to_string(
-            "tickbook/jobs/explain_box.html", {"job": job, "zone": zone, "now": world.now}
-        )
-
-    assert 'value="2027-01-01T00:00:00"' in box(UTC)
+def test_the_box_suggests_the_latest_fire_time_in_the_jobs_zone(console, world):
+    url = f"{JOBS}{world.job(10, timezone='Asia/Tokyo').pk}/"
+    assert console.open(url).fields["at"] == "2027-01-01T09:00:00"
     world.go(15).schedule()
-    assert 'value="2027-01-01T09:00:10"' in box(ZoneInfo("Asia/Tokyo"))
+    assert console.open(url).fields["at"] == "2027-01-01T09:00:10"
+
+
+def test_the_box_can_be_sent_as_it_is_in_a_repeated_hour(console, world):
+    world.now = datetime(2027, 10, 31, 1, 29, tzinfo=UTC)
+    url = f"{JOBS}{world.job(cron='* * * * *', timezone='Europe/Berlin').pk}/"
+    world.now += timedelta(minutes=1)
+    world.schedule().work()
+    assert "02:30:00 CET Succeeded" in console.open(f"{url}explain/", at=console.open(url).fields["at"]).text

@@ -105,3 +105,15 @@ def test_delete_is_refused_upstream_and_reads_no_runs(console, world, queries):
         console.open(f"{JOBS}{follower.pk}/delete/")
     assert not [sql for sql, _ in seen if "tickbook_runs_run" in sql]
     assert console.submit(f"{JOBS}{follower.pk}/delete/").rows == [upstream.pk]
+
+
+def test_a_run_now_that_is_skipped_is_not_shown_as_a_success(console, world):
+    url = f"{JOBS}{world.job(1000, overlap='skip').pk}/run/"
+    assert '<li class="success">job: a run is queued.' in console.submit(url).html
+    assert '<li class="warning">job: the run was skipped.' in console.submit(url).html
+
+
+def test_backfill_is_refused_in_the_jobs_zone(console, world):
+    url = f"{JOBS}{world.job(10, timezone='Asia/Tokyo').pk}/backfill/"
+    (error,) = console.submit(url, start="2027-01-01T00:00", end="2027-01-01T10:00").errors["end"]
+    assert error.endswith("It is now 2027-01-01 09:00:00 JST.")

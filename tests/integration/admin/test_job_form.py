@@ -189,3 +189,21 @@ def test_python_is_offered_to_a_team_that_has_tasks_opened_to_it(member, setting
     settings.TICKBOOK_TEAM_TASKS = {"data": ["tests.sample_tasks.echo"]}
     assert 'value="python"' in member("operator", "data").open(ADD).html
     assert 'value="python"' not in member("operator", "other").open(ADD).html
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        (
+            {"starts_at": "2030-01-01T00:00", "ends_at": "2029-01-01T00:00"},
+            "“Not after” is before “Not before”",
+        ),
+        ({"schedule": "interval", "every": 40_000, "unit": 86400}, "An interval may be at most 36,600 d."),
+        ({"schedule": "after", "depends_on": "run_at"}, "no job 'run_at'"),
+    ],
+)
+def test_a_refused_schedule_is_told_in_the_forms_words(console, world, typed, words):
+    world.job(10)
+    fields = console.open(ADD).fields | LEAST | typed
+    for url in (ADD, f"{JOBS}preview/"):
+        assert words in console.post(url, **fields).text

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import Group
 from django.db.models import F
 
 from jobs import operations
@@ -122,3 +123,35 @@ def test_a_job_of_a_set_says_so_and_its_form_warns(console, world):
     Membership.objects.create(job=job, set_name="nightly")
     assert "Set nightly" in console.open(f"{JOBS}{job.pk}/").text
     assert "The next sync will put the file's definition back" in console.open(f"{JOBS}{job.pk}/change/").text
+
+
+@pytest.mark.parametrize(("overlap", "fate"), [("skip", "are skipped"), ("queue", "wait")])
+def test_the_page_names_a_hung_run_that_holds_up_the_rest_however_old(console, member, world, overlap, fate):
+    url = f"{JOBS}{world.job(10, overlap=overlap).pk}/"
+    (hung,) = world.go(10).schedule().claim()
+    assert "may not overlap" not in console.open(url).text
+    for second in range(20, 140, 10):
+        world.go(second).renew()
+        world.schedule()
+    shown = console.open(url)
+    assert f"Run {hung} has been running for 2 min. Later runs {fate} until it ends" in shown.text
+    assert f"{RUNS}{hung}/" in shown.links
+    assert f"Run {hung}" not in member(None, "default", "view_job").open(url).text
+    world.finish(hung)
+    world.work()
+    assert "may not overlap" not in console.open(url).text
+
+
+def test_a_failing_upstream_job_is_marked(console, world):
+    follower = world.job(depends_on=[world.job(10, name="Extract", max_attempts=1).pk])
+    world.go(10).schedule().work("failed")
+    world.schedule()
+    assert "Extract Active Failing" in console.open(f"{JOBS}{follower.pk}/").text
+
+
+def test_the_list_names_the_teams_if_it_shows_several(console, world):
+    Group.objects.create(name="payroll")
+    world.job(10, team="payroll")
+    assert "payroll" not in console.open(JOBS).text
+    world.job(10)
+    assert "job payroll Active" in console.open(JOBS).text

@@ -149,6 +149,20 @@ def test_the_forecast_names_the_hot_minutes(look, world):
     assert "Hot: 09:00 (12 runs). " in text
 
 
+def test_a_minute_with_over_twice_the_usual_load_is_hot(look, world):
+    world.job(3)
+    for _ in range(25):
+        world.job(cron="0 9 * * *")
+    assert "Hot: 09:00 (45 runs). " in look().text
+
+
+def test_someone_with_no_team_is_not_told_that_all_is_well(look, member):
+    browser = member("viewer")
+    Group.objects.get().user_set.clear()
+    text = look(browser).text
+    assert ("You belong to no team" in text, "All is well" in text) == (True, False)
+
+
 def test_an_address_is_a_cause_until_an_alert_reaches_it(look, world):
     set_default(world.caller, None, {"webhooks": ["https://chat.example.com/hooks/token"]})
     send_test(world.caller, None)

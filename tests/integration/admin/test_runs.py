@@ -34,7 +34,10 @@ def test_the_page_shows_each_attempt_and_the_result(console, world, monkeypatch)
     (run_id,) = world.go(1002).schedule().claim(worker="alpha")
     url = f"{RUNS}{run_id}/"
     world.go(1005)
-    assert "Lag 2 s after due Duration 3 s so far Worker alpha" in console.open(url).text
+    assert (
+        "Lag 2 s after due Duration 3 s so far Times out in 59 min 57 s Worker alpha"
+        in console.open(url).text
+    )
     world.finish(run_id, outcome="failed", http_status=503, output="Busy", error="HTTP 503")
     assert "It waits for its next attempt, at 2027-01-01 01:16:5" in console.open(url).text
     world.go(1030).claim(worker="beta")
@@ -151,3 +154,50 @@ def test_a_run_with_no_job_is_named_by_its_task(console):
     text = console.open(f"{RUNS}{shown.rows[0]}/").text
     assert "Task tests.sample_tasks.echo" in text
     assert "No live worker serves the queue default" in text
+
+
+def test_lists_tell_why_a_run_failed_how_long_one_has_run_and_of_a_paused_queue(console, world):
+    job = world.job(100, max_attempts=2, backoff_seconds=0)
+    for error in ("An earlier error", "Disk full\nand more"):
+        world.finish(*world.go(100).schedule().claim(), outcome="failed", error=error)
+    world.go(200).schedule().claim()
+    world.go(320).renew()
+    world.schedule()
+    assert "Waiting For a worker" in console.open(RUNS).text
+    set_queue(world.caller, "default", {"paused": True})
+    for url in (RUNS, f"{JOBS}{job.pk}/"):
+        text = console.open(url).text
+        assert "Failed Disk full 2027" in text
+        assert "Running For 2 min 2027" in text
+        assert "Waiting Its queue is paused" in text
+
+
+@pytest.mark.parametrize(("timeout", "words"), [(600, "Times out in 9 min 50 s"), (None, "Times out Never")])
+def test_the_page_of_a_running_run_tells_of_its_timeout_and_of_a_silent_worker(
+    console, world, timeout, words
+):
+    world.job(1000, timeout_seconds=timeout)
+    url = f"{RUNS}{world.go(1000).schedule().claim()[0]}/"
+    world.go(1010)
+    text = console.open(url).text
+    assert (words in text, "may be dead" in text) == (True, False)
+    world.go(1100)
+    assert "lease ran out 1 min 10 s ago, so its worker may be dead" in console.open(url).text
+
+
+def test_a_skipped_run_leads_to_the_run_that_was_in_its_way(console, world):
+    world.job(10, overlap="skip", timezone="Asia/Tokyo")
+    (hung,) = world.go(10).schedule().claim()
+    world.go(20).schedule()
+    shown = console.open(f"{RUNS}{Run.objects.get(status='skipped').pk}/")
+    (why,) = (link for link in shown.links if "/explain/" in link)
+    answer = console.open(why)
+    assert f"{RUNS}{hung}/" in answer.links
+    assert "Backfill this time…" in answer.controls
+
+
+def test_output_is_shown_without_a_terminals_colour_codes(console, world):
+    world.job(10)
+    (run_id,) = world.go(10).schedule().claim()
+    world.finish(run_id, outcome="failed", output="\x1b[1;32mINFO\x1b[0m [0m <b>\x1b[K", error="\x1b[31mNo")
+    assert "Error No Output INFO [0m <b> " in console.open(f"{RUNS}{run_id}/").text
