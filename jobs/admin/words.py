@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobs import schedules
-from jobs.explaining.wording import zone_or_utc
+from jobs.explaining.wording import listed, zone_or_utc
 from jobs.models import Dependency, Job
 from jobs.timetable import schedule_of
 
@@ -29,10 +29,7 @@ def schedules_in_words(jobs: Sequence[Job]) -> dict[int, str]:
 
 
 def after(names: Sequence[str], most: int = 2) -> str:
-    parts = [f"“{name}”" for name in names[:most]]
-    if len(names) > most:
-        parts.append(f"{len(names) - most} more")
-    return "After " + " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f"After {listed(names, most)}"
 
 
 def outlook(job: Job, now: datetime) -> Outlook:

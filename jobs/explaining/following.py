@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from jobs.explaining import stops, unfired, unscheduled
 from jobs.explaining.answer import Explanation, Question, Verdict
-from jobs.explaining.wording import names, quoted
+from jobs.explaining.wording import listed, quoted
 from jobs.models import Job, JobStatus
 from runs import presence
 from runs.models import Notice
@@ -68,7 +68,9 @@ def without_run(asked: Question, verdict_of: Callable[[Job], str | None]) -> Exp
             *_standings(verdicts),
         ]
     if awaited and job.status != JobStatus.CANCELLED:
-        answer.sentences.append(f"It still waits for a success of {names(awaited)}.")
+        answer.sentences.append(
+            f"It still waits for a success of {listed([other.name for other in awaited])}."
+        )
     if answer.verdict == Verdict.NOT_SCHEDULED:
         unscheduled.with_nearest(asked, answer, asked.through)
     return answer

@@ -6,7 +6,6 @@ from datetime import UTC, tzinfo
 from jobs import schedules
 from jobs.models import Job
 
-_MOST_NAMED = 5
 _LONGEST_QUOTE = 300
 
 
@@ -23,10 +22,10 @@ def quoted(text: str) -> str:
     return f"“{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + '…'}”"
 
 
-def names(jobs: Sequence[Job]) -> str:
-    parts = [quoted(job.name) for job in jobs[:_MOST_NAMED]]
-    if len(jobs) > _MOST_NAMED:
-        parts.append(f"{len(jobs) - _MOST_NAMED:,} more")
+def listed(names: Sequence[str], most: int = 5) -> str:
+    parts = [quoted(name) for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 

@@ -76,7 +76,7 @@ class Action(Page):
         if "pk" in self.kwargs:
             return self.section.url(self.home, self.kwargs["pk"])
         filters = urlencode(parse_qsl(self.request.GET.get("list", "")))
-        return self.section.url("changelist") + (filters and f"?{filters}")
+        return self.section.home() + (filters and f"?{filters}")
 
     def _rows(self) -> list[Any]:
         rows = visible(self.section.model.objects.defer("target_json"), self.user)

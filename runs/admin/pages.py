@@ -83,6 +83,11 @@ class Page(View):
     def user(self) -> Any:
         return self.request.user
 
+    @property
+    def posted(self) -> Any:
+        """The data to bind a form to."""
+        return self.request.POST if self.request.method == "POST" else None
+
     @cached_property
     def caller(self) -> Caller:
         return Caller.of(self.user)

@@ -57,9 +57,6 @@ class QueueLimits(Page):
     needs = "change"
 
     def get(self, request: HttpRequest, name: str | None = None) -> HttpResponse:
-        return self._show(self._form(name), name)
-
-    def post(self, request: HttpRequest, name: str | None = None) -> HttpResponse:
         form = self._form(name)
         if form.is_valid() and not name and Queue.objects.filter(name=form.cleaned_data["name"]).exists():
             form.add_error("name", "This queue has settings already. Change them from the list of queues.")
@@ -71,23 +68,22 @@ class QueueLimits(Page):
                 form.show_refusal(refusal)
             else:
                 messages.success(request, f"Saved the limits of the queue {queue}.")
-                return redirect(self.section.url("changelist"))
-        return self._show(form, name)
+                return redirect(self.section.home())
+        title = f"Limits of {name}" if name else "Set up a queue"
+        return self.show("form", title, form=form, back=self.section.home())
+
+    post = get
 
     def _form(self, name: str | None) -> QueueForm:
-        data = self.request.POST if self.request.method == "POST" else None
         if name is None:
-            return QueueForm(data)
+            return QueueForm(self.posted)
         if not operations.QUEUE_NAME.match(name):
             raise Queue.DoesNotExist
         queue = queues_named([name])[name]
         rate = queue.max_per_second and whole_if_can(queue.max_per_second)
-        form = QueueForm(data, initial={"max_running": queue.max_running, "max_per_second": rate})
+        form = QueueForm(self.posted, initial={"max_running": queue.max_running, "max_per_second": rate})
         del form.fields["name"]
         return form
-
-    def _show(self, form: QueueForm, name: str | None) -> HttpResponse:
-        return self.show("queues/limits", f"Limits of {name}" if name else "Set up a queue", form=form)
 
 
 class QueuePause(Page):
@@ -101,4 +97,4 @@ class QueuePause(Page):
             messages.error(request, str(refusal))
         else:
             messages.success(request, f"{'Paused' if paused else 'Resumed'} the queue {name}.")
-        return redirect(self.section.url("changelist"))
+        return redirect(self.section.home())

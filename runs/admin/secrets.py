@@ -1,5 +1,6 @@
 """Secrets: their names, and a form for a new value. No page shows a value, not even a refused one."""
 
+from datetime import UTC
 from typing import Any
 
 from django import forms
@@ -16,6 +17,7 @@ from runs.admin.pages import Page, Section
 from runs.errors import Refused
 from runs.models import Secret
 from runs.secrets import keyring, operations
+from runs.words import clock_time
 
 
 class WriteOnly(forms.Textarea):
@@ -56,11 +58,7 @@ class SecretValue(SecretPage):
 
     def get(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
         secret = None if pk is None else self.find(pk)
-        return self._show(self._form(secret, None), secret)
-
-    def post(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
-        secret = None if pk is None else self.find(pk)
-        form = self._form(secret, request.POST)
+        form = self._form(secret)
         if not form.is_valid():
             return self._show(form, secret)
         given = form.cleaned_data
@@ -74,10 +72,12 @@ class SecretValue(SecretPage):
             form.show_refusal(refusal)
             return self._show(form, secret)
         messages.success(request, f"Saved the secret {name}. It counts from each run's next attempt.")
-        return redirect(self.section.url("changelist"))
+        return redirect(self.section.home())
 
-    def _form(self, secret: Secret | None, data: Any) -> SecretForm:
-        form = SecretForm(data)
+    post = get
+
+    def _form(self, secret: Secret | None) -> SecretForm:
+        form = SecretForm(self.posted)
         if secret:
             del form.fields["name"], form.fields["team"]
             return form
@@ -90,8 +90,12 @@ class SecretValue(SecretPage):
         return form
 
     def _show(self, form: SecretForm, secret: Secret | None) -> HttpResponse:
-        title = f"Replace {secret.name}" if secret else "New secret"
-        return self.show("secrets/form", title, form=form, secret=secret)
+        title = f"Replace {secret.name}" if secret else "Add a secret"
+        explanation = secret and (
+            f"A secret of the team {secret.team.name}, last changed by {secret.updated_by} at "
+            f"{clock_time(secret.updated_at, UTC)}. The new value counts from each run's next attempt."
+        )
+        return self.show("form", title, form=form, explanation=explanation, back=self.section.home())
 
 
 class SecretDeletion(SecretPage):
@@ -99,12 +103,18 @@ class SecretDeletion(SecretPage):
 
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         secret = self.find(pk)
-        return self.show("secrets/delete", f"Delete {secret.name}", secret=secret)
+        explanation = (
+            f"Its value cannot be brought back. Attempts of the team {secret.team.name} that use it "
+            "will fail, until it is set again."
+        )
+        return self.show(
+            "confirm", f"Delete {secret.name}", explanation=explanation, verb="Delete this secret"
+        )
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
         operations.delete(self.caller, secret := self.find(pk))
         messages.success(request, f"Deleted the secret {secret.name}.")
-        return redirect(self.section.url("changelist"))
+        return redirect(self.section.home())
 
 
 class SecretSection(Section):

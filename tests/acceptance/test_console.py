@@ -1,5 +1,7 @@
 """An operator's paths through the console, in Chromium."""
 
+from datetime import UTC, datetime
+
 import pytest
 from playwright.sync_api import expect
 
@@ -13,6 +15,9 @@ from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
 from tests.support.stepping import World
 from tests.support.waiting import wait_for
 
+# The server's clock stands still here, so no job falls due in a test. A real worker finds it in the past.
+NOW = datetime(2025, 6, 2, 12, tzinfo=UTC)
+
 # As the button does, but without loading the page that follows. Only a save that is accepted redirects.
 SAVE = """async (form) => {
     const answer = await fetch("", {method: "POST", body: new FormData(form), redirect: "manual"});
@@ -21,8 +26,9 @@ SAVE = """async (form) => {
 
 
 @pytest.fixture
-def page(page, live_server, django_user_model):
+def page(page, live_server, django_user_model, monkeypatch):
     """Logged in. The test fails on a script's error, a missing file or a request to another host."""
+    monkeypatch.setattr(clock, "now", lambda: NOW)
     django_user_model.objects.create_superuser("ada", password="secret")
     expect.set_options(timeout=30_000)
     faults = []
@@ -39,13 +45,13 @@ def page(page, live_server, django_user_model):
 
 
 def create(data):
-    return operations.create(Caller("tester", clock.now()), data)
+    return operations.create(Caller("tester", NOW), data)
 
 
 def fail_for_good(job, error):
     """One run of the job fails, and a scheduler opens the incident."""
     world = World()
-    world.now = clock.now()
+    world.now = NOW
     operations.edit(world.caller, job.pk, {"max_attempts": 1})
     run, _ = operations.run_now(world.caller, job.pk)
     world.finish(*world.claim(), outcome="failed", error=error, output=error)
@@ -158,7 +164,7 @@ def test_a_save_over_someone_elses_edit_is_refused(page):
     job = create(definition("0123"))
     page.goto(f"{JOBS}{job.pk}/change/")
     page.get_by_label("Name", exact=True).fill("Mine")
-    operations.edit(Caller("tester", clock.now()), job.pk, {"name": "Theirs"})
+    operations.edit(Caller("tester", NOW), job.pk, {"name": "Theirs"})
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("someone else changed this job")
     expect(page.get_by_label("Name", exact=True)).to_have_value("Mine")
@@ -244,11 +250,26 @@ def test_a_job_is_given_alerts_of_its_own(page):
     assert Job.objects.get().alerts["on"] == ["failed", "missed"]
 
 
+def test_long_output_opens_at_its_end_and_the_keyboard_reaches_its_start(page):
+    lines = "\n".join(f"line {number}" for number in range(500))
+    page.goto(f"{RUNS}{fail_for_good(create(definition('one-word-list')), lines).pk}/")
+    output = page.locator(".attempt pre").last
+    ends_in_view = """(pre) => {
+        const text = document.createRange();
+        text.selectNodeContents(pre);
+        const [all, box] = [text.getBoundingClientRect(), pre.getBoundingClientRect()];
+        return [all.top >= box.top, all.bottom <= box.bottom];
+    }"""
+    assert output.evaluate(ends_in_view) == [False, True]
+    output.press("Home")
+    wait_for(lambda: output.evaluate(ends_in_view) == [True, False])
+
+
 def test_no_page_is_wider_than_a_phone(page):
     long = {"name": "n" * 200, "key": "k" * 200, "queue": "q" * 100}
     job = create(definition("text-body") | long)
-    operations.edit(Caller("tester", clock.now()), job.pk, {"key": "e" * 200})
-    run, _ = operations.run_now(Caller("tester", clock.now()), job.pk)
+    operations.edit(Caller("tester", NOW), job.pk, {"key": "e" * 200})
+    run, _ = operations.run_now(Caller("tester", NOW), job.pk)
     fail_for_good(job, "x" * 300)
     page.set_viewport_size({"width": 360, "height": 740})
     of_job = [f"{JOBS}{job.pk}/{name}" for name in ("", "change/", "pause/", "backfill/", "history/")]

@@ -59,7 +59,7 @@ class AccountPage(PeoplePage):
                 messages.success(request, f"Saved the account {name}.")
                 return redirect(back)
         title = account.get_username() if account else "Add an account"
-        return self.show("people/form", title, form=form, verb="Save", back=back)
+        return self.show("form", title, form=form, back=back)
 
     post = get
 

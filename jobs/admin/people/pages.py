@@ -28,8 +28,3 @@ class PeoplePage(Page):
 
     def permissions(self) -> list[str]:
         return []
-
-    @property
-    def posted(self) -> Any:
-        """The data to bind a form to."""
-        return self.request.POST if self.request.method == "POST" else None

@@ -43,7 +43,7 @@ class TeamPage(PeoplePage):
                 messages.success(request, f"Saved the team {form.cleaned_data['name']}.")
                 return redirect(self.section.home())
         title = f"Rename {team}" if team.pk else "Add a team"
-        return self.show("people/form", title, form=form, verb="Save", back=self.section.home())
+        return self.show("form", title, form=form, back=self.section.home())
 
     post = get
 
@@ -52,7 +52,7 @@ class DeleteTeam(PeoplePage):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         team = Group.objects.get(pk=pk)
         return self.show(
-            "people/confirm",
+            "confirm",
             f"Delete the team {team}",
             obstacle=teams.obstacle(team),
             explanation="Its members keep their accounts, roles and other teams.",

@@ -56,7 +56,7 @@ class AddToken(PeoplePage):
                 return self._create(**form.cleaned_data)
             except Refused as refusal:
                 form.show_refusal(refusal)
-        return self.show("people/form", "Make a token", form=form, verb="Make it", back=self.section.home())
+        return self.show("form", "Make a token", form=form, verb="Make it", back=self.section.home())
 
     post = get
 
@@ -75,7 +75,7 @@ class RevokeToken(PeoplePage):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         token = tokens.managed_by(self.caller).get(pk=pk)
         return self.show(
-            "people/confirm",
+            "confirm",
             f"Revoke the token {token}",
             explanation=f"Whatever holds {token.start}… can no longer act as {token.user.get_username()}.",
             verb="Revoke this token",
