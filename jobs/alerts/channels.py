@@ -8,10 +8,12 @@ from typing import Any
 from django.core import mail
 
 from jobs.alerts.messages import Message
+from jobs.alerts.smtp import hanging_up
 from runs.conf import conf
 from runs.secrets import Unusable, Values, fill_url, mask
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 10  # for a request, and for each step of SMTP
+MAIL_SECONDS = 25  # for all of those steps but the last; a scheduler that is stopping waits for them
 _ANYWHERE = ("0.0.0.0/0", "::/0")
 
 
@@ -24,16 +26,16 @@ def _mailer() -> Any:
 
 def send_email(message: Message) -> str:
     headers = {"Message-ID": f"<{message.key}@tickbook>", "Auto-Submitted": "auto-generated"}
-    try:
-        email = mail.EmailMessage(
-            f"[Tickbook] {message.subject}",
-            message.as_text(),
-            to=[message.first.address],
-            headers=headers,
-        )
-        _mailer().send_messages([email])
-    except OSError as error:  # smtplib's errors among them
-        return f"The mail server (EMAIL_URL) did not take it: {type(error).__name__}: {error}"
+    email = mail.EmailMessage(
+        f"[Tickbook] {message.subject}", message.as_text(), to=[message.first.address], headers=headers
+    )
+    mailer = _mailer()
+    with hanging_up(mailer, MAIL_SECONDS) as watchdog:
+        try:
+            mailer.send_messages([email])
+        except OSError as error:  # smtplib's errors among them
+            why = " in time." if watchdog.hung_up else f": {type(error).__name__}: {error}"
+            return f"The mail server (EMAIL_URL) did not take it{why}"
     return ""
 
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 
-from jobs.alerts.channels import TIMEOUT_SECONDS
+from jobs.alerts.channels import MAIL_SECONDS, TIMEOUT_SECONDS
 from jobs.alerts.messages import Message, next_together
 from jobs.models import Alert, AlertEvent, Channel
 from runs import backoff, bulk
@@ -15,7 +15,11 @@ from runs.conf import conf
 from runs.text import scrub
 from runs.transactions import any_of, atomic, take
 
-LEASE = timedelta(seconds=3 * TIMEOUT_SECONDS)
+# The longest that a try can take, and time to record it.
+LEASES = {
+    Channel.EMAIL.value: timedelta(seconds=MAIL_SECONDS + TIMEOUT_SECONDS + 20),
+    Channel.WEBHOOK.value: timedelta(seconds=TIMEOUT_SECONDS + 20),
+}
 GIVE_UP_AFTER = timedelta(hours=24)
 _FIRST_WAIT, _LONGEST_WAIT = 2, 900
 _LONGEST_ERROR = 1000
@@ -47,7 +51,9 @@ def claim(now: datetime, most: int, limit: int = 2000, in_hand: Collection[Messa
         for alert in leased:
             alert.tries += 1
         bulk.update(Alert, put_off)
-        bulk.update(Alert, [{"id": each.pk, "tries": each.tries, "due_at": now + LEASE} for each in leased])
+        bulk.update(
+            Alert, [{"id": a.pk, "tries": a.tries, "due_at": now + LEASES[a.channel]} for a in leased]
+        )
         teams = dict(Group.objects.filter(pk__in={each.team_id for each in leased}).values_list("pk", "name"))
     return [Message(batch, teams.get(batch[0].team_id, "")) for batch in batches]
 

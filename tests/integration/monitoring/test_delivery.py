@@ -1,10 +1,14 @@
 """How alerts reach a real mail server and a real web server."""
 
+import socketserver
+import ssl
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+import trustme
 
 from jobs import operations
 from jobs.alerts import channels, outbox
@@ -17,8 +21,9 @@ from runs.presence import Presence
 from runs.secrets import operations as secrets
 from runs.states import Role
 from tests.support.mailbox import Mailbox
-from tests.support.receiver import Reply
+from tests.support.receiver import DRIP_SECONDS, Reply
 from tests.support.stepping import TARGET, at, seconds
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -84,6 +89,74 @@ def test_mail_that_is_turned_away_is_tried_again(world, mailbox):
     assert "451" in Alert.objects.get().error
     deliver(world.go(13))
     assert (len(mailbox.messages), Alert.objects.get().error) == (1, "")
+
+
+class Dawdler(socketserver.StreamRequestHandler):
+    """A mail server that is never silent for long, and never ends its answer to one step."""
+
+    def handle(self):
+        step = b"greeting"
+        with suppress(OSError):
+            while step and step != self.server.endless:
+                self.wfile.write(b"220 Hello\r\n" if step == b"greeting" else b"250 OK\r\n")
+                step = self.rfile.readline()[:4].lower()
+            while not self.server.closing.wait(DRIP_SECONDS):
+                self.wfile.write(b"250-One moment\r\n")
+
+
+@pytest.mark.parametrize("endless", [b"greeting", b"ehlo", b"data"])
+def test_a_mail_server_that_never_finishes_is_hung_up_on(world, mailbox, settings, monkeypatch, endless):
+    monkeypatch.setattr(channels, "MAIL_SECONDS", 0.3)
+    fail(world, emails=["oncall@example.com"])
+    with socketserver.TCPServer(("127.0.0.1", 0), Dawdler) as server:
+        server.endless, server.closing = endless, threading.Event()
+        settings.EMAIL_PORT = server.server_address[1]
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        courier = Courier()
+        try:
+            courier.dispatch(world.now)
+            wait_for(lambda: courier.has_news)
+        finally:
+            server.closing.set()
+    courier.collect(world.now)
+    assert Alert.objects.get().error == "The mail server (EMAIL_URL) did not take it in time."
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_mail_server_that_has_the_message_may_say_so_after_the_limit(
+    world, settings, monkeypatch, tmp_path, tls
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    looks, moment = [], [0]
+
+    def monotonic():
+        looks.append(moment[0])
+        return moment[0]
+
+    def outlast_the_limit():
+        moment[0] = 1
+        wait_for(lambda: looks.count(1) > 1)  # the watchdog has seen that, and gone on
+
+    monkeypatch.setattr("jobs.alerts.smtp.time", SimpleNamespace(monotonic=monotonic))
+    monkeypatch.setattr(channels, "MAIL_SECONDS", 0.05)
+    fail(world, emails=["oncall@example.com"])
+    with Mailbox(tls_context=context, require_starttls=tls) as mailbox:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT, settings.EMAIL_USE_TLS = "127.0.0.1", mailbox.port, tls
+        mailbox.before_answering = outlast_the_limit
+        deliver(world)
+    assert (len(mailbox.messages), Alert.objects.get().status) == (1, "sent")
+
+
+def test_no_peer_sends_a_mail_again_while_the_first_try_may_last(world):
+    fail(world, emails=["oncall@example.com"])
+    outbox.claim(world.now, 1)
+    assert (
+        outbox.claim(world.now + timedelta(seconds=channels.MAIL_SECONDS + channels.TIMEOUT_SECONDS), 1) == []
+    )
 
 
 def test_what_a_dead_scheduler_had_in_hand_is_sent_when_its_lease_ends(world, receiver):
@@ -223,6 +296,7 @@ def test_no_error_or_log_repeats_the_path_of_a_webhook_or_the_heartbeat(world, r
 def test_a_scheduler_with_no_loop_serves_one_address_while_another_hangs(world, receiver, monkeypatch):
     served, send = threading.Event(), channels.send_webhook
     receiver.script("/stuck", Reply(gate=served))
+    monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 60)
 
     def send_and_count(message, values):
         error = send(message, values)
