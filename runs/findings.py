@@ -43,6 +43,11 @@ def troubled(job_ids: Collection[int]) -> set[int]:
         return {job_id for (job_id,) in cursor}
 
 
+def unbegun(queue: str, attempts: int) -> str:
+    """The cause of a run's being late."""
+    return f"No worker of the queue {queue} began {'its retry' if attempts else 'it'} in time."
+
+
 def gist(error: str) -> str:
     """One line of an attempt's error: the last of a traceback, else the first."""
     lines = error.strip().splitlines() or [""]

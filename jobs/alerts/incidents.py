@@ -7,7 +7,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from jobs.alerts.rules import Rules, rules_by_job
 from jobs.models import Alert, AlertEvent, Backlog, Channel, Job, JobStatus
@@ -65,9 +65,9 @@ class _Book:
                 job_id=job.id, team_id=job.team_id, trouble=finding.trouble, opened_at=finding.at, count=0
             )
             if finding.trouble in self.rules[job.id]["on"]:
-                more = f" That is the first of {finding.times:,} fire times." if finding.times > 1 else ""
+                more = f" That affects {finding.times:,} fire times." if finding.times > 1 else ""
                 self._tell(job, finding, finding.trouble, cause + more)
-        incident.count += finding.times
+        incident.count = max(1, incident.count + finding.times)
         incident.last_at, incident.cause = finding.at, cause
         incident.run_id = self.run_ids.get(finding.idempotency_key)
 
@@ -117,10 +117,9 @@ def addressed(about: dict[str, Any], rules: Rules, now: datetime) -> list[dict[s
 
 
 def _behind(job_ids: set[int]) -> set[int]:
-    """Those of the jobs that still have missed fire times to run."""
-    missed = Run.objects.filter(
-        UNFINISHED, job_id=OuterRef("id"), lane=Lane.CATCH_UP, trigger=Trigger.SCHEDULE
-    )
+    """Those of the jobs that still have runs to catch up that were missed, or reported as overdue."""
+    reported = Q(trigger=Trigger.SCHEDULE) | Q(overdue_at=None)
+    missed = Run.objects.filter(UNFINISHED, reported, job_id=OuterRef("id"), lane=Lane.CATCH_UP)
     owed = Exists(missed) | Exists(Backlog.objects.filter(job_id=OuterRef("id")))
     return set(Job.objects.filter(bulk.Among("id", job_ids), owed).values_list("id", flat=True))
 

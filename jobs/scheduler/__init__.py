@@ -12,6 +12,7 @@ from jobs.scheduler.rezoning import follow_zone_rules
 from runs.loop import Chore
 from runs.models import Finding, Notice
 from runs.presence import forget_dead
+from runs.queue import sweep_blocking, sweep_unserved
 from runs.signs import Sign
 from runs.upkeep import upkeep
 
@@ -29,6 +30,9 @@ __all__ = [
     "purge_deleted",
 ]
 
+# After an outage every worker looks dead. Living ones get this long to say otherwise.
+_WORKERS_REPORT = 3.0
+
 
 def chores() -> list[Chore]:
     return [
@@ -42,6 +46,8 @@ def chores() -> list[Chore]:
         ),
         *upkeep(),
         Chore(fire_dependents, 0.2, sign=Sign(Notice.objects.all())),
+        Chore(sweep_blocking, 5, background=True),
+        Chore(sweep_unserved, 5, background=True, after_outage=_WORKERS_REPORT),
         Chore(follow_findings, 0.5, sign=Sign(Finding.objects.all()), background=True),
         Chore(fire_crowds, 2, background=True),
         Chore(drain_backlogs, 1, sign=Sign(Backlog.objects.all()), background=True),

@@ -34,7 +34,7 @@ class Notice(models.Model):
 
 
 class Finding(models.Model):
-    """A job's run has failed for good or is late; or, with no `trouble`, has succeeded after that."""
+    """A job's run has failed for good, is late or blocks; or, with no `trouble`, has succeeded after that."""
 
     job_id = models.BigIntegerField(db_index=True)
     idempotency_key = models.UUIDField(null=True)

@@ -1,5 +1,6 @@
 """The producer's transitions: all that happens to a run before, between and after a worker's leases."""
 
+from runs.queue.blocking import sweep_blocking
 from runs.queue.changes import (
     amend,
     cancel,
@@ -13,6 +14,7 @@ from runs.queue.changes import (
 from runs.queue.intake import Order, Skip, enqueue, recall, unreplaceable
 from runs.queue.timers import sweep_missed, wake_delayed
 from runs.queue.turns import pass_turns
+from runs.queue.unserved import sweep_unserved
 
 __all__ = [
     "Order",
@@ -26,7 +28,9 @@ __all__ = [
     "retry",
     "shorten_stretch",
     "supersede_at",
+    "sweep_blocking",
     "sweep_missed",
+    "sweep_unserved",
     "unreplaceable",
     "wake_delayed",
     "watch",

@@ -40,12 +40,14 @@ def replace(runs: QuerySet[Run], now: datetime) -> None:
 def retry(run: Run, now: datetime) -> None:
     """Give a failed or cancelled run, which the caller has locked, a new allowance of attempts."""
     in_line = run.overlap != Overlap.ALLOW
+    overdue_at = queues_named([run.queue])[run.queue].clock(now) + grace(run.misfire_grace_seconds)
     Run.objects.filter(pk=run.pk).update(
         status=Status.WAITING,
         stage=Stage.HELD if in_line else Stage.READY,
         reason="",
         finished_at=None,
         ready_at=now,
+        overdue_at=overdue_at if run.job_id else None,
         attempts_spent=0,
         kept=False,
         behind_catch_up=False,
@@ -63,7 +65,9 @@ def amend(job_id: int, old: Terms, new: Terms, now: datetime) -> None:
     longer = grace(new.misfire_grace_seconds) - grace(old.misfire_grace_seconds)
     for lane, by in ((Lane.ON_TIME, shift + longer), (Lane.CATCH_UP, shift)):
         fresh = unfinished.filter(status=Status.WAITING, attempt=0, lane=lane)
-        fresh.update(**new._asdict(), miss_at=F("miss_at") + by)
+        fresh.update(
+            **new._asdict(), miss_at=F("miss_at") + by, overdue_at=F("overdue_at") + (shift + longer)
+        )
     if new.overlap == old.overlap:
         return
     # Failed and cancelled ones too, since they can be retried.

@@ -17,7 +17,7 @@ from runs.models.run import UNFINISHED
 from runs.models.terms import grace
 from runs.overlap import Admission, Line
 from runs.queue.changes import replace
-from runs.queue.unserved import report_unserved
+from runs.queue.replaced import report_replaced
 from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.tallies import Measure, Sheet
 from runs.transactions import lock, take
@@ -80,9 +80,14 @@ def recall(job_ids: Collection[int], now: datetime) -> list[tuple[int, datetime,
     earlier = scheduled.filter(job_id=OuterRef("job_id"), id__lt=OuterRef("id")).order_by("-id")
     before = Subquery(earlier.values(time=Coalesce("stretch_until", "scheduled_for"))[:1])
     early = scheduled.filter(UNFINISHED, bulk.Among("job_id", job_ids), attempt=0, scheduled_for__gt=now)
-    rows = lock(early.filter(overlap=Overlap.ALLOW).values_list("id", "job_id", "scheduled_for", before))
+    fields = ("id", "team_id", "queue", "job_id", "scheduled_for", before)
+    rows = lock(early.filter(overlap=Overlap.ALLOW).values_list(*fields))
     bulk.delete(Run, "id", [row[0] for row in rows])
-    return [row[1:] for row in rows]
+    sheet = Sheet()
+    for _, team_id, queue, *_ in rows:
+        sheet.count(team_id, queue, Measure.RECALLED, Trigger.SCHEDULE)
+    sheet.save(now)
+    return [row[3:] for row in rows]
 
 
 def unreplaceable(job_ids: Iterable[int]) -> set[int]:
@@ -136,7 +141,7 @@ def _apply_overlap(orders: list[Order], now: datetime) -> None:
                     newest_rival[order.job_id].skip = Skip(Reason.OVERLAP)
             newest_rival[order.job_id] = order
     if replacing:
-        report_unserved(_rivals(replacing), now)
+        report_replaced(_rivals(replacing), now)
         replace(_rivals(replacing), now)
 
 
@@ -181,13 +186,15 @@ def _row(order: Order, held: dict[str, timedelta], now: datetime) -> dict[str, A
             "finished_at": now,
             "stage": "",
             "miss_at": None,
+            "overdue_at": None,
             "stretch_count": skip.times,
             "stretch_until": skip.until,
             "stretch_schedule": skip.schedule,
         }
-    if order.lane == Lane.CATCH_UP or order.job_id is None:
-        deadline = order.stale_at
-    else:
+    deadline = overdue_at = None
+    if order.lane == Lane.CATCH_UP:
+        deadline, overdue_at = order.stale_at, now + grace(terms.misfire_grace_seconds) - held[terms.queue]
+    elif order.job_id:
         deadline = order.due_at + grace(terms.misfire_grace_seconds)
     return row | {
         "status": Status.WAITING,
@@ -195,6 +202,7 @@ def _row(order: Order, held: dict[str, timedelta], now: datetime) -> dict[str, A
         "finished_at": None,
         "stage": _first_stage(order, now),
         "miss_at": deadline and deadline - held[terms.queue],
+        "overdue_at": overdue_at,
         "stretch_count": None,
         "stretch_until": None,
         "stretch_schedule": "",

@@ -99,9 +99,7 @@ def _report(judged: list[tuple[Any, dict[str, Any]]], queue: str, now: datetime)
             sheet.count_end(run.team_id, queue, row["status"], row["reason"])
         reprieved = row["lane"] == Lane.ON_TIME and row["miss_at"]
         if run.lane == Lane.ON_TIME and not reprieved:
-            what = "its retry" if run.attempt else "it"
-            cause = f"No worker of the queue {queue} began {what} in time."
-            cause += " It was skipped." if row["finished_at"] else ""
+            cause = findings.unbegun(queue, run.attempt) + (" It was skipped." if row["finished_at"] else "")
             late.append(Found(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause))
     sheet.save(now)
     findings.record(late, now)

@@ -1,39 +1,50 @@
-"""Under `replace`, each run may make way before its grace is over, so that none is ever missed."""
+"""A run in the catch-up lane, or one retried by hand, has no deadline: it may fairly wait for hours.
 
-from collections import defaultdict
+It is overdue only when no worker has served its queue for a whole grace. Served queues are not read at all.
+"""
+
 from datetime import datetime
-from typing import Any
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
-
-from runs import bulk, findings
+from runs import bulk, findings, presence
 from runs.findings import Found
 from runs.limits import queues_named
-from runs.models import Run
+from runs.models import Process, Queue, Run
 from runs.models.terms import grace
-from runs.states import Lane, Reason, Stage, Trouble
+from runs.states import Lane, Role, Stage, Trigger, Trouble
+from runs.transactions import any_of, atomic, take
+
+_FIELDS = (
+    *("id", "job_id", "idempotency_key", "scheduled_for"),
+    *("trigger", "lane", "attempt", "ready_at", "misfire_grace_seconds"),
+)
 
 
-def report_unserved(replaced: QuerySet[Run], now: datetime) -> None:
-    """Of runs that are about to be replaced, report those whose job has had no worker for a whole grace."""
-    ready = replaced.filter(stage=Stage.READY, attempt=0)
-    alike = defaultdict(list)
-    for run_id, queue, seconds in ready.values_list("id", "queue", "misfire_grace_seconds"):
-        alike[queue, now - grace(seconds)].append(run_id)
-    queues = queues_named(name for name, _ in alike)
-    for (name, since), run_ids in alike.items():
-        if not queues[name].paused and queues[name].held_until <= since:
-            cause = f"No worker of the queue {name} began it before the next run replaced it."
-            runs = _unbegun(run_ids, since)
-            findings.record([Found(job, key, time, Trouble.MISSED, cause) for job, key, time in runs], now)
+def sweep_unserved(now: datetime, limit: int = 1000) -> int:
+    """Report each such run once. Returns how many were reported, or given longer."""
+    awaited = f"stage = '{Stage.READY}' AND overdue_at IS NOT NULL"
+    if not (names := [name for (name,) in bulk.groups(Run, awaited, ["queue"])]):
+        return 0
+    workers = list(presence.live(now).filter(role=Role.WORKER))
+    unserved = queues_named(name for name in names if not any(worker.serves(name) for worker in workers))
+    return sum(_sweep(queue, now, limit) for queue in unserved.values() if not queue.paused)
 
 
-def _unbegun(run_ids: list[int], since: datetime) -> list[Any]:
-    """It reads back through a job's runs to the first that began or is that old, and no further."""
-    earlier = Run.objects.filter(job_id=OuterRef("job_id"), id__lte=OuterRef("id"), lane=Lane.ON_TIME)
-    edge = earlier.filter(Q(attempt__gt=0) | Q(ready_at__lt=since)).order_by("-id")
-    runs = Run.objects.filter(bulk.Among("id", run_ids))
-    runs = runs.alias(edge_attempt=Subquery(edge.values("attempt")[:1]))
-    runs = runs.alias(edge_reason=Subquery(edge.values("reason")[:1]))
-    runs = runs.filter(edge_attempt=0, edge_reason__in=["", Reason.OVERLAP])
-    return list(runs.values_list("job_id", "idempotency_key", "scheduled_for"))
+def _sweep(queue: Queue, now: datetime, limit: int) -> int:
+    ready = Run.objects.filter(stage=Stage.READY, queue=queue.name)
+    late = ready.filter(overdue_at__lt=queue.clock(now)).order_by("overdue_at")
+    if not any_of(late):
+        return 0
+    served = [each.seen_at for each in Process.objects.filter(role=Role.WORKER) if each.serves(queue.name)]
+    rows, found = [], []
+    with atomic():
+        for run in take(late.values_list(*_FIELDS, named=True), limit):
+            deadline = max([run.ready_at, *served]) + grace(run.misfire_grace_seconds)
+            rows.append({"id": run.id, "overdue_at": deadline - queue.held(now) if deadline >= now else None})
+            if deadline < now:
+                # A missed run was counted when it was missed.
+                times = int(run.lane == Lane.ON_TIME or run.trigger != Trigger.SCHEDULE)
+                which = (run.job_id, run.idempotency_key, run.scheduled_for)
+                found.append(Found(*which, Trouble.MISSED, findings.unbegun(queue.name, run.attempt), times))
+        bulk.update(Run, rows)
+        findings.record(found, now)
+    return len(rows)

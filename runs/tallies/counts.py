@@ -12,6 +12,7 @@ LAG_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300
 
 class Measure(StrEnum):
     CREATED = "created"  # runs, by trigger
+    RECALLED = "recalled"  # runs that were taken back, and have yet to be set against CREATED
     ENDED = "ended"  # runs that were not skipped, by status
     SKIPPED = "skipped"  # fire times, by reason
     DUPLICATES = "duplicates"  # fire times that had a run already
@@ -41,6 +42,15 @@ class Counts:
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts([*self.entries(), *other.entries()])
+
+    def advanced_by(self, more: "Counts") -> "Counts":
+        """The sum, with recalled runs set against those that `more` creates: a counter must never fall."""
+        total = self + more
+        for queue, measure, label, amount in more.entries():
+            owed = total._amounts.get((queue, Measure.RECALLED, label), 0)
+            if measure == Measure.CREATED and (paid := min(amount, owed)):
+                total.add((queue, each, label, -paid) for each in (Measure.CREATED, Measure.RECALLED))
+        return total
 
     def within(self, queue: str) -> "Counts":
         return Counts(entry for entry in self.entries() if entry[0] == queue)

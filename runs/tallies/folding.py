@@ -44,7 +44,10 @@ def _add(model: type[Total | Minute], key: tuple[str, ...], more: Mapping[Any, C
     new, changed = dict(more), []
     for pk, counts, *values in model.objects.filter(**near).values_list("id", "counts", *key):
         if (added := new.pop(tuple(values), None)) is not None:
-            changed.append({"id": pk, "counts": (Counts.from_json(counts) + added).as_json()})
+            changed.append({"id": pk, "counts": Counts.from_json(counts).advanced_by(added).as_json()})
     bulk.update(model, changed)
-    rows = [dict(zip(key, values, strict=True), counts=counts.as_json()) for values, counts in new.items()]
+    rows = [
+        dict(zip(key, values, strict=True), counts=Counts().advanced_by(added).as_json())
+        for values, added in new.items()
+    ]
     return bulk.insert(model, rows)

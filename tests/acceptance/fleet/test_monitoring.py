@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 
 import pytest
 
@@ -9,8 +10,9 @@ from jobs.models import Alert
 from runs import clock
 from runs.models import Finding, Run
 from tests.support.deployment import get
-from tests.support.fleet import create
+from tests.support.fleet import backfill, create
 from tests.support.mailbox import Mailbox
+from tests.support.receiver import Reply
 from tests.support.waiting import wait_for
 
 
@@ -35,6 +37,41 @@ def test_three_schedulers_tell_of_an_incident_once_and_then_of_its_end(fleet, tm
         "recovered",
     ]
     assert Alert.objects.count() == 4
+
+
+@pytest.mark.both_databases
+def test_two_schedulers_tell_once_of_a_hung_run_and_of_a_queue_that_no_worker_serves(fleet):
+    gate = threading.Event()
+    fleet.receiver.script("/hangs", Reply(gate=gate))
+
+    def posted(name):
+        alerts = [a for r in fleet.receiver.requests if r.path == "/alert" for a in r.json()["alerts"]]
+        return [(alert["event"], alert["detail"]) for alert in alerts if alert["job_name"] == name]
+
+    with Mailbox() as mailbox:
+        fleet.start(schedulers=2, workers=1, env={"EMAIL_URL": mailbox.url})
+        target = {"type": "http", "url": fleet.receiver.url("/hangs")}
+        alerts = {"emails": ["oncall@example.com"], "webhooks": [fleet.receiver.url("/alert")]}
+        hung = create(
+            target, name="Hung", every_seconds=1, overlap="skip", timeout_seconds=None, alerts=alerts
+        )
+        wait_for(lambda: Run.objects.filter(job_id=hung.pk, status="running").exists())
+        # Only now, or a slow machine could make it late.
+        Run.objects.filter(job_id=hung.pk, status="running").update(misfire_grace_seconds=1)
+        backfill(target, 2, name="Unserved", queue="gpu", misfire_grace_seconds=1, alerts=alerts)
+        wait_for(lambda: posted("Hung") and posted("Unserved"), 60)
+        assert "may not overlap" in posted("Hung")[0][1]
+        assert "No live worker serves the queue gpu." in posted("Unserved")[0][1]
+        gate.set()
+        fleet.worker("--queues", "gpu")
+        wait_for(lambda: Alert.objects.filter(sent_at__isnull=False).count() >= 8, 60)
+    subjects = [mail["Subject"] for mail in mailbox.messages]
+    for name in ("Hung", "Unserved"):
+        assert [event for event, _ in posted(name)] == ["missed", "recovered"]
+        assert [subject for subject in subjects if name in subject] == [
+            f"[Tickbook] {name} did not run on time",
+            f"[Tickbook] {name} recovered",
+        ]
 
 
 def test_with_once_commands_alerts_and_the_heartbeat_go_out_too(fleet):

@@ -53,7 +53,7 @@ def test_each_filter_gives_what_a_search_of_all_would(db):
 
 
 @pytest.fixture
-def statements(world):
+def statements(unused_tables, world):
     """What is asked for is common, but only among old alerts; or it is not there at all."""
     api = Api(create_token("member", "--team", "quiet", "--role", "viewer"))
     quiet, busy = Group.objects.get(name="quiet"), Group.objects.create(name="busy")

@@ -98,10 +98,12 @@ def test_any_other_run_of_a_job_can_be_overdue_and_keeps_its_place(world, kind):
 
 def test_what_a_pause_a_limit_or_overlap_holds_back_is_not_overdue(world):
     run_operations.set_queue(world.caller, "held", {"paused": True})
-    world.job(10, queue="held", alerts=MAIL)
+    run_operations.set_queue(world.caller, "narrow", {"max_running": 1})
+    for queue, overlap in (("held", "allow"), ("held", "skip"), ("narrow", "allow")):
+        world.job(10, queue=queue, overlap=overlap, alerts=MAIL)
     operations.pause(world.caller, world.job(10, alerts=MAIL).pk)
-    world.job(10, overlap="queue", alerts=MAIL)
-    for second in range(10, 200, 10):
+    world.job(60, overlap="queue", alerts=MAIL)
+    for second in range(10, 200, 2):
         world.go(second).schedule().claim()
         world.renew()
     assert told() == []

@@ -81,6 +81,24 @@ def test_a_prevented_duplicate_is_counted_and_is_no_run(world, scrape):
     assert counted(scrape()) == {"duplicates_prevented_total": 1, "runs_created_total schedule default": 2}
 
 
+def test_a_run_that_is_fired_ahead_and_taken_back_counts_once_and_lowers_no_counter(
+    world, scrape, monkeypatch
+):
+    def created():
+        return scrape()["runs_created_total schedule default"]
+
+    monkeypatch.setattr("jobs.scheduler.crowds.CROWD", 2)
+    job, _ = (world.job(cron="* * * * *") for _ in range(2))
+    world.go(50).schedule()
+    assert created() == 2
+    operations.edit(world.caller, job.pk, {"priority": 1})
+    assert (Run.objects.count(), created()) == (1, 2)
+    world.go(60).schedule()
+    assert (Run.objects.count(), created()) == (2, 2)
+    world.go(120).schedule()
+    assert (Run.objects.count(), created()) == (4, 4)
+
+
 def test_what_is_rolled_back_is_not_counted(world, scrape):
     job = world.job(10)
     with transaction.atomic():
