@@ -8,6 +8,7 @@ from tests.support.programs import find, leave_out, postgres_folder
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.timeout(600)  # It starts a dozen processes, one after the other.
 @pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
 def test_a_restore_repeats_fire_times_under_the_same_keys_unless_told_not_to(site, receiver, request, kind):
     def use_a_new_database():
@@ -52,3 +53,14 @@ def test_a_restore_repeats_fire_times_under_the_same_keys_unless_told_not_to(sit
     assert not since_backup("/spared") & first["/spared"]
     assert "skipped" in {run["status"] for run in api.runs(spared)}
     assert {request.headers["X-Key"] for request in receiver.requests} == {"hunter2-hunter2"}
+
+
+def test_a_missing_file_gives_no_empty_backup_and_no_half_restore(site):
+    if not find("sqlite3"):
+        leave_out("sqlite3", "sqlite3")
+    (folder := site.folder / ".tickbook").mkdir()
+    follow(site, "Back up SQLite", fails=True)
+    assert not list(site.folder.rglob("*.sqlite3"))
+    (log := folder / "tickbook.sqlite3-wal").write_text("The last commits")
+    follow(site, "Restore SQLite", fails=True)
+    assert list(folder.iterdir()) == [log]

@@ -36,6 +36,7 @@ EVENT = (
 AT = "2026-03-01 12:00:00.000001"
 
 
+@pytest.mark.timeout(600)  # It starts some twenty processes, one after the other.
 def test_everything_arrives_and_scheduling_goes_on(site, receiver, new_database):
     site.run("migrate")
     token = site.run("create_token", "deployer", "--team=sales", "--role=developer").stdout.strip()
@@ -53,9 +54,9 @@ def test_everything_arrives_and_scheduling_goes_on(site, receiver, new_database)
     wait_for(lambda: api(f"runs/{gone_run['id']}/")["finished_at"])
     api(f"jobs/{gone['id']}/", "DELETE")
     destination = {"DATABASE_URL": new_database()}
-    site.run("migrate", env=destination)
-    early = site.run("copy_database", ".tickbook/tickbook.sqlite3", env=destination, check=False)
-    assert "is in use by the worker" in refusal(early)
+    site.env |= destination
+    assert "is in use by the worker" in follow(site, "Move from SQLite to PostgreSQL", fails=True)
+    del site.env["DATABASE_URL"]
     stop(processes[0], processes[2])
     site.run("prune_runs")
     before = site.run("shell", "-v0", "-c", RARE + DUMP).stdout

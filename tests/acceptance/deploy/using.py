@@ -10,15 +10,13 @@ ROOT = Path(__file__).resolve().parents[3]
 DEPLOY = ROOT / "deploy"
 
 
-def follow(site, heading):
-    """Runs the first example under that heading of docs/backups.md, and returns its output."""
+def follow(site, heading, *, fails=False):
+    """Runs the first example under that heading of docs/backups.md as if pasted, and returns its output."""
     section = (ROOT / "docs/backups.md").read_text().split(f"# {heading}\n")[1]
     script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=site.folder, env=site.env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    done = subprocess.run(["sh", "-c", script], cwd=site.folder, env=site.env, capture_output=True, text=True)
+    assert bool(done.returncode) == fails, done.stderr
+    return done.stdout + done.stderr
 
 
 class Api:

@@ -31,9 +31,9 @@ LISTED = {
     "docs/backups.md": {
         "(umask 077; sqlite3": _BACKUP,
         "(umask 077; pg_dump": _BACKUP,
-        "rm -f": _BACKUP,
+        "mkdir -p": _BACKUP,
         "pg_restore": _BACKUP,
-        "tickbook migrate\ntickbook copy_database": _MOVE,
+        "tickbook migrate &&\n  tickbook copy_database": _MOVE,
     },
     "docs/deployment.md": {
         "location /": "It needs nginx. test_production.py has a proxy that sends the same headers.",
