@@ -87,7 +87,7 @@ def schedule(
         raise Invalid({"task": "Leave out run_after, and give its time as `at`."})
     for name in ("starts_at", "ends_at"):
         _require_aware(name, options.get(name))
-    caller = _caller(key)
+    caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after, every=every, cron=cron) as timing:
         data = {**options, **timing, "target": target, "queue": task.queue_name, "priority": task.priority}
         job, created = operations.put(caller, key, data, team)
@@ -98,7 +98,7 @@ def move(
     key: str, *, at: datetime | None = None, after: timedelta | None = None, team: str = DEFAULT_TEAM
 ) -> bool:
     """Give a one-time job another time. False if there is none, or it was cancelled, or it has begun."""
-    caller = _caller(key)
+    caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after) as timing, atomic():
         for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
             if not job.run_at:
@@ -111,13 +111,15 @@ def move(
 
 def cancel(key: str, *, team: str = DEFAULT_TEAM) -> bool:
     """End the job's schedule and its waiting runs. False if it had no fire time or unfinished run left."""
-    return operations.cancel_by_key(_caller(key), key, team)
+    return operations.cancel_by_key(_caller(key, team), key, team)
 
 
-def _caller(key: object) -> Caller:
+def _caller(key: object, team: object) -> Caller:
     """A key that no job can have is a mistake, and not one more job that is not there."""
     if not (isinstance(key, str) and definitions.KEY.match(key)):
         raise Invalid({"key": definitions.KEY_RULE})
+    if not isinstance(team, str):
+        raise Invalid({"team": "Give the name of a group."})
     return Caller(ACTOR, clock.now())
 
 

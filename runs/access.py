@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 
 from runs import clock
 from runs.errors import Forbidden, Invalid
+from runs.text import scrub
 
 DEFAULT_TEAM = "default"
 
@@ -47,7 +48,7 @@ class Caller:
         """The team of that name, or the one to assume, if the caller may put things in it."""
         if self.unrestricted and name in (None, DEFAULT_TEAM):
             return Group.objects.get_or_create(name=DEFAULT_TEAM)[0]
-        teams = teams_of(self.user) if name is None else teams_of(self.user).filter(name=name)
+        teams = teams_of(self.user) if name is None else teams_of(self.user).filter(name=scrub(name))
         found = list(teams.order_by("name")[:20])
         if len(found) == 1:
             return found[0]
@@ -56,7 +57,7 @@ class Caller:
         if name is None:
             raise Invalid({"team": "You belong to no team. Ask an administrator to add you to one."})
         if self.unrestricted:
-            how = "Add it under Teams in the console, or with PUT /api/v1/teams/NAME/."
+            how = "Add it under Teams in the console, or with the API's PUT teams/NAME/."
             raise Invalid({"team": f"There is no team named {name!r}. {how}"})
         raise Invalid({"team": f"You have no team named {name!r}."})
 

@@ -39,7 +39,8 @@ _WHERE_SECRETS_STAND = (
 _MALFORMED = "Write a secret as {{secret.NAME}}, with a name of up to 100 letters, digits and _ . -."
 _ORIGIN = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
 _REQUIRED = object()
-_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class _Wrong(Exception):
@@ -119,9 +120,9 @@ def _storable(value: object) -> object:
 
 
 def _problems_across_fields(target: dict[str, Any]) -> dict[str, list[str]]:
-    text = _as_json(target)
+    text = as_json(target)
     if len(text.encode()) > MAX_BYTES:
-        largest = max(target, key=lambda name: len(_as_json(target[name])))
+        largest = max(target, key=lambda name: len(as_json(target[name])))
         return {largest: [f"A target may take at most {MAX_BYTES:,} bytes as JSON."]}
     # A task's arguments are an application's data, perhaps its users' text, and are never filled in.
     if target["type"] != "python" and "{{" in text and (problems := _problems_with_placeholders(target)):

@@ -9,8 +9,6 @@ from runs.text import json_problem
 
 _REMEDY = "Pass strings, numbers, lists and dicts: an object's id, say, and not the object."
 
-as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
 
 def target_for(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     """Raises catalog.NotATask, or Invalid for `args` or `kwargs`."""
@@ -23,7 +21,7 @@ def target_for(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
         "args": _storable(framework, "args", args, list),
         "kwargs": _storable(framework, "kwargs", kwargs, dict),
     }
-    if (size := len(as_json(target).encode())) > targets.MAX_BYTES:
+    if (size := len(targets.as_json(target).encode())) > targets.MAX_BYTES:
         why = (
             f"They take {size:,} bytes as JSON, and the limit is {targets.MAX_BYTES:,}. Pass an id or a path."
         )

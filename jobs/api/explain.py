@@ -13,6 +13,7 @@ from jobs.explaining.answer import VERDICTS
 from jobs.models import Job
 from jobs.roles import VIEW_JOB
 from runs.api.base import Resource
+from runs.api.filters import NOT_AN_INSTANT
 from runs.api.serializers import RunSerializer
 from runs.errors import Invalid
 from runs.inputs import InstantField
@@ -69,6 +70,5 @@ class JobExplanation(Resource):
         try:
             at = InstantField().to_internal_value(request.query_params.get("at"))
         except s.ValidationError:
-            message = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
-            raise Invalid({"at": message}) from None
+            raise Invalid({"at": NOT_AN_INSTANT}) from None
         return Response(ExplanationSerializer(explaining.explain(self.caller(), self.job, at)).data)

@@ -9,9 +9,7 @@ from rest_framework.request import Request
 from jobs.metrics import Fleet
 from runs.access import Caller
 from runs.api.base import Endpoint
-from runs.permissions import (
-    VIEW_METRICS,
-)
+from runs.permissions import VIEW_METRICS
 
 
 class Metrics(Endpoint):

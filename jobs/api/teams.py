@@ -10,7 +10,7 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs.people.names import check_name
+from jobs.people import teams
 from jobs.roles import VIEW_JOB
 from runs.access import teams_of
 from runs.api.base import Resource
@@ -57,6 +57,5 @@ class Teams(ListModelMixin, Resource):
     def update(self, request: Request, name: str) -> Response:
         """For superusers only. It changes nothing when repeated."""
         self.read()
-        check_name(Group, "name", name, "a team")
-        team, created = Group.objects.get_or_create(name=name)
+        team, created = teams.named(name)
         return Response(TeamSerializer(team).data, 201 if created else 200)

@@ -10,10 +10,7 @@ from django.db import IntegrityError, transaction
 from jobs import roles
 from jobs.people.names import check_name
 from runs.errors import Conflict
-from runs.permissions import (
-    CHANGE_QUEUE,
-    VIEW_QUEUE,
-)
+from runs.permissions import CHANGE_QUEUE, VIEW_QUEUE
 
 SUPERUSER = "superuser"
 CUSTOM = "custom"  # permissions that were picked one by one, and make no role

@@ -14,10 +14,10 @@ from runs.models.run import FINISHED, UNFINISHED
 from runs.transactions import atomic
 
 
-def named(name: str) -> Group:
-    """The team of that name, made if need be."""
+def named(name: str) -> tuple[Group, bool]:
+    """The team of that name, and whether it had to be made."""
     check_name(Group, "name", name, "a team")
-    return Group.objects.get_or_create(name=name)[0]
+    return Group.objects.get_or_create(name=name)
 
 
 def save(team: Group, name: str) -> None:

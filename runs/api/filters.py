@@ -12,6 +12,8 @@ from runs.inputs import InstantField
 from runs.models import Run
 from runs.states import Status
 
+NOT_AN_INSTANT = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
+
 
 class _InstantFormField(forms.Field):
     def to_python(self, value: Any) -> datetime | None:
@@ -21,8 +23,7 @@ class _InstantFormField(forms.Field):
             instant = InstantField().to_internal_value(value)
             return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
         except (ValidationError, OverflowError):
-            message = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
-            raise forms.ValidationError(message) from None
+            raise forms.ValidationError(NOT_AN_INSTANT) from None
 
 
 class InstantFilter(django_filters.IsoDateTimeFilter):  # type: ignore[misc]

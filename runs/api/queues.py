@@ -12,10 +12,7 @@ from runs.api.describing import pattern
 from runs.api.serializers import QueueSerializer
 from runs.errors import Invalid
 from runs.models import Queue
-from runs.permissions import (
-    CHANGE_QUEUE,
-    VIEW_QUEUE,
-)
+from runs.permissions import CHANGE_QUEUE, VIEW_QUEUE
 
 _NAME = OpenApiParameter("name", str, "path", pattern=pattern(operations.QUEUE_NAME))
 _LIMIT = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)

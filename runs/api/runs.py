@@ -14,10 +14,7 @@ from runs.api.filters import RunFilter
 from runs.api.serializers import RunDetailSerializer, RunSerializer
 from runs.models import Run
 from runs.paging import Finder
-from runs.permissions import (
-    CHANGE_RUN,
-    VIEW_RUN,
-)
+from runs.permissions import CHANGE_RUN, VIEW_RUN
 
 
 class RunList(ListModelMixin, Resource):

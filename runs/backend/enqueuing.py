@@ -13,7 +13,8 @@ from runs.models import Run, Terms
 from runs.models.terms import READABLE
 from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.states import Kind, Overlap, Trigger
-from runs.task_targets import as_json, target_for
+from runs.targets import as_json
+from runs.task_targets import target_for
 
 
 def enqueue(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ from runs.inputs import SecondsField, StrictSerializer
 _YEAR = 366 * 86400
 
 
-class _Serializer(StrictSerializer):
+class OptionsSerializer(StrictSerializer):
     team = s.CharField(max_length=150, default=DEFAULT_TEAM)
     max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)
     timeout_seconds = SecondsField(min_value=0.001, max_value=_YEAR, allow_null=True, default=3600)
@@ -31,6 +31,6 @@ class Options(NamedTuple):
         """Raises Invalid."""
         if not isinstance(given, dict):
             raise Invalid({"its value": "Give a dict."})
-        serializer = _Serializer()
+        serializer = OptionsSerializer()
         serializer.hints = dict.fromkeys(given, f"Unknown option. There are: {', '.join(cls._fields)}.")
         return cls(**serializer.read(given))

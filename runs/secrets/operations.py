@@ -9,9 +9,7 @@ from django.views.decorators.debug import sensitive_variables
 from runs.access import Caller, visible
 from runs.errors import Conflict, Invalid
 from runs.models import Secret
-from runs.permissions import (
-    CHANGE_SECRET,
-)
+from runs.permissions import CHANGE_SECRET
 from runs.placeholders import NAME, NAME_RULE, Unusable
 from runs.secrets import keyring
 from runs.secrets.opening import locked

@@ -5,7 +5,7 @@ from tests.integration.api.client import definition
 
 
 def test_a_superuser_is_told_how_to_add_a_team_and_does(root, api):
-    assert "PUT /api/v1/teams/NAME/" in root.post("jobs/", definition(team="R&D lab"), 400)["team"][0]
+    assert "PUT teams/NAME/" in root.post("jobs/", definition(team="R&D lab"), 400)["team"][0]
     assert root.call("PUT", "teams/R%26D%20lab/", status=201) == {"name": "R&D lab"}
     assert root.put("teams/R%26D%20lab", {}) == {"name": "R&D lab"}
     assert root.get("teams/R%26D%20lab/") == {"name": "R&D lab"}

@@ -8,8 +8,10 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
+from jobs.definitions import DefinitionSerializer
 from runs import clock, frameworks, operations
 from runs.backend import AttemptFailed, RunCancelled
+from runs.backend.options import OptionsSerializer
 from runs.models import Run
 from tests.integration.executors.driver import python
 from tests.sample_tasks import echo, noop, task
@@ -143,6 +145,12 @@ def test_options_set_the_team_and_the_terms(world, settings):
     configure(settings, team="billing", **terms)
     noop.enqueue()
     assert Run.objects.filter(team=Group.objects.get(name="billing")).values(*terms).get() == terms
+
+
+def test_options_have_the_bounds_and_defaults_of_a_jobs_fields():
+    of_job, options = DefinitionSerializer().fields, OptionsSerializer().fields
+    for name in options.keys() - {"team"}:
+        assert repr(options[name]) == repr(of_job[name])
 
 
 def test_bad_options_are_refused_even_if_no_check_was_run(world, settings):

@@ -94,6 +94,20 @@ def test_keys_belong_to_a_team(world):
     assert jobs.cancel("remind:7", team="billing")
 
 
+@pytest.mark.parametrize("team", ["nobody", "a\0", "\ud800", 7, None, Group(name="default")], ids=ascii)
+def test_a_team_is_the_name_of_a_group(world, team):
+    jobs.schedule("remind:7", noop, after=MINUTE)
+    for call in (
+        lambda: jobs.schedule("remind:7", noop, at=at(9), team=team),
+        lambda: jobs.move("remind:7", at=at(9), team=team),
+        lambda: jobs.cancel("remind:7", team=team),
+    ):
+        with pytest.raises(jobs.Refused) as refusal:
+            call()
+        assert list(refusal.value.errors) == ["team"]
+    assert Job.objects.get().next_run_at == at(60)
+
+
 def test_a_rollback_undoes_each(world):
     jobs.schedule("moved", noop, at=at(10))
     jobs.schedule("cancelled", noop, at=at(20))
