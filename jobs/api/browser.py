@@ -10,6 +10,7 @@ from django.views.decorators.http import require_safe
 from drf_spectacular.renderers import OpenApiYamlRenderer
 
 from jobs.api.openapi import Generator
+from runs.api.exemptions import exempt
 
 
 @cache
@@ -17,6 +18,7 @@ def _document() -> Any:
     return Generator().get_schema()
 
 
+@exempt
 @require_safe
 def schema(request: HttpRequest) -> HttpResponse:
     prefix = escape_uri_path(request.path.rpartition("/api/v1/")[0])  # a proxy's, or a host project's
@@ -29,6 +31,7 @@ def schema(request: HttpRequest) -> HttpResponse:
     return JsonResponse({"format": ["Choose one of: json, yaml."]}, status=400)
 
 
+@exempt
 @require_safe
 def docs(request: HttpRequest) -> HttpResponse:
     return render(request, "tickbook/api/docs.html")

@@ -8,11 +8,13 @@ from django.views.decorators.cache import never_cache
 
 from jobs import health
 from runs import clock
+from runs.api.exemptions import exempt
 from runs.management.base import explain
 
 logger = logging.getLogger(__name__)
 
 
+@exempt
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     """Can this process reach its database?"""
@@ -24,6 +26,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
     return _answer([])
 
 
+@exempt
 @never_cache
 def scheduling(request: HttpRequest) -> JsonResponse:
     """Are jobs being fired and run?"""

@@ -21,6 +21,7 @@ from runs.api import errors
 from runs.api.authentication import BearerToken, ConsoleSession
 from runs.api.bodies import MIB, read_json
 from runs.api.describing import RouteSchema
+from runs.api.exemptions import exempt
 from runs.api.limiting import RateLimit
 from runs.api.pagination import NewestFirst
 from runs.errors import Forbidden, Invalid
@@ -52,6 +53,10 @@ class Endpoint(APIView):
     versioning_class = None
     schema: Any = RouteSchema()
 
+    @classmethod
+    def as_view(cls, **options: Any) -> Any:
+        return exempt(super().as_view(**options))
+
     def get_exception_handler(self) -> Callable[..., Any]:
         return errors.respond
 
@@ -74,7 +79,7 @@ class Resource(GenericViewSet[Any], Endpoint):
     @classmethod
     def as_view(cls, actions: Any = None, **options: Any) -> Any:
         """With no schema, a route stays out of a host project's own OpenAPI document."""
-        return super().as_view(actions, **options | {"schema": None})
+        return exempt(super().as_view(actions, **options | {"schema": None}))
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -103,7 +108,7 @@ class Resource(GenericViewSet[Any], Endpoint):
         """The team in the path or in `?team=`, else the one to assume. Another's is a 404."""
         name = name or self.request.query_params.get("team") or None
         try:
-            return self.caller().team(name and name.replace("\0", "\ufffd"))  # The database takes no NUL.
+            return self.caller().team(name)
         except Invalid as error:
             if name:
                 raise NotFound(error.errors) from None

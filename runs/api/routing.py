@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.urls import reverse
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.routers import SimpleRouter
@@ -22,4 +23,4 @@ class NoRoute(Endpoint):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        raise NotFound("There is no such route. They are listed at /api/v1/docs/.")
+        raise NotFound(f"There is no such route. They are listed at {reverse('tickbook_api:docs')}/.")

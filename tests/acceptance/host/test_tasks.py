@@ -94,7 +94,7 @@ def test_an_attempt_that_raised_nothing_has_an_error_too(host):
     assert host.evaluate("""
         results = map(finished, [tasks.hang.enqueue(), tasks.crash.enqueue()])
         return [[r.status, r.backend, [e.exception_class.__name__ for e in r.errors]] for r in results]
-    """) == [["FAILED", "hasty", ["TimeoutError"]], ["FAILED", "hasty", ["AttemptFailed"]]]
+    """) == [["FAILED", "hasty", ["TimeoutError"]], ["FAILED", "once", ["AttemptFailed"]]]
 
 
 def test_each_task_keeps_to_its_own_framework(host):

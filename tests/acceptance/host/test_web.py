@@ -109,11 +109,8 @@ def test_a_job_gets_its_secret_and_its_alert_goes_through_the_projects_mail(site
     api(site, "secrets/PHRASE/?team=default", {"value": "open sesame"}, "PUT")
     target = {"type": "command", "command": "echo ${#P} $P; false", "env": {"P": "{{secret.PHRASE}}"}}
     alerts = {"on": ["failed"], "emails": ["oncall@example.com"]}
-    job = api(
-        site,
-        "jobs/",
-        {"key": "doomed", "cron": "@yearly", "target": target, "max_attempts": 1, "alerts": alerts},
-    )
+    by_hand = {"key": "doomed", "run_at": "2999-01-01T00:00:00Z", "max_attempts": 1}
+    job = api(site, "jobs/", by_hand | {"target": target, "alerts": alerts})
     run = api(site, f"jobs/{job['id']}/run/", {})
     wait_for(
         lambda: any("To: oncall@example.com" in file.read_text() for file in site.folder.glob("mail/*")), 60

@@ -37,6 +37,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
 ]
 TEMPLATES = [
@@ -77,6 +78,7 @@ REST_FRAMEWORK = {
 
 TASKS = {
     "default": {"BACKEND": "runs.backend.TickbookBackend", "OPTIONS": {"team": "shop", "backoff_seconds": 0}},
+    "once": {"BACKEND": "runs.backend.TickbookBackend", "OPTIONS": {"team": "once", "max_attempts": 1}},
     "hasty": {
         "BACKEND": "runs.backend.TickbookBackend",
         "OPTIONS": {"team": "hasty", "max_attempts": 1, "timeout_seconds": 1},

@@ -81,6 +81,6 @@ def hang():
     time.sleep(600)
 
 
-@task(backend="hasty")
+@task(backend="once")
 def crash():
     os._exit(3)

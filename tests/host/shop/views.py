@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from django.contrib.auth.decorators import login_not_required
 from django.http import JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
@@ -8,6 +9,7 @@ from shop import tasks
 from shop.models import Customer
 
 
+@login_not_required
 @csrf_exempt
 def sign_up(request):
     """One transaction, by ATOMIC_REQUESTS."""
