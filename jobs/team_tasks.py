@@ -7,7 +7,7 @@ from runs.conf import conf
 
 
 def is_open(team: str, task: str) -> bool:
-    opened = conf.team_tasks.get(team, ())
+    opened = set(conf.team_tasks.get(team, ()))  # In a string, `in` would find any part of a name.
     if task in opened:
         return True
     prefixes = tuple(pattern.removesuffix("*") for pattern in opened if pattern.endswith(".*"))

@@ -6,7 +6,8 @@ from django.core import checks
 
 from runs import frameworks
 from runs.checks.database import check_database
-from runs.checks.project import check_settings, check_templates, check_user_model
+from runs.checks.project import check_templates, check_user_model
+from runs.checks.settings import check_settings
 
 
 def register() -> None:
