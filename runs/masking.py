@@ -61,7 +61,7 @@ def _forms(value: str) -> Iterator[bytes]:
     for whole in {value, value.strip(), *_parts_of_url(value.strip())}:
         for text in {whole, whole.encode().decode("latin-1")}:  # Most servers read a header as Latin-1.
             yield from (spelling.encode() for spelling in _spellings(text))
-        yield from _in_base64(whole.encode())
+            yield from _in_base64(text.encode())
         with suppress(UnicodeEncodeError):  # as some clients send Basic authentication
             yield from _in_base64(whole.encode("latin-1"))
 

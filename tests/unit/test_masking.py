@@ -63,6 +63,7 @@ def test_parts_and_overlaps(values, text, masked):
 def test_a_header_is_hidden_as_a_server_that_reads_latin_1_repeats_it():
     read = VALUE.encode().decode("latin-1")
     assert mask(f"{read} {json.dumps(read)}", {"A": VALUE}) == '*** "***"'
+    assert mask(base64.b64encode(read.encode()).decode(), {"A": VALUE}) == "***"
 
 
 @pytest.mark.parametrize("width", [64, 76])
