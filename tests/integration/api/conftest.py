@@ -3,8 +3,15 @@ from contextlib import contextmanager
 import pytest
 
 from jobs.models import Dependency, Event, Job
+from runs.api.limiting import Meter, RateLimit
 from runs.models import Queue, Run
 from tests.integration.api.client import Api, create_token
+
+
+@pytest.fixture(autouse=True)
+def _own_meter(monkeypatch):
+    """Token ids recur, so the requests of earlier tests would decide which one here writes the count."""
+    monkeypatch.setattr(RateLimit, "meter", Meter())
 
 
 @pytest.fixture

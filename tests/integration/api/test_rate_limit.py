@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.db import connection
 
-from runs.api.limiting import Meter, RateLimit
+from runs.api.limiting import Meter
 from runs.models import Allowance
 from tests.integration.api.client import Api, create_token, definition
 from tests.support.deployment import get
@@ -19,7 +19,6 @@ def limited(settings, monkeypatch):
     settings.TICKBOOK_API_REQUESTS_PER_MINUTE = 7
     clock = SimpleNamespace(second=17.5)
     monkeypatch.setattr("runs.api.limiting.time", lambda: MINUTE * 60 + clock.second)
-    monkeypatch.setattr(RateLimit, "meter", Meter())
     return clock
 
 
