@@ -6,12 +6,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from jobs import schedules
+from jobs.explaining.wording import counted
 from jobs.importers.crontab import remarks
 from jobs.importers.crontab.lines import Comment, Entry, Setting
 from jobs.importers.crontab.translation import Account
 from jobs.importers.sets import telling
 from jobs.importers.sets.plan import Plan, Step, Verb
+from jobs.importers.written import DEFAULTS
 from jobs.models import JobStatus
+from runs import presence
+from runs.states import Role
 
 _INDENT = " " * 4
 
@@ -48,11 +52,21 @@ def of_paths(accounts: Sequence[Account]) -> Iterator[str]:
 def on_flags(plan: Plan, *, paused: bool, zone_given: bool) -> Iterator[str]:
     """Warnings for an import that does not have the flags of the one before."""
     if paused and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
-        yield f"--paused pauses only new jobs, and leaves {telling.jobs(active)} active. Use `job pause`."
+        yield f"--paused pauses only new jobs, and leaves {counted(active, 'job')} active. Use `job pause`."
     changes = (step.changes.get("timezone") for step in plan.steps if step.verb != Verb.LEAVE)
     zones = [change.before for change in changes if change and change.in_file and change.after == "UTC"]
     if zones and not zone_given:
-        yield f"With no --timezone, this moves {telling.jobs(len(zones))} from {zones[0]} to UTC."
+        yield f"With no --timezone, this moves {counted(len(zones), 'job')} from {zones[0]} to UTC."
+
+
+def on_queue(queue: str, now: datetime) -> Iterator[str]:
+    """A queue keeps jobs on one machine only if no worker elsewhere serves every queue."""
+    workers = presence.live(now).filter(role=Role.WORKER, queue_names="*")
+    if queue != DEFAULTS["queue"] and (worker := workers.first()):
+        yield (
+            f"The worker {worker.name} serves every queue, so it takes jobs from {queue} too. If it is on "
+            "another machine or runs as another user, restart it with --queues that name only its own."
+        )
 
 
 def warnings(accounts: Sequence[Account], file: str, *, system: bool) -> Iterator[str]:

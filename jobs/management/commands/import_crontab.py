@@ -44,6 +44,7 @@ class Command(SetCommand):
         lines = chain(heading, report.of_lines(crontab.accounts, plan), report.of_paths(crontab.accounts))
         self.report(lines, plan, request)
         self.warn(report.on_flags(plan, paused=options["paused"], zone_given=bool(options["timezone"])))
+        self.warn(report.on_queue(common["queue"], plan.now))
         self.warn(report.warnings(crontab.accounts, options["file"], system=options["system"]))
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from jobs import operations
 from jobs.models import Job
+from runs.presence import Presence
+from runs.states import Role
 from tests.integration.importers.files import everything
 from tests.support.stepping import history
 
@@ -120,6 +122,16 @@ def test_the_same_line_on_two_machines_is_two_jobs(shell):
 def test_a_forgotten_team_makes_no_duplicate(shell):
     shell.crontab("@daily backup\n", "--team", "ops")
     assert "in the team ops, not default" in shell.crontab("@daily backup\n", fails=True)
+
+
+def test_a_worker_that_would_take_a_machines_jobs_is_named(shell, world):
+    Presence(Role.WORKER, ["web1"]).tell(world.now)
+    assert not shell.crontab("@daily backup\n", "--queue", "web1").err
+    (central := Presence(Role.WORKER, ["*"])).tell(world.now)
+    assert f"{central.name} serves every queue" in shell.crontab("@daily backup\n").err
+    assert not shell.crontab("@daily anywhere\n", set="shared").err
+    central.leave()
+    assert not shell.crontab("@daily backup\n").err
 
 
 def test_a_forgotten_queue_moves_no_job_to_other_machines(shell):
