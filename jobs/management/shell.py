@@ -1,7 +1,10 @@
-"""Who is at the terminal."""
+"""Who is at the terminal, and the team that they name."""
 
 import os
 import pwd
+
+from django.contrib.auth.models import Group
+from django.core.management.base import CommandError
 
 from runs import clock
 from runs.access import Caller
@@ -10,6 +13,12 @@ from runs.access import Caller
 def shell_caller() -> Caller:
     """Whoever can run a command holds the database's credentials, so the name is a record and no check."""
     return Caller(_os_user(), clock.now())
+
+
+def team_named(name: str) -> Group:
+    if team := Group.objects.filter(name=name).first():
+        return team
+    raise CommandError(f"There is no team {name[:200]!r}.")
 
 
 def _os_user() -> str:

@@ -7,7 +7,7 @@ from jobs.definitions import KINDS, Definition
 from jobs.importers import written
 from jobs.importers.problems import Problem
 from jobs.importers.progress import Progress, chunks
-from jobs.importers.sets import drift
+from jobs.importers.sets import drift, telling
 from jobs.importers.sets.one_times import OneTimes
 from jobs.importers.sets.plan import Plan, Request, Step, Verb
 from jobs.importers.wishes import Wishes
@@ -123,7 +123,7 @@ class Planner:
         pruned = membership if membership and membership.pruned_version == job.version else None
         if not asked and not (pruned and wish.start.status != JobStatus.CANCELLED):
             cancel = self.cancels.get(job.pk)
-            by = f" by {cancel.actor} at {rfc3339(cancel.at.replace(microsecond=0))}" if cancel else ""
+            by = f" by {cancel.actor} at {telling.time(cancel.at)}" if cancel else ""
             back = f"To bring it back, add --restore {quote(wish.label)}"
             step.notes.append(f"Drift: it was cancelled{by}. {back}")
             return Verb.LEAVE

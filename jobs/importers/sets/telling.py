@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from jobs.explaining.wording import counted
 from jobs.importers.sets.plan import Change, Plan, Request, Step, Verb
 from jobs.importers.written import compact
 from jobs.models import JobStatus
@@ -55,12 +56,13 @@ def warnings(plan: Plan, request: Request) -> Iterator[str]:
     yield from plan.warnings
     applied = (step for step in plan.steps if step.verb != Verb.LEAVE)
     if drifted := sum(any(change.drifted for change in step.changes.values()) for step in applied):
-        yield f"Drift: the file's values replace changes made to {jobs(drifted)} since the last sync."
+        jobs = counted(drifted, "job")
+        yield f"Drift: the file's values replace changes made to {jobs} since the last sync."
     going = [job for job in plan.absent if job.status == JobStatus.ACTIVE]
     if going and not request.prune:
         yield (
-            f"STILL RUNNING: {jobs(len(going))} that the file no longer has, perhaps beside a new one that "
-            "replaces it. Add --prune to cancel such jobs."
+            f"STILL RUNNING: {counted(len(going), 'job')} that the file no longer has, perhaps beside a new "
+            "one that replaces it. Add --prune to cancel such jobs."
         )
 
 
@@ -72,10 +74,6 @@ def summary(plan: Plan, request: Request) -> str:
     }
     told = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
     return f"Set {request.set_name}: {told}." + (" A dry run: nothing was stored." if request.dry_run else "")
-
-
-def jobs(count: int) -> str:
-    return "1 job" if count == 1 else f"{count:,} jobs"
 
 
 def time(instant: datetime) -> str:

@@ -3,11 +3,11 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.contrib.auth.models import Group
 from django.core.management.base import CommandError
 
 from jobs.importers.command import FileCommand, set_name, team_name
 from jobs.importers.yaml_files import writing
+from jobs.management.shell import team_named
 from jobs.models import Job
 from jobs.models.membership import JobSet
 from runs import clock
@@ -33,8 +33,6 @@ class Command(FileCommand):
                 raise CommandError(f"There is no set {name}." + (known and f" There are: {known}."))
             jobs = jobs.filter(membership__set_name=name)
         if name := options["team"]:
-            if not (team := Group.objects.filter(name=name).first()):
-                raise CommandError(f"There is no team {name}.")
-            jobs = jobs.filter(team=team)
+            jobs = jobs.filter(team=team_named(name))
         for text in writing.export(jobs, clock.now(), one_set=bool(options["set"])):
             self.stdout.write(text, ending="")

@@ -11,6 +11,7 @@ from rest_framework.serializers import Serializer
 from jobs import definitions
 from jobs import listing as job_listing
 from jobs.api.serializers import JobSerializer
+from jobs.management.shell import team_named
 from jobs.management.terminal.showing import schedule_text
 from jobs.management.terminal.verb import (
     IN_ITS_ZONE,
@@ -18,7 +19,6 @@ from jobs.management.terminal.verb import (
     add_job,
     instant,
     is_number,
-    team_named,
     up_to,
     words,
 )

@@ -6,12 +6,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, ClassVar
 
-from django.contrib.auth.models import Group
 from django.core.management.base import CommandError
 from rest_framework.exceptions import ValidationError
 
 from jobs.definitions import KEY
 from jobs.explaining.wording import zone_or_utc
+from jobs.management.shell import team_named
 from jobs.management.terminal.screen import Screen
 from jobs.models import Job
 from runs.inputs import InstantField
@@ -87,12 +87,6 @@ def up_to(most: int) -> Callable[[str], int]:
 
 def is_number(given: str) -> bool:
     return given.isascii() and given.isdecimal() and len(given) < 19
-
-
-def team_named(name: str) -> Group:
-    for team in Group.objects.filter(name=name):
-        return team
-    raise CommandError(f"There is no team {name[:200]!r}.")
 
 
 def _find(name: str, team: str | None, named_by: str | None) -> Job:

@@ -1,5 +1,3 @@
-from datetime import UTC, datetime
-
 import yaml
 from django.contrib.auth.models import Group
 from hypothesis import HealthCheck, example, given, settings
@@ -154,7 +152,7 @@ JSON = st.recursive(
 @example([*TRICKY, dict.fromkeys(TRICKY, 1e22)])
 def test_any_body_is_read_back_as_it_was_written(world, body):
     operations.put(world.caller, "a", entry("a", target={**TARGET, "body": body}))
-    text = "".join(writing.export(Job.objects.all(), datetime.now(UTC), one_set=True))
+    text = "".join(writing.export(Job.objects.all(), world.now, one_set=True))
     wishes = reading.read(text)
     assert not wishes.problems
     assert repr(wishes.jobs[0].definition["target"]["body"]) == repr(body)
