@@ -31,6 +31,7 @@ services:
     environment:
       POSTGRES_USER: tickbook
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put it in .env}
+    shm_size: 256mb  # Docker's 64 MB can run out in a parallel query or vacuum.
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       # Over TCP, since the server that sets the database up listens only on a socket.
@@ -68,6 +69,7 @@ services:
 
   worker:
     <<: *tickbook
+    # "*" also takes the queues that are meant for one machine. If you have such, name the others here.
     command: [tickbook, run_worker, "--queues=*"]
     volumes: ["home:/var/lib/tickbook"]  # Where commands may write, besides /tmp.
     healthcheck: *loop-health

@@ -18,8 +18,11 @@ spec:
             matchLabels: {app.kubernetes.io/name: tickbook, app.kubernetes.io/component: worker}
       containers:
         - name: tickbook
+          # "*" also takes the queues that are meant for one machine. If you have such, name the others here.
           args: [sh, -c, 'rm -f "$TICKBOOK_ALIVE_FILE" && exec tickbook run_worker --queues="*"']
-          resources:  # Commands and tasks count too.
+          # Commands and tasks count too: up to one task process, of 60 MB or more, for each core of the
+          # node. On a large node, raise the limit or add --concurrency.
+          resources:
             requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 2Gi}
 ---

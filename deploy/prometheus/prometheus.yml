@@ -2,6 +2,7 @@ global:
   scrape_interval: 30s
   evaluation_interval: 30s
 
+# Add your Alertmanager under `alerting:`, or these alerts show only on Prometheus's own page.
 rule_files: [rules.yml]
 
 scrape_configs:

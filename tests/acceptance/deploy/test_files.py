@@ -17,7 +17,8 @@ from runs.conf import DEFAULTS
 from tests.acceptance.deploy.using import DEPLOY, ROOT
 from tests.support.programs import find, leave_out
 
-FILES = sorted(file for file in DEPLOY.rglob("[!.]*") if file.is_file())
+CREDENTIALS = (".env", ".token")  # A reader's own, which git ignores.
+FILES = sorted(file for file in DEPLOY.rglob("[!.]*") if file.is_file() and file.suffix not in CREDENTIALS)
 TEXT = "\n".join(file.read_text() for file in FILES)
 
 
