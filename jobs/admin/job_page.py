@@ -1,7 +1,8 @@
 """One job: what it is, where it stands, and what it has done."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -17,13 +18,13 @@ from jobs.alerts.operations import rules_of
 from jobs.explaining.wording import zone_or_utc
 from jobs.models import Alert, Dependency, Event, Job, JobStatus
 from jobs.schedules import ScheduleError
-from runs import targets, waiting
+from runs import presence, targets, waiting
 from runs.admin.pages import Page
 from runs.admin.run_list import listed_runs, remarked
 from runs.admin.target_facts import target_facts
 from runs.models import Incident, Run
 from runs.paging import newest_first
-from runs.states import Reason, Stage
+from runs.states import Reason, Role, Stage
 
 _LATEST_RUNS = 10
 _LATEST_EVENTS = 5
@@ -36,6 +37,7 @@ class JobPage(Page):
         job, now = find_job(self.user, pk), self.caller.now
         zone = zone_or_utc(job)
         runs = remarked(list(newest_first(listed_runs(), pk)[:_LATEST_RUNS]), now)
+        incidents = Incident.objects.filter(job_id=pk).order_by("trouble")
         events = list(newest_first(Event.objects.all(), pk)[: _LATEST_EVENTS + 1])
         return self.show(
             "jobs/page",
@@ -48,11 +50,11 @@ class JobPage(Page):
             target=target_facts(job.target),
             policies=policy_facts(job),
             runs=runs,
-            in_the_way=_in_the_way(pk, runs),
+            in_the_way=_in_the_way(pk, runs, incidents),
             question=ExplainForm(job, job.last_scheduled_at or now.replace(microsecond=0)),
             durations=durations(pk, zone),
-            holdup=waiting.standstill(job.queue, now) if job.status == JobStatus.ACTIVE else "",
-            incidents=Incident.objects.filter(job_id=pk).order_by("trouble"),
+            holdups=list(_holdups(job, now)) if job.status == JobStatus.ACTIVE else [],
+            incidents=incidents,
             audience=audience(rules_of(job)),
             alerts=newest_first(Alert.objects.all(), pk)[:_LATEST_ALERTS],
             upstream=_neighbours(job.upstream_edges.all(), "upstream"),
@@ -71,10 +73,17 @@ class JobPage(Page):
             return None  # The schedule's words give the cause.
 
 
-def _in_the_way(job_id: int, latest: Sequence[Run]) -> Run | None:
-    """The run that some of the latest wait for, or were skipped for. It may be far older than they."""
+def _holdups(job: Job, now: datetime) -> Iterator[str]:
+    if not presence.live(now).filter(role=Role.SCHEDULER).exists():
+        yield "No scheduler is alive to fire this job: start one with “run_scheduler”."
+    if standstill := waiting.standstill(job.queue, now):
+        yield standstill
+
+
+def _in_the_way(job_id: int, latest: Sequence[Run], incidents: Iterable[Incident]) -> Run | None:
+    """The run, however old, that some of the latest wait for or were skipped for, if no incident names it."""
     holder = next(iter(listed_runs().filter(job_id=job_id, has_turn=True)), None)
-    if holder is None or holder.finished_at:
+    if holder is None or holder.finished_at or any(each.run_id == holder.pk for each in incidents):
         return None
     later = (run for run in latest if run.pk > holder.pk)
     return holder if any(run.stage == Stage.HELD or run.reason == Reason.OVERLAP for run in later) else None

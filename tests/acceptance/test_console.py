@@ -265,7 +265,7 @@ def test_long_output_opens_at_its_end_and_the_keyboard_reaches_its_start(page):
     wait_for(lambda: output.evaluate(ends_in_view) == [True, False])
 
 
-def test_no_page_is_wider_than_a_phone(page):
+def test_no_page_is_wider_than_a_phone_and_no_list_than_a_tablet(page):
     long = {"name": "n" * 200, "key": "k" * 200, "queue": "q" * 100}
     job = create(definition("text-body") | long)
     operations.edit(Caller("tester", NOW), job.pk, {"key": "e" * 200})
@@ -277,3 +277,7 @@ def test_no_page_is_wider_than_a_phone(page):
         page.goto(url)
         expect(page.locator("body.console")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, url
+    page.set_viewport_size({"width": 768, "height": 1024})
+    for url in (JOBS, RUNS):
+        page.goto(url)
+        assert page.locator(".card.flush").evaluate("card => card.scrollWidth <= card.clientWidth"), url

@@ -50,6 +50,7 @@ class Overview(Page):
         now = self.caller.now
         live = list(presence.live(now))
         verdict = Verdict(self.user, health.problems(now))
+        verdict.weigh_processes(live)
         context: dict[str, Any] = {
             "now": now,
             "verdict": verdict,

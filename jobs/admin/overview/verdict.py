@@ -11,7 +11,9 @@ from jobs.admin.overview.activity import RECENT_MINUTES, Activity
 from jobs.admin.overview.backlog import Backlog, Line
 from jobs.admin.overview.troubles import Failing
 from jobs.models import Alert
+from runs.models import Process
 from runs.permissions import VIEW_QUEUE
+from runs.states import Role
 from runs.words import span
 
 _MOST_QUEUES = 5
@@ -44,6 +46,12 @@ class Verdict:
             return "Scheduling is not healthy"
         count = len(self._causes)
         return f"{count} {pluralize(count, 'thing needs,things need')} attention" if count else "All is well"
+
+    def weigh_processes(self, live: Sequence[Process]) -> None:
+        """Health allows time for a restart, so it does not yet tell of one that has just left."""
+        if not self.halted:
+            gone = (role for role in Role if not any(process.role == role for process in live))
+            self._causes += [Cause(False, f"The last {role} has just stopped.") for role in gone]
 
     def weigh_backlog(self, backlog: Backlog) -> None:
         causes = [cause for line in backlog.lines if (cause := self._about(line))]

@@ -5,8 +5,11 @@ from django.contrib.auth.models import Group
 from django.db.models import F
 
 from jobs import operations
+from jobs.alerts import operations as alerts
 from jobs.models import Job, Membership
 from runs.models import Attempt
+from runs.presence import Presence
+from runs.states import Role
 from tests.integration.admin.browsing import JOBS, RUNS
 from tests.support.stepping import TARGET, at
 
@@ -127,12 +130,15 @@ def test_a_job_of_a_set_says_so_and_its_form_warns(console, world):
 
 @pytest.mark.parametrize(("overlap", "fate"), [("skip", "are skipped"), ("queue", "wait")])
 def test_the_page_names_a_hung_run_that_holds_up_the_rest_however_old(console, member, world, overlap, fate):
-    url = f"{JOBS}{world.job(10, overlap=overlap).pk}/"
+    job = world.job(10, overlap=overlap)
+    url = f"{JOBS}{job.pk}/"
     (hung,) = world.go(10).schedule().claim()
     assert "may not overlap" not in console.open(url).text
     for second in range(20, 140, 10):
         world.go(second).renew()
         world.schedule()
+    assert console.open(url).text.count("may not overlap") == 1
+    alerts.dismiss(world.caller, job.pk)
     shown = console.open(url)
     assert f"Run {hung} has been running for 2 min. Later runs {fate} until it ends" in shown.text
     assert f"{RUNS}{hung}/" in shown.links
@@ -155,3 +161,11 @@ def test_the_list_names_the_teams_if_it_shows_several(console, world):
     assert "payroll" not in console.open(JOBS).text
     world.job(10)
     assert "job payroll Active" in console.open(JOBS).text
+
+
+def test_the_page_of_an_active_job_says_that_no_scheduler_is_there_to_fire_it(console, world):
+    url = f"{JOBS}{world.job(10).pk}/"
+    Presence(Role.WORKER, ["default"]).tell(world.now)
+    assert "No scheduler is alive" in console.open(url).text
+    Presence(Role.SCHEDULER).tell(world.now)
+    assert "No scheduler is alive" not in console.open(url).text

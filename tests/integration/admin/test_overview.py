@@ -50,6 +50,16 @@ def test_it_is_the_index_and_has_an_address_of_its_own(console):
         assert f'<a href="{OVERVIEW}" aria-current="true">Overview</a>' in shown.html
 
 
+@pytest.mark.parametrize("gone", list(Role))
+def test_all_is_not_well_from_the_moment_that_the_last_scheduler_or_worker_stops(console, world, gone):
+    processes = {role: Presence(role, ["*"]) for role in Role}
+    for process in processes.values():
+        process.tell(world.now)
+    assert "All is well" in console.open(OVERVIEW).text
+    processes[gone].leave()
+    assert f"1 thing needs attention The last {gone} has just stopped." in console.open(OVERVIEW).text
+
+
 def test_a_refresh_leaves_messages_for_the_next_page(console):
     console.client.post(f"{QUEUES}default/pause/", {"paused": "true"})
     assert "Paused the queue" not in console.open(f"{OVERVIEW}?refresh").html
