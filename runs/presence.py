@@ -6,7 +6,6 @@ import socket
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
-from importlib import metadata
 
 from django import db
 from django.db.models import QuerySet
@@ -17,6 +16,7 @@ from runs.loop import Chore
 from runs.models import Process
 from runs.states import Role
 from runs.transactions import any_of, atomic, take
+from runs.version import version
 
 _REMEMBERED = timedelta(hours=1)  # beyond its being taken for dead
 
@@ -68,10 +68,3 @@ def forget_dead(now: datetime, limit: int = 1000) -> int:
         ids = take(dead.values_list("id", flat=True), limit)
         bulk.delete(Process, "id", ids)
     return len(ids)
-
-
-def version() -> str:
-    try:
-        return metadata.version("tickbook")
-    except metadata.PackageNotFoundError:
-        return "unknown"  # a checkout that was never installed

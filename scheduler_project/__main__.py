@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.management import CommandError, execute_from_command_line
 
 from runs.management.base import explain, require_database
+from runs.version import version
 from scheduler_project.environment import BadSetting
 
 # Django's own commands that would otherwise say more than one line, ask questions first, or create a file.
@@ -17,6 +18,9 @@ _NEED_A_DATABASE = {"dbshell", "runserver"}
 
 
 def main() -> None:
+    if sys.argv[1:] in (["--version"], ["version"]):  # Django would print its own
+        print(version())
+        return
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
     # For a project's own tasks. Last, so that a `jobs.py` of theirs cannot hide Tickbook's package.
     if os.getcwd() not in sys.path:

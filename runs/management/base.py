@@ -17,6 +17,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from runs.errors import Refused
+from runs.version import version
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,9 @@ class TickbookCommand(BaseCommand):
         parser = super().create_parser(prog_name, subcommand, **kwargs)
         parser.__class__ = TerseParser  # Django offers no way to choose it
         return parser
+
+    def get_version(self) -> str:
+        return version()
 
     def waits_for_database(self, options: dict[str, Any]) -> bool:
         """A long-running loop returns True, so that it can start while the server is down."""

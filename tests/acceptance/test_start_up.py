@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from importlib import metadata
 
 import pytest
 
@@ -20,6 +21,11 @@ from tests.support.deployment import refusal
 def test_a_bad_setting_gets_one_line(newcomer, name, value):
     assert name in refusal(newcomer.run("up", env={name: value}, check=False))
     assert not list(newcomer.folder.iterdir())
+
+
+@pytest.mark.parametrize("asked", [["--version"], ["version"], ["run_worker", "--version"]])
+def test_the_version_is_tickbooks(newcomer, asked):
+    assert newcomer.run(*asked).stdout == f"{metadata.version('tickbook')}\n"
 
 
 def test_the_env_file_is_read_and_the_environment_wins(newcomer):
