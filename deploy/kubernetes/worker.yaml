@@ -20,8 +20,7 @@ spec:
         - name: tickbook
           # "*" also takes the queues that are meant for one machine. If you have such, name the others here.
           args: [sh, -c, 'rm -f "$TICKBOOK_ALIVE_FILE" && exec tickbook run_worker --queues="*"']
-          # Commands and tasks count too: up to one task process, of 60 MB or more, for each core of the
-          # node. On a large node, raise the limit or add --concurrency.
+          # Commands and tasks count too: on a large node, up to 16 task processes of 60 MB or more.
           resources:
             requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 2Gi}

@@ -13,13 +13,14 @@ from runs.states import Kind
 _MOMENT = 0.25
 _QUICK = 0.1
 _MOST_AHEAD = 1000
+_MOST_TASKS = 16  # each is a process of 60 MB or more, and a container sees all the cores of its host
 
 
 class Slots:
     def __init__(self, concurrency: int | None) -> None:
         """With `concurrency`, that many for all kinds together; else each kind has its own."""
         cores = os.cpu_count() or 1
-        own = {Kind.HTTP: 256, Kind.COMMAND: max(16, cores), Kind.PYTHON: max(4, cores)}
+        own = {Kind.HTTP: 256, Kind.COMMAND: max(16, cores), Kind.PYTHON: min(max(4, cores), _MOST_TASKS)}
         self.shared = concurrency is not None
         self.by_kind: Mapping[str, int] = {kind.value: concurrency or own[kind] for kind in Kind}
         self._asked_at = math.inf

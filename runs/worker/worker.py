@@ -62,7 +62,7 @@ class Worker:
         """Claim no more, and give the runs in hand a grace period. Asked again, cut that short."""
         grace = conf.shutdown_seconds if self._interrupt_at is None else 0
         self._interrupt_at = time.monotonic() + grace
-        logger.info("Stopping; %d runs have %g s to finish.", len(self._hand.held), grace)
+        logger.info("Stopping. The runs in hand (%d) have %g s to finish.", len(self._hand.held), grace)
         self._news.set()
 
     async def _serve(self, thread: ThreadPoolExecutor) -> bool:
