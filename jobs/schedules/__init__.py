@@ -2,7 +2,7 @@
 
 from jobs.schedules.base import EARLIEST, LATEST, Schedule, Stretch
 from jobs.schedules.builder import build
-from jobs.schedules.errors import ScheduleError
+from jobs.schedules.errors import NeverFires, ScheduleError
 from jobs.schedules.expression import normalize_cron
 from jobs.schedules.jitter import jitter_offset
 from jobs.schedules.notes import clock_change_notes
@@ -12,6 +12,7 @@ __all__ = [
     "EARLIEST",
     "LATEST",
     "TZDATA_VERSION",
+    "NeverFires",
     "Schedule",
     "ScheduleError",
     "Stretch",

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from jobs.schedules.base import EARLIEST, LATEST, Schedule, checked_instant
 from jobs.schedules.cron import Cron
-from jobs.schedules.errors import ScheduleError
+from jobs.schedules.errors import NeverFires, ScheduleError
 from jobs.schedules.expression import parse
 from jobs.schedules.interval import Interval
 from jobs.schedules.once import Once
@@ -53,7 +53,7 @@ def _cron(text: str, timezone: str) -> Cron:
     # Parsing has shown that some day matches. A fixed time fires even in a gap, and most months have no gap.
     may_never_fire = not cron.pattern.fixed_time and len(cron.pattern.days.months) < 12
     if may_never_fire and cron.next_after(_PRESENT) is None:
-        raise ScheduleError(
+        raise NeverFires(
             "cron",
             f"This never fires in {cron.zone.key}: it matches only times that are skipped when the clocks go "
             "forward. Change the hour field, or write the minute and hour fields without a star.",

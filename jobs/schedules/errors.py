@@ -1,4 +1,4 @@
-"""The one error that a refused schedule raises."""
+"""What a refused schedule raises."""
 
 
 class ScheduleError(ValueError):
@@ -11,6 +11,10 @@ class ScheduleError(ValueError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class NeverFires(ScheduleError):
+    """The expression is well formed, and matches no instant."""
 
 
 def quoted(text: str) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from jobs.schedules.dayfields import parse_day_field
 from jobs.schedules.days import Days
-from jobs.schedules.errors import ScheduleError, quoted
+from jobs.schedules.errors import NeverFires, ScheduleError, quoted
 from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_field
 from jobs.schedules.pattern import Pattern
 
@@ -51,7 +51,7 @@ def _parse_days(date: str, month: str, weekday: str) -> tuple[Days, tuple[str, .
     days = Days(dates, months.numbers, weekdays, either=date[0] != "*" and weekday[0] != "*")
     if not days.ever_match():
         also = "" if weekday == "*" else f" and the day-of-week field {quoted(weekday)}"
-        raise ScheduleError(
+        raise NeverFires(
             "cron",
             f"This never fires: in the month field {quoted(month)} there is no day that matches the "
             f"day-of-month field {quoted(date)}{also}. Change one of them; L is the last day of any month.",

@@ -78,14 +78,15 @@ class Translation:
         name = naming.name(self._comments, entry.command)
         own = {"name": name, "key": self._key(entry), "cron": entry.cron, "timezone": self._zone}
         try:
-            definition = definitions.parse({**self._common, **AS_UNDER_CRON, **own, "target": target})
             with definitions.schedule_errors():
-                account.notes += schedules.build(cron=definition["cron"], timezone=self._zone).warnings
+                try:
+                    account.notes += schedules.build(cron=entry.cron, timezone=self._zone).warnings
+                except schedules.NeverFires:  # which is a way to switch a job off
+                    account.skipped = f"{entry.cron} never fires."
+                    return
+            definition = definitions.parse({**self._common, **AS_UNDER_CRON, **own, "target": target})
         except Invalid as error:
-            if str(error).startswith("cron: This never fires"):  # which is a way to switch a job off
-                account.skipped = f"{entry.cron} never fires."
-            else:
-                self.wishes.problems += [Problem(entry.line, *flaw) for flaw in error.flat()]
+            self.wishes.problems += [Problem(entry.line, *flaw) for flaw in error.flat()]
             return
         account.wish = Wish(entry.line, definition, self._start)
         account.changes += remarks.on_entry(entry)
