@@ -27,22 +27,26 @@ def read(rows: models.QuerySet[Any, Any]) -> list[Any]:
 
 
 def groups(
-    model: type[models.Model], condition: str, by: Sequence[str], also: str = "", params: Sequence[Any] = ()
+    model: type[models.Model],
+    condition: str,
+    by: Sequence[str],
+    params: Sequence[Any] = (),
+    then_by: Sequence[str] = (),
 ) -> Iterator[tuple[Any, ...]]:
     """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
 
-    `condition` is SQL, and includes the index's own. `also` adds that column of each group's first row.
+    `condition` is SQL, and includes the index's own. `then_by` is SQL for the index's further columns:
+    the last of them is added, from each group's first row.
     """
     keys = ", ".join(map(connection.ops.quote_name, by))
     table = connection.ops.quote_name(model._meta.db_table)
-    select = f"SELECT {keys}{also and f', {also}'} FROM {table} WHERE {condition}"
+    select = f"SELECT {', '.join([keys, *then_by[-1:]])} FROM {table} WHERE {condition}"
+    order = f" ORDER BY {', '.join([keys, *then_by])} LIMIT 1"
     beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
     row: tuple[Any, ...] | None = ()
     while row is not None:
         with connection.cursor() as cursor:
-            cursor.execute(
-                f"{select}{beyond if row else ''} ORDER BY {keys} LIMIT 1", [*params, *row[: len(by)]]
-            )
+            cursor.execute(select + (beyond if row else "") + order, [*params, *row[: len(by)]])
             row = cursor.fetchone()
         if row:
             yield row

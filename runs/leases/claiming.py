@@ -61,7 +61,7 @@ def head(queues: Collection[str] | None, since: datetime | None = None) -> datet
 def _heads(since: datetime | None) -> Iterator[tuple[Any, ...]]:
     ready = f"stage = '{Stage.READY}'" + (" AND due_at >= %s" if since else "")
     params = [connection.ops.adapt_datetimefield_value(since)] if since else []
-    return bulk.groups(Run, ready, ["queue", "kind", "lane"], "due_at", params)
+    return bulk.groups(Run, ready, ["queue", "kind", "lane"], params, ["priority DESC", "due_at"])
 
 
 def claim(demand: Demand, now: datetime) -> Haul:

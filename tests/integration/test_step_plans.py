@@ -101,6 +101,17 @@ def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(lived_in):
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 
+@pytest.mark.postgres
+def test_the_head_of_a_lane_is_the_same_whatever_the_plan(world):
+    for second, priority in [(5, 0), (9, 1), (7, 1), (8, 1)]:
+        world.job(run_at=at(second), priority=priority)
+        world.go(10).schedule()
+    with connection.cursor() as cursor:
+        for scans in ("on", "off"):
+            cursor.execute(f"SET LOCAL enable_indexscan = {scans}")
+            assert leases.head(None) == at(7)
+
+
 def test_a_loop_wakes_for_the_next_due_job(world):
     world.job(run_at=at(7.5))
     (sign,) = (chore.sign for chore in scheduler.chores() if chore.step is scheduler.fire_due)
