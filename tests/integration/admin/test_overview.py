@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.contrib.auth.models import Group
 
@@ -126,7 +128,9 @@ def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, w
     assert "gpu No worker 0 0" in shown.text
     assert f"{JOBS}?status=active&queue=gpu" in shown.links
     assert warning in look(member("viewer"), ["default"]).text
-    assert "gpu" not in look(member("viewer", "other"), ["default"]).html
+    stranger = look(member("viewer", "other"), ["default"])
+    # Not the bare name, which a random CSRF token or the machine's name may hold.
+    assert not re.search(r"queue[ =]gpu|>gpu<", stranger.html)
     for queues in (["*"], ["default", "gpu"]):
         assert "All is well" in look(queues=queues).text
     operations.pause(world.caller, job.pk)
