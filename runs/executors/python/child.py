@@ -6,6 +6,8 @@ import time
 from collections import deque
 from typing import Protocol
 
+from django.db import connections
+
 from runs.conf import conf
 from runs.executors.base import Ending, Listener
 from runs.executors.family import Family
@@ -70,7 +72,12 @@ class Child:
         self._family = Family(self.process.pid)
         self._reports = Reader(reports, self._receive)
         self._orders = Writer(orders)
-        self._orders.send(wire.pack_message((self._mark, self._recall_fd, list(conf.task_modules))))
+        # A test runner renames the databases in this process alone. Tasks must not reach the real ones.
+        databases = {
+            alias: str(given["NAME"]) for alias, given in connections.settings.items() if given["NAME"]
+        }
+        greeting = self._mark, self._recall_fd, list(conf.task_modules), databases
+        self._orders.send(wire.pack_message(greeting))
         self._timer = self._loop.call_later(START_SECONDS, self.kill, f"was not ready in {START_SECONDS:g} s")
         self.process.exited.add_done_callback(self._exited)
 

@@ -8,6 +8,7 @@ import traceback
 from contextlib import suppress
 
 import django
+from django.conf import settings
 
 from runs.executors.python import wire
 from runs.executors.python.calls import Caller
@@ -42,10 +43,12 @@ def _serve() -> None:
     with open(os.dup(0), "rb") as orders, suppress(EOFError):
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
-        mark, tickets, task_modules = wire.read_message(orders)
+        mark, tickets, task_modules, databases = wire.read_message(orders)
         os.set_inheritable(tickets, False)
         reporter = Reporter(mark)
         caller = Caller(task_modules)
+        for alias in databases.keys() & settings.DATABASES.keys():
+            settings.DATABASES[alias]["NAME"] = databases[alias]
         django.setup()
         while True:
             reporter.report(wire.READY)

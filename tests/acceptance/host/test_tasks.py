@@ -12,6 +12,10 @@ def test_task_processes_have_the_settings_that_the_worker_was_given(host, reques
         assert (found["connection"], found["connect_timeout"]) == ("runs.stalls", 5)
 
 
+def test_a_worker_in_the_projects_own_test_runs_tasks_on_the_tests_database(host):
+    assert "Ran 1 test" in host.output_of("test", "shop", "--noinput")
+
+
 def test_a_result_tells_of_every_attempt_and_so_does_the_context(host):
     found = host.evaluate("""
         result = tasks.restock.using(priority=7).enqueue(3)

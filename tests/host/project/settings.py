@@ -61,6 +61,7 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL",
     }
+    DATABASES["default"]["TEST"] = {"NAME": "test.sqlite3"}
 
 # For the shop's own API. Each of these would break Tickbook's, if it took them.
 REST_FRAMEWORK = {
