@@ -15,7 +15,7 @@ Rules = dict[str, list[str]]
 
 EVENTS = [AlertEvent.FAILED.value, AlertEvent.MISSED.value, AlertEvent.RECOVERED.value]
 MOST_ADDRESSES = 20
-NO_RULES: Rules = {"on": [], "emails": [], "webhooks": []}
+NO_RULES: Rules = {"on": EVENTS, "emails": [], "webhooks": []}
 
 
 class WebhookField(s.CharField):

@@ -12,7 +12,8 @@ def api(world):
 
 def test_a_teams_default_is_set_read_and_tried(api):
     api.post("alerts/test/", status=400)
-    assert api.get("alerts/default/") == {"on": [], "emails": [], "webhooks": []}
+    unset = {"on": ["failed", "missed", "recovered"], "emails": [], "webhooks": []}
+    assert api.get("alerts/default/") == unset
     assert api.put("alerts/default/", RULES) == api.get("alerts/default/") == RULES
     api.put("alerts/default/", [], 400)
     assert api.post("alerts/test/", status=202) == {"count": 1}
