@@ -1,6 +1,5 @@
 """A job's definition: the fields that its owner writes, as the API, the admin and files all give them."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,12 +14,13 @@ from jobs.alerts.rules import AlertsSerializer
 from jobs.models import Job
 from jobs.schedules.base import checked_instant
 from jobs.schedules.misfire import Misfire
-from runs import targets
+from runs import inputs, targets
 from runs.clock import rfc3339
 from runs.errors import Invalid
-from runs.inputs import InstantField, SecondsField, StrictSerializer, whole_if_can
+from runs.inputs import InstantField, StrictSerializer, whole_if_can
 from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.states import Overlap
+from runs.text import compact_json
 
 Definition = dict[str, Any]  # has each of FIELDS; instants are datetimes, and what is unset is None
 
@@ -34,8 +34,7 @@ FIELDS = (
 KEY = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
 KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
 MOST_UPSTREAMS = 1000
-_YEAR = 366 * 86400
-LONGEST_INTERVAL = 100 * _YEAR
+LONGEST_INTERVAL = 100 * inputs.YEAR
 _COLUMNS = tuple(name for name in FIELDS if name not in ("key", "cron", "depends_on", "target", "alerts"))
 
 
@@ -87,14 +86,14 @@ class DefinitionSerializer(StrictSerializer):
         QUEUE_NAME, default="default", trim_whitespace=False, error_messages={"invalid": QUEUE_NAME_RULE}
     )
     priority = s.IntegerField(min_value=-1_000_000, max_value=1_000_000, default=0)
-    timeout_seconds = SecondsField(min_value=0.001, max_value=_YEAR, allow_null=True, default=3600)
-    max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)
-    backoff_seconds = SecondsField(min_value=0, max_value=_YEAR, default=10)
-    backoff_max_seconds = SecondsField(min_value=0, max_value=_YEAR, default=3600)
+    timeout_seconds = inputs.timeout_field()
+    max_attempts = inputs.attempts_field()
+    backoff_seconds = inputs.backoff_field()
+    backoff_max_seconds = inputs.longest_backoff_field()
     misfire = _choice([policy.value for policy in Misfire], Misfire.RUN_ALL.value)
-    misfire_grace_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=60)
+    misfire_grace_seconds = s.IntegerField(min_value=0, max_value=inputs.YEAR, default=60)
     overlap = _choice(Overlap.values, Overlap.ALLOW.value)
-    jitter_seconds = s.IntegerField(min_value=0, max_value=_YEAR, default=0)
+    jitter_seconds = s.IntegerField(min_value=0, max_value=inputs.YEAR, default=0)
     alerts = AlertsSerializer(**_optional())
     version = s.IntegerField(min_value=0, **_optional())
 
@@ -157,8 +156,8 @@ def columns(definition: Definition) -> dict[str, Any]:
         "key": definition["key"] or "",
         "cron": definition["cron"] or "",
         "kind": target["type"],
-        "target_json": _compact(target),
-        "alerts_json": _compact(definition["alerts"]) if definition["alerts"] else "",
+        "target_json": compact_json(target),
+        "alerts_json": compact_json(definition["alerts"]) if definition["alerts"] else "",
     }
 
 
@@ -166,7 +165,7 @@ def differences(before: Definition, after: Definition) -> dict[str, dict[str, An
     """As JSON, for the audit trail."""
     # Targets are compared as text: to Python, true equals 1 and the order of keys is nothing.
     changed = [name for name in FIELDS if before[name] != after[name] or name == "target"]
-    if _compact(before["target"]) == _compact(after["target"]):
+    if compact_json(before["target"]) == compact_json(after["target"]):
         changed.remove("target")
     return {name: {"before": _plain(before[name]), "after": _plain(after[name])} for name in changed}
 
@@ -188,9 +187,6 @@ def schedule_errors() -> Iterator[None]:
 @cache
 def _serializer() -> DefinitionSerializer:
     return DefinitionSerializer()
-
-
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def _plain(value: Any) -> Any:

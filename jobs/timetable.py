@@ -1,7 +1,7 @@
 """A job's schedule, jitter and keys, and the orders that it places with the queue."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
@@ -38,6 +38,14 @@ def schedule_from(note: str) -> Schedule:
     for name in _INSTANTS:
         recipe[name] = recipe[name] and datetime.fromisoformat(recipe[name])
     return schedules.build(**recipe)
+
+
+def zone_or_utc(job: Job) -> tzinfo:
+    """A job whose zone has left the zone database must still be shown, so that it can be mended."""
+    try:
+        return schedules.zone(job.timezone)
+    except schedules.ScheduleError:
+        return UTC
 
 
 class Timetable:

@@ -10,8 +10,6 @@ from django.db import connection
 from runs import bulk
 from runs.models import Finding, Incident
 
-_LONGEST_CAUSE = 300
-
 
 class Found(NamedTuple):
     job_id: int
@@ -46,10 +44,3 @@ def troubled(job_ids: Collection[int]) -> set[int]:
 def unbegun(queue: str, attempts: int) -> str:
     """The cause of a run's being late."""
     return f"No worker of the queue {queue} began {'its retry' if attempts else 'it'} in time."
-
-
-def gist(error: str) -> str:
-    """One line of an attempt's error: the last of a traceback, else the first."""
-    lines = error.strip().splitlines() or [""]
-    line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
-    return line if len(line) <= _LONGEST_CAUSE else line[: _LONGEST_CAUSE - 1] + "…"

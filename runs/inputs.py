@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rest_framework import serializers
@@ -12,6 +12,8 @@ from rest_framework.fields import empty
 
 from runs.clock import rfc3339
 from runs.errors import Invalid
+
+YEAR = 366 * 86400
 
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", re.ASCII)
 # DRF would read 5 as "5", "5" as 5 and "no" as false.
@@ -100,3 +102,10 @@ class SecondsField(serializers.FloatField):
 
 def whole_if_can(number: float) -> float:
     return int(number) if number == int(number) else number
+
+
+# How a run is attempted. A job and a backend's OPTIONS take the same.
+timeout_field = partial(SecondsField, min_value=0.001, max_value=YEAR, allow_null=True, default=3600)
+attempts_field = partial(serializers.IntegerField, min_value=1, max_value=1000, default=3)
+backoff_field = partial(SecondsField, min_value=0, max_value=YEAR, default=10)
+longest_backoff_field = partial(backoff_field, default=3600)

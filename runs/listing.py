@@ -10,7 +10,7 @@ from runs.access import team_ids
 from runs.models import Run
 from runs.models.blocks import Block
 from runs.models.run import FINISHED, LEASED, UNFINISHED
-from runs.paging import Finder, Span, newest_first
+from runs.paging import Finder, Span, is_teams_job
 from runs.states import Status
 
 _LOOKUPS = {
@@ -32,7 +32,7 @@ def finder(user: Any, filters: Mapping[str, Any]) -> Finder:
 
     def find(span: Span) -> list[int]:
         if job_id:
-            return span.of_job(runs, job_id) if teams is None or _team_of_job(job_id) in teams else []
+            return span.of_job(runs, job_id) if is_teams_job(Run.objects.all(), job_id, teams) else []
         if not (wanted or status):
             return list(span.walk(runs).values_list("pk", flat=True))
         if status in (Status.WAITING, Status.RUNNING):
@@ -56,8 +56,3 @@ def _ended_as(status: str | None, finished: QuerySet[Run], blocks: range) -> Que
     # No index has this status, and reading it from each row is slow. The other endings are indexed.
     others = Run.objects.alias(block=Block("id")).filter(FINISHED, status__in=_UNSUCCESSFUL, block__in=blocks)
     return finished.filter(~Exists(others.filter(pk=OuterRef("pk"))))
-
-
-def _team_of_job(job_id: int) -> int | None:
-    """A job never changes its team, so one of its runs tells. The list would read them all to find none."""
-    return newest_first(Run.objects.all(), job_id).values_list("team_id", flat=True).first()

@@ -13,6 +13,7 @@ from django import db
 
 from runs import clock, signs
 from runs.alive import AliveFile
+from runs.database import OUTAGES
 from runs.floor import SPARING
 from runs.signs import Sign
 
@@ -21,7 +22,6 @@ logger = logging.getLogger(__name__)
 GATHER_SECONDS = 0.025  # between steps, so that a steady trickle of work still makes batches
 _BEAT = 0.1
 _RETRY_SECONDS = 0.5
-_OUTAGES = (db.OperationalError, db.InterfaceError, db.InternalError)
 
 
 def spare_the_collector() -> None:
@@ -121,7 +121,7 @@ class Chores:
         """Log a failure and go on. A command's dead connection stays dead unless it is closed."""
         try:
             yield
-        except _OUTAGES as error:
+        except OUTAGES as error:
             if self.down_since is None:
                 logger.error("The database failed; trying again. %s", " ".join(str(error).split()))
                 self.down_since = time.monotonic()

@@ -5,9 +5,9 @@ and reads the whole table if that is true only of old rows. So a filtered list g
 a few blocks at a time, until it has a page.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import F, Max, Min, QuerySet
 
@@ -25,6 +25,12 @@ def newest_first(rows: _Rows, job_id: int) -> _Rows:
     No job has the id 0.
     """
     return rows.filter(job_id__in=[job_id, 0]).order_by("-job_id", "-id")
+
+
+def is_teams_job(rows: QuerySet[Any], job_id: int, team_ids: Collection[int] | None) -> bool:
+    """A job never changes its team, so one of its rows tells. A list would read them all to find none."""
+    team_of_each = newest_first(rows, job_id).values_list("team_id", flat=True)
+    return team_ids is None or team_of_each.first() in team_ids
 
 
 @dataclass(frozen=True)
@@ -92,3 +98,17 @@ def page(rows: QuerySet[Any], span: Span, find: Finder | None = None) -> list[An
     if len(found) < len(ids) == span.count:  # Some were just deleted, and a short page would end the list.
         found += page(rows, replace(span, count=span.count - len(found), beyond=ids[-1]), find)
     return found
+
+
+class Leaf(NamedTuple):
+    rows: list[Any]  # newest first
+    has_older: bool
+    has_newer: bool
+
+
+def leaf(rows: QuerySet[Any], span: Span, find: Finder | None = None) -> Leaf:
+    """A page of a list that can be turned both ways."""
+    found = page(rows, replace(span, count=span.count + 1), find)
+    more, behind = len(found) > span.count, span.beyond is not None
+    shown = sorted(found[: span.count], key=lambda row: -row.pk)
+    return Leaf(shown, behind, more) if span.rising else Leaf(shown, more, behind)

@@ -1,6 +1,5 @@
 """What a target may say. `clean` is the only way in, so the executors can trust what is stored."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -9,7 +8,8 @@ from urllib.parse import urlsplit
 
 from runs.errors import Invalid
 from runs.placeholders import NAME, NAME_PATTERN, NAME_RULE, PLACEHOLDER, is_malformed
-from runs.text import json_problem
+from runs.text import compact_json, json_problem
+from runs.words import one_line
 
 MAX_BYTES = 1024 * 1024
 MAX_URL = 8000
@@ -39,8 +39,6 @@ _WHERE_SECRETS_STAND = (
 _MALFORMED = "Write a secret as {{secret.NAME}}, with a name of up to 100 letters, digits and _ . -."
 _ORIGIN = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
 _REQUIRED = object()
-
-as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class _Wrong(Exception):
@@ -82,8 +80,7 @@ def summary(target: Mapping[str, Any]) -> str:
         line = target["command"] if isinstance(target["command"], str) else shlex.join(target["command"])
     else:
         line = target["task"]
-    line = " ".join(line.split())
-    return line if len(line) <= SUMMARY_WIDTH else line[: SUMMARY_WIDTH - 1] + "…"
+    return one_line(line, SUMMARY_WIDTH)
 
 
 def secrets_named(target_json: str) -> list[str]:
@@ -120,9 +117,9 @@ def _storable(value: object) -> object:
 
 
 def _problems_across_fields(target: dict[str, Any]) -> dict[str, list[str]]:
-    text = as_json(target)
+    text = compact_json(target)
     if len(text.encode()) > MAX_BYTES:
-        largest = max(target, key=lambda name: len(as_json(target[name])))
+        largest = max(target, key=lambda name: len(compact_json(target[name])))
         return {largest: [f"A target may take at most {MAX_BYTES:,} bytes as JSON."]}
     # A task's arguments are an application's data, perhaps its users' text, and are never filled in.
     if target["type"] != "python" and "{{" in text and (problems := _problems_with_placeholders(target)):

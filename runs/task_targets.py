@@ -5,7 +5,7 @@ from typing import Any
 
 from runs import catalog, frameworks, targets
 from runs.errors import Invalid
-from runs.text import json_problem
+from runs.text import compact_json, json_problem
 
 _REMEDY = "Pass strings, numbers, lists and dicts: an object's id, say, and not the object."
 
@@ -21,7 +21,7 @@ def target_for(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
         "args": _storable(framework, "args", args, list),
         "kwargs": _storable(framework, "kwargs", kwargs, dict),
     }
-    if (size := len(targets.as_json(target).encode())) > targets.MAX_BYTES:
+    if (size := len(compact_json(target).encode())) > targets.MAX_BYTES:
         why = (
             f"They take {size:,} bytes as JSON, and the limit is {targets.MAX_BYTES:,}. Pass an id or a path."
         )

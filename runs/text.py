@@ -1,5 +1,6 @@
 """Text and JSON that both PostgreSQL and SQLite can store and give back."""
 
+import json
 import math
 import re
 
@@ -8,6 +9,8 @@ MAX_DIGITS = 4000  # Python refuses to write or read an integer of more than 4,3
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _TOO_LARGE = 10**MAX_DIGITS
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def scrub(text: str) -> str:

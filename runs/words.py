@@ -1,6 +1,9 @@
-"""Times and lengths of time, as people read them."""
+"""Times, counts and what others wrote, as people read them."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
+
+_LONGEST_QUOTE = 300
 
 
 def clock_time(instant: datetime, zone: tzinfo) -> str:
@@ -32,3 +35,35 @@ def span(length: timedelta | float | None) -> str:
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
     first = next(index for index, (count, _) in enumerate(parts) if count)
     return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
+    return later - earlier if later and earlier else None
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
+def one_line(text: str, width: int = _LONGEST_QUOTE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def quoted(text: str) -> str:
+    return f"“{one_line(text)}”"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    parts = [quoted(name) for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def gist(error: str) -> str:
+    """One line of an attempt's error. A traceback gives its cause after its frames, and any other first."""
+    lines = [line for line in error.splitlines() if line.strip()] or [""]
+    frames = [at for at, line in enumerate(lines) if line.startswith('  File "')]
+    rest = lines[frames[-1] :] if frames else lines
+    return one_line(next((line for line in rest if not line.startswith(" ")), lines[0]))

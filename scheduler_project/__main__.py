@@ -8,7 +8,7 @@ from django import db
 from django.conf import settings
 from django.core.management import CommandError, execute_from_command_line
 
-from runs.management.base import explain, require_database
+from runs.database import explain, require_database
 from runs.version import version
 from scheduler_project.environment import BadSetting
 

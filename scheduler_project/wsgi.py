@@ -12,7 +12,7 @@ from django.core.management.base import CommandError
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
-from runs.management.base import ServerDown, require_database
+from runs.database import ServerDown, require_database
 from scheduler_project.data_folder import SECRET_KEY_FILE
 from scheduler_project.environment import BadSetting
 

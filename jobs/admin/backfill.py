@@ -8,17 +8,16 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.defaultfilters import pluralize
 
 from jobs import operations
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.admin.lookup import find_job
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
+from jobs.timetable import zone_or_utc
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
 from runs.errors import Refused
-from runs.words import clock_time
+from runs.words import clock_time, counted
 
 _IN_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -59,11 +58,11 @@ class BackfillPage(Page):
             form.show_refusal(refusal)
             return self._show(job, form)
         if not confirmed:
-            return self._show(job, form, count=count, counted=asked)
-        messages.success(request, f"Queued {count:,} run{pluralize(count)} to backfill {job.name}.")
+            return self._show(job, form, count, asked)
+        messages.success(request, f"Queued {counted(count, 'run')} to backfill {job.name}.")
         return redirect(self.section.url("page", pk))
 
-    def _show(self, job: Job, form: BackfillForm, count: int = 0, counted: str = "") -> HttpResponse:
+    def _show(self, job: Job, form: BackfillForm, count: int = 0, asked: str = "") -> HttpResponse:
         return self.show(
-            "jobs/backfill", f"Backfill: {job.name}", job=job, form=form, count=count, counted=counted
+            "jobs/backfill", f"Backfill: {job.name}", job=job, form=form, count=count, counted=asked
         )

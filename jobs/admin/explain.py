@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from jobs import explaining
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.admin.lookup import find_job
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
+from jobs.timetable import zone_or_utc
 from runs.admin.forms import ConsoleForm
 from runs.admin.pages import Page
 from runs.errors import Refused

@@ -10,8 +10,8 @@ from jobs import operations
 from jobs.admin.alerts.defaults import TEST_QUEUED
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.alerts import operations as alerts
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job, JobStatus
+from jobs.timetable import zone_or_utc
 from runs.access import Caller
 from runs.admin.actions import Action, Caveat
 from runs.admin.forms import ConsoleForm

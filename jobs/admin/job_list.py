@@ -5,10 +5,10 @@ from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.lookup import troubles_of
 from jobs.admin.words import schedules_in_words
-from jobs.explaining.wording import zone_or_utc
 from jobs.listing import finder
 from jobs.models import Job, JobStatus
 from jobs.models.entry import ScheduleKind
+from jobs.timetable import zone_or_utc
 from runs import targets
 from runs.admin import paging
 from runs.admin.forms import FilterForm, any_or

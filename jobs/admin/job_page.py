@@ -15,9 +15,9 @@ from jobs.admin.lookup import find_job, troubles_of
 from jobs.admin.trail import entries
 from jobs.admin.words import Outlook, outlook, schedules_in_words
 from jobs.alerts.operations import rules_of
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Alert, Dependency, Event, Job, JobStatus
 from jobs.schedules import ScheduleError
+from jobs.timetable import zone_or_utc
 from runs import presence, targets, waiting
 from runs.admin.pages import Page
 from runs.admin.run_list import listed_runs, remarked

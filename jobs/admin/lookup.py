@@ -5,9 +5,9 @@ from typing import Any
 
 from django.urls import reverse
 
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 from jobs.roles import CHANGE_JOB, VIEW_JOB
+from jobs.timetable import zone_or_utc
 from runs.access import visible
 from runs.admin.job_links import JobLink
 from runs.models import Incident

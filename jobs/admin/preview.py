@@ -9,9 +9,9 @@ from jobs import definitions
 from jobs.admin.forms.schedule import ScheduleFields
 from jobs.admin.lookup import find_job
 from jobs.admin.words import after, outlook
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
 from jobs.operations import linking
+from jobs.timetable import zone_or_utc
 from runs.admin.pages import Page
 from runs.errors import Refused
 

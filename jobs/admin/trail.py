@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.alerts.words import without_paths
 from jobs.admin.lookup import find_job
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Action, Event
+from jobs.timetable import zone_or_utc
 from runs.admin import paging
 from runs.admin.forms import cursor
 from runs.admin.pages import Page

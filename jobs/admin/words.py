@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jobs import schedules
-from jobs.explaining.wording import listed, zone_or_utc
 from jobs.models import Dependency, Job
-from jobs.timetable import schedule_of
+from jobs.timetable import schedule_of, zone_or_utc
+from runs.words import listed
 
 _TIMES_AHEAD = 5
 

@@ -16,7 +16,7 @@ from runs.models import Finding, Incident, Run
 from runs.models.run import UNFINISHED
 from runs.states import Lane, Role, Trigger, Trouble
 from runs.transactions import atomic, take
-from runs.words import span
+from runs.words import counted, span
 
 _JOB_FIELDS = ("id", "team_id", "name", "status", "queue", "alerts_json")
 _INCIDENT_FIELDS = ("job_id", "team_id", "trouble", "opened_at", "count", "last_at", "run_id", "cause")
@@ -126,4 +126,4 @@ def _behind(job_ids: set[int]) -> set[int]:
 
 def _in_words(incident: Incident) -> str:
     what = "failed run" if incident.trouble == Trouble.FAILED else "late or missed run"
-    return f"{incident.count:,} {what}{'s' * (incident.count != 1)}"
+    return counted(incident.count, what)

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from jobs.models import Alert, AlertEvent, Delivery
 from jobs.models.alert import DELIVERY
 from runs.access import team_ids, teams_of
-from runs.paging import Finder, Span, newest_first
+from runs.paging import Finder, Span, is_teams_job
 
 
 def finder(user: Any, filters: Mapping[str, Any]) -> Finder | None:
@@ -30,10 +30,8 @@ def finder(user: Any, filters: Mapping[str, Any]) -> Finder | None:
 
     def find(span: Span) -> list[int]:
         if job_id:
-            ours = teams is None or _team_of_job(job_id) in teams
-            return (
-                span.of_job(alerts.filter(event__in=events, delivery__in=deliveries), job_id) if ours else []
-            )
+            wanted = alerts.filter(event__in=events, delivery__in=deliveries)
+            return span.of_job(wanted, job_id) if is_teams_job(Alert.objects.all(), job_id, teams) else []
         kinds = list(product(events, deliveries))
         if teams is None:
             return _merge(span, [_head(span, alerts.filter(delivery=d), "event", e) for e, d in kinds])
@@ -64,7 +62,3 @@ def _merge(span: Span, heads: list[QuerySet[Alert, Any]]) -> list[int]:
             [param for _, params in parts for param in params],
         )
         return span.merge([pk for (pk,) in cursor])
-
-
-def _team_of_job(job_id: int) -> int | None:
-    return newest_first(Alert.objects.all(), job_id).values_list("team_id", flat=True).first()

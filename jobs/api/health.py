@@ -9,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from jobs import health
 from runs import clock
 from runs.api.exemptions import exempt
-from runs.management.base import explain
+from runs.database import explain
 
 logger = logging.getLogger(__name__)
 

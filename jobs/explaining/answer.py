@@ -7,8 +7,8 @@ from functools import cached_property
 from django.db.models import TextChoices
 
 from jobs.explaining.trail import Trail
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
+from jobs.timetable import zone_or_utc
 from runs.models import Run
 from runs.states import Status
 from runs.words import clock_time

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 from jobs.explaining import stops, unfired, unscheduled
 from jobs.explaining.answer import Explanation, Question, Verdict
-from jobs.explaining.wording import listed, quoted
 from jobs.models import Job, JobStatus
 from runs import presence
 from runs.models import Notice
 from runs.states import Status
+from runs.words import listed, quoted
 
 _MOST_TOLD = 5
 _UNDER_WAY = (Status.WAITING, Status.RUNNING, Verdict.UPCOMING, Verdict.OVERDUE)

@@ -5,11 +5,10 @@ from datetime import datetime
 
 from jobs.explaining import skips
 from jobs.explaining.answer import Explanation, Question
-from jobs.explaining.wording import counted, quoted
 from runs import waiting
 from runs.models import Attempt, Run
 from runs.states import Halt, Outcome, Status, Trigger
-from runs.words import span
+from runs.words import counted, gist, quoted, span
 
 _ORIGINS: dict[str, str] = {
     Trigger.MANUAL: "The job was run by hand.",
@@ -87,12 +86,6 @@ def _last_attempt(asked: Question, run: Run) -> Iterator[str]:
         return
     last = Attempt.objects.filter(run_id=run.pk, number=run.attempt, outcome__in=_ENDINGS)
     for outcome, error in last.values_list("outcome", "error"):
-        yield f"Attempt {run.attempt} {_ENDINGS[outcome]}" + (f": {_gist(error)}" if error.strip() else ".")
-
-
-def _gist(error: str) -> str:
-    """A traceback gives its cause after its frames; every other error gives it first."""
-    lines = [line for line in error.splitlines() if line.strip()]
-    frames = [at for at, line in enumerate(lines) if line.startswith('  File "')]
-    rest = lines[frames[-1] :] if frames else lines
-    return quoted(next((line for line in rest if not line.startswith(" ")), lines[0]))
+        yield f"Attempt {run.attempt} {_ENDINGS[outcome]}" + (
+            f": {quoted(gist(error))}" if error.strip() else "."
+        )

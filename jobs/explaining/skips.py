@@ -7,13 +7,12 @@ from django.db.models import Q
 from jobs.explaining import finding, stops
 from jobs.explaining.answer import Explanation, Question
 from jobs.explaining.trail import searched
-from jobs.explaining.wording import quoted
 from jobs.models import Action, Job
 from jobs.timetable import Timetable
 from runs import overlap
 from runs.models import Attempt, Run
 from runs.states import Lane, Overlap, Reason, Status, Trigger
-from runs.words import span
+from runs.words import quoted, span
 
 
 def tell_why(asked: Question, run: Run, answer: Explanation) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from jobs import audit
 from jobs.explaining.answer import Question
 from jobs.explaining.trail import Deed, Era
-from jobs.explaining.wording import quoted
 from jobs.models import Action
+from runs.words import quoted
 
 
 def by(asked: Question, deed: Deed) -> str:

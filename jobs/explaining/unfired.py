@@ -7,7 +7,6 @@ from jobs import audit
 from jobs.explaining import stops
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.explaining.trail import Era
-from jobs.explaining.wording import counted
 from jobs.models import Action, Job, JobStatus
 from jobs.schedules.misfire import Misfire
 from jobs.timetable import Timetable
@@ -15,7 +14,7 @@ from runs import presence, waiting
 from runs.conf import conf
 from runs.limits import queues_named
 from runs.states import Role
-from runs.words import relative, span
+from runs.words import counted, relative, span
 
 _ONCE_MISSED: dict[str, str] = {
     Misfire.RUN_ALL: "It will still be run, however late (misfire: run_all).",

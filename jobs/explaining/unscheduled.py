@@ -7,8 +7,8 @@ from jobs import schedules
 from jobs.explaining import nearest, stops
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.explaining.trail import Era
-from jobs.explaining.wording import quoted
 from jobs.models import Job
+from runs.words import quoted
 
 _NEAR_A_CHANGE = timedelta(hours=3)
 

@@ -6,12 +6,11 @@ from jobs import definitions, schedules
 from jobs.explaining import finding, following, ran, unfired, unscheduled
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.explaining.trail import Era
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job, JobStatus
 from jobs.roles import VIEW_JOB
 from jobs.schedules.cron import seconds
 from jobs.schedules.spans import span_at
-from jobs.timetable import Timetable
+from jobs.timetable import Timetable, zone_or_utc
 from runs.access import Caller
 from runs.models import Run
 from runs.permissions import VIEW_RUN

@@ -1,6 +1,5 @@
 """A job as a file has it: for export, and for comparing what is stored with what is wished."""
 
-import json
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -20,8 +19,6 @@ from runs.inputs import whole_if_can
 
 REF = re.compile(r"\Ajob/([0-9]{1,18})/[0-9a-f]{12}\Z")
 DEFAULTS = {name: field.default for name, field in DefinitionSerializer().fields.items()}
-
-compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def written(definition: Definition) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from runs.models import Incident, Run
 from runs.models.run import UNFINISHED
 from runs.states import Reason, Status
 from runs.text import scrub
+from runs.words import listed
 
 LONGEST_REASON = 2000
 
@@ -104,13 +105,11 @@ def delete(caller: Caller, job_id: int) -> None:
     caller.require(DELETE_JOB, "delete a job")
     with atomic():
         job = lock_job(caller, job_id)
-        followers = list(
-            job.downstream_edges.order_by("downstream_id").values_list("downstream_id", flat=True)[:100]
-        )
-        if followers:
-            named = ", ".join(map(str, followers))
+        edges = job.downstream_edges.order_by("downstream_id")
+        if followers := dict(edges.values_list("downstream_id", "downstream__name")[:100]):
+            named = listed(list(followers.values()))
             message = f"Other jobs depend on this one. Change or delete them first: {named}."
-            raise Conflict({"detail": message}, dependents=followers)
+            raise Conflict({"detail": message}, dependents=list(followers))
         queue.wind_down(job.pk, caller.now)
         audit.record(caller, job.pk, Action.DELETED, name=job.name, key=job.key or None, team=job.team.name)
         DeletedJob.objects.create(job_id=job.pk)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from runs.paging import Finder, Span, page
+from runs.paging import Finder, Span, leaf
 
 PAGE_SIZE = 50
 
@@ -17,5 +17,5 @@ class Listing:
 
 
 def newest(rows: QuerySet[Any], before: int | None, find: Finder | None = None) -> Listing:
-    found = page(rows, Span(PAGE_SIZE + 1, before), find)
-    return Listing(found[:PAGE_SIZE], found[PAGE_SIZE - 1].pk if len(found) > PAGE_SIZE else None)
+    shown, has_older, _ = leaf(rows, Span(PAGE_SIZE, before), find)
+    return Listing(shown, shown[-1].pk if has_older else None)

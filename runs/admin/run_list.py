@@ -13,13 +13,12 @@ from django.http import HttpRequest, HttpResponse
 from runs.admin import job_links, paging
 from runs.admin.forms import LARGEST_ID, FilterForm, any_or
 from runs.admin.pages import Page
-from runs.findings import gist
 from runs.limits import queues_named
 from runs.listing import finder
 from runs.models import Attempt, Run
 from runs.states import Stage, Status, Trigger
 from runs.targets import MAX_TASK_PATH
-from runs.words import span
+from runs.words import gist, span
 
 # A target's JSON has its task ahead of the arguments, which can be large.
 _TASK = re.compile(r'"task": ?"([^"]+)"')

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from runs.text import compact_json
+
 _LABELS = {
     "url": "URL",
     "stdin": "Standard input",
@@ -28,9 +30,7 @@ def target_facts(target: Mapping[str, Any] | None) -> list[tuple[str, str]]:
 def as_json(value: Any) -> str:
     """Indented, unless that makes it too large to send back in a form."""
     text = json.dumps(value, ensure_ascii=False, indent=2)
-    if len(text) > _LONGEST_INDENTED:
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text
+    return compact_json(value) if len(text) > _LONGEST_INDENTED else text
 
 
 def _text(name: str, value: Any) -> str:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from django import db
 from django.core.exceptions import BadRequest, DisallowedHost, ObjectDoesNotExist, SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
@@ -13,14 +12,12 @@ from rest_framework.exceptions import APIException, NotAuthenticated
 from rest_framework.response import Response
 
 from runs.api.limiting import TooMany
+from runs.database import OUTAGES, explain
 from runs.errors import Conflict, Forbidden, Refused
-from runs.management.base import explain
 from runs.text import MAX_DEPTH
 
 logger = logging.getLogger(__name__)
 
-# InternalError is what a read-only standby gives, and a session that the server has ended.
-_UNAVAILABLE = (db.OperationalError, db.InterfaceError, db.InternalError)
 _UNREADABLE = (SuspiciousOperation, BadRequest, MultiPartParserError)
 
 
@@ -37,7 +34,7 @@ def respond(error: Exception, context: Mapping[str, Any]) -> Response:
         return _detail(f"The body is nested too deeply. Keep to {MAX_DEPTH} levels.", 400)
     if isinstance(error, _UNREADABLE):
         return _detail(_unreadable(error), 400)
-    if isinstance(error, _UNAVAILABLE):
+    if isinstance(error, OUTAGES):
         logger.warning("%s", explain(error))
         return _detail("The database does not answer. Try again shortly.", 503, {"Retry-After": "1"})
     logger.error("%s %a failed.", context["request"].method, context["request"].path, exc_info=error)

@@ -8,7 +8,7 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
 from runs.errors import Invalid
-from runs.paging import Span, page
+from runs.paging import Span, leaf
 
 MOST_IN_PAGE = 1000
 _NUMBER = re.compile(r"[0-9]{1,18}")
@@ -23,11 +23,8 @@ class NewestFirst(CursorPagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         find, size, cursor = view.finder(), self.get_page_size(request), self.decode_cursor(request)
-        span = Span(size + 1, int(str(cursor.position)), cursor.reverse) if cursor else Span(size + 1)
-        found = page(queryset, span, find)
-        rows = sorted(found[:size], key=lambda row: -row.pk)
-        more, behind = len(found) > size, cursor is not None
-        self.has_next, self.has_previous = (behind, more) if span.rising else (more, behind)
+        span = Span(size, int(str(cursor.position)), cursor.reverse) if cursor else Span(size)
+        rows, self.has_next, self.has_previous = leaf(queryset, span, find)
         # The way back from an empty page includes the row that its cursor names.
         edge = (span.beyond or 0) + (1 if span.rising else -1)
         self.newest, self.oldest = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)

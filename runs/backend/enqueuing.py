@@ -13,8 +13,8 @@ from runs.models import Run, Terms
 from runs.models.terms import READABLE
 from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.states import Kind, Overlap, Trigger
-from runs.targets import as_json
 from runs.task_targets import target_for
+from runs.text import compact_json
 
 
 def enqueue(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:
@@ -52,7 +52,7 @@ def _terms(backend: TickbookBackend, task: Any, target: dict[str, Any]) -> Terms
         queue=task.queue_name,
         priority=int(task.priority),
         kind=Kind.PYTHON,
-        target_json=as_json(target),
+        target_json=compact_json(target),
         timeout_seconds=options.timeout_seconds,
         max_attempts=options.max_attempts,
         backoff_seconds=options.backoff_seconds,

@@ -4,19 +4,18 @@ from typing import Any, NamedTuple, Self
 
 from rest_framework import serializers as s
 
+from runs import inputs
 from runs.access import DEFAULT_TEAM
 from runs.errors import Invalid
-from runs.inputs import SecondsField, StrictSerializer
-
-_YEAR = 366 * 86400
+from runs.inputs import StrictSerializer
 
 
 class OptionsSerializer(StrictSerializer):
     team = s.CharField(max_length=150, default=DEFAULT_TEAM)
-    max_attempts = s.IntegerField(min_value=1, max_value=1000, default=3)
-    timeout_seconds = SecondsField(min_value=0.001, max_value=_YEAR, allow_null=True, default=3600)
-    backoff_seconds = SecondsField(min_value=0, max_value=_YEAR, default=10)
-    backoff_max_seconds = SecondsField(min_value=0, max_value=_YEAR, default=3600)
+    max_attempts = inputs.attempts_field()
+    timeout_seconds = inputs.timeout_field()
+    backoff_seconds = inputs.backoff_field()
+    backoff_max_seconds = inputs.longest_backoff_field()
 
 
 class Options(NamedTuple):

@@ -90,7 +90,7 @@ def error_of(text: str, outcome: str) -> tuple[str, str]:
 def _errors(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
     ended = [(each.error, each.outcome) for each in attempts if each.outcome not in ("", Outcome.SUCCEEDED)]
     if run.status == Status.CANCELLED and not (ended and ended[-1][1] == Outcome.CANCELLED):
-        ended.append((f"{Reason(run.reason).label}.", Outcome.CANCELLED))
+        ended.append((Reason.in_words(run.reason), Outcome.CANCELLED))
     return [error_of(*each) for each in ended]
 
 

@@ -1,6 +1,5 @@
 """Inserting, updating and deleting batches of rows."""
 
-import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache
@@ -10,6 +9,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
 from runs.bulk.reading import Among
+from runs.text import compact_json
 
 Row = Mapping[str, Any]
 
@@ -123,7 +123,7 @@ def _transpose(
             arrays.append(f"{{{','.join(texts)}}}")
         else:
             functions.append("json_array_elements_text(%s::json)")  # which escapes, in C
-            arrays.append(json.dumps(column, ensure_ascii=False, separators=(",", ":")))
+            arrays.append(compact_json(column))
     aliases = ", ".join(f"c{index}" for index in range(len(arrays)))
     return values, constants, f"ROWS FROM ({', '.join(functions)}) AS given({aliases})", arrays
 

@@ -8,6 +8,7 @@ from runs import findings, followups
 from runs.findings import Found
 from runs.states import Outcome, Overlap, Status, Trigger, Trouble
 from runs.tallies import Measure, Sheet
+from runs.words import gist
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def _findings(ends: list[End]) -> list[Found]:
     for run, attempt, row in sorted(news, key=lambda end: end.attempt["finished_at"]):
         which = (run.job_id, run.idempotency_key, run.scheduled_for)
         if row["status"] == Status.FAILED:
-            found.append(Found(*which, Trouble.FAILED, findings.gist(attempt["error"])))
+            found.append(Found(*which, Trouble.FAILED, gist(attempt["error"])))
         elif row["status"] == Status.SUCCEEDED:
             found.append(Found(*which))
     return found
@@ -62,6 +63,6 @@ def _log(ends: list[End]) -> None:
             logger.log(
                 logging.DEBUG if well else logging.WARNING,
                 "Attempt %(outcome)s, run %(status)s.%(why)s",
-                facts | {"why": attempt["error"] and f" {findings.gist(attempt['error'])}"},
+                facts | {"why": attempt["error"] and f" {gist(attempt['error'])}"},
                 extra={"job": run.job_id, "run": run.id, "attempt": run.attempt, **facts},
             )

@@ -1,19 +1,20 @@
 """How the console writes times, lengths of time, counts, states and output."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from django import template
 from django.utils.html import format_html
 
 from runs.clock import rfc3339
-from runs.words import clock_time, relative, span
+from runs.words import clock_time, minus, relative, span
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 register = template.Library()
 register.filter(span)
 register.filter(relative)
+register.filter(minus)
 
 
 @register.filter
@@ -32,11 +33,6 @@ def ago(instant: datetime, now: datetime) -> str:
 def amount(count: int) -> str:
     """Grouped as in the sentences around it, whatever the project's locale."""
     return f"{count:,}"
-
-
-@register.filter
-def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
-    return later - earlier if later and earlier else None
 
 
 @register.filter

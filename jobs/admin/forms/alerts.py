@@ -7,7 +7,7 @@ from django import forms
 
 from jobs.admin.forms.kinds import KindedForm, code_area
 from jobs.admin.forms.payloads import Lines
-from jobs.alerts.rules import EVENTS, Rules
+from jobs.alerts.rules import NO_RULES, Rules
 from jobs.models import AlertEvent
 
 EVENT_WORDS = {
@@ -73,5 +73,5 @@ def _lines(text: str) -> list[str]:
 
 
 def rules_initial(rules: Rules | None) -> dict[str, Any]:
-    rules = rules or {"on": EVENTS, "emails": [], "webhooks": []}
+    rules = rules or NO_RULES
     return {"on": rules["on"], "emails": "\n".join(rules["emails"]), "webhooks": "\n".join(rules["webhooks"])}

@@ -9,8 +9,8 @@ from jobs import schedules
 from jobs.admin.forms.kinds import KindedForm, code_area, code_line
 from jobs.admin.forms.times import LocalTimeField, local_text
 from jobs.definitions import INSTANTS, LONGEST_INTERVAL
-from jobs.explaining.wording import zone_or_utc
 from jobs.models import Job
+from jobs.timetable import zone_or_utc
 from runs.words import span
 
 _BOUNDS = ("starts_at", "ends_at")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils.text import Truncator
 
@@ -14,7 +13,7 @@ from jobs.models import Alert
 from runs.models import Process
 from runs.permissions import VIEW_QUEUE
 from runs.states import Role
-from runs.words import span
+from runs.words import counted, span
 
 _MOST_QUEUES = 5
 _MOST_JOBS = 3
@@ -45,7 +44,7 @@ class Verdict:
         if self.halted:
             return "Scheduling is not healthy"
         count = len(self._causes)
-        return f"{count} {pluralize(count, 'thing needs,things need')} attention" if count else "All is well"
+        return f"{counted(count, 'thing needs', 'things need')} attention" if count else "All is well"
 
     def weigh_processes(self, live: Sequence[Process]) -> None:
         """Health allows time for a restart, so it does not yet tell of one that has just left."""
@@ -62,22 +61,24 @@ class Verdict:
     def weigh_activity(self, activity: Activity) -> None:
         """Runs that have no job open no incident, so this is all that tells of their failures."""
         if count := activity.recently_failed:
-            text = f"{_many(count, 'run')} failed in the last {RECENT_MINUTES} minutes."
+            text = f"{counted(count, 'run')} failed in the last {RECENT_MINUTES} minutes."
             self._causes.append(Cause(False, text, "Failed runs", _runs(status="failed")))
 
     def weigh_troubles(self, failing: Failing, undelivered: Sequence[Alert]) -> None:
         if failing.jobs:
-            text = f"{'At least ' * failing.capped}{_many(failing.jobs, 'job is,jobs are')} failing or late"
+            text = (
+                f"{'At least ' * failing.capped}{counted(failing.jobs, 'job is', 'jobs are')} failing or late"
+            )
             text += _names(failing)
             self._causes.append(Cause(True, text, "Failing jobs", _url("jobs_alert_incidents")))
         if undelivered:
             first, others = undelivered[0], len(undelivered) - 1
-            more = f" and {_many(others, 'other address,other addresses')}" if others else ""
+            more = f" and {counted(others, 'other address', 'other addresses')}" if others else ""
             text = f"Alerts to {first.place}{more} cannot be delivered."
             self._causes.append(Cause(True, text, "Alerts", _url("jobs_alert_changelist")))
 
     def _about(self, line: Line) -> Cause | None:
-        waiting = f"{'over ' * line.depth.capped}{_many(line.depth.waiting, 'run waits,runs wait')}"
+        waiting = f"{'over ' * line.depth.capped}{counted(line.depth.waiting, 'run waits', 'runs wait')}"
         link = "Waiting runs", _runs(status="waiting", queue=line.name)
         if line.state == "paused":
             if self.user.has_perm(VIEW_QUEUE):
@@ -101,10 +102,6 @@ def _names(failing: Failing) -> str:
     links = dict.fromkeys(incident.job_link for incident in failing.incidents)
     names = [Truncator(link.name).chars(60) for link in links if link][:_MOST_JOBS]
     return f": {', '.join(names)}{' and more' * (failing.jobs > len(names))}." if names else "."
-
-
-def _many(count: int, words: str) -> str:
-    return f"{count:,} {pluralize(count, words) if ',' in words else words + pluralize(count)}"
 
 
 def _url(name: str, **filters: str) -> str:

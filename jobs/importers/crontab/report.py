@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from jobs import schedules
-from jobs.explaining.wording import counted
 from jobs.importers.crontab import remarks
 from jobs.importers.crontab.lines import Comment, Entry, Setting
 from jobs.importers.crontab.translation import Account
@@ -16,6 +15,7 @@ from jobs.importers.written import DEFAULTS
 from jobs.models import JobStatus
 from runs import presence
 from runs.states import Role
+from runs.words import counted
 
 _INDENT = " " * 4
 

@@ -7,9 +7,10 @@ from typing import Any
 from jobs.definitions import FIELDS
 from jobs.importers.progress import chunks
 from jobs.importers.sets.plan import Change, Step
-from jobs.importers.written import DEFAULTS, compact
+from jobs.importers.written import DEFAULTS
 from jobs.models import Action, Event
 from runs import bulk
+from runs.text import compact_json
 
 
 def changes(stored: dict[str, Any], wished: dict[str, Any], synced_json: str | None) -> dict[str, Change]:
@@ -28,7 +29,7 @@ def changes(stored: dict[str, Any], wished: dict[str, Any], synced_json: str | N
 
 def _differ(one: Any, other: Any) -> bool:
     """Objects are also compared as text: to Python, true equals 1 and the order of keys is nothing."""
-    return bool(one != other or (isinstance(one, dict) and compact(one) != compact(other)))
+    return bool(one != other or (isinstance(one, dict) and compact_json(one) != compact_json(other)))
 
 
 def find_edits(steps: Sequence[Step]) -> None:

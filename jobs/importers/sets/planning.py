@@ -15,6 +15,7 @@ from jobs.models import Job, JobStatus, Membership
 from jobs.operations import Start
 from runs.clock import rfc3339
 from runs.errors import Invalid
+from runs.text import compact_json
 
 _TIMING = (*KINDS, "starts_at", "ends_at", "jitter_seconds")
 
@@ -70,7 +71,7 @@ class Planner:
         elif start.status == JobStatus.ACTIVE and (wish.definition["run_at"] or self.now) < self.now:
             step.notes.append("Its run_at has passed, so its misfire policy says whether it runs now.")
         step.verb, step.start = Verb.CREATE, start
-        step.synced_json = written.compact(written.written(step.definition))
+        step.synced_json = compact_json(written.written(step.definition))
 
     def _for_stored(self, step: Step, job: Job, stored: Definition) -> None:
         definition, membership = step.definition, written.membership_of(job)
@@ -92,7 +93,7 @@ class Planner:
             step.verb = Verb.UPDATE if step.changes else Verb.SAME
             step.resume = job.status == JobStatus.PAUSED and job.pause_reason == self.request.resume
         # What is not applied is not remembered as applied.
-        synced = written.compact(as_stored if step.verb == Verb.LEAVE else wished)
+        synced = compact_json(as_stored if step.verb == Verb.LEAVE else wished)
         if not own or (step.verb != Verb.LEAVE and (own.synced_json, own.label) != (synced, step.wish.label)):
             step.synced_json = synced
 

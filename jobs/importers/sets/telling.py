@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from jobs.explaining.wording import counted
 from jobs.importers.sets.plan import Change, Plan, Request, Step, Verb
-from jobs.importers.written import compact
 from jobs.models import JobStatus
 from runs.clock import rfc3339
+from runs.text import compact_json
+from runs.words import counted
 
 WIDTH = 160  # of one value
 _UNSET = object()
@@ -113,4 +113,4 @@ def _pair(before: Any, after: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    return "(none)" if value is _UNSET else compact(value)
+    return "(none)" if value is _UNSET else compact_json(value)

@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 
 from jobs import operations
 from jobs.api.serializers import JobSerializer, PauseSerializer
-from jobs.explaining.wording import counted
 from jobs.management.shell import shell_caller
 from jobs.management.terminal.verb import IN_ITS_ZONE, Verb, add_job, instant
 from jobs.models import Event, Job, JobStatus
 from runs.paging import newest_first
+from runs.words import counted
 
 
 class _Change(Verb):

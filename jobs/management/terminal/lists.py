@@ -27,10 +27,9 @@ from runs import listing as run_listing
 from runs.api.pagination import MOST_IN_PAGE, NewestFirst
 from runs.api.serializers import RunSerializer
 from runs.models import Run
-from runs.paging import Finder, Span, page
+from runs.paging import Finder, Span, leaf, page
 from runs.states import Status
-from runs.templatetags.tickbook import minus
-from runs.words import span
+from runs.words import minus, span
 
 
 class _Listing(Verb):
@@ -62,11 +61,8 @@ class _Listing(Verb):
         if self.options["all"]:
             self._show_all()
             return
-        size, (beyond, rising) = self.options["page_size"], self.options["cursor"] or (None, False)
-        found = page(self.rows, Span(size + 1, beyond, rising), self.finder())
-        rows = sorted(found[:size], key=lambda row: -row.pk)
-        more, behind = len(found) > size, beyond is not None
-        has_older, has_newer = (behind, more) if rising else (more, behind)
+        wanted = Span(self.options["page_size"], *self.options["cursor"] or ())
+        rows, has_older, has_newer = leaf(self.rows, wanted, self.finder())
         older = f"before-{rows[-1].pk}" if rows and has_older else None
         newer = f"after-{rows[0].pk}" if rows and has_newer else None
         if self.screen.as_json:

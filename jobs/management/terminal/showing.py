@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from jobs.api.serializers import JobSerializer
 from jobs.explaining import finding
-from jobs.explaining.wording import zone_or_utc
 from jobs.management.terminal.verb import Verb
 from jobs.models import Job, Membership
 from jobs.schedules import ScheduleError
-from jobs.timetable import schedule_of
+from jobs.timetable import schedule_of, zone_or_utc
 from runs import clock, targets
 from runs.words import clock_time, relative, span
 

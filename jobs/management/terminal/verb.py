@@ -10,10 +10,10 @@ from django.core.management.base import CommandError
 from rest_framework.exceptions import ValidationError
 
 from jobs.definitions import KEY
-from jobs.explaining.wording import zone_or_utc
 from jobs.management.shell import team_named
 from jobs.management.terminal.screen import Screen
 from jobs.models import Job
+from jobs.timetable import zone_or_utc
 from runs.inputs import InstantField
 from runs.text import scrub
 from runs.words import clock_time

@@ -29,7 +29,7 @@ class _Loaded(NamedTuple):
     framework: frameworks.Framework
 
 
-class Caller:
+class TaskCaller:
     def __init__(self, task_modules: list[str]) -> None:
         self._task_modules = task_modules
         self._loaded: dict[str, _Loaded] = {}

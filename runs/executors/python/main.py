@@ -11,7 +11,7 @@ import django
 from django.conf import settings
 
 from runs.executors.python import wire
-from runs.executors.python.calls import Caller
+from runs.executors.python.calls import TaskCaller
 
 
 class Reporter:
@@ -46,7 +46,7 @@ def _serve() -> None:
         mark, tickets, task_modules, databases = wire.read_message(orders)
         os.set_inheritable(tickets, False)
         reporter = Reporter(mark)
-        caller = Caller(task_modules)
+        caller = TaskCaller(task_modules)
         for alias in databases.keys() & settings.DATABASES.keys():
             settings.DATABASES[alias]["NAME"] = databases[alias]
         django.setup()
@@ -55,7 +55,7 @@ def _serve() -> None:
             _run_batch(wire.read_message(orders), tickets, caller, reporter)
 
 
-def _run_batch(batch: list[bytes], tickets: int, caller: Caller, reporter: Reporter) -> None:
+def _run_batch(batch: list[bytes], tickets: int, caller: TaskCaller, reporter: Reporter) -> None:
     pid, stdout, stderr = os.getpid(), sys.stdout, sys.stderr
     for order in batch:
         try:

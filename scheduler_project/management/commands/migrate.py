@@ -11,7 +11,7 @@ from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
 
-from runs.management.base import require_database
+from runs.database import require_database
 from runs.models import Secret
 from scheduler_project import data_folder
 

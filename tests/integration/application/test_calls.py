@@ -9,7 +9,7 @@ from django.utils.module_loading import import_string
 from runs import clock, frameworks, leases
 from runs.errors import Invalid
 from runs.executors.python import errors, wire
-from runs.executors.python.calls import Caller
+from runs.executors.python.calls import TaskCaller
 from runs.leases import Demand, Want
 from runs.models import Run
 from tests.sample_tasks import fail, noop, not_json
@@ -19,7 +19,7 @@ framework = frameworks.of(noop)
 
 @pytest.fixture
 def call(db):
-    caller = Caller(["tests.sample_tasks"])
+    caller = TaskCaller(["tests.sample_tasks"])
     caller._tidy_connections = lambda: None  # It would close the connection of the test.
 
     def call(result, job_id=None):
@@ -107,7 +107,7 @@ def test_a_connection_that_grew_too_old_between_tasks_is_not_used(transactional_
             cursor.execute("SELECT pg_backend_pid()")
             return cursor.fetchone()[0]
 
-    caller = Caller([])
+    caller = TaskCaller([])
     caller._loaded["pid"] = (noop, server_pid, framework)
     facts = ("key", 1, 7, "2027-01-01T00:00:00+00:00", 1)
     connection.close()
