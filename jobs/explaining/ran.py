@@ -86,6 +86,5 @@ def _last_attempt(asked: Question, run: Run) -> Iterator[str]:
         return
     last = Attempt.objects.filter(run_id=run.pk, number=run.attempt, outcome__in=_ENDINGS)
     for outcome, error in last.values_list("outcome", "error"):
-        yield f"Attempt {run.attempt} {_ENDINGS[outcome]}" + (
-            f": {quoted(gist(error))}" if error.strip() else "."
-        )
+        why = f": {quoted(gist(error))}" if error.strip() else "."
+        yield f"Attempt {run.attempt} {_ENDINGS[outcome]}{why}"

@@ -66,10 +66,8 @@ class Verdict:
 
     def weigh_troubles(self, failing: Failing, undelivered: Sequence[Alert]) -> None:
         if failing.jobs:
-            text = (
-                f"{'At least ' * failing.capped}{counted(failing.jobs, 'job is', 'jobs are')} failing or late"
-            )
-            text += _names(failing)
+            jobs = "At least " * failing.capped + counted(failing.jobs, "job is", "jobs are")
+            text = f"{jobs} failing or late{_names(failing)}"
             self._causes.append(Cause(True, text, "Failing jobs", _url("jobs_alert_incidents")))
         if undelivered:
             first, others = undelivered[0], len(undelivered) - 1

@@ -97,7 +97,9 @@ def test_patch_changes_only_what_it_names(api):
 def test_delete_waits_for_the_jobs_that_depend_on_it(api):
     first = api.job()
     second = api.job(depends_on=[first["id"]])
-    assert api.delete(f"jobs/{first['id']}/", 409)["dependents"] == [second["id"]]
+    refusal = api.delete(f"jobs/{first['id']}/", 409)
+    assert refusal["dependents"] == [second["id"]]
+    assert refusal["detail"][0].endswith(f"first: “{second['name']}”.")
     for job in (second, first):
         api.delete(f"jobs/{job['id']}/")
         api.get(f"jobs/{job['id']}/", 404)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.db import connections
 
 from tests.integration.executors.driver import Driver, alive, lines, python
 
@@ -139,6 +140,7 @@ def test_closing_standard_output_harms_no_later_task(shared):
 def test_an_open_transaction_is_not_passed_on(one_slot, tmp_path, monkeypatch):
     (tmp_path / "empty.sqlite3").touch()
     monkeypatch.setenv("DATABASE_URL", f"sqlite:///{tmp_path}/empty.sqlite3")
+    monkeypatch.setitem(connections.settings["default"], "NAME", tmp_path / "empty.sqlite3")
     endings = one_slot.run_all(python("query", True), python("query"), python("query"))
     assert [(ending.result, ending.error) for ending in endings] == [("false", "")] * 3
 
