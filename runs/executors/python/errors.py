@@ -25,7 +25,7 @@ def explain(error: BaseException, *, with_class: bool) -> str:
     if isinstance(error, SystemExit):
         text = f"The task called sys.exit({error.code!r}) instead of returning.\n{text}"
     plain, path = bounded(text), path_of(type(error))
-    # Logs and alerts quote the last line, so the message stays there if it can.
+    # People read this too, so the class is added only where the traceback does not give it.
     return bounded(text + _CLASS + path) if with_class and split(plain) != (path, plain) else plain
 
 

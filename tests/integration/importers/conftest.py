@@ -47,5 +47,5 @@ class Shell:
 @pytest.fixture
 def shell(world, tmp_path, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: world.now)
-    monkeypatch.setattr("runs.management.base._lacks_migrations", lambda: False)  # slow, and tested elsewhere
+    monkeypatch.setattr("runs.database._lacks_migrations", lambda: False)  # slow, and tested elsewhere
     return Shell(tmp_path)

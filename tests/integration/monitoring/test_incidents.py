@@ -41,7 +41,8 @@ def test_a_failure_that_will_be_retried_is_no_alert(world):
     world.job(run_at=at(1), max_attempts=2, alerts=MAIL)
     step(world, 1, "failed")
     assert told() == []
-    world.finish(*world.go(20).claim(), outcome="failed", error="Traceback (most…)\n  x\nKeyError: 'sku'")
+    error = """Traceback (most recent call last):\n  File "shop.py", line 1\n    x\nKeyError: 'sku'"""
+    world.finish(*world.go(20).claim(), outcome="failed", error=error)
     world.schedule()
     assert list(Alert.objects.values_list("detail", "run_id")) == [("KeyError: 'sku'", Run.objects.get().pk)]
 
