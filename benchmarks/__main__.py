@@ -21,7 +21,7 @@ BENCHMARKS = {
 
 def main() -> None:
     parser = ArgumentParser(
-        "make bench ARGS=", description="All of them take about an hour, and 25 GB of disk."
+        "make bench ARGS=", description="All of them take about 80 minutes, and 25 GB of disk."
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"Default: all of {', '.join(BENCHMARKS)}.")
     parser.add_argument("--scale", type=float, default=1, help="A share of each size, for a trial.")
