@@ -72,7 +72,8 @@ class Node:
         """It stays wrong until the node is next started."""
         seconds = self.random.choice((-60, 60)) * self.random.randint(2, 15)
         fake = {"LD_PRELOAD": libfaketime(), "FAKETIME": f"{seconds:+}", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-        self.terminate(fake)
+        # With that fix on, timed waits return at once: threads spin for the GIL, and starve the machine.
+        self.terminate(fake | {"FAKETIME_FORCE_MONOTONIC_FIX": "0"})
         told = re.search(r"Clocks: (\S+) (\S+)", self.process.log)
         off_by = told and (float(told[1]) - float(told[2])) - (time.time() - time.monotonic())
         return bool(told) and abs(off_by - seconds) < 5 and self.process.running
