@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 from importlib import import_module
 
-from benchmarks.rig import rig
+from benchmarks.harness import open_harness
 
-# Imported when their turn comes, since Django can be set up only once the server runs.
+# These are imported on demand, since Django can be set up only after the database server has started.
 BENCHMARKS = {
     "burst": "bursts.small",
     "large-burst": "bursts.large",
@@ -30,10 +30,10 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"There is no benchmark {', '.join(sorted(unknown))}.")
-    with rig(options.scale, options.repeats, sqlite=options.sqlite) as built:
+    with open_harness(options.scale, options.repeats, sqlite=options.sqlite) as harness:
         for name in options.names or BENCHMARKS:
             module, function = BENCHMARKS[name].split(".")
-            for what, figure in getattr(import_module(f"benchmarks.{module}"), function)(built):
+            for what, figure in getattr(import_module(f"benchmarks.{module}"), function)(harness):
                 print(f"| {what} | {figure} |", flush=True)
 
 

@@ -7,43 +7,46 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from benchmarks import population, workload
-from benchmarks.rig import ROOT, Figure, Rig, sleep_until
+from benchmarks.harness import ROOT, Figure, Harness, sleep_until
 from benchmarks.workload import median_of
 from runs import clock
 
 _MINUTE = timedelta(minutes=1)
 
 
-def small(rig: Rig) -> Iterator[Figure]:
-    count = rig.scaled(10_000)
-    yield f"{count:,} due at once, seconds", median_of([lags[-1] for lags in _bursts(rig, count, 0)], ".2f")
-    peers = [rig.peer("apscheduler_burst", count) for _ in range(rig.repeats)]
+def small(harness: Harness) -> Iterator[Figure]:
+    count = harness.scaled(10_000)
+    yield (
+        f"{count:,} due at once, seconds",
+        median_of([lags[-1] for lags in _bursts(harness, count, 0)], ".2f"),
+    )
+    peers = [harness.peer("apscheduler_burst", count) for _ in range(harness.repeats)]
     yield f"The same on {peers[0]['name']}", median_of([peer["seconds"] for peer in peers], ".2f")
 
 
-def large(rig: Rig) -> Iterator[Figure]:
-    count, total = rig.scaled(50_000), rig.scaled(1_000_000)
-    bursts = _bursts(rig, count, total - count)
+def large(harness: Harness) -> Iterator[Figure]:
+    count, total = harness.scaled(50_000), harness.scaled(1_000_000)
+    bursts = _bursts(harness, count, total - count)
     yield f"{count:,} due at once among {total:,}, seconds", median_of([lags[-1] for lags in bursts], ".2f")
-    if rig.scale == 1:
+    if harness.scale == 1:
         plot = [os.environ["PEERS_PYTHON"], "-m", "benchmarks.plot", "docs/images/burst.png"]
         subprocess.run(plot, input=json.dumps(bursts), text=True, cwd=ROOT, check=True)
 
 
-def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
-    """The same jobs fire in several minutes in a row. The first time, they lie scattered among the idle."""
-    rig.reset()
+def _bursts(harness: Harness, count: int, idle: int) -> list[list[float]]:
+    """Fire the same jobs, scattered among idle ones, in consecutive minutes. Return the lags."""
+    harness.reset()
     set_up = timedelta(seconds=25 + count / 2500 + idle / 8000)
     first = (clock.now() + set_up + _MINUTE).replace(second=0, microsecond=0)
-    minutes = [first + repeat * _MINUTE for repeat in range(rig.repeats)]
+    minutes = [first + repeat * _MINUTE for repeat in range(harness.repeats)]
     parts = 50 if idle else 1
     for part in range(parts):
         numbers = range(part * count // parts, (part + 1) * count // parts)
         workload.create(workload.cron_job(n, minutes) | {"starts_at": first} for n in numbers)
         if idle:
             population.add_idle_jobs(idle // parts)
-    rig.settle()
-    rig.fleet()
+    harness.vacuum()
+    harness.fleet()
     if clock.now() > first - timedelta(seconds=15):
         raise RuntimeError("The set-up took longer than was allowed for it.")
     bursts = []
@@ -52,5 +55,5 @@ def _bursts(rig: Rig, count: int, idle: int) -> list[list[float]]:
         workload.wait_for_the_last_run(len(bursts) * count, count, 30)
         bursts.append(workload.lags(scheduled_for=minute))
         assert len(bursts[-1]) == count
-    rig.stop()
+    harness.stop()
     return bursts

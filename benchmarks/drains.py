@@ -1,4 +1,4 @@
-"""A deep queue and two workers: runs a second, from the first one's beginning to the last one's."""
+"""Throughput of two workers on a long queue, from the start of the first run to the start of the last."""
 
 import json
 import subprocess
@@ -11,7 +11,7 @@ from typing import Any
 from django.db.models import Max, Min
 
 from benchmarks import workload
-from benchmarks.rig import ROOT, Figure, Rig
+from benchmarks.harness import ROOT, Figure, Harness
 from benchmarks.workload import median_of
 from runs import clock
 from runs.models import Run
@@ -20,50 +20,56 @@ from tests.support.postgres import free_port
 _PEER_SECONDS = 15  # the slow peers would take minutes, so their rate is taken over this long
 
 
-def tasks(rig: Rig) -> Iterator[Figure]:
-    count = rig.scaled(100_000)
-    loaded, drained = zip(*(_drain(rig, count, workload.NOOP) for _ in range(rig.repeats)), strict=True)
+def tasks(harness: Harness) -> Iterator[Figure]:
+    count = harness.scaled(100_000)
+    loaded, drained = zip(
+        *(_drain(harness, count, workload.NOOP) for _ in range(harness.repeats)), strict=True
+    )
     yield "`jobs/bulk/`, jobs a second", median_of(loaded, ",.0f")
     yield f"Draining {count:,} tasks, a second", median_of(drained, ",.0f")
 
 
-def peers(rig: Rig) -> Iterator[Figure]:
+def peers(harness: Harness) -> Iterator[Figure]:
     for name in ("pgqueuer_drain", "procrastinate_drain", "django_ox_drain"):
-        runs = [rig.peer(name, rig.scaled(100_000), _PEER_SECONDS) for _ in range(rig.repeats)]
+        runs = [harness.peer(name, harness.scaled(100_000), _PEER_SECONDS) for _ in range(harness.repeats)]
         figure = runs[0].get("skipped") or median_of([run["count"] / run["seconds"] for run in runs], ",.0f")
         yield f"The same on {runs[0]['name']}", figure
 
 
-def http(rig: Rig) -> Iterator[Figure]:
-    count, port = rig.scaled(30_000), free_port()
+def http(harness: Harness) -> Iterator[Figure]:
+    count, port = harness.scaled(30_000), free_port()
     target = {"type": "http", "url": f"http://127.0.0.1:{port}/hook", "body": {"kind": "daily"}}
-    rates = [_drain(rig, count, target, receiver_port=port)[1] for _ in range(rig.repeats)]
+    rates = [_drain(harness, count, target, receiver_port=port)[1] for _ in range(harness.repeats)]
     yield f"Draining {count:,} HTTP requests, a second", median_of(rates, ",.0f")
 
 
-def _drain(rig: Rig, count: int, target: dict[str, Any], receiver_port: int = 0) -> tuple[float, float]:
-    rig.reset()
-    loaded = _load(rig, count, target)
+def _drain(
+    harness: Harness, count: int, target: dict[str, Any], receiver_port: int = 0
+) -> tuple[float, float]:
+    harness.reset()
+    loaded = _load(harness, count, target)
     _manage("run_scheduler", "--once")
-    rig.settle()
+    harness.vacuum()
     if receiver_port:
-        rig.start("-m", "benchmarks.receiver", str(receiver_port))
-    rig.fleet(schedulers=0)
+        harness.start("-m", "benchmarks.receiver", str(receiver_port))
+    harness.fleet(schedulers=0)
     workload.wait_for_the_last_run(0, count, 300)
-    rig.stop()
+    harness.stop()
     assert len(workload.lags()) == count
     span = Run.objects.aggregate(first=Min("started_at"), last=Max("started_at"))
     return loaded, count / (span["last"] - span["first"]).total_seconds()
 
 
-def _load(rig: Rig, count: int, target: dict[str, Any]) -> float:
-    """Through the API, one request after another. Returns jobs a second."""
+def _load(harness: Harness, count: int, target: dict[str, Any]) -> float:
+    """Create the jobs through the API, one request at a time, and return the jobs per second."""
     headers = {
         "Authorization": f"Bearer {_manage('create_token', 'benchmark', '--superuser').strip()}",
         "Content-Type": "application/json",
     }
     port = free_port()
-    rig.start("-m", "gunicorn", "scheduler_project.wsgi", f"--bind=127.0.0.1:{port}", ready="Booting worker")
+    harness.start(
+        "-m", "gunicorn", "scheduler_project.wsgi", f"--bind=127.0.0.1:{port}", ready="Booting worker"
+    )
     job = {"run_at": clock.rfc3339(clock.now()), "misfire_grace_seconds": 3600, "target": target}
     bodies = [
         json.dumps([{"key": f"reminder-{n}", **job} for n in range(first, min(first + 5000, count))]).encode()
@@ -81,7 +87,7 @@ def _load(rig: Rig, count: int, target: dict[str, Any]) -> float:
     began = time.monotonic()
     assert sum(map(post, bodies)) == count
     seconds = time.monotonic() - began
-    rig.stop()
+    harness.stop()
     return count / seconds
 
 

@@ -13,7 +13,7 @@ from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.test import Client
 
-from benchmarks.rig import Rig
+from benchmarks.harness import Harness
 from jobs.models import Job
 from runs import clock
 from runs.models import Run
@@ -24,9 +24,9 @@ _JOBS, _RUNS = "admin/tickbook_jobs/job/", "admin/tickbook_runs/run/"
 Case = tuple[str, bool]  # an address, and whether a superuser must find rows there
 
 
-def measure(rig: Rig) -> list[tuple[str, float]]:
+def measure(harness: Harness) -> list[tuple[str, float]]:
     address = f"127.0.0.1:{free_port()}"
-    rig.start("-m", "gunicorn", "--bind", address, "scheduler_project.wsgi", ready="Booting worker")
+    harness.start("-m", "gunicorn", "--bind", address, "scheduler_project.wsgi", ready="Booting worker")
     figures = []
     try:
         for who in ("superuser", "large", "small"):
@@ -41,7 +41,7 @@ def measure(rig: Rig) -> list[tuple[str, float]]:
             figures.append((f"{who}: the overview, making its forecast", _time(overview, False)))
             figures.append((f"{who}: the overview again", min(_time(overview, False) for _ in range(2))))
     finally:
-        rig.stop()
+        harness.stop()
     return figures
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db import connection, models, transaction
 
-from benchmarks.rig import sql
+from benchmarks.harness import sql
 from jobs import definitions
 from jobs.models import Entry, Event, Job
 from jobs.operations.revising import new_job
@@ -26,7 +26,7 @@ _MODELS = 211
 
 
 def add_idle_jobs(count: int) -> None:
-    """The first fifth have a team, a queue and a name that later ones lack."""
+    """Add idle jobs. The first fifth have a team, a queue and a name that later ones lack."""
     now, last = clock.now(), _last_id(Job)
     large, medium, small, tiny, former = (Group.objects.get_or_create(name=name)[0].pk for name in _TEAMS)
     samples = [_sample(number, large, now) | {"id": number} for number in range(_MODELS)]
@@ -62,7 +62,7 @@ def add_idle_jobs(count: int) -> None:
 
 
 def add_finished_runs(count: int) -> None:
-    """Older jobs have the older runs, except that the first job has one in fifty of them all."""
+    """Add finished runs. Older jobs get older runs, but the first job gets one in fifty of all."""
     first, last = sql(f"SELECT min(id) FROM {_JOBS} WHERE cron > ''")[0][0], _last_id(Run)
     start, days = int(clock.now().timestamp()) - 25 * 86400 - 60, 25 * 86400
     pick = f"CASE WHEN n % 50 = 0 THEN 0 ELSE n * {_last_id(Job) - first} / {count} END + {first}"
@@ -122,7 +122,7 @@ def _last_id(model: type[models.Model]) -> int:
 
 
 def _insert(model: type[models.Model], source: str, values: dict[str, str]) -> None:
-    """`values` are SQL. Other columns get their defaults."""
+    """Insert rows whose `values` are SQL expressions. Other columns get their defaults."""
     quote = connection.schema_editor().quote_value
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
     values = {f.attname: quote(f.get_default()) for f in fields if f.attname not in values} | values
@@ -132,7 +132,7 @@ def _insert(model: type[models.Model], source: str, values: dict[str, str]) -> N
 
 @contextmanager
 def _loading(count: int, *tables: type[models.Model]) -> Iterator[None]:
-    """For a large load, secondary indexes are built afterwards, which is several times faster."""
+    """For a large load, secondary indexes are harness afterwards, which is several times faster."""
     with transaction.atomic():
         sql("SET LOCAL maintenance_work_mem = '1GB'; SET LOCAL statement_timeout = 0")
         indexes = sql(

@@ -4,34 +4,34 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from benchmarks import pages, population, steady, workload
-from benchmarks.rig import Figure, Rig, sleep_until, sql
+from benchmarks.harness import Figure, Harness, sleep_until, sql
 from benchmarks.workload import median_of
 from runs import clock
 
 _TABLES = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relname LIKE %s"
 
 
-def scale(rig: Rig) -> Iterator[Figure]:
-    rig.reset()
+def scale(harness: Harness) -> Iterator[Figure]:
+    harness.reset()
     have = 0
-    for size in (rig.scaled(100_000), rig.scaled(10_000_000)):
+    for size in (harness.scaled(100_000), harness.scaled(10_000_000)):
         population.add_idle_jobs(size - have)
         population.add_finished_runs(size - have)
         have, title = size, f"{size:,} jobs and runs"
-        rig.settle()
+        harness.vacuum()
         sizes = [sql(_TABLES, f"tickbook\\_{app}\\_%")[0][0] / size for app in ("jobs", "runs")]
         yield f"{title}: bytes a job and a run, with indexes", ", ".join(f"{each:.0f}" for each in sizes)
-        yield from steady.watch_quiet(rig, title)
+        yield from steady.watch_quiet(harness, title)
         yield (
             f"{title}: 10,000 due at once, seconds",
-            median_of([_burst(rig) for _ in range(rig.repeats)], ".2f"),
+            median_of([_burst(harness) for _ in range(harness.repeats)], ".2f"),
         )
-        rig.stop()
-    for page, milliseconds in pages.measure(rig):
+        harness.stop()
+    for page, milliseconds in pages.measure(harness):
         yield f"{title}: {page}, ms", f"{milliseconds:.0f}"
 
 
-def _burst(rig: Rig) -> float:
+def _burst(harness: Harness) -> float:
     count, before, due = 10_000, workload.last_run_id(), clock.now() + timedelta(seconds=4)
     workload.create([{"name": "burst", "run_at": due, "target": workload.NOOP}] * count)
     sleep_until(due)

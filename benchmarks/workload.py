@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from benchmarks.rig import wait_until
+from benchmarks.harness import wait_until
 from jobs import operations, schedules
 from runs import clock
 from runs.access import Caller
@@ -34,7 +34,7 @@ def create(definitions: Iterable[dict[str, Any]]) -> None:
 
 
 def cron_job(number: int, minutes: Sequence[datetime]) -> dict[str, Any]:
-    """One of some hundreds of schedules, each of which fires in these minutes."""
+    """Return a job with one of several hundred schedules, all of which fire in these minutes."""
     zone = ZONES[number % len(ZONES)]
     local = [minute.astimezone(schedules.zone(zone)) for minute in minutes]
 
@@ -53,7 +53,7 @@ def cron_job(number: int, minutes: Sequence[datetime]) -> dict[str, Any]:
 
 
 def wait_for_the_last_run(after_id: int, count: int, seconds: float) -> None:
-    """Until `count` more runs have been made and are over. It looks seldom and cheaply, not to be a load."""
+    """Wait until `count` more runs have finished. The polls are rare and cheap, to add no load."""
     newest = Run.objects.order_by("-id").values_list("id", flat=True)
     wait_until(lambda: (newest.first() or 0) >= after_id + count, seconds, every=1)
     wait_until(lambda: not Run.objects.filter(finished_at=None).order_by("job_id")[:1], seconds, every=1)
@@ -64,7 +64,7 @@ def last_run_id() -> int:
 
 
 def lags(**filters: Any) -> list[float]:
-    """From when each run was due to when its target began, which its process notes. Sorted."""
+    """Return the sorted seconds from each run's due time to the start of its target."""
     rows = list(Run.objects.filter(**filters).values_list("status", "attempt", "due_at", "started_at"))
     if odd := [row for row in rows if row[:2] != ("succeeded", 1)]:
         raise RuntimeError(f"{len(odd)} of {len(rows)} runs did not succeed at once, such as {odd[0]}.")
@@ -72,7 +72,7 @@ def lags(**filters: Any) -> list[float]:
 
 
 def percentile(ordered: Sequence[float], percent: float) -> float:
-    """By nearest rank."""
+    """Return the percentile by the nearest-rank method."""
     return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 

@@ -8,7 +8,7 @@ from django.db import connection, connections
 
 from tests.support.deployment import Deployment
 from tests.support.postgres import Cluster
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.stepping import World
 
 
@@ -19,7 +19,7 @@ def _admin_pages():
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup):
-    """Points every process that a test starts at the test database."""
+    """Point every process that a test starts at the test database."""
     name = connection.settings_dict["NAME"]
     if connection.vendor == "sqlite":
         os.environ["DATABASE_URL"] = f"sqlite:///{name}"
@@ -37,7 +37,7 @@ def deployment(transactional_db, tmp_path_factory):
 
 
 @pytest.fixture
-def newcomer(tmp_path_factory):
+def fresh_install(tmp_path_factory):
     """Real processes in an empty directory, with no settings and no database yet."""
     ours = ("TICKBOOK_", "DATABASE_URL", "SECRET_KEY", "DJANGO_SETTINGS_MODULE", "PYTHONPATH")
     yield from _deploy(tmp_path_factory, {k: v for k, v in os.environ.items() if not k.startswith(ours)})
@@ -61,7 +61,7 @@ def page(live_server, transactional_db, monkeypatch):
     """A Playwright page whose relative addresses go to `live_server`."""
     from playwright.sync_api import sync_playwright  # Slow to import, and few tests need it.
 
-    chromium = find("chromium", "chromium-browser", "google-chrome") or leave_out("Chromium", "chromium")
+    chromium = find("chromium", "chromium-browser", "google-chrome") or skip_missing("Chromium", "chromium")
     # Playwright keeps an event loop running in this thread. That makes Django refuse queries and breaks
     # asyncio.run(), so it lasts for one test only.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")

@@ -34,7 +34,7 @@ def no_op(job: int) -> None:
 
 
 def triggers(due: datetime) -> list[CronTrigger]:
-    """An hourly, a daily, a weekly and a monthly one for each zone, all of which fire at `due`."""
+    """Return an hourly, daily, weekly and monthly trigger for each zone, all of which fire at `due`."""
     found = []
     for zone in ZONES:
         local = due.astimezone(ZoneInfo(zone))
@@ -47,7 +47,7 @@ def triggers(due: datetime) -> list[CronTrigger]:
 
 
 def fill(scheduler: BackgroundScheduler, url: str, count: int, due: datetime) -> None:
-    """Copies a few jobs many times over, since `add_job` takes a transaction for each."""
+    """Copy a few jobs many times, since `add_job` takes a transaction for each."""
     patterns: list[dict[str, Any]] = []
     for trigger in triggers(due):
         first = trigger.get_next_fire_time(None, due)
@@ -64,7 +64,7 @@ def fill(scheduler: BackgroundScheduler, url: str, count: int, due: datetime) ->
 
 
 def fill_in_time(scheduler: BackgroundScheduler, url: str, count: int) -> int:
-    """Returns when the jobs are due: soon, unless the machine is too busy to store them by then."""
+    """Store the jobs and return their due time, which is later if the machine is busy."""
     for slack in (1, 4, 16):
         due = math.ceil(time.time() + slack * (1 + count / 5000))
         fill(scheduler, url, count, datetime.fromtimestamp(due, UTC))

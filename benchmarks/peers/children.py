@@ -29,7 +29,7 @@ def forked(work: Callable[[], object], count: int = 1) -> Iterator[list[BaseProc
 
 
 def run(work: Callable[[], object]) -> None:
-    """In a child, so that no connection or thread of `work` is inherited by later ones."""
+    """Run `work` in a child process, so that later children inherit none of its connections or threads."""
     with forked(work) as children:
         _join(children, PATIENCE)
 
@@ -45,7 +45,7 @@ def wait_until(done: Callable[[], bool], children: list[BaseProcess]) -> None:
 
 
 def stop(children: list[BaseProcess]) -> None:
-    """Gracefully, so that they record the jobs they have begun."""
+    """Stop the children gracefully, so that they record the jobs that they have started."""
     for child in children:
         child.terminate()
     _join(children, STOP_SECONDS)

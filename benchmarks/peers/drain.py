@@ -25,7 +25,7 @@ def measure(
     work: Callable[[str], None],
     count_finished: str,
 ) -> None:
-    """`fill` makes the tables and the jobs, `work` runs until SIGTERM, and `count_finished` is SQL."""
+    """Time one drain. `fill` makes the jobs, `work` runs until SIGTERM, and `count_finished` is SQL."""
     args = arguments(with_limit=True)
     starts.expect(args.count)
     children.run(lambda: fill(args.url, args.count))

@@ -20,7 +20,7 @@ class Starts:
         return len(self._runs) - bytes(self._runs).count(0)
 
     def times(self) -> list[float]:
-        """Earliest first. Fails if any job ran twice."""
+        """Return the start times, earliest first. Fail if any job ran twice."""
         if repeated := sum(runs > 1 for runs in self._runs):
             raise SystemExit(f"{repeated} jobs ran more than once.")
         return sorted(filter(None, self._times))

@@ -49,7 +49,7 @@ def create(data):
 
 
 def fail_for_good(job, error):
-    """One run of the job fails, and a scheduler opens the incident."""
+    """Fail one run of the job, and let a scheduler open the incident."""
     world = World()
     world.now = NOW
     operations.edit(world.caller, job.pk, {"max_attempts": 1})
@@ -68,7 +68,7 @@ def tab_to(page, locator):
 
 
 def refresh(page):
-    """Runs the page's clock on to the overview's next refresh, and waits until that is over."""
+    """Advance the page's clock to the overview's next refresh, and wait for that to end."""
     page.evaluate("window.over = false")
     page.clock.run_for(5000)
     wait_for(lambda: page.evaluate("window.over"))
@@ -214,7 +214,7 @@ def test_the_overview_says_when_it_is_out_of_date(page):
     expect(page.locator("[name=password]")).to_be_visible()
 
 
-def test_from_the_verdict_to_a_retry_and_a_dismissal_by_keyboard(page):
+def test_the_keyboard_leads_from_the_overview_to_a_retry_and_a_dismissal(page):
     job = create(definition("0123") | {"name": "Report"})
     run = fail_for_good(job, "HTTP 503")
     page.reload()

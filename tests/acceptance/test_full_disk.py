@@ -18,8 +18,8 @@ FULL = "The database's disk is full."
 
 
 @pytest.fixture
-def disk(request, newcomer):
-    """A small disk with the newcomer's database on it. PostgreSQL keeps its write-ahead log elsewhere."""
+def disk(request, fresh_install):
+    """A small disk with a new database on it. PostgreSQL keeps its write-ahead log elsewhere."""
     with ExitStack() as stack:
         if request.config.option.postgres:
             cluster = stack.enter_context(Cluster())
@@ -30,10 +30,10 @@ def disk(request, newcomer):
             with psycopg.connect(cluster.url(), autocommit=True) as admin:
                 admin.execute(f"CREATE TABLESPACE small LOCATION '{space}'")
                 admin.execute("CREATE DATABASE cramped TABLESPACE small")
-            newcomer.env["DATABASE_URL"] = cluster.url("cramped")
+            fresh_install.env["DATABASE_URL"] = cluster.url("cramped")
         else:
-            disk = stack.enter_context(SmallDisk(newcomer.folder / "disk"))
-            newcomer.env["DATABASE_URL"] = f"sqlite:///{disk.folder}/tickbook.sqlite3"
+            disk = stack.enter_context(SmallDisk(fresh_install.folder / "disk"))
+            fresh_install.env["DATABASE_URL"] = f"sqlite:///{disk.folder}/tickbook.sqlite3"
         yield disk
 
 
@@ -76,20 +76,22 @@ class LongRun:
 
 
 @pytest.mark.both_databases
-def test_it_is_named_once_and_no_run_is_lost(newcomer, disk):
-    newcomer.env["TICKBOOK_LEASE_SECONDS"] = "3"
-    newcomer.run("migrate")
-    token = {"Authorization": f"Bearer {newcomer.run('create_token', 'robot', '--superuser').stdout.strip()}"}
-    loops = [newcomer.start("run_scheduler"), newcomer.start("run_worker")]
-    url = newcomer.web()
+def test_a_full_disk_is_logged_once_and_no_run_is_lost(fresh_install, disk):
+    fresh_install.env["TICKBOOK_LEASE_SECONDS"] = "3"
+    fresh_install.run("migrate")
+    token = {
+        "Authorization": f"Bearer {fresh_install.run('create_token', 'robot', '--superuser').stdout.strip()}"
+    }
+    loops = [fresh_install.start("run_scheduler"), fresh_install.start("run_worker")]
+    url = fresh_install.web()
     jobs, health = f"{url}/api/v1/jobs/", f"{url}/healthz/scheduling"
     wait_for(lambda: get(health)[0] == 200, 60)
-    ticks = newcomer.folder / "ticks"
+    ticks = fresh_install.folder / "ticks"
     job = {"name": "tick", "every_seconds": 1, "target": {"type": "command", "command": f"echo >> {ticks}"}}
     assert post(jobs, job, token)[0] == 201
     wait_for(ticks.exists)
     outlasts, ends = (
-        LongRun(f"{url}/api/v1", token, newcomer.folder / name) for name in ("outlasts", "ends")
+        LongRun(f"{url}/api/v1", token, fresh_install.folder / name) for name in ("outlasts", "ends")
     )
 
     disk.fill()

@@ -12,7 +12,7 @@ from runs import stalls
 from runs.engines import probe
 from tests.support.deployment import Process
 from tests.support.postgres import Cluster, free_port, unprivileged
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 
 pytestmark = pytest.mark.postgres
 
@@ -38,7 +38,7 @@ def pooler(server, settings, monkeypatch):
     settings.TICKBOOK_LEASE_SECONDS = 3
     for module in (stalls, probe):
         monkeypatch.setattr(module, "PROBE_SECONDS", 1.0)
-    program, port = find("pgbouncer") or leave_out("PgBouncer", "pgbouncer"), free_port()
+    program, port = find("pgbouncer") or skip_missing("PgBouncer", "pgbouncer"), free_port()
     params = {"conninfo": server.url().replace(f":{server.port}/", f":{port}/"), "connect_timeout": 20}
 
     def connect(**how):

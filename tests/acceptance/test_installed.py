@@ -26,22 +26,22 @@ Job.objects.update(kind="python", target_json=target)
 """
 
 
-def test_it_serves_pages_and_runs_the_tasks_of_the_working_directory(newcomer):
-    (newcomer.folder / "chores.py").write_text(TASKS)
-    (newcomer.folder / ".env").write_text("TICKBOOK_TASK_MODULES=chores\nTICKBOOK_BIND=127.0.0.1:0\n")
+def test_the_installed_command_serves_pages_and_runs_the_tasks_of_the_working_directory(fresh_install):
+    (fresh_install.folder / "chores.py").write_text(TASKS)
+    (fresh_install.folder / ".env").write_text("TICKBOOK_TASK_MODULES=chores\nTICKBOOK_BIND=127.0.0.1:0\n")
     for name in ("jobs.py", "runs.py", "gunicorn.conf.py"):
-        (newcomer.folder / name).write_text("raise SystemExit('This file belongs to another project.')")
+        (fresh_install.folder / name).write_text("raise SystemExit('This file belongs to another project.')")
 
-    up = newcomer.spawn([TICKBOOK, "up", "--example"])
+    up = fresh_install.spawn([TICKBOOK, "up", "--example"])
     up.wait_for_log("Started worker 1")
     url = re.search(r"Console: +(\S+)/admin/", up.log)[1]
-    assert newcomer.spawn([TICKBOOK, "shell", "-c", USE_THE_TASK]).wait() == 0
+    assert fresh_install.spawn([TICKBOOK, "shell", "-c", USE_THE_TASK]).wait() == 0
 
     status, page = get(f"{url}/no-such-page")
     assert (status, "Tickbook has no page" in page) == (404, True)
     stylesheet = re.search(r'href="(/static/[^"]+)"', get(url)[1])[1]
     assert get(url + stylesheet)[0] == 200
-    wait_for((newcomer.folder / "greeted").exists, timeout=60)
+    wait_for((fresh_install.folder / "greeted").exists, timeout=60)
 
     up.signal(signal.SIGTERM)
     assert up.wait() == 0

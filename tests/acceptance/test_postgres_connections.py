@@ -8,20 +8,20 @@ import pytest
 
 from tests.support.deployment import get, refusal
 from tests.support.postgres import Cluster, free_port, unprivileged
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres
 
 
 @pytest.fixture
-def site(cluster, newcomer):
-    newcomer.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
-    newcomer.env["TICKBOOK_ENCRYPTION_KEYS"] = "0" * 64
-    return newcomer
+def site(cluster, fresh_install):
+    fresh_install.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
+    fresh_install.env["TICKBOOK_ENCRYPTION_KEYS"] = "0" * 64
+    return fresh_install
 
 
-def test_a_mistake_gets_one_line_without_the_password_even_from_a_loop(cluster, site):
+def test_a_mistake_gives_a_one_line_error_without_the_password_even_from_a_loop(cluster, site):
     for url, cause in [
         (cluster.url(), "lacks migrations"),
         (cluster.url("missing"), "does not exist"),
@@ -74,8 +74,8 @@ def test_a_migration_gives_up_on_a_lock_instead_of_queueing_everyone_behind_it(c
         assert "lock timeout" in refusal(site.run("migrate", "contenttypes", check=False))
 
 
-def test_through_pgbouncer_times_are_right_on_a_server_that_is_not_in_utc(newcomer):
-    pgbouncer = find("pgbouncer") or leave_out("PgBouncer", "pgbouncer")
+def test_through_pgbouncer_times_are_right_on_a_server_that_is_not_in_utc(fresh_install):
+    pgbouncer = find("pgbouncer") or skip_missing("PgBouncer", "pgbouncer")
     with Cluster(timezone="Asia/Tokyo") as cluster:
         port = free_port()
         (cluster.folder / "users").write_text(f'"{cluster.user}" "{cluster.password}"\n')
@@ -85,10 +85,10 @@ def test_through_pgbouncer_times_are_right_on_a_server_that_is_not_in_utc(newcom
             f"auth_type = scram-sha-256\nauth_file = {cluster.folder}/users\n"
             "pool_mode = transaction\ndefault_pool_size = 1\n"
         )
-        newcomer.spawn([pgbouncer, cluster.folder / "pgbouncer.ini"], **unprivileged())
+        fresh_install.spawn([pgbouncer, cluster.folder / "pgbouncer.ini"], **unprivileged())
         wait_for(lambda: _listens(port))
-        newcomer.env["DATABASE_URL"] = url = cluster.url().replace(f":{cluster.port}/", f":{port}/")
-        newcomer.run("migrate")
+        fresh_install.env["DATABASE_URL"] = url = cluster.url().replace(f":{cluster.port}/", f":{port}/")
+        fresh_install.run("migrate")
         # Between two of its statements, another client moves the one server connection to a third zone.
         script = f"""
 import psycopg
@@ -100,7 +100,7 @@ cursor = connection.cursor()
 cursor.execute("SELECT '2030-01-01T00:00Z'::timestamptz, current_setting('lock_timeout')")
 print(*cursor.fetchone())
 """
-        assert newcomer.run("shell", "-v0", "-c", script).stdout == "2030-01-01 00:00:00+00:00 0\n"
+        assert fresh_install.run("shell", "-v0", "-c", script).stdout == "2030-01-01 00:00:00+00:00 0\n"
 
 
 def _listens(port):

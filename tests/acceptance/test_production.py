@@ -43,7 +43,7 @@ class Forwarding(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def proxy(deployment):
-    """Takes two web processes in turn, and tells them that its client is at the address `client`."""
+    """A proxy that alternates between two web servers, and forwards `client` as the client's address."""
     authority, serving = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("localhost").configure_cert(serving)
     with ThreadingHTTPServer(("127.0.0.1", 0), Forwarding) as server:

@@ -12,7 +12,7 @@ SAVE = "from tests.integration.secrets.store import put; put('A', 'hunter2')"
 
 
 @pytest.mark.both_databases
-def test_a_worker_fills_in_with_the_key_and_says_so_without_it(deployment, settings, tmp_path):
+def test_a_worker_decrypts_secrets_with_the_key_and_reports_a_missing_key(deployment, settings, tmp_path):
     settings.TICKBOOK_ENCRYPTION_KEYS = [OLD]
     put("A", "hunter2")
     target = {"type": "command", "command": 'echo "$A" | tee got', "env": {"A": "{{secret.A}}"}}
@@ -28,7 +28,7 @@ def test_a_worker_fills_in_with_the_key_and_says_so_without_it(deployment, setti
     assert Attempt.objects.get(run_id=run.pk).output == "***\n"
 
 
-def test_the_web_part_starts_without_the_key_and_says_so(deployment, settings):
+def test_the_web_server_starts_without_the_key_and_says_so(deployment, settings):
     settings.TICKBOOK_ENCRYPTION_KEYS = [OLD]
     put("A", "hunter2")
     web = deployment.gunicorn(env={"TICKBOOK_ENCRYPTION_KEYS": NEW})
@@ -36,27 +36,31 @@ def test_the_web_part_starts_without_the_key_and_says_so(deployment, settings):
     assert LOCKED in web.log
 
 
-def test_migrate_makes_one_key_and_never_hides_its_loss(newcomer):
-    file = newcomer.folder / ".tickbook" / "encryption_keys"
-    assert "TICKBOOK_ENCRYPTION_KEYS" not in newcomer.run("migrate").stderr
+def test_migrate_makes_one_key_and_never_hides_its_loss(fresh_install):
+    file = fresh_install.folder / ".tickbook" / "encryption_keys"
+    assert "TICKBOOK_ENCRYPTION_KEYS" not in fresh_install.run("migrate").stderr
     key = file.read_text().strip()
-    newcomer.run("shell", "-c", SAVE)
+    fresh_install.run("shell", "-c", SAVE)
     file.unlink()
-    assert f"restore {file}" in newcomer.run("migrate").stderr
+    assert f"restore {file}" in fresh_install.run("migrate").stderr
     assert not file.exists()
-    assert "Every secret" in newcomer.run("reencrypt_secrets", env={"TICKBOOK_ENCRYPTION_KEYS": key}).stdout
+    assert (
+        "Every secret" in fresh_install.run("reencrypt_secrets", env={"TICKBOOK_ENCRYPTION_KEYS": key}).stdout
+    )
 
 
 @pytest.mark.postgres
-def test_a_key_for_one_machine_alone_is_announced(deployment, tmp_path):
+def test_migrate_says_when_it_creates_a_key_that_only_this_machine_has(deployment, tmp_path):
     done = deployment.run("migrate", env={"TICKBOOK_DATA_DIR": tmp_path, "TICKBOOK_ENCRYPTION_KEYS": None})
     assert "With more than one machine" in done.stderr
     assert (tmp_path / "encryption_keys").read_text().strip() not in done.stderr
 
 
-def test_a_key_is_made_with_no_database_and_a_weak_one_is_refused_unquoted(newcomer):
-    key = newcomer.run("create_encryption_key").stdout.strip()
-    why = refusal(newcomer.run("migrate", env={"TICKBOOK_ENCRYPTION_KEYS": f"{key},hunter2"}, check=False))
+def test_creating_a_key_needs_no_database_and_a_weak_key_is_refused_without_being_shown(fresh_install):
+    key = fresh_install.run("create_encryption_key").stdout.strip()
+    why = refusal(
+        fresh_install.run("migrate", env={"TICKBOOK_ENCRYPTION_KEYS": f"{key},hunter2"}, check=False)
+    )
     assert "TICKBOOK_ENCRYPTION_KEYS: key 2 has fewer than" in why
     assert "hunter2" not in why
-    assert list(newcomer.folder.iterdir()) == []
+    assert list(fresh_install.folder.iterdir()) == []

@@ -18,19 +18,19 @@ from tests.support.deployment import refusal
         ("TICKBOOK_ENV_FILE", "missing.env"),
     ],
 )
-def test_a_bad_setting_gets_one_line(newcomer, name, value):
-    assert name in refusal(newcomer.run("up", env={name: value}, check=False))
-    assert not list(newcomer.folder.iterdir())
+def test_a_bad_setting_gives_a_one_line_error(fresh_install, name, value):
+    assert name in refusal(fresh_install.run("up", env={name: value}, check=False))
+    assert not list(fresh_install.folder.iterdir())
 
 
 @pytest.mark.parametrize("asked", [["--version"], ["version"], ["run_worker", "--version"]])
-def test_the_version_is_tickbooks(newcomer, asked):
-    assert newcomer.run(*asked).stdout == f"{metadata.version('tickbook')}\n"
+def test_the_version_is_tickbooks(fresh_install, asked):
+    assert fresh_install.run(*asked).stdout == f"{metadata.version('tickbook')}\n"
 
 
-def test_the_env_file_is_read_and_the_environment_wins(newcomer):
-    (newcomer.folder / ".env").write_text("TICKBOOK_LEASE_SECONDS=7\nTICKBOOK_TICK_SECONDS=60\n")
-    shown = newcomer.run("diffsettings", env={"TICKBOOK_TICK_SECONDS": "5"}).stdout
+def test_the_env_file_is_read_and_the_environment_wins(fresh_install):
+    (fresh_install.folder / ".env").write_text("TICKBOOK_LEASE_SECONDS=7\nTICKBOOK_TICK_SECONDS=60\n")
+    shown = fresh_install.run("diffsettings", env={"TICKBOOK_TICK_SECONDS": "5"}).stdout
     assert "TICKBOOK_LEASE_SECONDS = 7.0" in shown
     assert "TICKBOOK_TICK_SECONDS = 5.0" in shown
 
@@ -39,30 +39,30 @@ def test_the_env_file_is_read_and_the_environment_wins(newcomer):
     "command",
     ["run_scheduler", "run_worker --once", "createsuperuser", "dbshell", "showmigrations", "migrate --check"],
 )
-def test_other_commands_create_nothing_and_name_the_path(newcomer, command):
-    line = refusal(newcomer.run(*command.split(), check=False))
-    assert str(newcomer.folder / ".tickbook" / "tickbook.sqlite3") in line
-    assert not list(newcomer.folder.iterdir())
+def test_other_commands_create_nothing_and_name_the_path(fresh_install, command):
+    line = refusal(fresh_install.run(*command.split(), check=False))
+    assert str(fresh_install.folder / ".tickbook" / "tickbook.sqlite3") in line
+    assert not list(fresh_install.folder.iterdir())
 
 
-def test_gunicorn_creates_nothing_and_names_the_path(newcomer):
-    web = newcomer.gunicorn()
+def test_gunicorn_creates_nothing_and_names_the_path(fresh_install):
+    web = fresh_install.gunicorn()
     assert web.wait() != 0
-    assert str(newcomer.folder / ".tickbook" / "tickbook.sqlite3") in web.log
+    assert str(fresh_install.folder / ".tickbook" / "tickbook.sqlite3") in web.log
     assert "Traceback" not in web.log
-    assert not list(newcomer.folder.iterdir())
+    assert not list(fresh_install.folder.iterdir())
 
 
-def test_a_loop_refuses_a_database_without_its_schema(newcomer):
-    (newcomer.folder / "empty.db").touch()
-    done = newcomer.run("run_worker", env={"DATABASE_URL": "sqlite:///empty.db"}, check=False)
+def test_a_loop_refuses_a_database_without_its_schema(fresh_install):
+    (fresh_install.folder / "empty.db").touch()
+    done = fresh_install.run("run_worker", env={"DATABASE_URL": "sqlite:///empty.db"}, check=False)
     assert "lacks migrations" in refusal(done)
 
 
-def test_two_first_migrations_make_one_private_database_in_wal_mode(newcomer):
-    both = [newcomer.start("migrate") for _ in range(2)]
+def test_two_first_migrations_make_one_private_database_in_wal_mode(fresh_install):
+    both = [fresh_install.start("migrate") for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
-    folder = newcomer.folder / ".tickbook"
+    folder = fresh_install.folder / ".tickbook"
     modes = {path.name: path.stat().st_mode & 0o777 for path in [folder, *folder.iterdir()]}
     files = ("secret_key", "encryption_keys", "tickbook.sqlite3")
     assert modes == {".tickbook": 0o700, **dict.fromkeys(files, 0o600)}
@@ -70,9 +70,9 @@ def test_two_first_migrations_make_one_private_database_in_wal_mode(newcomer):
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
-def test_a_data_folder_that_cannot_be_made_gets_one_line(newcomer):
-    (newcomer.folder / ".tickbook").touch()
-    assert "Cannot create" in refusal(newcomer.run("migrate", check=False))
+def test_a_data_folder_that_cannot_be_made_gives_a_one_line_error(fresh_install):
+    (fresh_install.folder / ".tickbook").touch()
+    assert "Cannot create" in refusal(fresh_install.run("migrate", check=False))
 
 
 def test_the_loops_load_neither_the_urls_nor_the_admin_pages(deployment):

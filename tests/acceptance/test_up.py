@@ -38,7 +38,7 @@ def add_run(**target):
 
 @pytest.fixture
 def busy(deployment):
-    """`up`, its web part answering, in the middle of a run that ends when the file `go` appears."""
+    """`up` with its web server ready, during a run that ends when the file `go` appears."""
     script = "touch begun; until [ -e go ]; do sleep 0.1; done"
     add_run(type="command", command=script, cwd=str(deployment.folder))
     up = start_up(deployment, TICKBOOK_SHUTDOWN_SECONDS=600)
@@ -114,17 +114,17 @@ def test_the_bound_host_is_allowed_and_no_other(deployment):
     assert get(f"{up.url}/admin/login/", Host="other.example")[0] == 400
 
 
-def test_a_port_in_use_gets_one_line_before_anything_is_created(newcomer):
+def test_a_port_in_use_gives_a_one_line_error_before_anything_is_created(fresh_install):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        done = newcomer.run("up", env={"TICKBOOK_BIND": address}, check=False)
+        done = fresh_install.run("up", env={"TICKBOOK_BIND": address}, check=False)
     assert f"Cannot listen on {address}: Address already in use" in refusal(done)
-    assert not list(newcomer.folder.iterdir())
+    assert not list(fresh_install.folder.iterdir())
 
 
 @pytest.mark.parametrize("argument", ["--bind=8000", "--workers=-1"])
-def test_a_bad_option_gets_one_line(newcomer, argument):
-    assert argument.partition("=")[0] in refusal(newcomer.run("up", argument, check=False))
+def test_a_bad_option_gives_a_one_line_error(fresh_install, argument):
+    assert argument.partition("=")[0] in refusal(fresh_install.run("up", argument, check=False))
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])

@@ -7,7 +7,7 @@ import pytest
 from runs.models import Queue, Run
 from tests.acceptance.test_up import pids, start_up
 from tests.support.deployment import get, refusal
-from tests.support.fleet import ended, enqueue, story
+from tests.support.fleet import ended, enqueue, history
 from tests.support.processes import descendants, living
 from tests.support.waiting import wait_for
 
@@ -37,12 +37,12 @@ def test_a_new_up_takes_over_while_the_old_one_finishes_its_run(deployment, numb
 
     new = start_up(deployment, bind=old.url.removeprefix("http://"))
     assert get(f"{new.url}/healthz")[0] == 200
-    assert story(ended(enqueue({"type": "command", "command": "true"}))) == ["succeeded", "succeeded"]
-    assert story(run) == ["running", "under way"]
+    assert history(ended(enqueue({"type": "command", "command": "true"}))) == ["succeeded", "succeeded"]
+    assert history(run) == ["running", "under way"]
 
     (deployment.folder / "go").touch()
     assert old.wait() == 0
-    assert story(run) == ["succeeded", "succeeded"]
+    assert history(run) == ["succeeded", "succeeded"]
     assert len(pids(old, "worker 1")) == 1
 
 
@@ -52,7 +52,7 @@ def test_sigterm_during_a_drain_interrupts_a_run_that_will_be_tried_again(deploy
     up.wait_for_log("Draining")
     up.signal(signal.SIGTERM)
     assert up.wait() == 0
-    assert story(run) == ["waiting", "interrupted"]
+    assert history(run) == ["waiting", "interrupted"]
 
 
 def test_sigusr2_gives_tasks_the_new_code_and_restarts_nothing(deployment):
@@ -83,6 +83,6 @@ def test_the_workers_serve_a_dedicated_queue_that_is_named(deployment):
     assert [ended(run).status for run in runs] == ["succeeded", "succeeded"]
 
 
-def test_a_bad_queue_name_gets_one_line_before_anything_is_created(newcomer):
-    assert "is not the name of a queue" in refusal(newcomer.run("up", "--queues=a b", check=False))
-    assert not list(newcomer.folder.iterdir())
+def test_a_bad_queue_name_gives_a_one_line_error_before_anything_is_created(fresh_install):
+    assert "is not the name of a queue" in refusal(fresh_install.run("up", "--queues=a b", check=False))
+    assert not list(fresh_install.folder.iterdir())

@@ -32,11 +32,11 @@ def test_the_root_leads_to_the_console(page, django_user_model):
     assert django_user_model.objects.get(username="operator").last_login
 
 
-def test_a_server_error_is_logged_with_debug_off(newcomer):
-    newcomer.run("migrate")
-    newcomer.run(
+def test_a_server_error_is_logged_with_debug_off(fresh_install):
+    fresh_install.run("migrate")
+    fresh_install.run(
         "shell", "-c", "from django import db; db.connection.cursor().execute('DROP TABLE django_session')"
     )
-    web = newcomer.gunicorn()
+    web = fresh_install.gunicorn()
     assert get(f"{web.url}/admin/", Cookie=f"tickbook_session={'a' * 32}")[0] >= 500
     web.wait_for_log("no such table: django_session")

@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+from tests.chaos.installation import LEASE, Fault, poll_until
 from tests.chaos.node import FAULTS, Node
-from tests.chaos.site import LEASE, Fault, within
 
 # Starting a process costs as much as a second of the load, so most faults leave it alive.
 _WEIGHTS = {
@@ -26,8 +26,8 @@ KINDS = (*FAULTS, *OUTAGES, POOLER, *HARMLESS)
 
 
 class Fleet:
-    def __init__(self, site, servers, patience):
-        self.site, self.servers, self.patience = site, servers, patience
+    def __init__(self, site, servers, timeout):
+        self.site, self.servers, self.timeout = site, servers, timeout
         self.random = site.random("fleet")
         self.nodes = [Node(site, servers, role, n) for role in ("scheduler", "worker") for n in (1, 2, 3)]
         self.workers = [node for node in self.nodes if node.role == "worker"]
@@ -41,40 +41,40 @@ class Fleet:
     def stop(self):
         for node in self.nodes:
             if not node.process.running:
-                self.site.find("process died by itself", f"{node.name}: {node.process.log[-300:]}")
+                self.site.add_problem("process died by itself", f"{node.name}: {node.process.log[-300:]}")
         self._each(Node.stop)
 
-    def storm(self, seconds, outage=None):
-        """One fault after another for each node, and an outage in the middle.
+    def random_faults(self, seconds, outage=None):
+        """Inject one fault after another into each node, with an optional outage halfway through.
 
-        One worker is spared, to take over the others' runs while they may still report on them.
+        One worker stays healthy. It takes over the others' runs while they may still report results.
         """
         deadline = time.monotonic() + seconds
-        spared = self.random.choice(self.workers)
+        healthy = self.random.choice(self.workers)
 
-        def torment(node):
-            while node is not spared and time.monotonic() < deadline:
-                node.suffer(*node.random.choices(list(_WEIGHTS), _WEIGHTS.values()))
+        def inject_faults(node):
+            while node is not healthy and time.monotonic() < deadline:
+                node.inject(*node.random.choices(list(_WEIGHTS), _WEIGHTS.values()))
                 time.sleep(node.random.uniform(0, 0.3))
 
         def meanwhile():
             time.sleep(seconds / 2)
             self.outage(outage)
 
-        self._each(torment, meanwhile if outage else None)
+        self._each(inject_faults, meanwhile if outage else None)
 
-    def deal(self, kinds):
-        """Each of these faults once to a scheduler and once to a worker, overlapping."""
+    def each_fault_once(self, kinds):
+        """Inject each of these faults once into a scheduler and once into a worker, concurrently."""
         kinds = self.random.sample(list(kinds), len(kinds))
 
-        def torment(node):
+        def inject_faults(node):
             for kind in kinds[self.nodes.index(node) % 3 :: 3]:
-                any(node.suffer(kind) for _ in range(10))
+                any(node.inject(kind) for _ in range(10))
 
-        self._each(torment)
+        self._each(inject_faults)
 
     def pooled(self, faults):
-        """Calls `faults` while every connection goes through PgBouncer."""
+        """Call `faults` while every connection goes through PgBouncer."""
         with self.servers.pooled() as transactions:
             for node in self.nodes:
                 node.proxy.drop_connections()
@@ -92,35 +92,35 @@ class Fleet:
             seconds = self.random.choice((0, 1, LEASE + 0.5)) if seconds is None else seconds
             gone, back = self.servers.restart(mode, seconds)
         self.site.faults.append(Fault(kind, gone, None, alone, back, self._all_connected(back)))
-        time.sleep(max(0, back + 1 - time.time()))  # What falls due by then is measured too.
+        time.sleep(max(0, back + 1 - time.time()))  # Runs that become due in this second are measured too.
 
     def outage_alone(self, kind):
-        self._calm()
+        self._wait_for_backlog()
         self.outage(kind, alone=True)
-        self._calm()
+        self._wait_for_backlog()
 
-    def kill_alone(self, patience=None):
-        if node := self._holder():
+    def kill_alone(self, timeout=None):
+        if node := self._worker_with_run():
             fault = Fault("SIGKILL", time.time(), node.process.pid, alone=True)
             if node.kill():
                 self.site.faults.append(fault)
-            within(patience or self.patience, lambda: self._taken_over(fault.pid))
+            poll_until(timeout or self.timeout, lambda: self._taken_over(fault.pid))
 
     def freeze_alone(self):
-        """It wakes when others are at work on its runs, which is when it could do most harm."""
-        if node := self._holder():
+        """Freeze a worker until others have its runs, when its waking could do the most harm."""
+        if node := self._worker_with_run():
             fault = Fault("SIGSTOP", time.time(), node.process.pid, alone=True)
             if node.freeze(until=lambda: self._taken_over(fault.pid)):
                 self.site.faults.append(fault)
 
     def cut_off_alone(self):
-        """One worker, until others have its runs. It must have stopped the exclusive ones by then."""
-        if node := self._holder(wanted=lambda job: job.long and job.exclusive, max_age=LEASE):
+        """Cut one worker off until others have its runs. It must stop its exclusive runs before that."""
+        if node := self._worker_with_run(wanted=lambda job: job.long and job.exclusive, max_age=LEASE):
             fault = Fault("cut off", time.time(), node.process.pid)
 
             def taken_over():
-                if gone := not self.site.holder([fault.pid], lambda job: True):
-                    time.sleep(1)  # for the next attempts to begin
+                if gone := not self.site.worker_with_run([fault.pid], lambda job: True):
+                    time.sleep(1)  # Let the next attempts begin.
                 return gone
 
             if node.cut_off(until=taken_over):
@@ -132,18 +132,20 @@ class Fleet:
             self._all_connected(back)
 
     def partition(self):
-        """All workers lose the database. The schedulers do not, and declare their runs lost."""
+        """Cut all workers off from the database, until the schedulers declare their runs lost."""
         with self._harmless("partition") as pids:
             with ExitStack() as stack:
                 for node in self.workers:
                     stack.enter_context(node.proxy.partitioned())
                 time.sleep(2 * LEASE)
-                if not within(self.patience, lambda: not self.site.holder(pids, lambda job: True)):
-                    self.site.find("left running", "nothing was reaped during the partition")
+                if not poll_until(
+                    self.timeout, lambda: not self.site.worker_with_run(pids, lambda job: True)
+                ):
+                    self.site.add_problem("left running", "nothing was reaped during the partition")
             self._all_connected(time.time())
 
     def drained_deploy(self):
-        """Every worker gets a successor, and is then drained."""
+        """Start a replacement for each worker, then drain the old one."""
         with self._harmless("drained deploy") as pids:
             old = [node.process for node in self.workers]
             for node in self.workers:
@@ -151,49 +153,51 @@ class Fleet:
             for node, process in zip(self.workers, old, strict=True):
                 node.wait_until_running()
                 process.signal(signal.SIGUSR1)
-            if not within(self.patience, lambda: not self.site.holder(pids, lambda job: not job.endless)):
-                self.site.find("process hung", "a draining worker went on holding runs")
+            if not poll_until(
+                self.timeout, lambda: not self.site.worker_with_run(pids, lambda job: not job.endless)
+            ):
+                self.site.add_problem("process hung", "a draining worker went on holding runs")
         for process in old:
-            if self.site.holder([process.pid]):  # An endless run would keep it for half an hour.
+            if self.site.worker_with_run([process.pid]):  # An endless run would keep it for half an hour.
                 process.signal(signal.SIGTERM)
             if process.wait() != 0:
-                self.site.find("process died by itself", f"a drained worker: {process.log[-300:]}")
+                self.site.add_problem("process died by itself", f"a drained worker: {process.log[-300:]}")
 
     @contextmanager
     def _harmless(self, kind):
-        """A fault that may repeat only exclusive runs. It counts if it met a long run with one attempt."""
-        met = self._holder(wanted=lambda job: job.long and job.max_attempts == 1, max_age=LEASE)
+        """Record a fault that may repeat only exclusive runs, if it hit a long run with one attempt."""
+        met = self._worker_with_run(wanted=lambda job: job.long and job.max_attempts == 1, max_age=LEASE)
         began, pids = time.time(), tuple(node.process.pid for node in self.workers)
         yield pids
         time.sleep(LEASE + 2)  # The reaper waits for a while after an outage.
         if met:
             self.site.faults.append(Fault(kind, began, until=time.time(), harmless_to=pids))
 
-    def _holder(self, **which):
-        self._calm()
+    def _worker_with_run(self, **which):
+        self._wait_for_backlog()
         workers = {node.process.pid: node for node in self.nodes}
-        return workers.get(within(self.patience, lambda: self.site.holder(workers, **which)))
+        return workers.get(poll_until(self.timeout, lambda: self.site.worker_with_run(workers, **which)))
 
     def _taken_over(self, pid):
-        """Long exclusive runs are left out: they have longer leases, and wait for each other."""
+        """Return whether others have this worker's runs, apart from long exclusive ones (longer leases)."""
         slow = {job.id for job in self.site.jobs if job.long and job.exclusive}
         retries = self.site.query(
             "SELECT job_id FROM tickbook_runs_run"
             " WHERE finished_at IS NULL AND status = 'waiting' AND attempt > 0"
         )
         return (
-            not self.site.holder([pid], lambda job: job.id not in slow)
+            not self.site.worker_with_run([pid], lambda job: job.id not in slow)
             and {job for (job,) in retries} <= slow
         )
 
-    def _calm(self):
-        """The backlog is gone. Runs that wait for their job's turn are no load."""
-        self.site.settle(self.patience, prompt_only=True)
+    def _wait_for_backlog(self):
+        """Wait until the backlog is gone. Runs that wait for an earlier run of their job do not count."""
+        self.site.wait_until_caught_up(self.timeout, quick_only=True)
 
     def _all_connected(self, since):
-        if within(60, lambda: all(node.proxy.answered_at > since for node in self.nodes)):
+        if poll_until(60, lambda: all(node.proxy.answered_at > since for node in self.nodes)):
             return time.time()
-        self.site.find("process hung", "not every process came back to the database")
+        self.site.add_problem("process hung", "not every process came back to the database")
         return None
 
     def _each(self, action, meanwhile=None):

@@ -1,4 +1,4 @@
-"""`manage.py` as the drill starts it. A safeguard is taken out from here: the product has no such switch."""
+"""`manage.py` as the drill starts it. It can disable a safeguard, for which the product has no switch."""
 
 import json
 import math
@@ -12,8 +12,8 @@ import django
 from django.core.management import execute_from_command_line
 
 
-def take_out_fencing():
-    """Any worker may now renew or finish any running run, whoever holds it."""
+def disable_fencing():
+    """Let any worker renew or finish any running run, whoever holds it."""
     from runs.leases import ending, holding
     from runs.models import Run
 
@@ -27,28 +27,28 @@ def take_out_fencing():
     holding.lock_held = ending.lock_held = lock_held
 
 
-def take_out_reaper():
+def disable_reaper():
     from runs import leases
 
     leases.reap = lambda now: 0
 
 
-def take_out_restoring():
-    """A worker that was declared lost can no longer go on with its runs."""
+def disable_restoring():
+    """Keep a worker that was declared lost from continuing its runs."""
     from runs.leases import holding
 
     holding.restore_lost = lambda leases, now: set()
 
 
-def take_out_deadline():
-    """A worker that is cut off no longer stops its exclusive runs."""
+def disable_deadline():
+    """Keep a worker that is cut off from stopping its exclusive runs."""
     from runs.worker import hand
 
     hand._Attempt.gives_up_at = math.inf
 
 
 def define_jobs(as_of):
-    """Definitions on standard input, their ids on standard output."""
+    """Create the jobs defined on standard input, and print their ids."""
     from jobs import operations
     from runs.access import Caller
     from runs.operations import set_queue
@@ -61,10 +61,10 @@ def define_jobs(as_of):
 
 
 SAFEGUARDS = {
-    "fencing": take_out_fencing,
-    "reaper": take_out_reaper,
-    "restoring": take_out_restoring,
-    "deadline": take_out_deadline,
+    "fencing": disable_fencing,
+    "reaper": disable_reaper,
+    "restoring": disable_restoring,
+    "deadline": disable_deadline,
 }
 
 if __name__ == "__main__":

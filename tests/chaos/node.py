@@ -1,6 +1,6 @@
-"""A scheduler or a worker behind a proxy of its own, and the faults that can befall it.
+"""A scheduler or worker with its own database proxy, and the faults that can be injected into it.
 
-Each fault returns once it is over, and says whether it took effect.
+Each fault method returns when the fault is over. It returns whether the fault took effect.
 """
 
 import re
@@ -10,17 +10,17 @@ from pathlib import Path
 
 import psycopg
 
+from tests.chaos.installation import LEASE, Fault, poll_until
 from tests.chaos.proxy import Proxy, Trap
-from tests.chaos.site import LEASE, Fault, within
-from tests.support.programs import leave_out
+from tests.support.programs import skip_missing
 
-_TRAP_SECONDS = 2  # for a process to walk into one
-_PATIENCE = 60
+_TRAP_SECONDS = 2  # How long to wait for a process to trigger a trap.
+_TIMEOUT = 60
 
 
 def libfaketime():
     found = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    return str(found or leave_out("faketime", "faketime"))
+    return str(found or skip_missing("faketime", "faketime"))
 
 
 class Node:
@@ -36,11 +36,11 @@ class Node:
         self.process = self.site.start(self.name, f"run_{self.role}", *flags, env=env)
 
     def wait_until_running(self):
-        within(_PATIENCE, lambda: "is running" in self.process.log or not self.process.running)
+        poll_until(_TIMEOUT, lambda: "is running" in self.process.log or not self.process.running)
 
-    def suffer(self, kind):
+    def inject(self, kind):
         if not self.process.running:
-            self.site.find("process died by itself", f"{self.name}: {self.process.log[-300:]}")
+            self.site.add_problem("process died by itself", f"{self.name}: {self.process.log[-300:]}")
             self.start()
             self.wait_until_running()
         fault = Fault(kind, time.time(), self.process.pid)
@@ -49,15 +49,15 @@ class Node:
         return took_effect
 
     def stop(self):
-        """Asks it to, and returns whether it did so."""
+        """Send SIGTERM, and return whether the process stopped."""
         self.process.signal(signal.SIGTERM)
-        if not (stopped := within(_PATIENCE, lambda: not self.process.running)):
-            self.site.find("process hung", f"{self.name} ignored SIGTERM")
+        if not (stopped := poll_until(_TIMEOUT, lambda: not self.process.running)):
+            self.site.add_problem("process hung", f"{self.name} ignored SIGTERM")
             self.process.end()
         return stopped
 
     def kill(self):
-        self.process.signal(signal.SIGKILL)  # It alone: its children are the product's business.
+        self.process.signal(signal.SIGKILL)  # Tickbook itself must end the children.
         killed = self.process.wait() == -signal.SIGKILL
         self.start()
         self.wait_until_running()
@@ -70,62 +70,62 @@ class Node:
         return stopped
 
     def skew_clock(self):
-        """It stays wrong until the node is next started."""
+        """Restart the process with a wrong clock, which lasts until its next start."""
         seconds = self.random.choice((-60, 60)) * self.random.randint(2, 15)
         fake = {"LD_PRELOAD": libfaketime(), "FAKETIME": f"{seconds:+}", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
         # With that fix on, timed waits return at once: threads spin for the GIL, and starve the machine.
         self.terminate(fake | {"FAKETIME_FORCE_MONOTONIC_FIX": "0"})
-        told = re.search(r"Clocks: (\S+) (\S+)", self.process.log)
-        off_by = told and (float(told[1]) - float(told[2])) - (time.time() - time.monotonic())
-        return bool(told) and abs(off_by - seconds) < 5 and self.process.running
+        reported = re.search(r"Clocks: (\S+) (\S+)", self.process.log)
+        off_by = reported and (float(reported[1]) - float(reported[2])) - (time.time() - time.monotonic())
+        return bool(reported) and abs(off_by - seconds) < 5 and self.process.running
 
     def freeze(self, until=None):
         self.process.signal(signal.SIGSTOP)
-        return self._thaw(time.monotonic(), until)
+        return self._unfreeze(time.monotonic(), until)
 
     def freeze_in_transaction(self):
-        """The signal goes before its write does, so it cannot have sent the commit."""
+        """Freeze the process while the proxy holds its write, so that it cannot have sent the commit."""
         trap = Trap("write", "pass", before=lambda: self.process.signal(signal.SIGSTOP))
-        if not self._springs(trap):
+        if not self._wait_for_trap(trap):
             return False
         since = time.monotonic()
-        seen = within(LEASE, self._holds_locks)
-        return self._thaw(since) and seen
+        seen = poll_until(LEASE, self._holds_locks)
+        return self._unfreeze(since) and seen
 
     def cut_off(self, until=None):
-        """A partition of this process alone, for more than a lease."""
+        """Cut this process off from the database for longer than a lease."""
         with self.proxy.partitioned():
             self._outlast_a_lease(time.monotonic(), until)
         healed = time.time()
-        return within(_PATIENCE, lambda: self.proxy.answered_at > healed)
+        return poll_until(_TIMEOUT, lambda: self.proxy.answered_at > healed)
 
     def stall(self):
         trap = Trap("statement", self.random.choice(("stall", "stall answer")), self.random.randrange(50))
-        return self._springs(trap) and self._gets_over(trap)
+        return self._wait_for_trap(trap) and self._wait_for_reconnect(trap)
 
     def lose_commit_answer(self):
         trap = Trap("commit", "stall answer" if self.random.random() < 0.2 else "drop answer")
         # Or a worker would lose each first commit after the last fault, and never get as far as a claim.
         trap.skip = self.random.randrange(6) if self.role == "worker" else 0
-        return self._springs(trap) and self._gets_over(trap)
+        return self._wait_for_trap(trap) and self._wait_for_reconnect(trap)
 
-    def _springs(self, trap):
+    def _wait_for_trap(self, trap):
         self.proxy.set(trap)
-        if trap.sprung.wait(_TRAP_SECONDS):
+        if trap.triggered.wait(_TRAP_SECONDS):
             return True
-        return not self.proxy.set(None) and trap.sprung.wait(_TRAP_SECONDS)
+        return not self.proxy.set(None) and trap.triggered.wait(_TRAP_SECONDS)
 
-    def _gets_over(self, trap):
-        if trap.then != "drop answer" and not trap.hung_up.wait(_PATIENCE):
-            self.site.find("process hung", f"{self.name} kept waiting on a stalled connection")
+    def _wait_for_reconnect(self, trap):
+        if trap.then != "drop answer" and not trap.hung_up.wait(_TIMEOUT):
+            self.site.add_problem("process hung", f"{self.name} kept waiting on a stalled connection")
         return True
 
     def _outlast_a_lease(self, since, until):
         time.sleep(max(0, since + LEASE + self.random.uniform(0.2, 2) - time.monotonic()))
         if until:
-            within(_PATIENCE, until)
+            poll_until(_TIMEOUT, until)
 
-    def _thaw(self, since, until=None):
+    def _unfreeze(self, since, until=None):
         self._outlast_a_lease(since, until)
         state = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[0]
         self.process.signal(signal.SIGCONT)

@@ -1,4 +1,4 @@
-"""A loopback proxy between one process and PostgreSQL, with traps that spring on what passes through."""
+"""A loopback proxy between one process and PostgreSQL, with traps that matching statements trigger."""
 
 import select
 import socket
@@ -18,12 +18,12 @@ class Trap:
     then: str  # "pass", "stall", "stall answer" or "drop answer"
     skip: int = 0  # how many to let by first
     before: object = None  # called before the statement goes on
-    sprung: threading.Event = field(default_factory=threading.Event)
+    triggered: threading.Event = field(default_factory=threading.Event)
     hung_up: threading.Event = field(default_factory=threading.Event)
 
 
 class Proxy:
-    """Has a port for each of `hosts` servers. `route(host)` gives the port to which that one leads now."""
+    """Listens on one port for each of `hosts` servers. `route(host)` returns that server's current port."""
 
     def __init__(self, route, hosts=1):
         self.answered_at = 0.0  # when a query last got through and back
@@ -39,14 +39,14 @@ class Proxy:
             threading.Thread(target=self._accept, args=[host], daemon=True).start()
 
     def set(self, trap):
-        """Returns the trap that was set until now, if nothing has walked into it."""
+        """Set the trap, and return the previous one if it was never triggered."""
         with self._lock:
-            unsprung, self._trap = self._trap, trap
-        return unsprung
+            untriggered, self._trap = self._trap, trap
+        return untriggered
 
     @contextmanager
     def partitioned(self):
-        """Nothing passes, either way. What was sent meanwhile arrives afterwards, as TCP would resend it."""
+        """Block traffic both ways. What is sent meanwhile arrives afterwards, as TCP would resend it."""
         self._connected.clear()
         try:
             yield
@@ -101,7 +101,7 @@ class Proxy:
                 writes, commits = any(word in head for word in _WRITES), _COMMIT in head
                 trap = self._take({"statement": True, "write": writes, "commit": commits and wrote})
                 wrote = (wrote or writes) and not commits
-                if trap and _spring(trap, data, client, server):
+                if trap and _trigger(trap, data, client, server):
                     return
             server.sendall(data)
 
@@ -116,27 +116,27 @@ class Proxy:
             return trap
 
 
-def _spring(trap, statement, client, server):
-    """Returns whether that was the end of the connection."""
+def _trigger(trap, statement, client, server):
+    """Apply the trap, and return whether it ended the connection."""
     if trap.before:
         trap.before()
     if trap.then == "pass":
-        trap.sprung.set()
+        trap.triggered.set()
         return False
     if trap.then != "stall":
         server.sendall(statement)
     if trap.at == "commit" and _COMMIT not in server.recv(1 << 16):
         return True  # It failed by itself.
-    trap.sprung.set()
+    trap.triggered.set()
     if trap.then != "drop answer":
-        # For good: neither end hears anything more of the other, not even that it has hung up.
-        _swallow(client)
+        # Neither end hears from the other again, not even that it has closed the connection.
+        _discard_input(client)
         trap.hung_up.set()
-        _swallow(server)
+        _discard_input(server)
     return True
 
 
-def _swallow(end):
+def _discard_input(end):
     with suppress(OSError):
         while end.recv(1 << 16):
             pass

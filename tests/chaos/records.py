@@ -43,16 +43,16 @@ def runs(query):
     ]
 
 
-def holdings(query):
-    """(job id, the worker's process id, when it was claimed) of each running run."""
+def running_runs(query):
+    """Return (job id, the worker's pid, claim time) for each running run."""
     rows = query(
         "SELECT job_id, worker, claimed_at FROM tickbook_runs_run WHERE lease_expires_at IS NOT NULL"
     )
     return [(job, pid_of(worker), _seconds(claimed_at)) for job, worker, claimed_at in rows]
 
 
-def behind(query, instant, but_for):
-    """Whether anything due by then is still to be fired or finished. One statement, so one snapshot."""
+def has_backlog(query, instant, except_jobs):
+    """Return whether anything due by then is unfired or unfinished. One statement sees one snapshot."""
     time = f"'{datetime.fromtimestamp(instant, UTC):%Y-%m-%d %H:%M:%S.%f}+00'"
     return bool(
         query(
@@ -60,7 +60,7 @@ def behind(query, instant, but_for):
             " UNION ALL SELECT 1 FROM tickbook_jobs_backlog"
             f" UNION ALL SELECT 1 FROM tickbook_runs_notice WHERE scheduled_for <= {time}"
             " UNION ALL SELECT 1 FROM tickbook_runs_run WHERE finished_at IS NULL"
-            f" AND scheduled_for <= {time} AND job_id NOT IN ({', '.join(map(str, but_for))}) LIMIT 1"
+            f" AND scheduled_for <= {time} AND job_id NOT IN ({', '.join(map(str, except_jobs))}) LIMIT 1"
         )
     )
 

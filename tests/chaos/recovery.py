@@ -1,14 +1,14 @@
-"""How long it took to get over a fault, in seconds. What never recovered took for ever."""
+"""Recovery times after faults, in seconds. The time is infinite if there was no recovery."""
 
 import math
 from collections import defaultdict
 
-from tests.chaos.reconciling import by_fire_time
+from tests.chaos.reconciliation import by_fire_time
 from tests.chaos.records import pid_of
 
 
 def after_kills(faults, runs):
-    """{fault: from the signal until the last run that the worker held had begun its next attempt}"""
+    """Return, for each kill, the time until the worker's last run began its next attempt."""
     retaken = defaultdict(list)
     for run in runs:
         for attempt, following in zip(run.attempts, [*run.attempts[1:], None], strict=False):
@@ -26,17 +26,17 @@ def after_kills(faults, runs):
     return times
 
 
-def after_outages(faults, jobs, entries):
-    """{fault: from the database's first write until all were connected, and the backlog was in the ledger}
+def after_outages(faults, jobs, executions):
+    """Return, for each outage, the time from the first write until all had reconnected and caught up.
 
-    The backlog takes in the first second after the outage, so that it is never empty.
+    The backlog includes the first second after the outage, so that it is never empty.
     """
-    executed, times = by_fire_time(entries), {}
+    executed, times = by_fire_time(executions), {}
     for fault in (fault for fault in faults if fault.back_at):
         reached = [
-            min((entry.at for entry in executed[job.id, time]), default=math.inf)
+            min((execution.at for execution in executed[job.id, time]), default=math.inf)
             for job in jobs
-            if job.prompt
+            if job.quick
             for time in job.fire_times(fault.back_at + 1)
             if time > fault.at
         ]

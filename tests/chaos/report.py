@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import median
 
 from tests.chaos import records, recovery
-from tests.chaos.reconciling import by_fire_time, reconcile
-from tests.chaos.site import LEASE
+from tests.chaos.installation import LEASE
+from tests.chaos.reconciliation import by_fire_time, reconcile
 
 _ALWAYS_SHOWN = (
     *("lost", "two runs", "overwritten by a stale worker", "left running"),
@@ -15,17 +15,21 @@ _ALWAYS_SHOWN = (
 
 class Report:
     def __init__(self, site, until):
-        """Of the fire times up to `until`. Every process has been stopped."""
-        runs, entries = records.runs(site.query), list(site.ledger.entries)
+        """Check the fire times up to `until`. Every process must have stopped."""
+        runs, executions = records.runs(site.query), list(site.execution_log.executions)
         site.look_for_orphans()
         self.seed, self.seconds = site.seed, until - site.began
-        self.findings = [
-            *site.findings,
-            *reconcile(site.jobs, until, runs, entries, site.faults, site.freezes),
+        self.problems = [
+            *site.problems,
+            *reconcile(site.jobs, until, runs, executions, site.faults, site.freezes),
         ]
         self.faults = Counter(fault.kind for fault in site.faults)
         self.fire_times = site.fire_times(until)
-        counted = [entry for entry in entries if entry.fire_time <= until and entry.job not in site.endless]
+        counted = [
+            execution
+            for execution in executions
+            if execution.fire_time <= until and execution.job not in site.endless
+        ]
         self.executed = len(by_fire_time(counted))
         self.repeats = len(counted) - self.executed
         # The others have a longer lease, or no next attempt.
@@ -33,31 +37,31 @@ class Report:
         self.kills = recovery.after_kills(site.faults, [run for run in runs if run.job in timed])
         long = {job.id for job in site.jobs if job.long}
         self.long_runs = Counter(run.status for run in runs if run.job in long and run.attempts)
-        self.outages = recovery.after_outages(site.faults, site.jobs, entries)
+        self.outages = recovery.after_outages(site.faults, site.jobs, executions)
 
     @property
     def kinds_found(self):
-        return {kind for kind, _ in self.findings}
+        return {kind for kind, _ in self.problems}
 
-    def demand(self, met, detail):
+    def require(self, met, detail):
         if not met:
-            self.findings.append(("drill incomplete", detail))
+            self.problems.append(("drill incomplete", detail))
 
-    def demand_faults(self, kinds):
+    def require_faults(self, kinds):
         for kind in kinds:
-            self.demand(self.faults[kind], f"no {kind} took effect")
+            self.require(self.faults[kind], f"no {kind} took effect")
 
-    def demand_quick_recovery(self):
+    def require_quick_recovery(self):
         for times, limit in ((self.kills, LEASE + 5), (self.outages, 5)):
-            self.demand(any(fault.alone for fault in times), "a time to recover was never measured")
+            self.require(any(fault.alone for fault in times), "a time to recover was never measured")
             for fault, seconds in times.items():
                 if fault.alone and seconds > limit:
-                    self.findings.append(
+                    self.problems.append(
                         ("slow recovery", f"{seconds:.1f} s after {fault.kind} at {fault.at}")
                     )
 
     def __str__(self):
-        found = Counter(kind for kind, _ in self.findings)
+        found = Counter(kind for kind, _ in self.problems)
         rows = {
             "Seed, lease, length": f"{self.seed}, {LEASE} s, {self.seconds:.0f} s",
             "Fire times": f"{self.fire_times:,}",
@@ -80,7 +84,7 @@ class Report:
             *(f"| {name} | {value} |" for name, value in rows.items()),
         ]
         for kind in found:
-            lines += ["", *[f"{kind}: {detail}" for its, detail in self.findings if its == kind][:5]]
+            lines += ["", *[f"{kind}: {detail}" for its, detail in self.problems if its == kind][:5]]
         return "\n".join(lines)
 
 

@@ -9,7 +9,7 @@ import psycopg
 
 from tests.support.deployment import Process
 from tests.support.postgres import Cluster, free_port, unprivileged
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.waiting import wait_for
 
 _SETTINGS = {"fsync": "on", "synchronous_commit": "on", "max_connections": 300, "wal_keep_size": "256MB"}
@@ -34,15 +34,15 @@ class Servers(ExitStack):
         self._hosts, self._host = [self.primary, None], 0
         self._pooler_port = None
         # Bound and never listening, it stands for a host that is down.
-        self._nobody = self.enter_context(socket.socket())
-        self._nobody.bind(("127.0.0.1", 0))
+        self._closed_port = self.enter_context(socket.socket())
+        self._closed_port.bind(("127.0.0.1", 0))
         self.query("CREATE TABLE drill_pulse ()")
         return self
 
     def route(self, host):
         if host == self._host and self._pooler_port:
             return self._pooler_port
-        return self._hosts[host].port if self._hosts[host] else self._nobody.getsockname()[1]
+        return self._hosts[host].port if self._hosts[host] else self._closed_port.getsockname()[1]
 
     def url(self, ports, name):
         hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
@@ -55,7 +55,7 @@ class Servers(ExitStack):
             return cursor.fetchall() if cursor.description else None
 
     def restart(self, mode, seconds):
-        """Returns when it was gone, and when it was back."""
+        """Restart the primary, and return the times at which it stopped and was back."""
         self.primary.stop(mode)
         gone = time.time()
         time.sleep(seconds)
@@ -66,7 +66,7 @@ class Servers(ExitStack):
         self.query("ALTER SYSTEM SET synchronous_standby_names = '*'")
         self.query("SELECT pg_reload_conf()")
         wait_for(lambda: self.query("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"), 60)
-        self.query("INSERT INTO drill_pulse DEFAULT VALUES")  # Once this returns, it has all before it too.
+        self.query("INSERT INTO drill_pulse DEFAULT VALUES")  # This waits for the standby to catch up.
 
     def fail_over(self):
         self.primary.stop("immediate")
@@ -78,9 +78,9 @@ class Servers(ExitStack):
 
     @contextmanager
     def pooled(self):
-        """New connections go through PgBouncer. Gives a function that counts the transactions it carried."""
+        """Route new connections through PgBouncer, and yield a function that counts its transactions."""
         program, primary, port = (
-            find("pgbouncer") or leave_out("PgBouncer", "pgbouncer"),
+            find("pgbouncer") or skip_missing("PgBouncer", "pgbouncer"),
             self.primary,
             free_port(),
         )
@@ -109,7 +109,7 @@ class Servers(ExitStack):
             pooler.end()
 
     def _back(self, bring_back):
-        """When the first write began that went through. pg_ctl notices later than that."""
+        """Return the start time of the first successful write. pg_ctl notices later than that."""
         with ThreadPoolExecutor(1) as thread:
             brought = thread.submit(bring_back)
             back = wait_for(self._writes, 120, "the database to take a write")

@@ -15,12 +15,12 @@ else:
 
 
 @task
-def report(ledger, seconds, lock_file):
+def report(execution_log, seconds, lock_file):
     run = current()
     with open(lock_file or os.devnull, "w") as lock:
-        company = bool(lock_file) and not _take(lock)
-        facts = (run.job_id, run.scheduled_for.isoformat(), run.idempotency_key, run.attempt, int(company))
-        with open(ledger, "a") as pipe:
+        overlapped = bool(lock_file) and not _take(lock)
+        facts = (run.job_id, run.scheduled_for.isoformat(), run.idempotency_key, run.attempt, int(overlapped))
+        with open(execution_log, "a") as pipe:
             pipe.write(" ".join(map(str, facts)) + "\n")
         select.select([], [], [], seconds)  # time.sleep() fails under libfaketime; see the launcher.
     return f"{run.idempotency_key}/{run.attempt}"

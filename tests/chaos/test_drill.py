@@ -1,11 +1,11 @@
-"""The drill's short forms. They assert no times, so that a busy machine cannot fail them."""
+"""The short fault drills. They assert no times, so that a busy machine cannot fail them."""
 
 import sys
 
 import pytest
 
-from tests.chaos import forms
-from tests.chaos.supervised import supervised
+from tests.chaos import postgres_drills
+from tests.chaos.sqlite_drill import sqlite_drill
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the fault drill reads /proc"),
@@ -16,14 +16,14 @@ SEED = 1
 
 @pytest.mark.postgres
 def test_no_run_is_lost_through_every_kind_of_fault(tmp_path):
-    report = forms.short(tmp_path, SEED)
-    assert not report.findings, str(report)
+    report = postgres_drills.short(tmp_path, SEED)
+    assert not report.problems, str(report)
 
 
 @pytest.mark.sqlite
 def test_up_brings_back_its_children_and_no_run_is_lost(tmp_path):
-    report = supervised(tmp_path, SEED)
-    assert not report.findings, str(report)
+    report = sqlite_drill(tmp_path, SEED)
+    assert not report.problems, str(report)
     assert report.kills, "The killed worker held nothing."
 
 
@@ -38,5 +38,5 @@ def test_up_brings_back_its_children_and_no_run_is_lost(tmp_path):
     ],
 )
 def test_the_drill_fails_without(safeguard, finding, tmp_path):
-    report = forms.without(tmp_path, SEED, safeguard)
+    report = postgres_drills.without(tmp_path, SEED, safeguard)
     assert finding in report.kinds_found, str(report)

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 LEASE = 3
 LIMITED_QUEUE = "one-at-a-time"  # It has max_running 1.
 
-# Its arguments: the ledger, the seconds to take, and the file that it locks meanwhile, if any.
+# Its arguments: the execution log, the seconds to take, and the file that it locks meanwhile, if any.
 _COMMAND = (
-    'company=0; [ -z "$3" ] || { exec 9>"$3"; flock -n 9 || company=1; }; '
+    'overlapped=0; [ -z "$3" ] || { exec 9>"$3"; flock -n 9 || overlapped=1; }; '
     'echo "$TICKBOOK_JOB_ID $TICKBOOK_SCHEDULED_FOR $TICKBOOK_IDEMPOTENCY_KEY $TICKBOOK_ATTEMPT'
-    ' $company" >>"$1"; '
+    ' $overlapped" >>"$1"; '
     'echo "$TICKBOOK_IDEMPOTENCY_KEY/$TICKBOOK_ATTEMPT"; [ "$2" = 0 ] || sleep "$2"'
 )
 _KINDS = ("http", "python", "command")
@@ -33,7 +33,7 @@ class Job:
 
     @property
     def endless(self):
-        """It outlasts the drill, so there is always a lease to lose and a process to leave behind."""
+        """Return whether a run outlasts the drill. It always has a lease to lose and a process to orphan."""
         return self.seconds == _ENDLESS
 
     @property
@@ -45,8 +45,8 @@ class Job:
         return self.overlap != "allow" or self.queue == LIMITED_QUEUE
 
     @property
-    def prompt(self):
-        """It waits for no other run, and is soon over."""
+    def quick(self):
+        """Return whether a run is short and waits for no other run."""
         return not (self.exclusive or self.long or "depends_on" in self.schedule)
 
     def fire_times(self, until):
@@ -57,7 +57,7 @@ class Job:
 
 
 def plan(random, start, rate, seconds):
-    """About `rate` fire times a second from the whole second `start`; one-time jobs for `seconds`."""
+    """Return jobs that fire about `rate` times a second from `start`, with one-time jobs for `seconds`."""
 
     def every(step, kind, **more):
         first = start + random.randrange(step)
@@ -88,7 +88,7 @@ def plan(random, start, rate, seconds):
 
 
 def long_runs(random, start):
-    """Jobs that always have a run under way, which lasts several leases."""
+    """Return jobs that always have a run in progress, which lasts several leases."""
 
     def every(step, kind, **more):
         first = start + random.randrange(3)
@@ -103,16 +103,16 @@ def long_runs(random, start):
 
 
 def lock_name(job, number):
-    """What two executions must not hold at once, if anything."""
+    """Return the name of the lock that the job's executions must hold, or "" if they may overlap."""
     return job.queue if job.queue == LIMITED_QUEUE else f"job-{number}" if job.exclusive else ""
 
 
-def definitions(jobs, ledger):
+def definitions(jobs, execution_log):
     return [
         {
             "key": f"job-{number}",
             **job.schedule,
-            "target": _target(job, lock_name(job, number), ledger),
+            "target": _target(job, lock_name(job, number), execution_log),
             "overlap": job.overlap,
             "queue": job.queue,
             "max_attempts": job.max_attempts,
@@ -121,14 +121,14 @@ def definitions(jobs, ledger):
     ]
 
 
-def _target(job, lock, ledger):
+def _target(job, lock, execution_log):
     if job.kind == "http":
-        return {"type": "http", "url": f"{ledger.url}?seconds={job.seconds}&lock={lock}"}
-    path, lock_file = str(ledger.path), lock and str(ledger.path.with_name(f"{lock}.lock"))
+        return {"type": "http", "url": f"{execution_log.url}?seconds={job.seconds}&lock={lock}"}
+    path, lock_file = str(execution_log.path), lock and str(execution_log.path.with_name(f"{lock}.lock"))
     if job.kind == "python":
         return {"type": "python", "task": "tests.chaos.tasks.report", "args": [path, job.seconds, lock_file]}
     command = ["/bin/sh", "-c", _COMMAND, "sh", path, str(job.seconds), lock_file]
-    return {"type": "command", "command": command, "cwd": str(ledger.path.parent)}
+    return {"type": "command", "command": command, "cwd": str(execution_log.path.parent)}
 
 
 def _text(instant):

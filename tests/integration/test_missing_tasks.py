@@ -6,8 +6,8 @@ from runs import leases, waiting
 from runs import operations as run_operations
 from runs.leases import Demand, Want
 from runs.models import Incident, Run
+from tests.support.recording_targets import task
 from tests.support.stepping import seconds, times
-from tests.support.witnesses import task
 
 MISSING = {"outcome": "failed", "error": "There is no such task.", "task_missing": True}
 

@@ -39,12 +39,12 @@ class Process:
         self._popen.send_signal(number)
 
     def wait(self, timeout=60):
-        """The exit status."""
+        """Wait for the process to end, and return its exit status."""
         return self._popen.wait(timeout)
 
     def wait_for_log(self, text, timeout=60):
         wait_for(lambda: not self.running or text in self.log, timeout, f"{text!r} in the log")
-        assert text in self.log, f"It ended without saying {text!r}."
+        assert text in self.log, f"The process ended without logging {text!r}."
 
     def end(self):
         if self.running:
@@ -54,7 +54,7 @@ class Process:
 
 
 class Deployment:
-    """Processes get `env`, with a call's own `env` laid over it (None unsets), and run in `folder`."""
+    """Starts processes in `folder` with `env`. A call's own `env` overrides it, and None unsets a name."""
 
     def __init__(self, folder, logs, env):
         self.folder = folder
@@ -63,7 +63,7 @@ class Deployment:
         self._logs = logs
 
     def run(self, *args, env=None, check=True, timeout=60, input=""):
-        """A manage.py command, to its end. With `check`, it must succeed."""
+        """Run a manage.py command and return its result. With `check`, it must succeed."""
         done = subprocess.run(
             [*MANAGE, *map(str, args)],
             input=input,
@@ -77,7 +77,7 @@ class Deployment:
         return done
 
     def start(self, *args, env=None):
-        """A manage.py command, in the background."""
+        """Start a manage.py command in the background, and return its process."""
         return self.spawn([*MANAGE, *args], env=env)
 
     def spawn(self, argv, env=None, **popen):
@@ -86,7 +86,7 @@ class Deployment:
         return self.processes[-1]
 
     def gunicorn(self, env=None):
-        """The web part on a free port, which is in the process's `url`."""
+        """Start the web server on a free port, and return its process, which has a `url`."""
         with socket.create_server(("127.0.0.1", 0)) as listener:
             fd = listener.fileno()
             argv = [sys.executable, "-m", "gunicorn", "scheduler_project.wsgi", f"--bind=fd://{fd}"]
@@ -95,7 +95,7 @@ class Deployment:
         return process
 
     def web(self, env=None):
-        """Starts gunicorn and, once it answers, returns its base URL, with no final slash."""
+        """Start gunicorn, wait until it answers, and return its base URL without a final slash."""
         url = self.gunicorn(env).url
         get(f"{url}/healthz")  # The port is already open, so this waits for the first worker.
         return url
@@ -112,7 +112,7 @@ class Deployment:
 
 
 def get(url, **headers):
-    """The status and the text of the answer, after redirects."""
+    """Return the status and the text of the response, after redirects."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         response = opener.open(urllib.request.Request(url, headers=headers), timeout=60)
@@ -123,7 +123,7 @@ def get(url, **headers):
 
 
 def refusal(done):
-    """The one line with which a finished command failed."""
+    """Assert that a command failed with a one-line error, and return that line."""
     assert done.returncode != 0
     assert len(done.stderr.splitlines()) == 1, done.stderr
     return done.stderr

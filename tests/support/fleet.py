@@ -9,8 +9,8 @@ from runs import clock
 from runs.access import Caller
 from runs.models import Run
 from runs.models.run import UNFINISHED
+from tests.support.recording_targets import RecordingCommand, RecordingHttpTarget, RecordingTask
 from tests.support.waiting import wait_for
-from tests.support.witnesses import CommandWitness, HttpWitness, TaskWitness
 
 SECOND = timedelta(seconds=1)
 # Only for a process that is to be killed: on a busy machine the others must not lose their leases.
@@ -20,11 +20,11 @@ SHORT_LEASE = {"TICKBOOK_LEASE_SECONDS": 4}
 class Fleet:
     def __init__(self, deployment, receiver, new_folder):
         self.deployment, self.receiver, self._new_folder = deployment, receiver, new_folder
-        # The loops get over these, so only the logs can show them.
+        # The loops recover from these errors, so only the logs can show them.
         self.unexpected = {"\nTraceback", "The database failed", "duplicate runs"}
 
     def start(self, schedulers=0, workers=0, flags=(), env=None):
-        """The schedulers, then the workers, once all are running. `flags` are for the workers."""
+        """Start schedulers and workers, and return them once they run. `flags` are for the workers."""
         commands = [["run_scheduler"]] * schedulers + [["run_worker", *flags]] * workers
         processes = [self.deployment.start(*command, env=env) for command in commands]
         for process in processes:
@@ -35,13 +35,13 @@ class Fleet:
         return self.start(workers=1, flags=flags, env=env)[0]
 
     def http(self):
-        return HttpWitness(self.receiver, f"/{secrets.token_hex(4)}")
+        return RecordingHttpTarget(self.receiver, f"/{secrets.token_hex(4)}")
 
     def command(self, seconds=0):
-        return CommandWitness(self._new_folder(), seconds)
+        return RecordingCommand(self._new_folder(), seconds)
 
     def task(self):
-        return TaskWitness(self._new_folder())
+        return RecordingTask(self._new_folder())
 
     def each_kind(self):
         return [self.http(), self.command(), self.task()]
@@ -52,7 +52,7 @@ def caller():
 
 
 def create(target, **fields):
-    """With no schedule given, the job does not fire by itself."""
+    """Create a job. Without a schedule, it does not fire during the test."""
     if not fields.keys() & {"every_seconds", "run_at", "depends_on"}:
         fields["run_at"] = clock.now() + timedelta(days=1)
     return operations.create(caller(), {"name": "job", "target": target, **fields})
@@ -63,12 +63,12 @@ def run_now(job):
 
 
 def enqueue(target, **fields):
-    """A run that is due, with no scheduler needed."""
+    """Return a new run that is due, without the need for a scheduler."""
     return run_now(create(target, **fields))
 
 
 def backfill(target, count, **fields):
-    """Backfills a new, hourly job that does not fire during the test. Returns the fire times."""
+    """Backfill a new hourly job that does not fire during the test, and return the fire times."""
     last = clock.now().replace(microsecond=0) - SECOND
     times = [last - timedelta(hours=hours) for hours in reversed(range(count))]
     job = create(target, every_seconds=3600, starts_at=times[0], **fields)
@@ -77,13 +77,13 @@ def backfill(target, count, **fields):
 
 
 def ended(run):
-    """The run, once it has finished."""
+    """Wait until the run has finished, and return it."""
     finished = Run.objects.filter(pk=run.pk).exclude(UNFINISHED)
     return wait_for(finished.first, 60, f"the end of run {run.pk}")
 
 
-def story(run):
-    """The run's status now, and then the outcome of each attempt."""
+def history(run):
+    """Return the run's current status, followed by the outcome of each attempt."""
     run = Run.objects.get(pk=run.pk)
     return [run.status, *(attempt.outcome or "under way" for attempt in run.attempts)]
 
@@ -97,7 +97,7 @@ def pid_of(attempt):
 
 
 def kill(*processes):
-    """SIGKILL, to each process alone and not to its group."""
+    """Send SIGKILL to each process, but not to its process group."""
     for process in processes:
         process.signal(signal.SIGKILL)
     assert {process.wait() for process in processes} == {-signal.SIGKILL}

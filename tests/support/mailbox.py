@@ -10,10 +10,10 @@ from aiosmtpd.smtp import SMTP
 
 class Mailbox:
     def __init__(self, ssl=None, **options):
-        """With a context in `ssl` it speaks TLS from the start. `options` are those of aiosmtpd's SMTP."""
+        """Use implicit TLS if `ssl` is a context. `options` are those of aiosmtpd's SMTP."""
         self.messages = []
-        self.refusals = 0  # how many of the next messages to turn away
-        self.before_answering = lambda: None  # once it has a message
+        self.refusals = 0  # How many of the next messages to reject.
+        self.before_answering = lambda: None  # Called after a message is stored.
         self._loop = loop = asyncio.new_event_loop()
         self._server = loop.run_until_complete(
             loop.create_server(

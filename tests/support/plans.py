@@ -1,10 +1,10 @@
-"""How much work a statement is, counted and not timed."""
+"""Measure the work of a statement by counting, not by timing."""
 
 from django.db import connection
 
 
 def most_rows_read(sql):
-    """By any one node of PostgreSQL's plan."""
+    """Return the largest number of rows that one node of PostgreSQL's plan read."""
 
     def most(plan):
         read = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
@@ -15,7 +15,7 @@ def most_rows_read(sql):
 
 
 def steps_taken(sql):
-    """By SQLite's virtual machine, in whole hundreds."""
+    """Return the steps of SQLite's virtual machine, in whole hundreds."""
     hundreds = []
     connection.connection.set_progress_handler(lambda: hundreds.append(1), 100)
     try:

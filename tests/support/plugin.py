@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.postgres import Cluster
-from tests.support.programs import leave_out, postgres_folder
+from tests.support.programs import postgres_folder, skip_missing
 
 ROOT = Path(__file__).resolve().parents[2]
 _DATABASE_FIXTURES = {"db", "transactional_db", "live_server"}
@@ -67,7 +67,7 @@ def pytest_runtest_setup(item):
         if item.get_closest_marker("sqlite"):
             pytest.skip("runs without --postgres")
         if not _have_postgres():
-            leave_out("PostgreSQL", "postgresql")
+            skip_missing("PostgreSQL", "postgresql")
     elif item.get_closest_marker("postgres"):
         pytest.skip("runs with --postgres")
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.programs import leave_out, postgres_folder
+from tests.support.programs import postgres_folder, skip_missing
 
 # Runs when its standard input closes, so also after the test run was killed.
 _CLEAN_UP = 'read _; "$1" stop -D "$2/data" -m immediate; rm -rf "$2"'
@@ -21,7 +21,7 @@ def free_port():
 
 
 def unprivileged():
-    """Arguments for `subprocess`: PostgreSQL and PgBouncer refuse to run as root."""
+    """Return arguments for `subprocess`. PostgreSQL and PgBouncer refuse to run as root."""
     if os.geteuid() != 0:
         return {}
     nobody = pwd.getpwnam("nobody")
@@ -34,7 +34,7 @@ class Cluster:
     user = "tickbook"
 
     def __init__(self, **settings):
-        self.bin = postgres_folder() or leave_out("PostgreSQL", "postgresql")
+        self.bin = postgres_folder() or skip_missing("PostgreSQL", "postgresql")
         self.settings = settings
         self.port = free_port()
         self.password = secrets.token_hex(8)
@@ -72,7 +72,7 @@ class Cluster:
         self.run("pg_ctl", "start", "--wait", "-D", self.data, "-l", self.log)
 
     def stop(self, mode="fast"):
-        """The mode "immediate" is a crash."""
+        """Stop the server. The mode "immediate" imitates a crash."""
         self.run("pg_ctl", "stop", "--wait", "-D", self.data, "-m", mode)
 
     def restart(self, mode="fast"):

@@ -1,10 +1,10 @@
-"""Looks at the process table, to show that nothing is left behind."""
+"""Read the process table, to show that nothing is left behind."""
 
 import subprocess
 
 
 def _parents():
-    """Each living process's parent. A zombie is dead, whether or not anyone has collected it."""
+    """Return each living process's parent. A zombie is dead, whether or not anyone has collected it."""
     table = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True, check=True)
     rows = map(str.split, table.stdout.splitlines())
     return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 
-def leave_out(program, package):
-    """Skips the test, or fails it where everything must run."""
+def skip_missing(program, package):
+    """Skip the test, or fail it if TEST_REQUIRE_ALL is set."""
     reason = f"{program} is not installed (on Debian: apt-get install {package})"
     if os.environ.get("TEST_REQUIRE_ALL"):
         pytest.fail(reason, pytrace=False)
@@ -21,7 +21,7 @@ def find(*names):
 
 
 def postgres_folder():
-    """Where the server's programs are, or None. Debian keeps them off PATH."""
+    """Return the directory of PostgreSQL's programs, or None. Debian keeps them off PATH."""
     if initdb := find("initdb"):
         return Path(initdb).resolve().parent
     found = Path("/usr/lib/postgresql").glob("*/bin/initdb")

@@ -72,7 +72,7 @@ class Receiver:
             self._scripts[path] = list(replies)
 
     def wait_for(self, count=1, timeout=30):
-        """The requests so far, once there are at least this many."""
+        """Wait for at least `count` requests, and return all so far."""
         with self._changed:
             arrived = self._changed.wait_for(lambda: len(self.requests) >= count, timeout)
             assert arrived, f"{len(self.requests)} of {count} requests arrived"

@@ -2,7 +2,7 @@ import time
 
 
 def wait_for(condition, timeout=30, message=None):
-    """Polls `condition` until it returns something true, and returns that."""
+    """Poll `condition` until it returns a true value, and return that value."""
     deadline = time.monotonic() + timeout
     pause = 0.01
     while not (result := condition()):

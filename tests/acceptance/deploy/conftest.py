@@ -18,7 +18,7 @@ def _server():
 
 @pytest.fixture(scope="session")
 def new_database(_server):
-    """Makes an empty database, or a copy of the one at a URL, and returns its URL."""
+    """A function that creates a database, empty or copied from a URL, and returns its URL."""
 
     def create(like="/template0"):
         name = f"deploy_{secrets.token_hex(4)}"
@@ -30,11 +30,11 @@ def new_database(_server):
 
 
 @pytest.fixture
-def site(newcomer):
-    """A newcomer with `tickbook` and `gunicorn` on the path, whose jobs may call loopback."""
-    newcomer.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    newcomer.env["TICKBOOK_HTTP_ALLOW"] = "127.0.0.0/8"
-    return newcomer
+def site(fresh_install):
+    """A fresh install with `tickbook` and `gunicorn` on the path, whose jobs may call loopback."""
+    fresh_install.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    fresh_install.env["TICKBOOK_HTTP_ALLOW"] = "127.0.0.0/8"
+    return fresh_install
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import subprocess
 import sys
 import threading
 
-from tests.acceptance.deploy.using import DEPLOY, compose_service
+from tests.acceptance.deploy.helpers import DEPLOY, compose_service
 from tests.support.processes import descendants
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.waiting import wait_for
 
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -27,9 +27,9 @@ sys.exit(status)
 
 def require_containers():
     if not find("tini"):
-        leave_out("tini", "tini")
+        skip_missing("tini", "tini")
     if not find("unshare") or subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode:
-        leave_out("An unshare that may create user and PID namespaces", "util-linux")
+        skip_missing("An unshare that may create user and PID namespaces", "util-linux")
 
 
 class Container:

@@ -2,15 +2,17 @@
 
 import pytest
 
-from tests.acceptance.deploy.using import Api, deliveries, follow, start_all
+from tests.acceptance.deploy.helpers import Api, deliveries, follow, start_all
 from tests.support.fleet import kill, stop
-from tests.support.programs import find, leave_out, postgres_folder
+from tests.support.programs import find, postgres_folder, skip_missing
 from tests.support.waiting import wait_for
 
 
 @pytest.mark.timeout(600)  # It starts a dozen processes, one after the other.
 @pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
-def test_a_restore_repeats_fire_times_under_the_same_keys_unless_told_not_to(site, receiver, request, kind):
+def test_a_restore_repeats_fire_times_with_the_same_idempotency_keys_unless_they_are_skipped(
+    site, receiver, request, kind
+):
     def use_a_new_database():
         if kind == "PostgreSQL":
             site.env["DATABASE_URL"] = request.getfixturevalue("new_database")()
@@ -19,7 +21,7 @@ def test_a_restore_repeats_fire_times_under_the_same_keys_unless_told_not_to(sit
     if kind == "PostgreSQL":
         site.env["PATH"] = f"{site.env['PATH']}:{postgres_folder()}"
     elif not find("sqlite3"):
-        leave_out("sqlite3", "sqlite3")
+        skip_missing("sqlite3", "sqlite3")
     site.run("migrate")
     token = site.run("create_token", "deployer", "--superuser").stdout.strip()
     web, scheduler, worker = start_all(site)
@@ -55,9 +57,9 @@ def test_a_restore_repeats_fire_times_under_the_same_keys_unless_told_not_to(sit
     assert {request.headers["X-Key"] for request in receiver.requests} == {"hunter2-hunter2"}
 
 
-def test_a_missing_file_gives_no_empty_backup_and_no_half_restore(site):
+def test_backup_and_restore_fail_cleanly_if_the_file_is_missing(site):
     if not find("sqlite3"):
-        leave_out("sqlite3", "sqlite3")
+        skip_missing("sqlite3", "sqlite3")
     (folder := site.folder / ".tickbook").mkdir()
     follow(site, "Back up SQLite", fails=True)
     assert not list(site.folder.rglob("*.sqlite3"))

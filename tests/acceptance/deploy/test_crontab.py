@@ -6,7 +6,7 @@ import pytest
 
 from runs import clock
 from runs.models import Process, Run
-from tests.acceptance.deploy.using import DEPLOY
+from tests.acceptance.deploy.helpers import DEPLOY
 from tests.support.fleet import create
 
 

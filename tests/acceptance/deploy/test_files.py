@@ -13,16 +13,16 @@ from gunicorn.config import Config
 from prometheus_client import generate_latest
 
 from jobs.metrics import Fleet
-from tests.acceptance.deploy.using import DEPLOY, ROOT, compose_service, pod
-from tests.support.programs import find, leave_out
+from tests.acceptance.deploy.helpers import DEPLOY, ROOT, compose_service, pod
+from tests.support.programs import find, skip_missing
 
-CREDENTIALS = (".env", ".token")  # A reader's own, which git ignores.
+CREDENTIALS = (".env", ".token")  # A user's own files, which git ignores.
 FILES = sorted(file for file in DEPLOY.rglob("[!.]*") if file.is_file() and file.suffix not in CREDENTIALS)
 TEXT = "\n".join(file.read_text() for file in FILES)
 
 
 def command_lines():
-    """Each command that a file starts, from its program's name to where a shell would end it."""
+    """Return each command that a file starts, from its program's name to the end of its arguments."""
     lines = re.findall(r"^ExecStart=/opt/tickbook/bin/(.*)", TEXT, re.MULTILINE)
     lines += re.findall(r"^(?:\S+ ){5}(\(.*)", (DEPLOY / "crontab").read_text(), re.MULTILINE)
     lines += map(" ".join, map(yaml.safe_load, re.findall(r"(?:command:|args:|CMD) (\[[^]]*\])", TEXT)))
@@ -98,17 +98,17 @@ def test_every_alert_is_tested_and_documented():
         ("cron", "crontab -n crontab"),
     ],
 )
-def test_its_own_checker_passes_it(package, command):
+def test_each_file_passes_its_own_validator(package, command):
     name, *arguments = command.split()
     if name == "crontab" and not Path("/etc/debian_version").exists():
-        leave_out("Debian's crontab", package)  # To another, -n means something else.
-    program = find(name) or leave_out(name, package)
+        skip_missing("Debian's crontab", package)  # In other implementations, -n has another meaning.
+    program = find(name) or skip_missing(name, package)
     done = subprocess.run([program, *arguments], cwd=DEPLOY, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_systemd_has_nothing_to_say_of_the_units(tmp_path):
-    analyze = find("systemd-analyze") or leave_out("systemd-analyze", "systemd")
+def test_systemd_analyze_reports_no_warning_for_the_units(tmp_path):
+    analyze = find("systemd-analyze") or skip_missing("systemd-analyze", "systemd")
     for unit in (DEPLOY / "systemd").glob("*.service"):
         installed = unit.read_text().replace("/opt/tickbook/bin", str(Path(sys.executable).parent))
         (tmp_path / unit.name).write_text(installed)

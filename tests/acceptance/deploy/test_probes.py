@@ -6,13 +6,13 @@ import subprocess
 import time
 
 from runs.alive import AliveFile
-from tests.acceptance.deploy import using
+from tests.acceptance.deploy import helpers
 from tests.support.fleet import stop
 from tests.support.waiting import wait_for
 
 
 def container(name):
-    return using.pod(name)["containers"][0]
+    return helpers.pod(name)["containers"][0]
 
 
 class Pod:
@@ -21,7 +21,7 @@ class Pod:
         self._env = site.env | {"TICKBOOK_ALIVE_FILE": str(self.file)}
         self.file.touch()  # as an earlier container left it
         self.age()
-        # Without tickbook-worker around it, so that SIGSTOP reaches the worker. test_replacing.py runs that.
+        # Without tickbook-worker around it, so that SIGSTOP reaches the worker. test_replace_workers.py runs that.
         args = container(name)["args"]
         if args[0] == "tickbook-worker":
             self.file.unlink()
@@ -60,7 +60,7 @@ def test_liveness_fails_for_a_stuck_loop_and_not_for_a_database_that_is_down(sit
     stop(*(pod.process for pod in pods))
 
 
-def test_the_file_is_touched_once_a_second_and_a_failure_is_told_once(
+def test_the_alive_file_is_touched_once_a_second_and_a_failure_is_logged_once(
     settings, tmp_path, monkeypatch, caplog
 ):
     settings.TICKBOOK_ALIVE_FILE = file = tmp_path / "later/alive"

@@ -10,18 +10,20 @@ from tests.support.waiting import wait_for
 
 @pytest.mark.both_databases
 def test_two_workers_run_a_backfill_in_order_and_stop_for_a_pause(fleet):
-    witness = fleet.command()
-    times = backfill(witness.target, 6)
+    recorder = fleet.command()
+    times = backfill(recorder.target, 6)
     fleet.start(schedulers=1, workers=2)
-    (first,) = witness.wait_for()
+    (first,) = recorder.wait_for()
 
     operations.pause(caller(), first.job_id)
-    witness.open()
+    recorder.open()
     ended(Run.objects.get(pk=first.run_id))
     wait_for(lambda: not Nudge.objects.exists())
     ended(enqueue(fleet.http().open().target))
-    assert len(witness.starts) == 1
+    assert len(recorder.starts) == 1
 
     operations.resume(caller(), first.job_id)
     wait_until_idle()
-    assert [(start.scheduled_for, start.seat) for start in witness.starts] == [(time, 0) for time in times]
+    assert [(start.scheduled_for, start.lock_number) for start in recorder.starts] == [
+        (time, 0) for time in times
+    ]

@@ -7,17 +7,17 @@ import pytest
 from runs.models import Run
 from runs.operations import set_queue
 from tests.support.deployment import refusal
-from tests.support.fleet import caller, create, ended, enqueue, run_now, story, wait_until_idle
+from tests.support.fleet import caller, create, ended, enqueue, history, run_now, wait_until_idle
+from tests.support.recording_targets import task
 from tests.support.waiting import wait_for
-from tests.support.witnesses import task
 
 
-def test_a_worker_serves_the_queues_that_it_is_told_to(fleet):
-    witness = fleet.http().open()
-    queues = {enqueue(witness.target, queue=name).pk: name for name in ("default", "a", "b", "c")}
+def test_a_worker_serves_only_the_queues_in_its_option(fleet):
+    recorder = fleet.http().open()
+    queues = {enqueue(recorder.target, queue=name).pk: name for name in ("default", "a", "b", "c")}
 
     def served():
-        return sorted(queues[start.run_id] for start in witness.starts)
+        return sorted(queues[start.run_id] for start in recorder.starts)
 
     fleet.deployment.run("run_worker", "--once", "--queues", "a, b")
     assert served() == ["a", "b"]
@@ -27,27 +27,27 @@ def test_a_worker_serves_the_queues_that_it_is_told_to(fleet):
 
 @pytest.mark.postgres
 def test_concurrency_counts_all_kinds_together_and_the_highest_priority_goes_first(fleet):
-    witnesses = [*fleet.each_kind(), fleet.http(), fleet.command()]
-    runs = [enqueue(witness.target, priority=-place) for place, witness in enumerate(witnesses)]
+    recorders = [*fleet.each_kind(), fleet.http(), fleet.command()]
+    runs = [enqueue(recorder.target, priority=-place) for place, recorder in enumerate(recorders)]
     fleet.worker("--concurrency", 2)
 
-    for place, witness in enumerate(witnesses[:-1]):
-        witness.wait_for()
-        witnesses[place + 1].wait_for()
+    for place, recorder in enumerate(recorders[:-1]):
+        recorder.wait_for()
+        recorders[place + 1].wait_for()
         assert set(Run.objects.filter(status="running")) == set(runs[place : place + 2])
-        assert not any(later.starts for later in witnesses[place + 2 :])
-        witness.open()
+        assert not any(later.starts for later in recorders[place + 2 :])
+        recorder.open()
 
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("kind", ["task", "http"])
-def test_runs_claimed_ahead_behind_a_slow_one_are_handed_back_unspent(fleet, kind):
+def test_runs_claimed_ahead_behind_a_slow_one_are_released_without_using_an_attempt(fleet, kind):
     behind = getattr(fleet, kind)().open()
     quick = create(task("noop") if kind == "task" else fleet.http().open().target, priority=2)
     fleet.worker("--concurrency", 1)
 
     def claims_ahead():
-        """It does so only after runs that were quick, and on a busy machine none may be."""
+        """Return whether the worker claims ahead. It needs quick runs first, and a busy machine may have none."""
         set_queue(caller(), "default", {"paused": True})
         for _ in range(20):
             run_now(quick)
@@ -70,7 +70,7 @@ def test_runs_claimed_ahead_behind_a_slow_one_are_handed_back_unspent(fleet, kin
         assert (run.status, run.attempt, run.attempts_spent, run.started_at) == ("waiting", 0, 0, None)
     slow.open()
     for run in claimed:
-        assert story(ended(run)) == ["succeeded", "succeeded"]
+        assert history(ended(run)) == ["succeeded", "succeeded"]
         assert [start.attempt for start in behind.starts if start.run_id == run.pk] == [1]
 
 
@@ -83,14 +83,14 @@ def test_runs_claimed_ahead_behind_a_slow_one_are_handed_back_unspent(fleet, kin
         ("run_scheduler", ["--twice"]),
     ],
 )
-def test_a_bad_flag_gets_one_line_that_names_it(deployment, command, flags):
+def test_a_bad_flag_gives_a_one_line_error_that_names_it(deployment, command, flags):
     assert flags[0] in refusal(deployment.run(command, *flags, check=False))
 
 
-def test_long_commands_keep_no_other_from_starting(fleet):
-    witness = fleet.command()
+def test_long_commands_do_not_block_other_commands(fleet):
+    recorder = fleet.command()
     count = max(16, os.cpu_count()) + 2
     for _ in range(count):
-        enqueue(witness.target, max_attempts=1)
+        enqueue(recorder.target, max_attempts=1)
     fleet.worker()
-    assert len(witness.wait_for(count)) == count
+    assert len(recorder.wait_for(count)) == count

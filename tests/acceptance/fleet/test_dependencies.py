@@ -13,40 +13,40 @@ from tests.support.racing import uncommitted, waiting_for_locks
 from tests.support.waiting import wait_for
 
 
-def diamond(witness):
-    """One job fans out to three, and those fan in to one."""
-    top = create(witness.target)
-    middle = [create(witness.target, depends_on=[top.pk]) for _ in range(3)]
-    return [top, *middle, create(witness.target, depends_on=[job.pk for job in middle])]
+def diamond(recorder):
+    """Create one job that fans out to three, which fan in to one."""
+    top = create(recorder.target)
+    middle = [create(recorder.target, depends_on=[top.pk]) for _ in range(3)]
+    return [top, *middle, create(recorder.target, depends_on=[job.pk for job in middle])]
 
 
-def assert_each_ran_once(witness, jobs, causes):
+def assert_each_ran_once(recorder, jobs, causes):
     wait_for(lambda: not Notice.objects.exists())
     wait_until_idle()
-    seen = Counter((start.job_id, start.scheduled_for) for start in witness.starts)
+    seen = Counter((start.job_id, start.scheduled_for) for start in recorder.starts)
     assert seen == {(job.pk, cause.scheduled_for): 1 for job in jobs for cause in causes}
     assert Run.objects.count() == len(seen)
 
 
 @pytest.mark.both_databases
 def test_fan_out_and_fan_in_while_schedulers_are_killed(fleet):
-    witness = fleet.http().open()
-    jobs, causes = diamond(witness), []
+    recorder = fleet.http().open()
+    jobs, causes = diamond(recorder), []
     processes = fleet.start(schedulers=3, workers=2)
 
     for doomed, starts_before_kill in zip(processes[:2], (1, 4), strict=True):
         causes.append(run_now(jobs[0]))
-        witness.wait_for(5 * (len(causes) - 1) + starts_before_kill)
+        recorder.wait_for(5 * (len(causes) - 1) + starts_before_kill)
         kill(doomed)
-        witness.wait_for(5 * len(causes))
+        recorder.wait_for(5 * len(causes))
 
-    assert_each_ran_once(witness, jobs, causes)
+    assert_each_ran_once(recorder, jobs, causes)
 
 
 @pytest.mark.postgres
-def test_a_scheduler_killed_between_firing_dependents_and_deleting_the_notice_leaves_it_to_the_next(fleet):
-    witness = fleet.http().open()
-    jobs = diamond(witness)
+def test_dependents_fire_once_if_a_scheduler_is_killed_before_its_commit(fleet):
+    recorder = fleet.http().open()
+    jobs = diamond(recorder)
     fleet.worker()
     cause = ended(run_now(jobs[0]))
 
@@ -57,7 +57,7 @@ def test_a_scheduler_killed_between_firing_dependents_and_deleting_the_notice_le
             kill(doomed)
         assert Run.objects.count() == runs_before
         wait_for(lambda: fire_dependents(clock.now()))
-        witness.wait_for(runs_after)
+        recorder.wait_for(runs_after)
         wait_until_idle()
 
-    assert_each_ran_once(witness, jobs, [cause])
+    assert_each_ran_once(recorder, jobs, [cause])

@@ -6,7 +6,7 @@ import pytest
 
 from runs import clock
 from runs.models import Run
-from tests.support.fleet import SHORT_LEASE, ended, enqueue, kill, pid_of, stop, story
+from tests.support.fleet import SHORT_LEASE, ended, enqueue, history, kill, pid_of, stop
 from tests.support.processes import descendants, living
 from tests.support.waiting import wait_for
 
@@ -14,50 +14,50 @@ pytestmark = pytest.mark.postgres
 
 
 def test_heartbeats_keep_runs_until_their_worker_is_killed_and_then_they_finish_elsewhere(fleet):
-    witnesses = fleet.each_kind()
-    runs = [enqueue(witness.target) for witness in witnesses]
+    recorders = fleet.each_kind()
+    runs = [enqueue(recorder.target) for recorder in recorders]
     at_most_once = fleet.command()
     fragile = enqueue(at_most_once.target, max_attempts=1)
     doomed = fleet.worker(env=SHORT_LEASE)
-    pids = {witness.wait_for()[0].pid for witness in [*witnesses[1:], at_most_once]}
-    witnesses[0].wait_for()
+    pids = {recorder.wait_for()[0].pid for recorder in [*recorders[1:], at_most_once]}
+    recorders[0].wait_for()
     lease_ends = max(Run.objects.values_list("lease_expires_at", flat=True))
     survivor = fleet.worker()
 
     # The survivor's reaper looks every second.
     wait_for(lambda: (clock.now() - lease_ends).total_seconds() > 1.5)
-    assert [story(run) for run in runs] == [["running", "under way"]] * 3
+    assert [history(run) for run in runs] == [["running", "under way"]] * 3
     children = descendants(doomed.pid)
     assert pids <= children
 
     kill(doomed)
     wait_for(lambda: not living(children))
-    for witness, run in zip(witnesses, runs, strict=True):
-        witness.open()
-        assert story(ended(run)) == ["succeeded", "lost", "succeeded"]
+    for recorder, run in zip(recorders, runs, strict=True):
+        recorder.open()
+        assert history(ended(run)) == ["succeeded", "lost", "succeeded"]
         assert [pid_of(attempt) for attempt in ended(run).attempts] == [doomed.pid, survivor.pid]
         key = str(run.idempotency_key)
-        assert [(start.idempotency_key, start.attempt) for start in witness.starts] == [(key, 1), (key, 2)]
-    assert story(ended(fragile)) == ["failed", "lost"]
+        assert [(start.idempotency_key, start.attempt) for start in recorder.starts] == [(key, 1), (key, 2)]
+    assert history(ended(fragile)) == ["failed", "lost"]
     assert len(at_most_once.starts) == 1
 
 
 def test_a_worker_that_was_frozen_past_its_lease_stops_its_run_and_overwrites_nothing(fleet):
     fleet.unexpected.remove("The database failed")  # if it freezes inside a transaction
-    witness = fleet.command()
-    run = enqueue(witness.target)
+    recorder = fleet.command()
+    run = enqueue(recorder.target)
     frozen = fleet.worker(env=SHORT_LEASE)
-    witness.wait_for()
+    recorder.wait_for()
     frozen.signal(signal.SIGSTOP)
     survivor = fleet.worker()
-    stale, current = witness.wait_for(2)
+    stale, current = recorder.wait_for(2)
 
     frozen.signal(signal.SIGCONT)
     wait_for(lambda: not living([stale.pid]))
     stop(frozen)
 
-    assert story(run) == ["running", "lost", "under way"]
+    assert history(run) == ["running", "lost", "under way"]
     assert living([current.pid])
-    witness.open()
-    assert story(ended(run)) == ["succeeded", "lost", "succeeded"]
+    recorder.open()
+    assert history(ended(run)) == ["succeeded", "lost", "succeeded"]
     assert pid_of(ended(run).attempts[1]) == survivor.pid

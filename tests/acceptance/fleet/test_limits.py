@@ -13,9 +13,9 @@ RATE = 20
 BURST = 1 + RATE / 10  # a tenth of a second's unused rate is kept
 
 
-def assert_within_rate(witness, since):
-    """A busy machine delays requests and so bunches them, but it cannot make one early."""
-    starts = witness.starts
+def assert_within_rate(recorder, since):
+    """Check the rate. A busy machine can delay and bunch requests, but cannot make one early."""
+    starts = recorder.starts
     for count, at in enumerate(sorted(start.at for start in starts), 1):
         assert count <= (at - since) * RATE + BURST
     begun = Run.objects.filter(pk__in=[start.run_id for start in starts])
@@ -25,7 +25,7 @@ def assert_within_rate(witness, since):
 
 
 @pytest.mark.both_databases
-def test_three_workers_keep_to_each_limit_together_while_runs_on_time_go_past(fleet):
+def test_three_workers_share_each_limit_and_on_time_runs_are_not_delayed(fleet):
     env = {"TICKBOOK_CATCHUP_PER_SECOND": RATE}
     processes = fleet.start(schedulers=1, workers=3, flags=["--queues", "*"], env=env)
     narrow, metered, backlog = fleet.command(seconds=0.1), fleet.http().open(), fleet.http().open()
@@ -56,7 +56,7 @@ def test_three_workers_keep_to_each_limit_together_while_runs_on_time_go_past(fl
     backlog.wait_for(2 * RATE)
     stop(*processes)
 
-    assert {start.seat for start in narrow.starts} == {0, 1}
+    assert {start.lock_number for start in narrow.starts} == {0, 1}
     assert_within_rate(metered, metered_since)
     assert_within_rate(backlog, backlog_since)
     caught_up = sorted(start.scheduled_for for start in backlog.starts)

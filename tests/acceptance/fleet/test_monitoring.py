@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.both_databases
-def test_three_schedulers_tell_of_an_incident_once_and_then_of_its_end(fleet, tmp_path):
+def test_three_schedulers_send_one_alert_for_an_incident_and_one_for_its_recovery(fleet, tmp_path):
     with Mailbox() as mailbox:
         fleet.start(schedulers=3, workers=1, env={"EMAIL_URL": mailbox.url})
         alerts = {"emails": ["oncall@example.com"], "webhooks": [fleet.receiver.url()]}
@@ -40,7 +40,7 @@ def test_three_schedulers_tell_of_an_incident_once_and_then_of_its_end(fleet, tm
 
 
 @pytest.mark.both_databases
-def test_two_schedulers_tell_once_of_a_hung_run_and_of_a_queue_that_no_worker_serves(fleet):
+def test_two_schedulers_send_one_alert_for_a_hung_run_and_for_a_queue_that_no_worker_serves(fleet):
     gate = threading.Event()
     fleet.receiver.script("/hangs", Reply(gate=gate))
 
@@ -74,7 +74,7 @@ def test_two_schedulers_tell_once_of_a_hung_run_and_of_a_queue_that_no_worker_se
         ]
 
 
-def test_with_once_commands_alerts_and_the_heartbeat_go_out_too(fleet):
+def test_once_commands_also_send_alerts_and_the_heartbeat(fleet):
     env = {"TICKBOOK_TICK_SECONDS": 60, "TICKBOOK_HEARTBEAT_URL": fleet.receiver.url("/ping")}
     alerts = {"webhooks": [fleet.receiver.url("/alert")]}
     create({"type": "command", "command": "false"}, run_at=clock.now(), max_attempts=1, alerts=alerts)
@@ -83,7 +83,7 @@ def test_with_once_commands_alerts_and_the_heartbeat_go_out_too(fleet):
     assert sorted(request.path for request in fleet.receiver.requests) == ["/alert", "/ping"]
 
 
-def test_health_turns_red_when_the_scheduler_freezes_and_green_when_it_thaws(fleet):
+def test_health_fails_while_the_scheduler_is_frozen_and_then_recovers(fleet):
     env = {"TICKBOOK_LEASE_SECONDS": 3}
     url = fleet.deployment.web(env) + "/healthz/scheduling"
     scheduler, _ = fleet.start(schedulers=1, workers=1, env=env)

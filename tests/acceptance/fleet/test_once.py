@@ -12,21 +12,21 @@ from runs.access import Caller
 from runs.models import Nudge, Run
 from runs.models.run import UNFINISHED
 from tests.support.deployment import MANAGE
-from tests.support.fleet import SECOND, SHORT_LEASE, backfill, create, enqueue, kill, story
+from tests.support.fleet import SECOND, SHORT_LEASE, backfill, create, enqueue, history, kill
 from tests.support.processes import descendants, living
+from tests.support.recording_targets import task
 from tests.support.waiting import wait_for
-from tests.support.witnesses import task
 
 
 def tick(fleet, env=None):
-    """What cron would start. The shell becomes the worker."""
+    """Start both `--once` commands, as cron would. The shell's process becomes the worker."""
     manage = shlex.join(MANAGE)
     line = f"{manage} run_scheduler --once && exec {manage} run_worker --once"
     return fleet.deployment.spawn(["sh", "-c", line], env={"TICKBOOK_TICK_SECONDS": 60, **(env or {})})
 
 
 def overdue(target, count, **fields):
-    """Creates a job whose `count` fire times have all just passed, and returns them."""
+    """Create a job whose `count` fire times have all just passed, and return them."""
     times = [clock.now().replace(microsecond=0) - count * SECOND]
     times += [times[0] + n * SECOND for n in range(1, count)]
     schedule = {"every_seconds": 1, "starts_at": times[0], "ends_at": times[-1]}
@@ -47,7 +47,7 @@ def test_ticks_that_overlap_share_the_work_and_take_over_from_a_killed_one(fleet
 
     slow = fleet.http()
     create(slow.target, run_at=clock.now())
-    times = {witness.open(): overdue(witness.target, 10) for witness in fleet.each_kind()}
+    times = {recorder.open(): overdue(recorder.target, 10) for recorder in fleet.each_kind()}
     stuck.open()
     overlapping = [tick(fleet), tick(fleet)]
     slow.wait_for()
@@ -61,10 +61,10 @@ def test_ticks_that_overlap_share_the_work_and_take_over_from_a_killed_one(fleet
     assert [process.wait() for process in overlapping] == [0, 0]
 
     assert Counter(Run.objects.values_list("status", flat=True)) == {"succeeded": 32}
-    for witness, its_times in times.items():
-        assert sorted(start.scheduled_for for start in witness.starts) == its_times
+    for recorder, its_times in times.items():
+        assert sorted(start.scheduled_for for start in recorder.starts) == its_times
     assert len(slow.starts) == 1
-    assert story(run) == ["succeeded", "lost", "succeeded"]
+    assert history(run) == ["succeeded", "lost", "succeeded"]
     assert [start.idempotency_key for start in stuck.starts] == [str(run.idempotency_key)] * 2
 
 
@@ -77,19 +77,21 @@ def test_one_tick_drains_held_runs_and_waits_for_nothing_that_is_not_due(fleet):
 
     assert tick(fleet).wait() == 0
 
-    assert [(start.scheduled_for, start.seat) for start in in_line.starts] == [(t, 0) for t in queued_times]
+    assert [(start.scheduled_for, start.lock_number) for start in in_line.starts] == [
+        (t, 0) for t in queued_times
+    ]
     assert set(Run.objects.filter(UNFINISHED)) == {in_backoff, elsewhere}
-    assert story(in_backoff) == ["waiting", "failed"]
+    assert history(in_backoff) == ["waiting", "failed"]
     assert not later.starts
 
 
-def test_a_worker_with_nothing_in_hand_waits_for_a_throttled_backfill(fleet):
-    witness = fleet.http().open()
-    times = backfill(witness.target, 3)
+def test_an_idle_worker_waits_for_a_throttled_backfill(fleet):
+    recorder = fleet.http().open()
+    times = backfill(recorder.target, 3)
 
     fleet.deployment.run("run_worker", "--once", env={"TICKBOOK_CATCHUP_PER_SECOND": 1.5})
 
-    assert [start.scheduled_for for start in witness.starts] == times
+    assert [start.scheduled_for for start in recorder.starts] == times
 
 
 @pytest.mark.postgres

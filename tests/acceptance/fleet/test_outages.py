@@ -1,4 +1,4 @@
-"""Runs outlive a database that is away for longer than their lease, and a deploy that brings their task."""
+"""Runs survive a database outage longer than their lease, and wait for a deploy that adds their task."""
 
 import signal
 import textwrap
@@ -10,7 +10,7 @@ from django.db import connection
 from runs import clock
 from runs.models import Run
 from tests.chaos.proxy import Proxy
-from tests.support.fleet import SHORT_LEASE, ended, enqueue, pid_of, story
+from tests.support.fleet import SHORT_LEASE, ended, enqueue, history, pid_of
 from tests.support.processes import living
 from tests.support.waiting import wait_for
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.postgres
 
 @pytest.fixture
 def proxy(fleet):
-    """Stands between the database and the processes that are started with its `env`."""
+    """A database proxy for the processes that are started with its `env`."""
     port = connection.settings_dict["PORT"]
     proxy = Proxy(lambda _: int(port))
     proxy.env = {
@@ -31,36 +31,36 @@ def proxy(fleet):
 
 
 def test_a_worker_that_is_cut_off_stops_only_its_exclusive_runs(fleet, proxy):
-    witnesses, exclusive = fleet.each_kind(), fleet.command()
-    runs = [enqueue(witness.target, max_attempts=1) for witness in witnesses]
+    recorders, exclusive = fleet.each_kind(), fleet.command()
+    runs = [enqueue(recorder.target, max_attempts=1) for recorder in recorders]
     bound = enqueue(exclusive.target, overlap="queue")
     fleet.start(schedulers=1, env=SHORT_LEASE)
     fleet.worker(env=SHORT_LEASE | proxy.env | {"TICKBOOK_MAX_LEASE_SECONDS": 5})
-    for witness in (*witnesses, exclusive):
-        witness.wait_for()
+    for recorder in (*recorders, exclusive):
+        recorder.wait_for()
 
     with proxy.partitioned():
-        assert [story(ended(run)) for run in runs] == [["failed", "lost"]] * 3
-        wait_for(lambda: story(bound) == ["waiting", "lost"])
+        assert [history(ended(run)) for run in runs] == [["failed", "lost"]] * 3
+        wait_for(lambda: history(bound) == ["waiting", "lost"])
         assert not living([exclusive.starts[0].pid])
-        witnesses[0].open()
+        recorders[0].open()
 
-    wait_for(lambda: [story(run)[0] for run in runs] == ["succeeded", "running", "running"], 60)
-    for witness in (*witnesses, exclusive):
-        witness.open()
-    assert [story(ended(run)) for run in runs] == [["succeeded", "succeeded"]] * 3
-    assert [len(witness.starts) for witness in witnesses] == [1, 1, 1]
-    assert story(ended(bound)) == ["succeeded", "lost", "succeeded"]
+    wait_for(lambda: [history(run)[0] for run in runs] == ["succeeded", "running", "running"], 60)
+    for recorder in (*recorders, exclusive):
+        recorder.open()
+    assert [history(ended(run)) for run in runs] == [["succeeded", "succeeded"]] * 3
+    assert [len(recorder.starts) for recorder in recorders] == [1, 1, 1]
+    assert history(ended(bound)) == ["succeeded", "lost", "succeeded"]
 
 
 def test_a_stopping_worker_keeps_a_result_until_the_database_is_back(fleet, proxy):
-    witness = fleet.command()
-    run = enqueue(witness.target, max_attempts=1)
+    recorder = fleet.command()
+    run = enqueue(recorder.target, max_attempts=1)
     worker = fleet.worker(env=SHORT_LEASE | proxy.env | {"TICKBOOK_SHUTDOWN_SECONDS": 0})
-    witness.wait_for()
+    recorder.wait_for()
 
     with proxy.partitioned():
-        witness.open()
+        recorder.open()
         worker.signal(signal.SIGTERM)
         worker.wait_for_log("The database failed")
         long_lost = Run.objects.get().lease_expires_at + timedelta(seconds=4)
@@ -68,7 +68,7 @@ def test_a_stopping_worker_keeps_a_result_until_the_database_is_back(fleet, prox
         assert worker.running
 
     assert worker.wait() == 0
-    assert story(run) == ["succeeded", "succeeded"]
+    assert history(run) == ["succeeded", "succeeded"]
 
 
 @pytest.mark.parametrize("deploy", ["new worker", "SIGUSR2"])
@@ -98,7 +98,7 @@ def test_a_new_task_waits_for_a_worker_that_has_it(fleet, tmp_path, monkeypatch,
         worker = start("new")
 
     run = ended(run)
-    assert (story(run), run.result, pid_of(run.attempts[0])) == (
+    assert (history(run), run.result, pid_of(run.attempts[0])) == (
         ["succeeded", "succeeded"],
         "new",
         worker.pid,

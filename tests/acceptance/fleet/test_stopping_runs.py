@@ -7,21 +7,21 @@ from django.db import transaction
 
 from runs import clock, operations, queue
 from runs.models import Run
-from tests.support.fleet import caller, ended, enqueue, story
+from tests.support.fleet import caller, ended, enqueue, history
 from tests.support.processes import living
 from tests.support.receiver import Reply
+from tests.support.recording_targets import task
 from tests.support.waiting import wait_for
-from tests.support.witnesses import task
 
 pytestmark = pytest.mark.postgres
 
 
 def test_timeouts_stop_a_busy_loop_a_shell_with_children_and_a_dripping_server(fleet, tmp_path):
     neighbours = fleet.each_kind()
-    unharmed = [enqueue(witness.target) for witness in neighbours]
+    unharmed = [enqueue(recorder.target) for recorder in neighbours]
     fleet.worker()
-    for witness in neighbours:
-        witness.wait_for()
+    for recorder in neighbours:
+        recorder.wait_for()
 
     spinners, family = tmp_path / "spinners", tmp_path / "family"
     script = f"sleep 600 & a=$!; (trap '' TERM; sleep 600) & echo $$ $a $! > {family}; echo waiting; wait"
@@ -32,9 +32,9 @@ def test_timeouts_stop_a_busy_loop_a_shell_with_children_and_a_dripping_server(f
     shell = enqueue({"type": "command", "command": script}, **once)
     drips = [enqueue({"type": "http", "url": fleet.receiver.url(p)}, **once) for p in ("/headers", "/body")]
 
-    assert story(ended(busy)) == ["failed", "timed_out", "timed_out"]
+    assert history(ended(busy)) == ["failed", "timed_out", "timed_out"]
     for run in (shell, *drips):
-        assert story(ended(run)) == ["failed", "timed_out"]
+        assert history(ended(run)) == ["failed", "timed_out"]
     for run, output in ((busy, "spinning\n"), (shell, "waiting\n")):
         for attempt in ended(run).attempts:
             why, _, where = attempt.error.partition("\n")
@@ -45,35 +45,35 @@ def test_timeouts_stop_a_busy_loop_a_shell_with_children_and_a_dripping_server(f
     pids += map(int, family.read_text().split())
     assert len(pids) == 5
     wait_for(lambda: not living(pids))
-    for witness, run in zip(neighbours, unharmed, strict=True):
-        witness.open()
-        assert story(ended(run)) == ["succeeded", "succeeded"]
+    for recorder, run in zip(neighbours, unharmed, strict=True):
+        recorder.open()
+        assert history(ended(run)) == ["succeeded", "succeeded"]
 
 
-def test_cancelling_a_running_run_stops_it_and_a_retry_takes_it_up_again(fleet):
-    witnesses = fleet.each_kind()
-    runs = [enqueue(witness.target) for witness in witnesses]
+def test_cancelling_a_running_run_stops_it_and_a_retry_starts_it_again(fleet):
+    recorders = fleet.each_kind()
+    runs = [enqueue(recorder.target) for recorder in recorders]
     fleet.worker()
 
-    for witness, run in zip(witnesses, runs, strict=True):
-        witness.wait_for()
+    for recorder, run in zip(recorders, runs, strict=True):
+        recorder.wait_for()
         operations.cancel(caller(), run.pk)
-    assert [story(ended(run)) for run in runs] == [["cancelled", "cancelled"]] * 3
-    wait_for(lambda: not living(witness.starts[0].pid for witness in witnesses))
+    assert [history(ended(run)) for run in runs] == [["cancelled", "cancelled"]] * 3
+    wait_for(lambda: not living(recorder.starts[0].pid for recorder in recorders))
 
-    for witness, run in zip(witnesses, runs, strict=True):
-        witness.open()
+    for recorder, run in zip(recorders, runs, strict=True):
+        recorder.open()
         operations.retry(caller(), run.pk)
-    assert [story(ended(run)) for run in runs] == [["succeeded", "cancelled", "succeeded"]] * 3
+    assert [history(ended(run)) for run in runs] == [["succeeded", "cancelled", "succeeded"]] * 3
 
 
 def test_a_run_is_stopped_for_a_reason_that_only_a_later_release_knows(fleet):
-    witness = fleet.command()
-    run = enqueue(witness.target)
+    recorder = fleet.command()
+    run = enqueue(recorder.target)
     fleet.worker()
-    witness.wait_for()
+    recorder.wait_for()
     with transaction.atomic():
         queue.cancel(Run.objects.filter(pk=run.pk), "over_budget", clock.now())
     run = ended(run)
-    assert story(run) == ["cancelled", "cancelled"]
+    assert history(run) == ["cancelled", "cancelled"]
     assert (run.reason, run.attempts[0].error) == ("over_budget", "over_budget.")

@@ -48,7 +48,7 @@ class Host(Deployment):
         return process.log
 
     def evaluate(self, code):
-        """What the code returns, in a process of the project with its staging settings."""
+        """Return the code's value in a process of the project, with its staging settings."""
         script = _PRELUDE.format(body=textwrap.indent(textwrap.dedent(code), "    "))
         process = self.spawn([PYTHON, "-c", script], env={"DJANGO_SETTINGS_MODULE": "project.staging"})
         assert process.wait() == 0, process.log

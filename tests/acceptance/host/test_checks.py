@@ -1,4 +1,4 @@
-"""A project that lacks something is told what."""
+"""System checks name what a host project's settings lack."""
 
 import re
 
@@ -48,7 +48,7 @@ def ids(text):
     return set(re.findall(r"\(tickbook\.(\w+)\)", text))
 
 
-def test_each_lack_is_named(project):
+def test_each_missing_setting_is_named(project):
     text = complaints(project, FAULTY)
     assert ids(text) == {"E001", "E002", "E003", "E006", "E009", "E010", "W001"}
     for words in (
@@ -75,7 +75,7 @@ def test_users_need_groups_and_permissions(project):
     assert "to have groups, user_permissions, is_superuser" in complaints(project, PLAIN_USERS)
 
 
-def test_an_app_without_which_nothing_loads_is_named_too(project):
+def test_a_missing_app_that_prevents_start_up_is_named(project):
     assert "'jobs' needs 'runs' in INSTALLED_APPS" in complaints(project, "INSTALLED_APPS.remove('runs')")
 
 

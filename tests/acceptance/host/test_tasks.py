@@ -17,7 +17,7 @@ def test_a_worker_in_the_projects_own_test_runs_tasks_with_the_tests_database_an
     assert not any("An offer" in file.read_text() for file in host.folder.glob("mail/*"))
 
 
-def test_a_result_tells_of_every_attempt_and_so_does_the_context(host):
+def test_the_task_result_and_the_context_list_every_attempt(host):
     found = host.evaluate("""
         result = tasks.restock.using(priority=7).enqueue(3)
         enqueued_at = result.enqueued_at
@@ -102,7 +102,7 @@ def test_an_attempt_that_raised_nothing_has_an_error_too(host):
     """) == [["FAILED", "hasty", ["TimeoutError"]], ["FAILED", "once", ["AttemptFailed"]]]
 
 
-def test_each_task_keeps_to_its_own_framework(host):
+def test_each_task_uses_the_framework_that_declared_it(host):
     assert (
         host.evaluate("""
         import django_tasks.exceptions

@@ -76,7 +76,7 @@ def test_a_request_that_fails_leaves_no_run_and_no_job(site):
     assert [[row["id"] for row in api(site, path)["results"]] for path in ("runs/", "jobs/")] == before
 
 
-def test_a_sign_up_is_welcomed_now_and_reminded_when_the_reminder_is_moved(site):
+def test_a_request_enqueues_a_task_and_schedules_a_job_that_can_be_moved(site):
     ids = sign_up(site, email="reader@example.com")
     welcome = f"runs/{ids['welcome'].partition('-')[0]}/"
     wait_for(lambda: api(site, welcome)["status"] == "succeeded", 60)

@@ -15,9 +15,9 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-from tests.acceptance.deploy.using import Api
+from tests.acceptance.deploy.helpers import Api
 from tests.acceptance.manual.pages import ROOT, first_column
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 
 ADDRESS = "127.0.0.1:8000"
 _ELSEWHERE = re.compile(r"https?://(?!127\.0\.0\.1:)")
@@ -78,7 +78,7 @@ class Reader:
         failures, variables = self.desk / "failures", self.desk / "variables"
         script = block.text
         if "curl" in script:
-            curl = find("curl") or leave_out("curl", "curl")
+            curl = find("curl") or skip_missing("curl", "curl")
             wrapper = _CURL.format(curl=curl, address=self.address, failures=shlex.quote(str(failures)))
             (self.desk / "curl").write_text(wrapper)
             (self.desk / "curl").chmod(0o700)

@@ -23,9 +23,9 @@ def mailbox():
 
 
 @pytest.fixture
-def reader_of(mailbox, newcomer, tmp_path):
-    newcomer.env["EMAIL_URL"] = mailbox.url
-    return lambda blocks: Reader(newcomer, tmp_path, blocks)
+def reader_of(mailbox, fresh_install, tmp_path):
+    fresh_install.env["EMAIL_URL"] = mailbox.url
+    return lambda blocks: Reader(fresh_install, tmp_path, blocks)
 
 
 @pytest.fixture(scope="module")

@@ -47,11 +47,11 @@ def test_no_page_names_a_variable_that_the_code_lacks():
     assert set(re.findall(r"TICKBOOK_\w+", MANUAL)) == set(re.findall(r"TICKBOOK_\w+", CODE))
 
 
-def test_the_example_file_has_every_setting_and_loads(newcomer):
+def test_the_example_file_has_every_setting_and_loads(fresh_install):
     lines = re.findall(r"^# ([A-Z_]+=.*)", (ROOT / ".env.example").read_text(), re.MULTILINE)
     assert {line.partition("=")[0] for line in lines} == SETTINGS - {"TICKBOOK_ENV_FILE"}
     with trustme.CA().cert_pem.tempfile() as authority:
-        load_settings(newcomer, "\n".join(lines), TICKBOOK_CA_BUNDLE=authority)
+        load_settings(fresh_install, "\n".join(lines), TICKBOOK_CA_BUNDLE=authority)
 
 
 def test_the_table_of_commands_has_all_of_ours_and_only_what_exists():

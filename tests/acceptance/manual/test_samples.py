@@ -5,7 +5,7 @@ import re
 
 from django.db.utils import load_backend
 
-from tests.acceptance.deploy.using import Api
+from tests.acceptance.deploy.helpers import Api
 from tests.acceptance.manual.listed import listed
 from tests.support.receiver import Receiver, Reply
 from tests.support.waiting import wait_for

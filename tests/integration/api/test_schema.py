@@ -27,8 +27,8 @@ def conforms(document, schema, value):
     Draft202012Validator({**schema, "components": document["components"]}).validate(value)
 
 
-def test_the_command_validates_it_with_no_warning(newcomer, document):
-    done = newcomer.run("spectacular", "--validate", "--fail-on-warn", env={"SECRET_KEY": "test"})
+def test_the_command_validates_it_with_no_warning(fresh_install, document):
+    done = fresh_install.run("spectacular", "--validate", "--fail-on-warn", env={"SECRET_KEY": "test"})
     assert done.stderr == ""
     assert yaml.safe_load(done.stdout) | {"servers": [{"url": "/"}]} == document
 

@@ -36,10 +36,10 @@ def test_chunked_and_oversized_bodies(deployment):
 
 
 @pytest.mark.postgres
-def test_it_answers_503_while_the_database_is_down_and_then_recovers(cluster, newcomer):
-    newcomer.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
-    newcomer.run("migrate")
-    ask, job = connect(newcomer), json.dumps(definition())
+def test_it_answers_503_while_the_database_is_down_and_then_recovers(cluster, fresh_install):
+    fresh_install.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
+    fresh_install.run("migrate")
+    ask, job = connect(fresh_install), json.dumps(definition())
     assert {ask("GET", "jobs")[0] for _ in range(8)} == {200}
     cluster.stop()
     down = 503, {"detail": ["The database does not answer. Try again shortly."]}

@@ -7,7 +7,7 @@ import pytest
 
 from runs.executors import environment
 from tests.integration.executors.driver import Driver, alive, command
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.waiting import wait_for
 
 
@@ -93,7 +93,7 @@ def test_a_stop_sends_term_first_and_the_first_stop_counts(driver, tmp_path):
 
 
 def test_a_stopped_attempt_ends_only_when_its_whole_family_is_gone(driver, tmp_path):
-    find("setsid") or leave_out("setsid", "util-linux")
+    find("setsid") or skip_missing("setsid", "util-linux")
     (tmp_path / "stubborn").write_text("trap '' TERM; echo $$ >>pids; exec sleep 600")
     text = (
         "echo $$ >>pids; sh stubborn & (timeout 600 sh stubborn &); (setsid sh stubborn &); "

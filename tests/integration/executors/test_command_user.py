@@ -8,7 +8,7 @@ import pytest
 from runs.executors import accounts
 from runs.executors.base import Work
 from tests.integration.executors.driver import FIRE_TIME, command
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch users")
 
@@ -47,7 +47,7 @@ def test_a_worker_that_is_not_root_fails_the_attempt_by_name(driver, monkeypatch
 
 @needs_root
 def test_root_without_capabilities_runs_only_roots_commands():
-    setpriv = find("setpriv") or leave_out("setpriv", "util-linux")
+    setpriv = find("setpriv") or skip_missing("setpriv", "util-linux")
     code = (
         "import django; django.setup()\n"
         "from tests.integration.executors.driver import Driver, command\n"

@@ -49,8 +49,8 @@ def test_a_closed_pipe_ends_it_in_silence(deployment):
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 
 
-def test_only_a_cron_expression_needs_no_database(newcomer):
-    done = newcomer.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
+def test_only_a_cron_expression_needs_no_database(fresh_install):
+    done = fresh_install.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
     assert "2027-01-02T00:00:00Z" in done.stdout
-    assert ".tickbook" in refusal(newcomer.run("job", "list", check=False))
-    assert "--status" in refusal(newcomer.run("job", "list", "--status", "odd", check=False))
+    assert ".tickbook" in refusal(fresh_install.run("job", "list", check=False))
+    assert "--status" in refusal(fresh_install.run("job", "list", "--status", "odd", check=False))

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.acceptance.deploy.using import ROOT
+from tests.acceptance.deploy.helpers import ROOT
 
 
 @dataclass(frozen=True)
 class Release:
     version: str
     commit: str
-    # Values that are meant to read differently today: patterns for lines of `reading.differences`.
+    # Values that are meant to read differently today: patterns for lines of `snapshots.differences`.
     changed: tuple[str, ...] = ()
     # Importing its crontabs again gives their jobs cron's environment, a user, and a name without arguments.
     import_updates_jobs: bool = False

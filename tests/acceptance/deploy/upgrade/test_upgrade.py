@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.acceptance.deploy.upgrade.filling import IMPORT, PASSWORD, SECRET, SYNC, Shop
-from tests.acceptance.deploy.upgrade.reading import Console, differences, read_all
 from tests.acceptance.deploy.upgrade.releases import RELEASES
+from tests.acceptance.deploy.upgrade.sample_data import IMPORT, PASSWORD, SECRET, SYNC, Shop
+from tests.acceptance.deploy.upgrade.snapshots import Console, differences, read_all
 from tests.support.fleet import stop
 from tests.support.receiver import Reply
 from tests.support.waiting import wait_for

@@ -4,41 +4,41 @@ import time
 from contextlib import ExitStack, contextmanager
 from itertools import cycle
 
+from tests.chaos.execution_log import ExecutionLog
 from tests.chaos.fleet import KINDS, OUTAGES, Fleet
-from tests.chaos.ledger import Ledger
+from tests.chaos.installation import LEASE, Installation
 from tests.chaos.node import FAULTS, libfaketime
 from tests.chaos.report import Report
 from tests.chaos.servers import Servers
-from tests.chaos.site import LEASE, Site
 
-_LEAST_FAULTS, _LEAST_FIRE_TIMES = 500, 100_000
+_MIN_FAULTS, _MIN_FIRE_TIMES = 500, 100_000
 _RATE = 300
-_MOST_SECONDS = 600
+_MAX_SECONDS = 600
 
 
 def full(folder, seed, share=1.0):
-    """Goes on until it has its faults and fire times, or that `share` of them."""
-    faults, fire_times = _LEAST_FAULTS * share, _LEAST_FIRE_TIMES * share
+    """Run until enough faults and fire times have occurred, or `share` of that number."""
+    faults, fire_times = _MIN_FAULTS * share, _MIN_FIRE_TIMES * share
     with _fleet(folder, seed, _RATE, seconds=int(420 * share)) as fleet:
         site = fleet.site
         for _ in _rounds(fleet):
             now = time.time()
             print(f"{now - site.began:.0f} s: {len(site.faults)} faults, {site.fire_times(now):,} fire times")
             enough = len(site.faults) >= faults and site.fire_times(now) >= fire_times
-            if enough or now > site.began + _MOST_SECONDS:
+            if enough or now > site.began + _MAX_SECONDS:
                 break
         report = _finish(fleet)
-    report.demand(enough, f"it needs {faults:g} faults and {fire_times:,g} fire times")
-    report.demand_faults(KINDS if share >= 1 else ())
-    report.demand_quick_recovery()
+    report.require(enough, f"it needs {faults:g} faults and {fire_times:,g} fire times")
+    report.require_faults(KINDS if share >= 1 else ())
+    report.require_quick_recovery()
     return report
 
 
 def short(folder, seed):
-    """Every kind of fault under a light load, with no limits on time."""
+    """Inject every kind of fault under a light load, without checking recovery times."""
     with _fleet(folder, seed, rate=20, seconds=60) as fleet:
-        fleet.deal(FAULTS)
-        fleet.pooled(lambda: fleet.deal(["stalled connection", "lost commit answer"]))
+        fleet.each_fault_once(FAULTS)
+        fleet.pooled(lambda: fleet.each_fault_once(["stalled connection", "lost commit answer"]))
         fleet.freeze_alone()
         fleet.cut_off_alone()
         _harmless_faults(fleet)
@@ -46,12 +46,12 @@ def short(folder, seed):
         for outage in reversed(OUTAGES):
             fleet.outage(outage, seconds=0)
         report = _finish(fleet)
-    report.demand_faults(KINDS)
+    report.require_faults(KINDS)
     return report
 
 
 def without(folder, seed, safeguard):
-    """The one fault that this safeguard is there for. The report should have findings."""
+    """Disable a safeguard and inject the fault that it guards against. The report should show problems."""
     env, long_runs = {"DRILL_WITHOUT": safeguard}, safeguard in ("restoring", "deadline")
     with _fleet(folder, seed, rate=20, seconds=20, env=env, long_runs=long_runs) as fleet:
         if safeguard == "fencing":
@@ -61,8 +61,8 @@ def without(folder, seed, safeguard):
         elif safeguard == "deadline":
             fleet.cut_off_alone()
         else:
-            fleet.kill_alone(patience=LEASE + 5)
-            fleet.patience = 1  # Waiting would change nothing.
+            fleet.kill_alone(timeout=LEASE + 5)
+            fleet.timeout = 1  # Waiting would change nothing.
         return _finish(fleet)
 
 
@@ -73,7 +73,7 @@ def _harmless_faults(fleet):
 
 
 def _rounds(fleet):
-    """Storms, in which faults overlap, between faults that come alone and are timed."""
+    """Alternate periods of overlapping faults with single faults, whose recovery is timed."""
     restart, crash, failover = OUTAGES
     _harmless_faults(fleet)
     fleet.cut_off_alone()
@@ -81,27 +81,27 @@ def _rounds(fleet):
         fleet.kill_alone()
         if failover in (amid, alone):
             fleet.servers.add_standby()
-        yield fleet.storm(28, outage=amid)
+        yield fleet.random_faults(28, outage=amid)
         yield fleet.outage_alone(alone)
         fleet.kill_alone()
         if amid:
-            yield fleet.storm(28, outage=restart if amid == failover else None)
+            yield fleet.random_faults(28, outage=restart if amid == failover else None)
         else:
             fleet.freeze_alone()
-            yield fleet.pooled(lambda: fleet.storm(28))
+            yield fleet.pooled(lambda: fleet.random_faults(28))
 
 
 @contextmanager
 def _fleet(folder, seed, rate, seconds, env=None, long_runs=True):
     libfaketime()
     with ExitStack() as stack:
-        servers, ledger = stack.enter_context(Servers()), stack.enter_context(Ledger(folder))
-        site = Site(
-            folder, ledger, seed, servers.query, {"DATABASE_URL": servers.primary.url(), **(env or {})}
+        servers, execution_log = stack.enter_context(Servers()), stack.enter_context(ExecutionLog(folder))
+        site = Installation(
+            folder, execution_log, seed, servers.query, {"DATABASE_URL": servers.primary.url(), **(env or {})}
         )
         stack.callback(site.end)
         site.run("migrate")
-        fleet = Fleet(site, servers, patience=60)
+        fleet = Fleet(site, servers, timeout=60)
         for node in fleet.nodes:
             stack.callback(node.proxy.close)
         fleet.start()
@@ -110,6 +110,6 @@ def _fleet(folder, seed, rate, seconds, env=None, long_runs=True):
 
 
 def _finish(fleet):
-    until = fleet.site.settle(fleet.patience)
+    until = fleet.site.wait_until_caught_up(fleet.timeout)
     fleet.stop()
     return Report(fleet.site, until)

@@ -1,4 +1,4 @@
-"""A connection that goes silent is dropped, and one on which the server is at work is not."""
+"""A connection that stops responding is dropped, but one on which the server is busy is kept."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -50,17 +50,17 @@ def test_a_stalled_connection_fails_like_a_lost_one(connection, proxy, how, stat
     assert connection.broken
 
 
-def test_it_fails_too_if_the_server_cannot_be_asked(connection, proxy):
+def test_a_stalled_connection_fails_if_the_server_cannot_be_probed(connection, proxy):
     proxy.set(Trap("statement", "stall", before=lambda: proxy.set(Trap("statement", "stall"))))
     with pytest.raises(psycopg.OperationalError):
         connection.execute("SELECT 1")
 
 
-def test_a_long_statement_is_left_alone(connection):
+def test_a_long_statement_is_not_interrupted(connection):
     assert connection.execute("SELECT 1 FROM pg_sleep(2.5)").fetchone() == (1,)
 
 
-def test_a_wait_for_a_lock_is_left_alone(connection, servers):
+def test_a_wait_for_a_lock_is_not_interrupted(connection, servers):
     waited = "SELECT 1 FROM pg_locks WHERE NOT granted AND waitstart < now() - interval '2.5 s'"
     with ThreadPoolExecutor(1) as thread, psycopg.connect(servers.primary.url()) as holder:
         holder.execute("LOCK drill_pulse")
@@ -69,21 +69,21 @@ def test_a_wait_for_a_lock_is_left_alone(connection, servers):
     waiting.result()
 
 
-def test_a_server_that_turns_the_question_away_is_taken_to_be_at_work(connection):
+def test_a_server_that_rejects_the_probe_counts_as_busy(connection):
     connection.params = {**connection.params, "password": "since changed"}
     assert connection.execute("SELECT 1 FROM pg_sleep(1.5)").fetchone() == (1,)
 
 
-def test_a_wait_for_a_notification_is_left_alone(connection):
+def test_a_wait_for_a_notification_is_not_interrupted(connection):
     assert list(connection.notifies(timeout=1.5)) == []
     assert not connection.broken
 
 
-def test_the_web_part_answers_503_and_recovers(servers, proxy, newcomer):
+def test_the_web_server_answers_503_and_recovers(servers, proxy, fresh_install):
     url = servers.url(proxy.ports, "web")
-    newcomer.env |= {"DATABASE_URL": url, "SECRET_KEY": "test", "TICKBOOK_LEASE_SECONDS": "3"}
-    newcomer.run("migrate")
-    healthz = f"{newcomer.web()}/healthz"
+    fresh_install.env |= {"DATABASE_URL": url, "SECRET_KEY": "test", "TICKBOOK_LEASE_SECONDS": "3"}
+    fresh_install.run("migrate")
+    healthz = f"{fresh_install.web()}/healthz"
 
     def stall_everything():
         proxy.set(Trap("statement", "stall", before=stall_everything))

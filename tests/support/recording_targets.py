@@ -1,4 +1,4 @@
-"""Targets that tell of their executions outside the database. Each holds its runs until `open()`."""
+"""Targets that record their executions outside the database. Each blocks its runs until `open()`."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.receiver import Reply
 from tests.support.waiting import wait_for
 
-OCCUPANT = str(Path(__file__).with_name("occupant.py"))
+RECORDING_COMMAND = str(Path(__file__).with_name("recording_command.py"))
 
 
 @dataclass
@@ -21,21 +21,21 @@ class Start:
     scheduled_for: datetime
     attempt: int
     pid: int | None = None  # commands and tasks
-    seat: int | None = None  # commands: above 0 only if it overlaps another
+    lock_number: int | None = None  # commands: above 0 only if it overlaps another
     at: float | None = None  # HTTP: time.time()
 
     def __post_init__(self):
         self.scheduled_for = datetime.fromisoformat(self.scheduled_for)
 
 
-class Witness:
+class RecordingTarget:
     def wait_for(self, count=1):
-        """The starts so far, once there are at least this many."""
+        """Wait for at least `count` starts, and return all so far."""
         wait_for(lambda: len(self.starts) >= count, 60, f"{count} starts of {self.target}")
         return self.starts
 
 
-class HttpWitness(Witness):
+class RecordingHttpTarget(RecordingTarget):
     def __init__(self, receiver, path):
         self._receiver, self._path, self._gate = receiver, path, threading.Event()
         receiver.script(path, Reply(gate=self._gate))
@@ -61,7 +61,7 @@ class HttpWitness(Witness):
         ]
 
 
-class _FileWitness(Witness):
+class _FileRecordingTarget(RecordingTarget):
     def __init__(self, folder):
         self._starts, self._gate = folder / "starts", folder / "gate"
         self._starts.touch()
@@ -76,14 +76,14 @@ class _FileWitness(Witness):
         return [Start(**json.loads(line)) for line in whole_lines]
 
 
-class CommandWitness(_FileWitness):
+class RecordingCommand(_FileRecordingTarget):
     def __init__(self, folder, seconds):
         super().__init__(folder)
-        command = [sys.executable, "-I", "-S", OCCUPANT, str(folder), str(seconds)]
+        command = [sys.executable, "-I", "-S", RECORDING_COMMAND, str(folder), str(seconds)]
         self.target = {"type": "command", "command": command}
 
 
-class TaskWitness(_FileWitness):
+class RecordingTask(_FileRecordingTarget):
     def __init__(self, folder):
         super().__init__(folder)
         self.target = task("record_and_wait", str(self._starts), str(self._gate))

@@ -17,7 +17,7 @@ from jobs.management.shell import shell_caller
 from jobs.models import Job
 from runs.models import Run
 from tests.support.deployment import MANAGE
-from tests.support.programs import find, leave_out
+from tests.support.programs import find, skip_missing
 from tests.support.waiting import wait_for
 
 SYSTEM_CRONTAB = r"""
@@ -112,7 +112,7 @@ class Machine:
         return ["unshare", "--mount", "--propagation=private", "sh", "-c", MOUNTS, self.folder, *argv]
 
     def notes(self, count):
-        """What each line's command saw, once that many have run."""
+        """Wait until that many lines have run, and return what each command recorded."""
         folder = self.folder / "run/notes"
         wait_for(lambda: len(list(folder.glob("[!.]*"))) >= count, 120, f"{count} notes in {folder}")
         return {path.name: path.read_text().splitlines() for path in folder.glob("[!.]*")}
@@ -120,11 +120,11 @@ class Machine:
 
 @pytest.fixture
 def programs():
-    cron = find("cron") or leave_out("Debian's cron", "cron")
-    busybox = find("busybox") or leave_out("BusyBox", "busybox-static")
+    cron = find("cron") or skip_missing("Debian's cron", "cron")
+    busybox = find("busybox") or skip_missing("BusyBox", "busybox-static")
     if "crond" not in subprocess.run([busybox, "--list"], capture_output=True, text=True).stdout.split():
-        leave_out("BusyBox's crond", "busybox-static")
-    find("unshare") or leave_out("unshare", "util-linux")
+        skip_missing("BusyBox's crond", "busybox-static")
+    find("unshare") or skip_missing("unshare", "util-linux")
     if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode:
         pytest.skip("only a root that may mount can run a cron with accounts of its own")
     return cron, busybox

@@ -1,4 +1,4 @@
-"""One installation under drill: its folder, its processes' environment, its jobs and what befell it."""
+"""The installation under test: its directory, environment and jobs, and the faults that it went through."""
 
 import json
 import math
@@ -21,7 +21,7 @@ LAUNCHER = [sys.executable, "-m", "tests.chaos.launcher"]
 
 
 class Fault(NamedTuple):
-    """Noted only once it is known to have taken effect."""
+    """A fault that is known to have taken effect."""
 
     kind: str
     at: float
@@ -33,19 +33,19 @@ class Fault(NamedTuple):
     harmless_to: tuple[int, ...] = ()  # workers that must keep all their runs that are not exclusive
 
 
-def within(seconds, condition):
-    """Like `wait_for`, where running out of time is a finding or a miss and not an error."""
+def poll_until(seconds, condition):
+    """Poll like `wait_for`, but return the last result on a timeout instead of raising."""
     deadline = time.monotonic() + seconds
     while not (result := condition()) and time.monotonic() < deadline:
         time.sleep(0.1)
     return result
 
 
-class Site:
-    def __init__(self, folder, ledger, seed, query, env):
-        self.folder, self.ledger, self.seed, self.query = folder, ledger, seed, query
-        self.jobs, self.faults, self.findings = [], [], []
-        self.freezes = []  # every one, also those that did not count as the fault that was meant
+class Installation:
+    def __init__(self, folder, execution_log, seed, query, env):
+        self.folder, self.execution_log, self.seed, self.query = folder, execution_log, seed, query
+        self.jobs, self.faults, self.problems = [], [], []
+        self.freezes = []  # This includes freezes that missed their intended moment.
         self._processes = []
         inherited = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
         self.env = inherited | {
@@ -79,7 +79,7 @@ class Site:
         self.jobs = workload.plan(self.random("jobs"), self.began, rate, seconds)
         if long_runs:
             self.jobs += workload.long_runs(self.random("long runs"), self.began)
-        definitions = json.dumps(workload.definitions(self.jobs, self.ledger))
+        definitions = json.dumps(workload.definitions(self.jobs, self.execution_log))
         ids = self.run("define", str(self.began - 1), input=definitions).stdout.split()
         for job, job_id in zip(self.jobs, ids, strict=True):
             job.id = int(job_id)
@@ -88,36 +88,36 @@ class Site:
     def fire_times(self, until):
         return sum(len(job.fire_times(until)) for job in self.jobs)
 
-    def holder(self, pids, wanted=lambda job: job.endless, max_age=math.inf):
-        """One of these workers that holds a run of a wanted job."""
+    def worker_with_run(self, pids, wanted=lambda job: job.endless, max_age=math.inf):
+        """Return the pid of one of these workers that holds a run of a wanted job, or None."""
         jobs, since = {job.id for job in self.jobs if wanted(job)}, time.time() - max_age
-        held = records.holdings(self.query)
+        held = records.running_runs(self.query)
         return next((pid for job, pid, at in held if job in jobs and pid in pids and at > since), None)
 
-    def settle(self, seconds, prompt_only=False):
-        """Waits until all that is due by now has been done, and returns that instant."""
+    def wait_until_caught_up(self, seconds, quick_only=False):
+        """Wait until every run that is due now has finished, and return that time."""
         now = time.time()
-        but_for = self.endless | {job.id for job in self.jobs if prompt_only and not job.prompt}
-        within(seconds, lambda: not records.behind(self.query, now, but_for))
+        except_jobs = self.endless | {job.id for job in self.jobs if quick_only and not job.quick}
+        poll_until(seconds, lambda: not records.has_backlog(self.query, now, except_jobs))
         return now
 
-    def find(self, kind, detail):
-        self.findings.append((kind, detail))
+    def add_problem(self, kind, detail):
+        self.problems.append((kind, detail))
 
     def look_for_orphans(self):
-        within(10, lambda: not self._residents())
-        for pid in self._residents():
-            self.find("orphan process", f"pid {pid}")
+        poll_until(10, lambda: not self._child_pids())
+        for pid in self._child_pids():
+            self.add_problem("orphan process", f"pid {pid}")
 
     def end(self):
         for process in self._processes:
             process.end()
-        for pid in self._residents():
+        for pid in self._child_pids():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
-    def _residents(self):
-        """All that the drill's processes start works in its folder, whoever has adopted it since."""
+    def _child_pids(self):
+        """Return the processes whose working directory is the drill's. That finds orphans too."""
         found = []
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):

@@ -1,13 +1,13 @@
-"""Holds the fire times that were due, the stored runs and the ledger against each other."""
+"""Compare the expected fire times, the stored runs and the execution log."""
 
 from collections import defaultdict
 
-from tests.chaos.ledger import receipt
+from tests.chaos.execution_log import receipt
 from tests.chaos.records import pid_of
 from tests.chaos.workload import lock_name
 
 _EXPLAINS_A_REPEAT = ("lost", "interrupted")
-_THAW_SECONDS = 2  # for a worker that has woken to stop its runs
+_WAKE_SECONDS = 2  # How long a worker may take to stop its runs after a freeze.
 _ENDS = {
     "allow": {("succeeded", "")},
     "queue": {("succeeded", "")},
@@ -16,9 +16,9 @@ _ENDS = {
 }
 
 
-def reconcile(jobs, until, runs, entries, faults=(), freezes=()):
-    """Yields (kind, detail) for all that is wrong with the fire times up to `until`, once all has stopped."""
-    stored, executed = by_fire_time(runs), by_fire_time(entries)
+def reconcile(jobs, until, runs, executions, faults=(), freezes=()):
+    """Yield (kind, detail) for each problem up to `until`. Every process must have stopped."""
+    stored, executed = by_fire_time(runs), by_fire_time(executions)
     due = {(job.id, time): job for job in jobs for time in job.fire_times(until)}
     killed = {fault.pid for fault in faults if fault.kind == "SIGKILL"}
     for slot in (stored.keys() | executed.keys()) - due.keys():
@@ -35,7 +35,7 @@ def reconcile(jobs, until, runs, entries, faults=(), freezes=()):
     for run in runs:
         if run.status == "running":
             yield "left running", _name(run[:2])
-    yield from _overlaps(jobs, runs, entries, freezes)
+    yield from _overlaps(jobs, runs, executions, freezes)
     yield from _needless_stops(jobs, runs, faults)
 
 
@@ -46,8 +46,8 @@ def by_fire_time(rows):
     return found
 
 
-def _check(job, run, entries, killed):
-    numbers = sorted(entry.attempt for entry in entries)
+def _check(job, run, executions, killed):
+    numbers = sorted(execution.attempt for execution in executions)
     outcomes = {attempt.number: attempt.outcome for attempt in run.attempts}
     if job.max_attempts == 1 and len(numbers) > 1:
         yield "unexplained repeat", f"has one attempt, and was executed as {numbers}"
@@ -56,9 +56,9 @@ def _check(job, run, entries, killed):
     if not job.endless and (run.status, run.reason) not in _ENDS[job.overlap]:
         yield "lost", f"is {run.status} {run.reason}".strip()
     elif (job.endless and not numbers) or (run.status == "succeeded" and len(outcomes) not in numbers):
-        yield "lost", f"is {run.status}, but the ledger has only attempts {numbers}"
-    if any(entry.key != run.key for entry in entries):
-        yield "key changed", f"has the keys {sorted({run.key, *(entry.key for entry in entries)})}"
+        yield "lost", f"is {run.status}, but the execution log has only attempts {numbers}"
+    if any(execution.key != run.key for execution in executions):
+        yield "key changed", f"has the keys {sorted({run.key, *(execution.key for execution in executions)})}"
     unrecorded = set(numbers) - outcomes.keys() if run.status != "running" else ()
     if unrecorded or len(set(numbers)) < len(numbers):
         yield "unexplained repeat", f"was executed as attempts {numbers}, and has {outcomes}"
@@ -69,21 +69,23 @@ def _check(job, run, entries, killed):
                 f"went on after attempt {attempt.number} {attempt.outcome} {attempt.error}",
             )
     for attempt in run.attempts:
-        told = attempt.output.strip()
+        reported = attempt.output.strip()
         if attempt.outcome == "succeeded" and job.kind == "python":
-            told = run.result
-        if (attempt.outcome == "succeeded" or run.key in told) and told != receipt(run.key, attempt.number):
-            yield "overwritten by a stale worker", f"has {told!r} for attempt {attempt.number}"
+            reported = run.result
+        if (attempt.outcome == "succeeded" or run.key in reported) and reported != receipt(
+            run.key, attempt.number
+        ):
+            yield "overwritten by a stale worker", f"has {reported!r} for attempt {attempt.number}"
 
 
-def _overlaps(jobs, runs, entries, freezes):
-    """Exclusive executions that met, by the stored times or by their own word, with no frozen worker."""
+def _overlaps(jobs, runs, executions, freezes):
+    """Yield overlaps of exclusive executions, stored or self-reported, that no freeze explains."""
     locks = {job.id: lock_name(job, number) for number, job in enumerate(jobs) if job.exclusive}
     attempts = defaultdict(list)
     for run in runs:
         if run.job in locks:
             attempts[locks[run.job]] += run.attempts
-    met = [(locks[entry.job], entry.at) for entry in entries if entry.overlapped]
+    met = [(locks[execution.job], execution.at) for execution in executions if execution.overlapped]
     for lock, its in attempts.items():
         busy_until = 0
         for attempt in sorted(its, key=lambda attempt: attempt.started_at):
@@ -91,16 +93,16 @@ def _overlaps(jobs, runs, entries, freezes):
                 met.append((lock, attempt.started_at))
             busy_until = max(busy_until, attempt.finished_at)
     for lock, instant in met:
-        frozen = [fault for fault in _joined(freezes) if fault.at < instant < fault.until + _THAW_SECONDS]
+        frozen = [fault for fault in _joined(freezes) if fault.at < instant < fault.until + _WAKE_SECONDS]
         if not any(_held_at(fault, attempt) for fault in frozen for attempt in attempts[lock]):
             yield "overlap", f"{lock} had two executions at {instant}"
 
 
 def _joined(freezes):
-    """Freezes of one process with no time between them to stop its runs count as one."""
+    """Merge the freezes of a process that left it no time in between to stop its runs."""
     joined = []
     for freeze in sorted(freezes, key=lambda freeze: (freeze.pid, freeze.at)):
-        if joined and joined[-1].pid == freeze.pid and freeze.at < joined[-1].until + _THAW_SECONDS:
+        if joined and joined[-1].pid == freeze.pid and freeze.at < joined[-1].until + _WAKE_SECONDS:
             joined[-1] = joined[-1]._replace(until=freeze.until)
         else:
             joined.append(freeze)
@@ -113,7 +115,7 @@ def _held_at(fault, attempt):
 
 
 def _needless_stops(jobs, runs, faults):
-    """Attempts that were given up during a fault that they should have outlived."""
+    """Yield the attempts that were given up during a fault that they should have survived."""
     unbound = {job.id for job in jobs if not job.exclusive}
     stopped = [
         (run, attempt)

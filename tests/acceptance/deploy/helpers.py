@@ -23,7 +23,7 @@ def compose_service(name):
 
 
 def follow(site, heading, *, fails=False):
-    """Runs the first example under that heading of docs/backups.md as if pasted, and returns its output."""
+    """Run the first example under that heading of docs/backups.md in a shell, and return its output."""
     section = (ROOT / "docs/backups.md").read_text().split(f"# {heading}\n")[1]
     script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
     done = subprocess.run(["sh", "-c", script], cwd=site.folder, env=site.env, capture_output=True, text=True)
@@ -51,7 +51,7 @@ class Api:
 
 
 def start_all(site):
-    """The web part, a scheduler and a worker, once the loops are running."""
+    """Start a web server, a scheduler and a worker, and wait until they run."""
     processes = [site.gunicorn(), site.start("run_scheduler"), site.start("run_worker")]
     for process in processes[1:]:
         process.wait_for_log("is running")
@@ -59,6 +59,6 @@ def start_all(site):
 
 
 def deliveries(receiver, path):
-    """The fire time and the key of each request."""
+    """Return the fire time and the key of each request."""
     sent = [request.headers for request in list(receiver.requests) if request.path == path]
     return [(headers["Tickbook-Scheduled-For"], headers["Idempotency-Key"]) for headers in sent]

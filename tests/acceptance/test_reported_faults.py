@@ -1,4 +1,4 @@
-"""Faults that users of other schedulers have met, and that take real processes to show."""
+"""Faults that users of other schedulers have reported, checked here with real processes."""
 
 import json
 import urllib.request
@@ -41,7 +41,7 @@ class Site:
         return self.ask("PUT", f"jobs/by-key/{key}/", {**schedule, "target": target})
 
     def calls(self):
-        """The path and the fire time of each."""
+        """Return the path and the fire time of each request."""
         requests = list(self.receiver.requests)
         return [(r.path, datetime.fromisoformat(r.headers["Tickbook-Scheduled-For"])) for r in requests]
 
@@ -53,9 +53,11 @@ def receiver():
 
 
 @pytest.mark.postgres
-def test_after_a_lost_connection_it_fires_again_by_itself_and_health_was_red(cluster, newcomer, receiver):
-    newcomer.env["DATABASE_URL"] = cluster.url()
-    site = Site(newcomer, receiver)
+def test_health_fails_during_a_lost_connection_and_firing_resumes_afterwards(
+    cluster, fresh_install, receiver
+):
+    fresh_install.env["DATABASE_URL"] = cluster.url()
+    site = Site(fresh_install, receiver)
     first = datetime.fromisoformat(site.put("tick", every_seconds=1)["next_run_at"])
     receiver.wait_for(1, timeout=60)
     wait_for(lambda: site.health() == 200, 60)
@@ -74,8 +76,8 @@ def test_after_a_lost_connection_it_fires_again_by_itself_and_health_was_red(clu
     assert all(loop.running for loop in site.loops)
 
 
-def test_five_puts_and_a_restart_give_one_run_and_a_cancel_gives_none(newcomer, receiver):
-    site = Site(newcomer, receiver)
+def test_five_puts_and_a_restart_give_one_run_and_a_cancel_gives_none(fresh_install, receiver):
+    site = Site(fresh_install, receiver)
     wait_for(lambda: site.health() == 200, 60)
     for days in (30, 400, 2, 90):
         for key in ("kept", "revoked"):

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.acceptance.deploy.containers import Container, Docker, require_containers
-from tests.acceptance.deploy.using import DEPLOY, pod
-from tests.support.fleet import ended, enqueue, story
+from tests.acceptance.deploy.helpers import DEPLOY, pod
+from tests.support.fleet import ended, enqueue, history
 from tests.support.waiting import wait_for
 
 (WORKER,) = pod("worker")["containers"]
@@ -39,10 +39,10 @@ def until(file):
 
 
 def quick_run():
-    return story(ended(enqueue({"type": "command", "command": "true"})))
+    return history(ended(enqueue({"type": "command", "command": "true"})))
 
 
-def test_the_kubernetes_hook_lets_a_run_and_what_it_left_behind_finish(deployment):
+def test_the_kubernetes_hook_lets_a_run_and_its_background_processes_finish(deployment):
     old = start_pod(deployment)
     run = begin(deployment, f"({until('uploaded')}; touch done) >/dev/null 2>&1 & {until('go')}")
     start_pod(deployment)
@@ -51,7 +51,7 @@ def test_the_kubernetes_hook_lets_a_run_and_what_it_left_behind_finish(deploymen
     assert quick_run() == ["succeeded", "succeeded"]
 
     (deployment.folder / "go").touch()
-    assert story(ended(run)) == ["succeeded", "succeeded"]
+    assert history(ended(run)) == ["succeeded", "succeeded"]
     old.process.wait_for_log("that commands left running")
     assert hook.running  # Kubernetes sends SIGTERM when the hook returns.
     old.signal(signal.SIGUSR1)
@@ -67,7 +67,7 @@ def test_sigterm_to_a_container_waits_for_a_run_with_one_attempt_but_not_for_a_d
     container.process.wait_for_log("Stopping")
     (deployment.folder / "go").touch()
     assert container.process.wait() == 0
-    assert story(run) == ["succeeded", "succeeded"]
+    assert history(run) == ["succeeded", "succeeded"]
 
 
 def test_the_compose_script_drains_the_old_workers_once_the_new_are_ready(deployment, tmp_path):
@@ -82,5 +82,5 @@ def test_the_compose_script_drains_the_old_workers_once_the_new_are_ready(deploy
 
         (deployment.folder / "go").touch()
         assert script.wait() == 0
-        assert story(run) == ["succeeded", "succeeded"]
+        assert history(run) == ["succeeded", "succeeded"]
         assert list(docker.containers) == ["worker-1"]

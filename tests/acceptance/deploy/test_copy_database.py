@@ -8,12 +8,12 @@ from itertools import pairwise
 import psycopg
 import pytest
 
-from tests.acceptance.deploy.using import Api, deliveries, follow, start_all
+from tests.acceptance.deploy.helpers import Api, deliveries, follow, start_all
 from tests.support.deployment import Deployment, get, refusal
 from tests.support.fleet import stop
 from tests.support.waiting import wait_for
 
-# By other means than the command's own check.
+# This is independent of the command's own check.
 DUMP = """
 import json
 from django.apps import apps
@@ -37,7 +37,7 @@ AT = "2026-03-01 12:00:00.000001"
 
 
 @pytest.mark.timeout(600)  # It starts some twenty processes, one after the other.
-def test_everything_arrives_and_scheduling_goes_on(site, receiver, new_database):
+def test_all_data_is_copied_and_scheduling_continues(site, receiver, new_database):
     site.run("migrate")
     token = site.run("create_token", "deployer", "--team=sales", "--role=developer").stdout.strip()
     processes = start_all(site)
@@ -149,7 +149,7 @@ def test_a_long_table_shows_progress_and_is_copied_only_once(move):
     assert "not empty: tickbook_jobs_event has rows" in refusal(move.copy())
 
 
-def test_permissions_keep_their_holders_though_the_two_number_them_differently(move):
+def test_permissions_are_kept_when_their_ids_differ_between_the_databases(move):
     move.old("UPDATE auth_permission SET id = 5000 - id")
     given = {"DATABASE_URL": f"sqlite:///{move.file}"}
     move.site.run("create_token", "prometheus", "--role=metrics", env=given)
@@ -168,7 +168,7 @@ def test_permissions_keep_their_holders_though_the_two_number_them_differently(m
             "x" + " " * 40,
             "operator",
             "did not store tickbook_jobs_event as it was given",
-        ),  # trimmed in silence
+        ),  # PostgreSQL would trim this silently.
     ],
     ids=["long", "nul", "altered"],
 )

@@ -1,4 +1,4 @@
-"""What was really executed, as the targets themselves tell it. It is kept outside the database."""
+"""The log of executions, as reported by the targets themselves. It is kept outside the database."""
 
 import asyncio
 import os
@@ -14,26 +14,26 @@ from aiohttp import web
 _HEADERS = ("Tickbook-Job-Id", "Tickbook-Scheduled-For", "Idempotency-Key", "Tickbook-Attempt")
 
 
-class Entry(NamedTuple):
+class Execution(NamedTuple):
     job: int
     fire_time: float
     key: str
     attempt: int
     at: float  # by the drill's clock, since a node's may be wrong
-    overlapped: bool = False  # it is exclusive, and found another execution under way
+    overlapped: bool = False  # An exclusive execution found another one in progress.
 
 
 def receipt(key, attempt):
-    """What each execution gives back, so that a stored result shows which one it came from."""
+    """Return an execution's output, which shows which attempt a stored result came from."""
     return f"{key}/{attempt}"
 
 
-class Ledger:
+class ExecutionLog:
     """HTTP targets call `url`. Commands and tasks write a line to the named pipe `path`."""
 
     def __init__(self, folder):
-        self.entries = []
-        self.path = folder / "ledger"
+        self.executions = []
+        self.path = folder / "execution_log"
         self._rest = b""
         self._open_requests = {}  # the latest one for each lock
 
@@ -67,20 +67,20 @@ class Ledger:
         lock = request.query["lock"]
         other = self._open_requests.get(lock)
         overlapped = bool(lock and other is not None and other.transport and not other.transport.is_closing())
-        entry = self._note(*(request.headers[name] for name in _HEADERS), overlapped)
+        execution = self._record(*(request.headers[name] for name in _HEADERS), overlapped)
         self._open_requests[lock] = request
         await asyncio.sleep(float(request.query["seconds"]))
         if self._open_requests.get(lock) is request:
             del self._open_requests[lock]
-        return web.Response(text=receipt(entry.key, entry.attempt))
+        return web.Response(text=receipt(execution.key, execution.attempt))
 
     def _read(self):
         *lines, self._rest = (self._rest + os.read(self._pipe, 1 << 16)).split(b"\n")
         for line in lines:
-            self._note(*line.decode().split())
+            self._record(*line.decode().split())
 
-    def _note(self, job, fire_time, key, attempt, overlapped):
+    def _record(self, job, fire_time, key, attempt, overlapped):
         instant = datetime.fromisoformat(fire_time).timestamp()
-        entry = Entry(int(job), instant, key, int(attempt), time.time(), bool(int(overlapped)))
-        self.entries.append(entry)
-        return entry
+        execution = Execution(int(job), instant, key, int(attempt), time.time(), bool(int(overlapped)))
+        self.executions.append(execution)
+        return execution

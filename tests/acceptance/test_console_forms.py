@@ -30,7 +30,7 @@ def job(tab):
 
 @pytest.fixture
 def double_click(tab, monkeypatch):
-    """Clicks a button twice. The server answers the first request only when it has the second too."""
+    """Click a button twice. The server answers the first request only when it has the second too."""
     first, both, run_once = threading.Event(), threading.Barrier(2), pages.run_once
 
     def held(*args, **kwargs):
@@ -146,7 +146,7 @@ def test_a_refused_save_names_the_change_and_a_second_keeps_both(tab, job):
     assert Job.objects.values_list("name", "every_seconds", "ends_at__year").get() == ("Mine", 300, 2030)
 
 
-def test_what_was_typed_outlasts_the_login(tab):
+def test_a_forms_input_survives_an_expired_login(tab):
     fill_in_a_job(tab)
     tab.wait_for_load_state("networkidle")
     Session.objects.all().delete()

@@ -5,7 +5,7 @@ import urllib.request
 from html import unescape
 from urllib.parse import urlencode
 
-from tests.acceptance.deploy.using import Api
+from tests.acceptance.deploy.helpers import Api
 from tests.support.deployment import get
 
 LISTS = ("jobs", "runs", "secrets", "teams", "alerts", "incidents")

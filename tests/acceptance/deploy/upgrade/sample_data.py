@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tests.acceptance.deploy.upgrade.reading import Console
-from tests.acceptance.deploy.using import Api
+from tests.acceptance.deploy.helpers import Api
+from tests.acceptance.deploy.upgrade.snapshots import Console
 from tests.support.fleet import SHORT_LEASE, kill, stop
 from tests.support.receiver import Reply
 from tests.support.waiting import wait_for

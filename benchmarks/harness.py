@@ -33,7 +33,7 @@ POSTGRESQL = {
 }
 
 
-class Rig:
+class Harness:
     def __init__(self, cluster: Cluster, folder: Path, scale: float, repeats: int, sqlite: bool) -> None:
         self.cluster, self.folder, self.scale, self.repeats = cluster, folder, scale, repeats
         self.processes: list[subprocess.Popen[bytes]] = []
@@ -65,7 +65,7 @@ class Rig:
         return str(self.cluster.url(name))
 
     def reset(self) -> None:
-        """No processes, and a newly migrated database."""
+        """Stop all processes and create a newly migrated database."""
         self.stop()
         connection.close()
         if connection.vendor == "sqlite":
@@ -75,7 +75,7 @@ class Rig:
             self.empty_database("tickbook")
         subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], cwd=ROOT, check=True)
 
-    def settle(self) -> None:
+    def vacuum(self) -> None:
         """Leave the server as it would be had the data been there for a while."""
         sql("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
         sql("CHECKPOINT" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint")
@@ -120,13 +120,13 @@ class Rig:
 
 
 @contextmanager
-def rig(scale: float = 1, repeats: int = 3, *, sqlite: bool = False) -> Iterator[Rig]:
+def open_harness(scale: float = 1, repeats: int = 3, *, sqlite: bool = False) -> Iterator[Harness]:
     with Cluster(**POSTGRESQL) as cluster, tempfile.TemporaryDirectory() as folder:
-        built = Rig(cluster, Path(folder), scale, repeats, sqlite)
+        harness = Harness(cluster, Path(folder), scale, repeats, sqlite)
         try:
-            yield built
+            yield harness
         finally:
-            built.stop()
+            harness.stop()
 
 
 def sql(statement: str, *params: object) -> list[Any]:
@@ -152,6 +152,6 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def megabytes(pid: int) -> float:
-    """Resident now."""
+def resident_megabytes(pid: int) -> float:
+    """Return the process's current resident memory."""
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6

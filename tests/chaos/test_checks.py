@@ -6,21 +6,21 @@ from dataclasses import replace
 import pytest
 
 from tests.chaos import recovery
-from tests.chaos.ledger import Entry
-from tests.chaos.reconciling import reconcile
+from tests.chaos.execution_log import Execution
+from tests.chaos.installation import Fault
+from tests.chaos.reconciliation import reconcile
 from tests.chaos.records import Attempt, Run
-from tests.chaos.site import Fault
 from tests.chaos.workload import Job
 
 JOB = Job("http", {}, first=10, step=10, overlap="queue", id=1)
 LOST = Attempt(1, "host:7:a", "lost", "", "", 10, 14)
 DONE = Attempt(2, "host:8:b", "succeeded", "k/2", "", 15, 16)
 RUN = Run(1, 10, "k", "succeeded", "", None, [LOST, DONE])
-FIRST, SECOND = Entry(1, 10, "k", 1, 10.5), Entry(1, 10, "k", 2, 15)
+FIRST, SECOND = Execution(1, 10, "k", 1, 10.5), Execution(1, 10, "k", 2, 15)
 
 
 @pytest.mark.parametrize(
-    ("runs", "entries", "found"),
+    ("runs", "executions", "found"),
     [
         ([RUN], [FIRST, SECOND], None),
         ([], [], "lost"),
@@ -41,12 +41,12 @@ FIRST, SECOND = Entry(1, 10, "k", 1, 10.5), Entry(1, 10, "k", 2, 15)
         ([RUN._replace(attempts=[LOST, DONE._replace(started_at=13)])], [SECOND], "overlap"),
     ],
 )
-def test_reconciling(runs, entries, found):
-    assert [kind for kind, _ in reconcile([JOB], 19, runs, entries)] == ([found] if found else [])
+def test_reconciling(runs, executions, found):
+    assert [kind for kind, _ in reconcile([JOB], 19, runs, executions)] == ([found] if found else [])
 
 
-def found(job, runs, entries, *faults, freezes=()):
-    return [kind for kind, _ in reconcile([job], 19, runs, entries, faults, freezes)]
+def found(job, runs, executions, *faults, freezes=()):
+    return [kind for kind, _ in reconcile([job], 19, runs, executions, faults, freezes)]
 
 
 def test_only_its_own_frozen_worker_excuses_an_overlap():

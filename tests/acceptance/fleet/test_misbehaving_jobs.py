@@ -1,4 +1,4 @@
-"""One bad thing harms only itself."""
+"""A misbehaving job, task or schedule does not affect other jobs."""
 
 import re
 import sys
@@ -11,7 +11,7 @@ from runs import clock
 from runs.models import Run
 from tests.integration.admin.browsing import JOBS, RUNS, Browser
 from tests.integration.api.client import Api, create_token
-from tests.support.fleet import create, ended, enqueue, pid_of, run_now, stop, story
+from tests.support.fleet import create, ended, enqueue, history, pid_of, run_now, stop
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.both_databases
@@ -28,7 +28,7 @@ def shell(command):
 
 
 def only_attempt(run, status):
-    assert story(ended(run)) == [status, status]
+    assert history(ended(run)) == [status, status]
     return ended(run).attempts[0]
 
 
@@ -36,15 +36,15 @@ def peak_memory(process):
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 
 
-def test_bad_output_and_bad_tasks_leave_their_neighbours_and_their_worker_alone(fleet, tmp_path):
+def test_bad_output_and_bad_tasks_do_not_affect_other_runs_or_the_worker(fleet, tmp_path):
     (tmp_path / "unimportable.py").write_text("import a_package_that_was_removed\n")
     neighbours = fleet.each_kind()
-    under_way = [enqueue(witness.target) for witness in neighbours]
+    under_way = [enqueue(recorder.target) for recorder in neighbours]
     worker = fleet.worker(
         env={"PYTHONPATH": tmp_path, "TICKBOOK_TASK_MODULES": "tests.sample_tasks,unimportable"}
     )
-    for witness in neighbours:
-        witness.wait_for()
+    for recorder in neighbours:
+        recorder.wait_for()
 
     # It was sound when the job was made.
     stale = create(task("noop"), max_attempts=1)
@@ -67,8 +67,8 @@ def test_bad_output_and_bad_tasks_leave_their_neighbours_and_their_worker_alone(
         assert only_attempt(run, "succeeded").output == "fine\n"
     for run in garbled:
         assert "\ufffd\ufffd" in only_attempt(run, "succeeded").output
-    for witness, run in zip(neighbours, under_way, strict=True):
-        witness.open()
+    for recorder, run in zip(neighbours, under_way, strict=True):
+        recorder.open()
         assert pid_of(only_attempt(run, "succeeded")) == worker.pid
     stop(worker)
 
@@ -99,7 +99,7 @@ def test_a_job_that_always_kills_its_worker_ends_as_failed(fleet, tmp_path):
         assert worker.wait() == -9
 
     survivor = fleet.worker()
-    assert story(ended(run)) == ["failed", "lost", "lost"]
+    assert history(ended(run)) == ["failed", "lost", "lost"]
     assert pid_of(only_attempt(enqueue(shell("true")), "succeeded")) == survivor.pid
 
 
