@@ -9,7 +9,7 @@ from datetime import timedelta
 from benchmarks import population, workload
 from benchmarks.harness import ROOT, Figure, Harness, sleep_until
 from benchmarks.workload import median_of
-from runs import clock
+from runs.db import clock
 
 _MINUTE = timedelta(minutes=1)
 

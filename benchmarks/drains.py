@@ -13,7 +13,8 @@ from django.db.models import Max, Min
 from benchmarks import workload
 from benchmarks.harness import ROOT, Figure, Harness
 from benchmarks.workload import median_of
-from runs import clock
+from runs.db import clock
+from runs.formats import timestamps
 from runs.models import Run
 from tests.support.postgres import free_port
 
@@ -70,7 +71,7 @@ def _load(harness: Harness, count: int, target: dict[str, Any]) -> float:
     harness.start(
         "-m", "gunicorn", "scheduler_project.wsgi", f"--bind=127.0.0.1:{port}", ready="Booting worker"
     )
-    job = {"run_at": clock.rfc3339(clock.now()), "misfire_grace_seconds": 3600, "target": target}
+    job = {"run_at": timestamps.rfc3339(clock.now()), "misfire_grace_seconds": 3600, "target": target}
     bodies = [
         json.dumps([{"key": f"reminder-{n}", **job} for n in range(first, min(first + 5000, count))]).encode()
         for first in range(0, count, 5000)

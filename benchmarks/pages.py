@@ -15,7 +15,8 @@ from django.test import Client
 
 from benchmarks.harness import Harness
 from jobs.models import Job
-from runs import clock
+from runs.db import clock
+from runs.formats import timestamps
 from runs.models import Run
 from tests.support.postgres import free_port
 
@@ -47,7 +48,7 @@ def measure(harness: Harness) -> list[tuple[str, float]]:
 
 def _lists() -> Iterator[Case]:
     def ago(days: int) -> str:
-        return clock.rfc3339((clock.now() - timedelta(days=days)).replace(microsecond=0))
+        return timestamps.rfc3339((clock.now() - timedelta(days=days)).replace(microsecond=0))
 
     queues = ["queue=default", "queue=rare", "queue=legacy"]
     jobs = [*queues, *(f"status={each}" for each in ("active", "paused", "cancelled", "completed"))]
@@ -86,7 +87,7 @@ def _single_pages() -> Iterator[Case]:
         f"{_JOBS}{job}/history/",
         f"{_JOBS}{job}/change/",
         f"{_RUNS}{run}/",
-        f"api/v1/jobs/{job}/explain/?at={clock.rfc3339(clock.now() - timedelta(days=3))}",
+        f"api/v1/jobs/{job}/explain/?at={timestamps.rfc3339(clock.now() - timedelta(days=3))}",
         "metrics",
         "healthz/scheduling",
     ):

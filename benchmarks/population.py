@@ -11,11 +11,11 @@ from django.db import connection, models, transaction
 
 from benchmarks.harness import sql
 from jobs import definitions
-from jobs.models import Entry, Event, Job
-from jobs.operations.revising import new_job
-from runs import clock
-from runs.access import Caller
-from runs.models import Attempt, Run, Terms
+from jobs.models import AuditEvent, Job, JobSearchRow
+from jobs.operations.revisions import new_job_row
+from runs.access.callers import Caller
+from runs.db import clock
+from runs.models import Attempt, Run, RunOptions
 from runs.models.blocks import BLOCK_BITS
 
 _JOBS, _RUNS = Job._meta.db_table, Run._meta.db_table
@@ -41,7 +41,7 @@ def add_idle_jobs(count: int) -> None:
         "key": f"'idle-' || ({last} + n)",
         "seed": "(random() * 9e18)::bigint",
     }
-    with _loading(count, Job, Entry, Event):
+    with _loading(count, Job, JobSearchRow, AuditEvent):
         sql(f"CREATE TEMP TABLE sample (LIKE {_JOBS}) ON COMMIT DROP")
         sql(
             f"INSERT INTO sample SELECT * FROM json_populate_recordset(NULL::{_JOBS}, %s)",
@@ -54,10 +54,12 @@ def add_idle_jobs(count: int) -> None:
         entry = {name: name for name in ("id", "team_id", "queue", "kind", "key")}
         schedule = "CASE WHEN cron = '' THEN 'once' ELSE 'cron' END"
         _insert(
-            Entry, new, entry | {"block": f"id >> {BLOCK_BITS}", "name": "lower(name)", "schedule": schedule}
+            JobSearchRow,
+            new,
+            entry | {"block": f"id >> {BLOCK_BITS}", "name": "lower(name)", "schedule": schedule},
         )
         event = {"job_id": "id", "action": "'created'", "actor": "'benchmark'", "at": "created_at"}
-        _insert(Event, new, event | {"changes": "'{}'"})
+        _insert(AuditEvent, new, event | {"changes": "'{}'"})
         sql(f"SELECT setval(pg_get_serial_sequence('{_JOBS}', 'id'), {last + count})")
 
 
@@ -74,7 +76,7 @@ def add_finished_runs(count: int) -> None:
     began = f"CASE WHEN NOT skipped THEN {at} + interval '40 ms' END"
     tries = "CASE WHEN skipped THEN 0 WHEN failed THEN max_attempts ELSE 1 END"
     run = {
-        **{name: f"job.{name}" for name in (*Terms._fields, "team_id")},
+        **{name: f"job.{name}" for name in (*RunOptions._fields, "team_id")},
         **dict.fromkeys(("scheduled_for", "due_at", "ready_at"), at),
         **dict.fromkeys(("started_at", "claimed_at"), began),
         **dict.fromkeys(("attempt", "attempts_spent"), tries),
@@ -106,7 +108,7 @@ def _sample(number: int, team_id: int, now: datetime) -> dict[str, Any]:
     )
     target = {"type": "python", "task": "benchmarks.tasks.noop"}
     given = {"name": "sample", "timezone": _ZONES[number % len(_ZONES)], "target": target, **when}
-    row = new_job(Caller("benchmark", now), team_id, definitions.parse(given))
+    row = new_job_row(Caller("benchmark", now), team_id, definitions.parse(given))
     if number in (10, 11, 13):
         row |= {"status": "paused", "next_run_at": None, "paused_at": now}
     elif number == 21:

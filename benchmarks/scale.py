@@ -6,7 +6,7 @@ from datetime import timedelta
 from benchmarks import pages, population, steady, workload
 from benchmarks.harness import Figure, Harness, sleep_until, sql
 from benchmarks.workload import median_of
-from runs import clock
+from runs.db import clock
 
 _TABLES = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relname LIKE %s"
 

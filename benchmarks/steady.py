@@ -10,7 +10,7 @@ import psycopg
 from benchmarks import workload
 from benchmarks.harness import Figure, Harness, cpu_seconds, resident_megabytes, sleep_until, sql
 from benchmarks.workload import NOOP, ZONES, percentile
-from runs import clock
+from runs.db import clock
 from runs.models import Run
 
 _KEPT = timedelta(seconds=200)

@@ -9,8 +9,8 @@ from typing import Any
 
 from benchmarks.harness import wait_until
 from jobs import operations, schedules
-from runs import clock
-from runs.access import Caller
+from runs.access.callers import Caller
+from runs.db import clock
 from runs.models import Run
 
 NOOP = {"type": "python", "task": "benchmarks.tasks.noop"}
@@ -29,7 +29,7 @@ ZONES = (
 
 def create(definitions: Iterable[dict[str, Any]]) -> None:
     remaining = iter(definitions)
-    while some := list(islice(remaining, operations.MOST_IN_BULK)):
+    while some := list(islice(remaining, operations.MAX_BULK_JOBS)):
         operations.put_many(Caller("benchmark", clock.now()), some)
 
 

@@ -11,10 +11,10 @@ class JobsConfig(TickbookConfig):
     needs = ("runs", "django.contrib.auth", "django.contrib.contenttypes")
 
     def ready(self) -> None:
-        from jobs import audit  # Models cannot be imported before this.
-        from jobs.checks import check_api
-        from runs import sessions
-        from runs.operations import run_changed
+        from jobs.api.checks import check_api
+        from jobs.operations import audit  # Models cannot be imported before this.
+        from runs.access import sessions
+        from runs.queue.operations import run_changed
 
         run_changed.connect(audit.on_run_changed)
         sessions.connect_signals()

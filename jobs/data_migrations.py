@@ -10,11 +10,11 @@ from typing import Any
 
 from django.db import models
 
-from jobs.importers.crontab import naming
-from jobs.redaction import redact_edit
-from jobs.secret_hosts import uses_in
-from runs.credentials import find_in_text
-from runs.text import compact_json
+from jobs.definitions.redaction import redact_edit
+from jobs.definitions.secret_hosts import uses_in
+from jobs.importers.crontab import job_names
+from runs.formats.storable import compact_json
+from runs.targets.credentials import find_credentials
 
 
 def line_up_waiting_runs(apps: Any, schema_editor: Any) -> None:
@@ -26,7 +26,7 @@ def line_up_waiting_runs(apps: Any, schema_editor: Any) -> None:
     catching_up.filter(stage="ready", overlap="allow").update(stage="held")
     for name, job_ids in (
         ("PausedJob", jobs.filter(status="paused").values_list("id", flat=True)),
-        ("Nudge", catching_up.values_list("job_id", flat=True).distinct()),
+        ("OverlapCheck", catching_up.values_list("job_id", flat=True).distinct()),
     ):
         model = apps.get_model("tickbook_runs", name)
         rows = (model(job_id=job_id) for job_id in job_ids)
@@ -40,23 +40,23 @@ def rename_imported_jobs(apps: Any, schema_editor: Any) -> None:
         return apps.get_model("tickbook_jobs", model).objects.using(schema_editor.connection.alias)
 
     crontabs = rows("JobSet").filter(source="import_crontab").values("name")
-    members = rows("Membership").filter(set_name__in=crontabs).values_list("job_id", "synced_json")
+    members = rows("JobSetMember").filter(set_name__in=crontabs).values_list("job_id", "synced_json")
     for job_id, synced_json in list(members):
         synced = json.loads(synced_json)
         old, command = synced.get("name", ""), str(synced.get("target", {}).get("command", ""))
         # A long name had its middle cut out, so the credential may show only in the whole command.
         from_command = " ".join(command.split()).startswith(old.partition("…")[0])
-        if old and any(find_in_text(command if from_command else old)):
-            new = naming.name([], command)
+        if old and any(find_credentials(command if from_command else old)):
+            new = job_names.choose_name([], command)
             if rows("Job").filter(pk=job_id, name=old).update(name=new):
-                rows("Entry").filter(pk=job_id).update(name=new.casefold())
-            rows("Membership").filter(pk=job_id).update(synced_json=compact_json(synced | {"name": new}))
+                rows("JobSearchRow").filter(pk=job_id).update(name=new.casefold())
+            rows("JobSetMember").filter(pk=job_id).update(synced_json=compact_json(synced | {"name": new}))
             rows("Alert").filter(job_id=job_id, job_name=old).update(job_name=new)
 
 
 def redact_audit_trail(apps: Any, schema_editor: Any) -> None:
     """Put *** in place of the credentials that earlier edits recorded."""
-    events = apps.get_model("tickbook_jobs", "Event").objects.using(schema_editor.connection.alias)
+    events = apps.get_model("tickbook_jobs", "AuditEvent").objects.using(schema_editor.connection.alias)
     edits = events.filter(action="edited", changes__has_any_keys=["name", "target", "alerts"])
     last = 0
     # Small batches, because one edit may hold two targets of 1 MiB.

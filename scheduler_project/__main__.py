@@ -8,9 +8,9 @@ from django import db
 from django.conf import settings
 from django.core.management import CommandError, execute_from_command_line
 
-from runs.database import explain, require_database
+from runs.db.availability import describe_error, require_database
 from runs.version import version
-from scheduler_project.environment import BadSetting
+from scheduler_project.config.environment import BadSetting
 
 # Django's own commands that would otherwise say more than one line, ask questions first, or create a file.
 _NEED_A_SCHEMA = {"changepassword", "clearsessions", "createsuperuser", "dumpdata", "flush", "loaddata"}
@@ -30,7 +30,7 @@ def main() -> None:
     except (BadSetting, CommandError, db.Error) as error:
         if "--traceback" in sys.argv:
             raise
-        sys.exit(f"CommandError: {explain(error) if isinstance(error, db.Error) else error}")
+        sys.exit(f"CommandError: {describe_error(error) if isinstance(error, db.Error) else error}")
     except KeyboardInterrupt:
         sys.exit(130)
 

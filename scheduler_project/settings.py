@@ -4,10 +4,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from runs.conf import DEFAULTS
-from scheduler_project import data_folder, logs, mail, public_url
-from scheduler_project.address import Address
-from scheduler_project.database import url as database_url
-from scheduler_project.environment import (
+from scheduler_project.config import data_directory, logs, mail, public_url
+from scheduler_project.config.environment import (
     certificates,
     flag,
     load_env_file,
@@ -21,6 +19,8 @@ from scheduler_project.environment import (
     whole,
     words,
 )
+from scheduler_project.database import url as database_url
+from scheduler_project.supervisor.address import Address
 
 load_env_file()
 
@@ -62,10 +62,10 @@ TICKBOOK_DATA_DIR = read("TICKBOOK_DATA_DIR", path, path(".tickbook"))
 TICKBOOK_BIND = read("TICKBOOK_BIND", Address.parse, Address("127.0.0.1", 8000))
 
 DEBUG = read("DEBUG", flag, False)
-SECRET_KEY = read("SECRET_KEY", str, "") or data_folder.stored_key(
-    TICKBOOK_DATA_DIR / data_folder.SECRET_KEY_FILE
+SECRET_KEY = read("SECRET_KEY", str, "") or data_directory.stored_key(
+    TICKBOOK_DATA_DIR / data_directory.SECRET_KEY_FILE
 )
-TICKBOOK_ENCRYPTION_KEYS = data_folder.encryption_keys(TICKBOOK_DATA_DIR)
+TICKBOOK_ENCRYPTION_KEYS = data_directory.encryption_keys(TICKBOOK_DATA_DIR)
 ALLOWED_HOSTS = [
     *read("ALLOWED_HOSTS", words, ["localhost", "127.0.0.1", "[::1]"]),
     *TICKBOOK_BIND.names,
@@ -88,7 +88,7 @@ DATABASES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
-    "scheduler_project.admin_site.ConsoleConfig",  # urls.py discovers the admin modules.
+    "scheduler_project.web.admin_site.ConsoleConfig",  # urls.py discovers the admin modules.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -106,8 +106,8 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "scheduler_project.health.middleware",
-    "scheduler_project.proxy.middleware",
+    "scheduler_project.web.health.middleware",
+    "scheduler_project.web.proxy.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -150,10 +150,13 @@ AUTH_PASSWORD_VALIDATORS = [
 # Browsers share cookies between ports: under its usual name, a login here would end one in another project.
 SESSION_COOKIE_NAME = "tickbook_session"
 
-AUTHENTICATION_BACKENDS = ["scheduler_project.logins.Throttle", "django.contrib.auth.backends.ModelBackend"]
+AUTHENTICATION_BACKENDS = [
+    "scheduler_project.web.logins.LoginThrottle",
+    "django.contrib.auth.backends.ModelBackend",
+]
 # By both together: a stranger can shut neither an account everywhere, nor an office's address to everyone.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_CLIENT_IP_CALLABLE = "scheduler_project.proxy.client_address"
+AXES_CLIENT_IP_CALLABLE = "scheduler_project.web.proxy.client_address"
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
@@ -164,7 +167,9 @@ AXES_SENSITIVE_PARAMETERS: list[str] = []  # The log names the account and the a
 AXES_DISABLE_ACCESS_LOG = True  # Nothing would prune it.
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 
-SPECTACULAR_SETTINGS = {"DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.Generator"}  # for `spectacular`
+SPECTACULAR_SETTINGS = {
+    "DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.generator.Generator"
+}  # for `spectacular`
 
 TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
 

@@ -12,4 +12,4 @@ urlpatterns = [
 ]
 
 handler400 = "runs.api.errors.bad_request"
-handler500 = "scheduler_project.errors.server_error"
+handler500 = "scheduler_project.web.error_page.server_error"

@@ -5,8 +5,8 @@ from typing import Any
 
 from gunicorn import glogging
 
-from scheduler_project import logs
-from scheduler_project.environment import BadSetting, load_env_file, read
+from scheduler_project.config import logs
+from scheduler_project.config.environment import BadSetting, load_env_file, read
 
 
 class Logger(glogging.Logger):  # type: ignore[misc]

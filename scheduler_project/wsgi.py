@@ -12,10 +12,10 @@ from django.core.management.base import CommandError
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
-from runs.database import ServerDown, require_database
-from runs.engines import FAILS_FAST
-from scheduler_project.data_folder import SECRET_KEY_FILE
-from scheduler_project.environment import BadSetting
+from runs.db.availability import DatabaseUnavailable, require_database
+from runs.db.engines import FAILS_FAST
+from scheduler_project.config.data_directory import SECRET_KEY_FILE
+from scheduler_project.config.environment import BadSetting
 
 # On this status gunicorn stops. On most others it starts the worker again, for ever.
 _APP_FAILED_TO_LOAD = 4
@@ -27,7 +27,7 @@ def _load() -> WSGIHandler:
     try:
         require_database()
         import_module("runs.secrets").warn_if_locked()  # Its models can be imported only now.
-    except ServerDown as error:
+    except DatabaseUnavailable as error:
         logging.getLogger(__name__).warning("Starting without the database. %s", error)
     finally:
         connection.close()  # With --preload, forked workers would share it.

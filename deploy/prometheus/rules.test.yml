@@ -17,7 +17,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: tickbook}
             exp_annotations:
-              summary: No web process gives metrics. The web part or the database is down, or the token is refused.
+              summary: No web process gives metrics. The web server or the database is down, or the token is refused.
 
   - name: nothing is scraped
     interval: 1m
@@ -30,7 +30,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: tickbook}
             exp_annotations:
-              summary: No web process gives metrics. The web part or the database is down, or the token is refused.
+              summary: No web process gives metrics. The web server or the database is down, or the token is refused.
 
   - name: one alert however many report it
     interval: 1m

@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No web process gives metrics. The web part or the database is down, or the token is refused.
+          summary: No web process gives metrics. The web server or the database is down, or the token is refused.
 
       - alert: TickbookSchedulingStopped
         expr: max without (instance, pod) (tickbook_scheduling_healthy) == 0

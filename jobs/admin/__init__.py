@@ -7,10 +7,7 @@ from django.contrib import admin
 
 from jobs.admin import people
 from jobs.admin.alerts import AlertSection
-from jobs.admin.backfill import BackfillPage
-from jobs.admin.editing import AddJob, EditJob
-from jobs.admin.explain import ExplainPage
-from jobs.admin.job_actions import (
+from jobs.admin.jobs.actions import (
     CancelJobs,
     DeleteJob,
     DismissIncidents,
@@ -19,15 +16,18 @@ from jobs.admin.job_actions import (
     RunJobs,
     SendTestAlert,
 )
-from jobs.admin.job_list import JobList
-from jobs.admin.job_page import JobPage
-from jobs.admin.lookup import links_to_jobs
+from jobs.admin.jobs.audit_trail import AuditTrail
+from jobs.admin.jobs.backfill import BackfillPage
+from jobs.admin.jobs.explain import ExplainPage
+from jobs.admin.jobs.job_detail import JobDetail
+from jobs.admin.jobs.job_edit import AddJob, EditJob
+from jobs.admin.jobs.job_list import JobList
+from jobs.admin.jobs.lookup import links_to_jobs
+from jobs.admin.jobs.schedule_preview import SchedulePreview
 from jobs.admin.overview import Overview
-from jobs.admin.preview import Preview
-from jobs.admin.trail import TrailPage
 from jobs.models import Alert, Job
-from runs.admin import job_links
-from runs.admin.pages import Link, Section
+from runs.admin.common import job_links
+from runs.admin.common.pages import HeaderLink, Section
 
 
 @admin.register(Job)
@@ -37,10 +37,10 @@ class JobSection(Section):
         ("", "changelist", JobList),
         ("overview/", "overview", Overview),
         ("add/", "add", AddJob),
-        ("preview/", "preview", Preview),
-        ("<int:pk>/", "page", JobPage),
+        ("preview/", "preview", SchedulePreview),
+        ("<int:pk>/", "page", JobDetail),
         ("<int:pk>/change/", "change", EditJob),
-        ("<int:pk>/history/", "history", TrailPage),
+        ("<int:pk>/history/", "history", AuditTrail),
         ("<int:pk>/explain/", "explain", ExplainPage),
         ("<int:pk>/backfill/", "backfill", BackfillPage),
         ("<int:pk>/delete/", "delete", DeleteJob),
@@ -52,8 +52,8 @@ class JobSection(Section):
         *RunJobs.routes(),
     ]
 
-    def links(self, user: Any) -> Iterator[Link]:
-        yield Link(0, Overview.label, self.url("overview"))
+    def links(self, user: Any) -> Iterator[HeaderLink]:
+        yield HeaderLink(0, Overview.label, self.url("overview"))
         yield from super().links(user)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from django.core import mail
 
-from jobs.alerts.messages import Message
-from jobs.alerts.smtp import hanging_up
+from jobs.alerts.messages import AlertMessage
+from jobs.alerts.smtp_timeout import hanging_up
 from runs.conf import conf
-from runs.secrets import Unusable, Values, fill_url, mask
+from runs.secrets import SecretValues, UnusableSecret, fill_url, mask_secrets
 
 TIMEOUT_SECONDS = 10  # for a request, and for each step of SMTP
 MAIL_SECONDS = 25  # for all of those steps but the last; a scheduler that is stopping waits for them
@@ -24,7 +24,7 @@ def _mailer() -> Any:
     return mailer
 
 
-def send_email(message: Message) -> str:
+def send_email(message: AlertMessage) -> str:
     headers = {"Message-ID": f"<{message.key}@tickbook>", "Auto-Submitted": "auto-generated"}
     email = mail.EmailMessage(
         f"[Tickbook] {message.subject}", message.as_text(), to=[message.first.address], headers=headers
@@ -39,11 +39,11 @@ def send_email(message: Message) -> str:
     return ""
 
 
-def send_webhook(message: Message, values: Values) -> str:
+def send_webhook(message: AlertMessage, values: SecretValues) -> str:
     """`values` are the secrets that its address names."""
     try:
         url = fill_url(message.first.address, values)
-    except Unusable as error:
+    except UnusableSecret as error:
         return str(error)
     headers = {"Content-Type": "application/json", "Idempotency-Key": message.key}
     body = json.dumps(message.as_json()).encode()
@@ -57,26 +57,28 @@ def ping(url: str) -> str:
 
 def _masked(error: str, url: str, values: Mapping[str, str]) -> str:
     """An error may quote the address, whose path is a credential."""
-    return mask(error, {**values, "": url})
+    return mask_secrets(error, {**values, "": url})
 
 
 async def _request(
     method: str, url: str, allowed: Iterable[str], headers: Mapping[str, str] | None = None, data: Any = None
 ) -> str:
-    from runs.executors import outgoing  # aiohttp costs 15 MB, and many a scheduler never sends a thing
+    from runs.executors.http import (
+        http_client,  # aiohttp costs 15 MB, and many a scheduler never sends a thing
+    )
 
     try:
         async with (
             asyncio.timeout(TIMEOUT_SECONDS),
-            outgoing.open_session(allowed) as session,
+            http_client.open_session(allowed) as session,
             session.request(
-                method, outgoing.exact_url(url), headers=headers, data=data, allow_redirects=False
+                method, http_client.exact_url(url), headers=headers, data=data, allow_redirects=False
             ) as response,
         ):
             return "" if 200 <= response.status < 300 else f"The server answered {response.status}."
     except TimeoutError:
         return f"The server did not answer within {TIMEOUT_SECONDS} s."
-    except outgoing.FAILURES as error:
-        return outgoing.explain(error)
+    except http_client.REQUEST_ERRORS as error:
+        return http_client.describe_failure(error)
     except Exception as error:  # Returned and not raised, so that the caller masks it.
         return f"It could not be sent: {type(error).__name__}: {error}"

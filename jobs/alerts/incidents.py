@@ -9,44 +9,46 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, Subquery
 
-from jobs.alerts.rules import Rules, rules_by_job
-from jobs.models import Alert, AlertEvent, Backlog, Channel, Job, JobStatus
-from runs import bulk, keys, presence
-from runs.models import Finding, Incident, Run
+from jobs.alerts.rules import AlertRules, rules_by_job
+from jobs.models import Alert, AlertEvent, CatchUpRange, Channel, Job, JobStatus
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, lock_available
+from runs.formats.humanize import format_count, span
+from runs.loop import presence
+from runs.models import AlertSignal, Incident, Run
 from runs.models.run import UNFINISHED
-from runs.states import Lane, Stage, Status, Trigger, Trouble
-from runs.transactions import atomic, take
-from runs.words import counted, span
+from runs.models.states import Lane, Stage, Status, Trigger, Trouble
+from runs.queue import idempotency_keys
 
 _JOB_FIELDS = ("id", "team_id", "name", "status", "queue", "alerts_json")
 _INCIDENT_FIELDS = ("job_id", "team_id", "trouble", "opened_at", "count", "last_at", "run_id", "cause")
 
 
-def follow_findings(now: datetime, limit: int = 500) -> int:
+def update_incidents(now: datetime, limit: int = 500) -> int:
     """Act on the findings of up to `limit` jobs, each job's in order. Returns how many findings."""
-    job_ids = set(Finding.objects.order_by("id").values_list("job_id", flat=True)[:limit])
+    job_ids = set(AlertSignal.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
         return 0
-    with atomic():
-        wanted = Job.objects.filter(bulk.Among("id", job_ids))
-        jobs = {job.id: job for job in take(wanted.values_list(*_JOB_FIELDS, named=True))}
+    with bounded_atomic():
+        wanted = Job.objects.filter(bulk.IdIn("id", job_ids))
+        jobs = {job.id: job for job in lock_available(wanted.values_list(*_JOB_FIELDS, named=True))}
         busy = set(wanted.values_list("id", flat=True)) - jobs.keys()
-        findings = take(
-            Finding.objects.filter(bulk.Among("job_id", job_ids - busy)).order_by("id"), 4 * limit
+        findings = lock_available(
+            AlertSignal.objects.filter(bulk.IdIn("job_id", job_ids - busy)).order_by("id"), 4 * limit
         )
         book = _Book(jobs, findings, now)
         for finding in findings:
             if (job := jobs.get(finding.job_id)) and job.status != JobStatus.CANCELLED:
                 (book.note_trouble if finding.trouble else book.note_success)(job, finding)
         book.save()
-        bulk.delete(Finding, "id", [finding.pk for finding in findings])
+        bulk.delete(AlertSignal, "id", [finding.pk for finding in findings])
     return len(findings)
 
 
 class _Book:
-    def __init__(self, jobs: dict[int, Any], findings: list[Finding], now: datetime) -> None:
+    def __init__(self, jobs: dict[int, Any], findings: list[AlertSignal], now: datetime) -> None:
         self.now, self.rules = now, rules_by_job(jobs.values())
-        self.stored = list(Incident.objects.filter(bulk.Among("job_id", jobs)))
+        self.stored = list(Incident.objects.filter(bulk.IdIn("job_id", jobs)))
         self.open: dict[int, dict[str, Incident]] = defaultdict(dict)
         for incident in self.stored:
             self.open[incident.job_id][incident.trouble] = incident
@@ -56,7 +58,7 @@ class _Book:
         self.workers = presence.count_workers({job.queue for job in jobs.values()}, now)
         self.alerts: list[dict[str, Any]] = []
 
-    def note_trouble(self, job: Any, finding: Finding) -> None:
+    def note_trouble(self, job: Any, finding: AlertSignal) -> None:
         missed, cause = finding.trouble == Trouble.MISSED, finding.cause
         if missed and not self.workers[job.queue]:
             cause += f" No live worker serves the queue {job.queue}."
@@ -71,7 +73,7 @@ class _Book:
         incident.last_at, incident.cause = finding.at, cause
         incident.run_id = self.run_ids.get(finding.idempotency_key)
 
-    def note_success(self, job: Any, finding: Finding) -> None:
+    def note_success(self, job: Any, finding: AlertSignal) -> None:
         # While missed runs are left, one success is no recovery, or a slow fleet would flap with each run.
         over = [
             trouble for trouble in self.open[job.id] if trouble == Trouble.FAILED or job.id not in self.behind
@@ -93,7 +95,7 @@ class _Book:
         bulk.insert(Incident, [row for pk, row in rows if not pk])
         bulk.insert(Alert, self.alerts)
 
-    def _tell(self, job: Any, finding: Finding, event: str, detail: str) -> None:
+    def _tell(self, job: Any, finding: AlertSignal, event: str, detail: str) -> None:
         about = {
             "team_id": job.team_id,
             "job_id": job.id,
@@ -103,14 +105,20 @@ class _Book:
             "event": event,
             "detail": detail,
         }
-        self.alerts += addressed(about, self.rules[job.id], self.now)
+        self.alerts += alert_rows(about, self.rules[job.id], self.now)
 
 
-def addressed(about: dict[str, Any], rules: Rules, now: datetime) -> list[dict[str, Any]]:
+def alert_rows(about: dict[str, Any], rules: AlertRules, now: datetime) -> list[dict[str, Any]]:
     """An Alert's row for each address in the rules."""
     return [
         about
-        | {"channel": channel, "address": address, "key": keys.fresh(now), "created_at": now, "due_at": now}
+        | {
+            "channel": channel,
+            "address": address,
+            "key": idempotency_keys.generate(now),
+            "created_at": now,
+            "due_at": now,
+        }
         for channel, addresses in ((Channel.EMAIL, rules["emails"]), (Channel.WEBHOOK, rules["webhooks"]))
         for address in addresses
     ]
@@ -124,16 +132,16 @@ def _behind(job_ids: set[int]) -> set[int]:
     under_way = Exists(holder.filter(status__in=[Status.WAITING, Status.RUNNING]))
     # A long backfill may be among the held runs, so look only at the oldest and the newest of them.
     held = catching_up.filter(UNFINISHED, stage=Stage.HELD).values("trigger")
-    jobs = Job.objects.filter(bulk.Among("id", job_ids)).alias(
+    jobs = Job.objects.filter(bulk.IdIn("id", job_ids)).alias(
         oldest=Subquery(held.order_by("scheduled_for", "id")[:1]),
         newest=Subquery(held.order_by("-scheduled_for", "-id")[:1]),
     )
     about_to_pass = Exists(holder) & Q(oldest__isnull=False)
     missed = Q(oldest=Trigger.SCHEDULE) | Q(newest=Trigger.SCHEDULE) | under_way | about_to_pass
-    owed = missed | Exists(Backlog.objects.filter(job_id=OuterRef("id")))
+    owed = missed | Exists(CatchUpRange.objects.filter(job_id=OuterRef("id")))
     return set(jobs.filter(owed).values_list("id", flat=True))
 
 
 def _in_words(incident: Incident) -> str:
     what = "failed run" if incident.trouble == Trouble.FAILED else "late or missed run"
-    return counted(incident.count, what)
+    return format_count(incident.count, what)

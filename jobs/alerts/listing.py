@@ -11,27 +11,34 @@ from typing import Any
 from django.db import connection
 from django.db.models import QuerySet
 
-from jobs.models import Alert, AlertEvent, Delivery
-from jobs.models.alert import DELIVERY
-from runs.access import team_ids, teams_of
-from runs.paging import Finder, Span, is_teams_job
+from jobs.models import Alert, AlertEvent, DeliveryStatus
+from jobs.models.alert import DELIVERY_STATUS
+from runs.access.callers import team_ids_of, teams_of
+from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
 
 
-def finder(user: Any, filters: Mapping[str, Any]) -> Finder | None:
+def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder | None:
     """None for the list of all alerts."""
     event, delivery, job_id = filters.get("event"), filters.get("delivery"), filters.get("job")
-    teams = team_ids(user)
+    teams = team_ids_of(user)
     if name := filters.get("team"):
         teams = list(teams_of(user).filter(name=name).values_list("pk", flat=True))
     if teams is None and not (event or delivery or job_id):
         return None
-    events, deliveries = [event] if event else AlertEvent.values, [delivery] if delivery else Delivery.values
-    alerts = Alert.objects.alias(delivery=DELIVERY)
+    events, deliveries = (
+        [event] if event else AlertEvent.values,
+        [delivery] if delivery else DeliveryStatus.values,
+    )
+    alerts = Alert.objects.alias(delivery=DELIVERY_STATUS)
 
-    def find(span: Span) -> list[int]:
+    def find(span: PageRequest) -> list[int]:
         if job_id:
             wanted = alerts.filter(event__in=events, delivery__in=deliveries)
-            return span.of_job(wanted, job_id) if is_teams_job(Alert.objects.all(), job_id, teams) else []
+            return (
+                span.of_job(wanted, job_id)
+                if job_belongs_to_teams(Alert.objects.all(), job_id, teams)
+                else []
+            )
         kinds = list(product(events, deliveries))
         if teams is None:
             return _merge(span, [_head(span, alerts.filter(delivery=d), "event", e) for e, d in kinds])
@@ -44,16 +51,16 @@ def finder(user: Any, filters: Mapping[str, Any]) -> Finder | None:
     return find
 
 
-def _head(span: Span, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
+def _head(span: PageRequest, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
     """Through the index that begins with `column`. The value that nothing has is as in `newest_first`."""
     alerts = alerts.filter(**{f"{column}__in": [value, type(value)()]})
     if span.beyond is not None:
-        alerts = alerts.filter(**{"pk__gt" if span.rising else "pk__lt": span.beyond})
+        alerts = alerts.filter(**{"pk__gt" if span.ascending else "pk__lt": span.beyond})
     alerts = alerts.order_by(column, "pk")
-    return (alerts if span.rising else alerts.reverse()).values_list("pk")[: span.count]
+    return (alerts if span.ascending else alerts.reverse()).values_list("pk")[: span.count]
 
 
-def _merge(span: Span, heads: list[QuerySet[Alert, Any]]) -> list[int]:
+def _merge(span: PageRequest, heads: list[QuerySet[Alert, Any]]) -> list[int]:
     """In one statement. On SQLite the ORM refuses a union of slices."""
     parts = [head.query.get_compiler(head.db).as_sql() for head in heads]
     with connection.cursor() as cursor:

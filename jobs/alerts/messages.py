@@ -10,10 +10,10 @@ from typing import Any
 from django.urls import NoReverseMatch, reverse
 
 from jobs.models import Alert, AlertEvent
-from runs.clock import rfc3339
 from runs.conf import conf
-from runs.redaction import redact_text
-from runs.words import inert
+from runs.formats.humanize import escape_controls
+from runs.formats.timestamps import rfc3339
+from runs.targets.redaction import redact_text
 
 _MOST_APART = 10  # more than these, due together for one address, are one message
 _MOST_LISTED = 30
@@ -29,7 +29,7 @@ _HAS = {
 
 
 @dataclass(frozen=True)
-class Message:
+class AlertMessage:
     """Of one team, for one address."""
 
     alerts: Sequence[Alert]
@@ -53,7 +53,7 @@ class Message:
     @property
     def lines(self) -> list[str]:
         """Return the body's lines. People read mail in terminals too, so control characters are escaped."""
-        return [inert(line, keep="\n") for line in self._raw_lines()]
+        return [escape_controls(line, keep="\n") for line in self._raw_lines()]
 
     def _raw_lines(self) -> list[str]:
         if len(self.alerts) > 1:
@@ -99,7 +99,7 @@ def _job_name(alert: Alert) -> str:
 
 
 def _headline(alert: Alert) -> str:
-    name = inert(" ".join(_job_name(alert).split()))
+    name = escape_controls(" ".join(_job_name(alert).split()))
     if alert.event == AlertEvent.TEST:
         return f"A test alert for {name}" if name else "A test alert"
     return f"{name} {_HAS[alert.event]}"

@@ -3,30 +3,31 @@
 import json
 from typing import Any
 
-from jobs import audit, secret_hosts
-from jobs.alerts.incidents import addressed
-from jobs.alerts.rules import AlertsSerializer, Rules, defaults_of
-from jobs.models import Action, Alert, AlertDefault, AlertEvent, Job
-from jobs.operations.locking import atomic, lock_job
-from jobs.redaction import keep_hidden_values
-from jobs.roles import CHANGE_JOB
-from runs import bulk
-from runs.access import Caller, visible
+from jobs.alerts.incidents import alert_rows
+from jobs.alerts.rules import AlertRules, AlertsSerializer, team_defaults
+from jobs.definitions import secret_hosts
+from jobs.definitions.redaction import restore_redacted
+from jobs.models import Alert, AlertDefault, AlertEvent, AuditAction, Job
+from jobs.operations import audit
+from jobs.operations.locks import atomic, lock_for_change
+from jobs.people.roles import CHANGE_JOB
+from runs.access.callers import Caller, visible_to
+from runs.db import bulk
 from runs.errors import Invalid
 from runs.models import Incident
-from runs.states import Trouble
+from runs.models.states import Trouble
 
 
-def default_of(team_id: int) -> Rules | None:
-    return defaults_of([team_id]).get(team_id)
+def team_default(team_id: int) -> AlertRules | None:
+    return team_defaults([team_id]).get(team_id)
 
 
-def rules_of(job: Job) -> Rules | None:
+def effective_rules(job: Job) -> AlertRules | None:
     """Its own, else its team's."""
-    return job.alerts or default_of(job.team_id)
+    return job.alerts or team_default(job.team_id)
 
 
-def set_default(caller: Caller, team_name: str | None, data: Any) -> Rules | None:
+def set_default(caller: Caller, team_name: str | None, data: Any) -> AlertRules | None:
     """None removes it."""
     caller.require(CHANGE_JOB, "change a team's alerts")
     team = caller.team(team_name)
@@ -35,7 +36,7 @@ def set_default(caller: Caller, team_name: str | None, data: Any) -> Rules | Non
         return None
     sent = {"alerts": AlertsSerializer().read(data)}
     try:
-        rules: Rules = keep_hidden_values(sent, {"alerts": default_of(team.pk)})["alerts"]
+        rules: AlertRules = restore_redacted(sent, {"alerts": team_default(team.pk)})["alerts"]
     except Invalid as error:
         raise Invalid({"webhooks": [message for _, message in error.flat()]}) from None
     row = {"alerts_json": json.dumps(rules)}
@@ -48,9 +49,9 @@ def set_default(caller: Caller, team_name: str | None, data: Any) -> Rules | Non
 def send_test(caller: Caller, team_name: str | None, job_id: int | None = None) -> int:
     """Have a scheduler send one to each address of the job, or of the team's default. Returns how many."""
     caller.require(CHANGE_JOB, "send a test alert")
-    job = None if job_id is None else visible(Job.objects.all(), caller.user).get(pk=job_id)
+    job = None if job_id is None else visible_to(Job.objects.all(), caller.user).get(pk=job_id)
     team_id = job.team_id if job else caller.team(team_name).pk
-    rules = rules_of(job) if job else default_of(team_id)
+    rules = effective_rules(job) if job else team_default(team_id)
     about = {
         "team_id": team_id,
         "job_id": job_id,
@@ -58,7 +59,7 @@ def send_test(caller: Caller, team_name: str | None, job_id: int | None = None) 
         "event": AlertEvent.TEST,
         "detail": f"{caller.name} asked for this, to see that alerts arrive. Nothing is wrong.",
     }
-    if not (rows := addressed(about, rules, caller.now) if rules else []):
+    if not (rows := alert_rows(about, rules, caller.now) if rules else []):
         raise Invalid({"detail": "There is no e-mail address or webhook to send it to. Save one first."})
     return bulk.insert(Alert, rows)
 
@@ -67,10 +68,10 @@ def dismiss(caller: Caller, job_id: int, trouble: str | None = None) -> bool:
     """Close a job's incidents, or one of them, with no alert. Returns whether there were any."""
     caller.require(CHANGE_JOB, "dismiss an incident")
     with atomic():
-        job = lock_job(caller, job_id)
+        job = lock_for_change(caller, job_id)
         closed, _ = Incident.objects.filter(
             job_id=job.pk, trouble__in=[trouble] if trouble else Trouble
         ).delete()
         if closed:
-            audit.record(caller, job.pk, Action.DISMISSED)
+            audit.record(caller, job.pk, AuditAction.DISMISSED)
     return bool(closed)

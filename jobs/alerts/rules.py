@@ -9,13 +9,13 @@ from rest_framework import serializers as s
 from jobs.models import AlertDefault, AlertEvent
 from runs import targets
 from runs.errors import Invalid
-from runs.inputs import StrictSerializer
+from runs.formats.validation import StrictSerializer
 
-Rules = dict[str, list[str]]
+AlertRules = dict[str, list[str]]
 
 EVENTS = [AlertEvent.FAILED.value, AlertEvent.MISSED.value, AlertEvent.RECOVERED.value]
-MOST_ADDRESSES = 20
-NO_RULES: Rules = {"on": EVENTS, "emails": [], "webhooks": []}
+MAX_ADDRESSES = 20
+EMPTY_RULES: AlertRules = {"on": EVENTS, "emails": [], "webhooks": []}
 
 
 class WebhookField(s.CharField):
@@ -29,13 +29,13 @@ class WebhookField(s.CharField):
 class AlertsSerializer(StrictSerializer):
     on = s.ListField(
         child=s.ChoiceField(EVENTS, error_messages={"invalid_choice": f"Choose from: {', '.join(EVENTS)}."}),
-        max_length=MOST_ADDRESSES,
+        max_length=MAX_ADDRESSES,
         default=EVENTS,
     )
-    emails = s.ListField(child=s.EmailField(max_length=254), max_length=MOST_ADDRESSES, default=[])
-    webhooks = s.ListField(child=WebhookField(), max_length=MOST_ADDRESSES, default=[])
+    emails = s.ListField(child=s.EmailField(max_length=254), max_length=MAX_ADDRESSES, default=[])
+    webhooks = s.ListField(child=WebhookField(), max_length=MAX_ADDRESSES, default=[])
 
-    def validate(self, attrs: Rules) -> Rules:
+    def validate(self, attrs: AlertRules) -> AlertRules:
         return {
             "on": [event for event in EVENTS if event in attrs["on"]],
             "emails": list(dict.fromkeys(attrs["emails"])),
@@ -43,13 +43,14 @@ class AlertsSerializer(StrictSerializer):
         }
 
 
-def defaults_of(team_ids: Iterable[int]) -> dict[int, Rules]:
+def team_defaults(team_ids: Iterable[int]) -> dict[int, AlertRules]:
     stored = AlertDefault.objects.filter(team_id__in=set(team_ids)).values_list("team_id", "alerts_json")
     return {team_id: json.loads(text) for team_id, text in stored}
 
 
-def rules_by_job(jobs: Collection[Any]) -> dict[int, Rules]:
-    defaults = defaults_of(job.team_id for job in jobs)
+def rules_by_job(jobs: Collection[Any]) -> dict[int, AlertRules]:
+    defaults = team_defaults(job.team_id for job in jobs)
     return {
-        job.id: json.loads(job.alerts_json or "null") or defaults.get(job.team_id, NO_RULES) for job in jobs
+        job.id: json.loads(job.alerts_json or "null") or defaults.get(job.team_id, EMPTY_RULES)
+        for job in jobs
     }

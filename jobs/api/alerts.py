@@ -12,19 +12,19 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.alerts import listing, operations
-from jobs.alerts.rules import NO_RULES, AlertsSerializer
-from jobs.models import Alert, AlertEvent, Channel, Delivery, Job
-from jobs.redaction import alerts_for
-from jobs.roles import CHANGE_JOB, VIEW_JOB
-from runs.access import visible
-from runs.api.base import Resource
-from runs.api.describing import TEAM
+from jobs.alerts.rules import EMPTY_RULES, AlertsSerializer
+from jobs.definitions.redaction import visible_alerts
+from jobs.models import Alert, AlertEvent, Channel, DeliveryStatus, Job
+from jobs.people.roles import CHANGE_JOB, VIEW_JOB
+from runs.access.callers import visible_to
+from runs.api.base import BaseViewSet
 from runs.api.filters import IdFilter
-from runs.api.serializers import TextOrNull
-from runs.inputs import InstantField, StrictSerializer
+from runs.api.openapi.route_schema import TEAM_PARAMETER
+from runs.api.serializers import TextOrNullField
+from runs.db.paging import IdFinder, job_finder
+from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Incident
-from runs.paging import Finder, of_job
-from runs.states import Trouble
+from runs.models.states import Trouble
 
 _DEFAULT = OpenApiExample(
     "Mail the team", {"on": ["failed", "missed"], "emails": ["oncall@example.com"]}, request_only=True
@@ -39,20 +39,20 @@ class AlertSerializer(s.Serializer[Any]):
     detail = s.CharField()
     channel = s.ChoiceField(Channel.values)
     to = s.CharField(source="place", help_text="The e-mail address, or the webhook's host.")
-    status = s.ChoiceField(Delivery.values)
+    status = s.ChoiceField(DeliveryStatus.values)
     tries = s.IntegerField()
-    error = TextOrNull(help_text="Of the latest try.")
-    created_at = InstantField()
-    sent_at = InstantField(allow_null=True)
+    error = TextOrNullField(help_text="Of the latest try.")
+    created_at = TimestampField()
+    sent_at = TimestampField(allow_null=True)
 
 
 class IncidentSerializer(s.Serializer[Any]):
     id = s.IntegerField()
     job = s.IntegerField(source="job_id")
     trouble = s.ChoiceField(Trouble.values)
-    opened_at = InstantField()
+    opened_at = TimestampField()
     count = s.IntegerField(help_text="The runs or fire times that it has taken in.")
-    last_at = InstantField()
+    last_at = TimestampField()
     run = s.IntegerField(source="run_id", allow_null=True, help_text="The latest of them.")
     cause = s.CharField()
 
@@ -73,11 +73,11 @@ class OfJobFilter(django_filters.FilterSet):  # type: ignore[misc]
         fields = ()
 
 
-class _OfTeams(ListModelMixin, Resource):
+class _OfTeams(ListModelMixin, BaseViewSet):
     filterset_class = OfJobFilter
 
     def get_queryset(self) -> QuerySet[Any]:
-        return visible(super().get_queryset(), self.request.user)
+        return visible_to(super().get_queryset(), self.request.user)
 
 
 class AlertFilter(OfJobFilter):
@@ -87,13 +87,13 @@ class AlertFilter(OfJobFilter):
 
 
 @extend_schema_view(list=extend_schema("list_alerts", summary="List alerts, and whether they arrived"))
-class Alerts(_OfTeams):
+class AlertViewSet(_OfTeams):
     queryset = Alert.objects.all()
     serializer_class = AlertSerializer
     filterset_class = AlertFilter
     needs = {"list": VIEW_JOB, "default": VIEW_JOB, "put_default": CHANGE_JOB, "test": CHANGE_JOB}
 
-    def finder(self) -> Finder | None:
+    def finder(self) -> IdFinder | None:
         return listing.finder(self.request.user, self.filters())
 
     def query_parameters(self) -> list[str]:
@@ -104,17 +104,20 @@ class Alerts(_OfTeams):
         self.within = {"team": self.find_team()} if named else {}
 
     @extend_schema(
-        "get_default_alerts", [TEAM], summary="Get a team's default alerts", responses=AlertsSerializer
+        "get_default_alerts",
+        [TEAM_PARAMETER],
+        summary="Get a team's default alerts",
+        responses=AlertsSerializer,
     )
     @action(["GET"], detail=False)
     def default(self, request: Request) -> Response:
         """They hold for each of its jobs whose `alerts` is null."""
         team = self.caller().team(request.query_params.get("team"))
-        return Response(alerts_for(request.user, operations.default_of(team.pk) or NO_RULES))
+        return Response(visible_alerts(request.user, operations.team_default(team.pk) or EMPTY_RULES))
 
     @extend_schema(
         "put_default_alerts",
-        [TEAM],
+        [TEAM_PARAMETER],
         summary="Set a team's default alerts",
         request=AlertsSerializer,
         responses=AlertsSerializer,
@@ -131,7 +134,7 @@ class Alerts(_OfTeams):
 
     @extend_schema(
         "send_test_alert",
-        [TEAM],
+        [TEAM_PARAMETER],
         summary="Send a test alert",
         request=TrialSerializer,
         responses={202: TrialSentSerializer},
@@ -147,14 +150,14 @@ class Alerts(_OfTeams):
 
 
 @extend_schema_view(list=extend_schema("list_incidents", summary="List the open incidents"))
-class Incidents(_OfTeams):
+class IncidentViewSet(_OfTeams):
     queryset = Incident.objects.all()
     serializer_class = IncidentSerializer
     needs = {"list": VIEW_JOB, "destroy": CHANGE_JOB}
 
-    def finder(self) -> Finder | None:
+    def finder(self) -> IdFinder | None:
         job_id = self.filters()["job"]
-        return of_job(self.get_queryset(), job_id) if job_id else None
+        return job_finder(self.get_queryset(), job_id) if job_id else None
 
     def locate(self) -> None:
         if self.detail:

@@ -11,12 +11,12 @@ from rest_framework.response import Response
 from jobs import explaining
 from jobs.explaining.answer import VERDICTS
 from jobs.models import Job
-from jobs.roles import VIEW_JOB
-from runs.api.base import Resource
-from runs.api.filters import NOT_AN_INSTANT
+from jobs.people.roles import VIEW_JOB
+from runs.api.base import BaseViewSet
+from runs.api.filters import INVALID_TIME
 from runs.api.serializers import RunSerializer
 from runs.errors import Invalid
-from runs.inputs import InstantField
+from runs.formats.validation import TimestampField
 
 _EXAMPLE = {
     "verdict": "paused",
@@ -39,7 +39,7 @@ class ExplanationSerializer(s.Serializer[Any]):
     }
 
 
-class JobExplanation(Resource):
+class ExplainViewSet(BaseViewSet):
     serializer_class = ExplanationSerializer
     pagination_class = None  # type: ignore[assignment]
     needs = {"list": VIEW_JOB}
@@ -68,7 +68,7 @@ class JobExplanation(Resource):
     )
     def list(self, request: Request, **_: Any) -> Response:
         try:
-            at = InstantField().to_internal_value(request.query_params.get("at"))
+            at = TimestampField().to_internal_value(request.query_params.get("at"))
         except s.ValidationError:
-            raise Invalid({"at": NOT_AN_INSTANT}) from None
+            raise Invalid({"at": INVALID_TIME}) from None
         return Response(ExplanationSerializer(explaining.explain(self.caller(), self.job, at)).data)

@@ -3,11 +3,11 @@
 import django_filters
 
 from jobs.models import Job, JobStatus
-from runs.api.filters import one_of
+from runs.api.filters import choice_filter
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
-    status = one_of(JobStatus.values)
+    status = choice_filter(JobStatus.values)
     team = django_filters.CharFilter("team__name", help_text="A team's name.")
     queue = django_filters.CharFilter(help_text="A queue's name.")
     key = django_filters.CharFilter(help_text="A whole key.")

@@ -6,15 +6,15 @@ from django import db
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 
-from jobs import health
-from runs import clock, disk
-from runs.api.exemptions import exempt
-from runs.database import explain
+from jobs.monitoring import health
+from runs.api.exemptions import exempt_from_project_defaults
+from runs.db import clock, disk
+from runs.db.availability import describe_error
 
 logger = logging.getLogger(__name__)
 
 
-@exempt
+@exempt_from_project_defaults
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     """Can this process reach its database?"""
@@ -26,7 +26,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
     return _answer([])
 
 
-@exempt
+@exempt_from_project_defaults
 @never_cache
 def scheduling(request: HttpRequest) -> JsonResponse:
     """Are jobs being fired and run?"""
@@ -37,7 +37,9 @@ def scheduling(request: HttpRequest) -> JsonResponse:
 
 
 def _no_database(error: db.Error) -> JsonResponse:
-    logger.warning("%s", explain(error))  # The cause names hosts and paths, so it is not in the answer.
+    logger.warning(
+        "%s", describe_error(error)
+    )  # The cause names hosts and paths, so it is not in the answer.
     return _answer([disk.problem(error) or "The database does not answer."])
 
 

@@ -8,9 +8,9 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from jobs import listing, operations
-from jobs.api import job_descriptions
+from jobs import operations
 from jobs.api.filters import JobFilter
+from jobs.api.openapi import job_routes
 from jobs.api.serializers import (
     BackfillSerializer,
     JobSerializer,
@@ -18,16 +18,17 @@ from jobs.api.serializers import (
     ResumeSerializer,
     RunNowSerializer,
 )
+from jobs.definitions import search
 from jobs.models import Job
-from jobs.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
-from runs.api.base import Resource
-from runs.api.bodies import MIB
+from jobs.people.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
+from runs.api.base import BaseViewSet
+from runs.api.request_body import MIB
 from runs.api.serializers import RunDetailSerializer
-from runs.paging import Finder
+from runs.db.paging import IdFinder
 
 
-@extend_schema_view(**job_descriptions.ACTIONS)
-class Jobs(ListModelMixin, Resource):
+@extend_schema_view(**job_routes.ACTIONS)
+class JobViewSet(ListModelMixin, BaseViewSet):
     queryset = Job.objects.prefetch_related("team", "upstream_edges")
     serializer_class = JobSerializer
     filterset_class = JobFilter
@@ -38,8 +39,8 @@ class Jobs(ListModelMixin, Resource):
         "destroy": DELETE_JOB,
     }
 
-    def finder(self) -> Finder:
-        return listing.finder(self.request.user, self.filters())
+    def finder(self) -> IdFinder:
+        return search.finder(self.request.user, self.filters())
 
     def locate(self) -> None:
         if self.detail:

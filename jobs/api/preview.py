@@ -10,35 +10,36 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import definitions, schedules
-from jobs.api import examples
+from jobs.api.openapi import examples
 from jobs.api.serializers import JobSerializer
 from jobs.models import Job
-from jobs.timetable import schedule_of
-from runs import clock
-from runs.api.base import Resource
-from runs.inputs import InstantField, StrictSerializer
+from jobs.scheduler.timetable import schedule_of
+from runs.api.base import BaseViewSet
+from runs.db import clock
+from runs.formats import timestamps
+from runs.formats.validation import StrictSerializer, TimestampField
 
-MOST_PREVIEWED = 1000
+MAX_PREVIEW_TIMES = 1000
 
 
 class PreviewSerializer(StrictSerializer):
     cron = s.CharField(allow_null=True, default=None)
     every_seconds = s.IntegerField(
-        min_value=1, max_value=definitions.LONGEST_INTERVAL, allow_null=True, default=None
+        min_value=1, max_value=definitions.MAX_INTERVAL_SECONDS, allow_null=True, default=None
     )
-    run_at = InstantField(allow_null=True, default=None)
+    run_at = TimestampField(allow_null=True, default=None)
     timezone = s.CharField(default="UTC")
-    starts_at = InstantField(allow_null=True, default=None)
-    ends_at = InstantField(allow_null=True, default=None)
-    after = InstantField(allow_null=True, default=None)
-    count = s.IntegerField(min_value=1, max_value=MOST_PREVIEWED, default=5)
+    starts_at = TimestampField(allow_null=True, default=None)
+    ends_at = TimestampField(allow_null=True, default=None)
+    after = TimestampField(allow_null=True, default=None)
+    count = s.IntegerField(min_value=1, max_value=MAX_PREVIEW_TIMES, default=5)
 
     needs_a_field = True  # though none is required by itself
     meanings = {**JobSerializer.meanings, "after": "Exclusive; by default now.", "count": "How many times."}
 
 
 class FireTimesSerializer(s.Serializer[Any]):
-    times = s.ListField(child=InstantField())
+    times = s.ListField(child=TimestampField())
     description = s.CharField()
     warnings = s.ListField(child=s.CharField())
 
@@ -48,7 +49,7 @@ class FireTimesSerializer(s.Serializer[Any]):
     }
 
 
-class Preview(Resource):
+class PreviewViewSet(BaseViewSet):
     serializer_class = PreviewSerializer
     needs = {"create": None}
 
@@ -63,8 +64,8 @@ class Preview(Resource):
         given = self.read(PreviewSerializer)
         with definitions.schedule_errors():
             zone = given["timezone"] = schedules.zone_name(given["timezone"])
-            for name in (*definitions.INSTANTS, "after"):
-                given[name] = given[name] and definitions.instant(given[name], zone, name)
+            for name in (*definitions.TIME_FIELDS, "after"):
+                given[name] = given[name] and definitions.resolve_time(given[name], zone, name)
             after: datetime = given.pop("after") or clock.now()
             count = given.pop("count")
             # The schedule of a job made at `after`, so that an interval's grid is the one it would have.
@@ -72,6 +73,6 @@ class Preview(Resource):
             times = list(islice((t for t in schedule.between(after, schedules.LATEST) if t > after), count))
         warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
         if not times:
-            warnings.append(f"It has no fire time after {clock.rfc3339(after)}.")
+            warnings.append(f"It has no fire time after {timestamps.rfc3339(after)}.")
         found = {"times": times, "description": schedule.describe(), "warnings": warnings}
         return Response(FireTimesSerializer(found).data)

@@ -5,11 +5,11 @@ from typing import Any
 from rest_framework import serializers as s
 
 from jobs.definitions import DefinitionSerializer
-from jobs.models import Action, Event, Job, JobStatus
-from jobs.operations.lifecycle import LONGEST_REASON
-from jobs.redaction import alerts_for, redact_edit, target_for
-from runs.api.serializers import TextOrNull
-from runs.inputs import InstantField, StrictSerializer
+from jobs.definitions.redaction import redact_edit, visible_alerts, visible_target
+from jobs.models import AuditAction, AuditEvent, Job, JobStatus
+from jobs.operations.lifecycle import MAX_REASON_LENGTH
+from runs.api.serializers import TextOrNullField
+from runs.formats.validation import StrictSerializer, TimestampField
 
 
 class JobSerializer(DefinitionSerializer):
@@ -18,11 +18,11 @@ class JobSerializer(DefinitionSerializer):
     id = s.IntegerField(read_only=True)
     team = s.CharField(source="team.name", max_length=150, allow_null=True, required=False)
     status = s.ChoiceField(JobStatus.values, read_only=True)
-    next_run_at = InstantField(read_only=True, allow_null=True)
-    last_scheduled_at = InstantField(read_only=True, allow_null=True)
-    created_at = InstantField(read_only=True)
-    pause_reason = TextOrNull(read_only=True)
-    paused_until = InstantField(read_only=True, allow_null=True)
+    next_run_at = TimestampField(read_only=True, allow_null=True)
+    last_scheduled_at = TimestampField(read_only=True, allow_null=True)
+    created_at = TimestampField(read_only=True)
+    pause_reason = TextOrNullField(read_only=True)
+    paused_until = TimestampField(read_only=True, allow_null=True)
 
     meanings = {
         "name": "By default the key. A job needs one of the two.",
@@ -56,8 +56,8 @@ class JobSerializer(DefinitionSerializer):
     def to_representation(self, instance: Job) -> dict[str, Any]:
         shown = {"id": instance.pk, **super().to_representation(instance)}
         if request := self.context.get("request"):  # There is none in the terminal, which may read all.
-            shown["target"] = target_for(request.user, instance, shown["target"])
-            shown["alerts"] = alerts_for(request.user, shown["alerts"])
+            shown["target"] = visible_target(request.user, instance, shown["target"])
+            shown["alerts"] = visible_alerts(request.user, shown["alerts"])
         return shown | {name: shown[name] or None for name in ("key", "cron", "depends_on")}
 
 
@@ -69,8 +69,8 @@ class EventSerializer(s.Serializer[Any]):
     id = s.IntegerField()
     action = s.CharField()
     actor = s.CharField()
-    at = InstantField()
-    reason = TextOrNull()
+    at = TimestampField()
+    reason = TextOrNullField()
     changes = s.DictField()
 
     meanings = {
@@ -79,16 +79,18 @@ class EventSerializer(s.Serializer[Any]):
         "changes": "For an edit, `before` and `after` under each field. Else the action's particulars.",
     }
 
-    def to_representation(self, instance: Event) -> dict[str, Any]:
+    def to_representation(self, instance: AuditEvent) -> dict[str, Any]:
         shown = super().to_representation(instance)
-        if instance.action == Action.EDITED:  # During an upgrade, the old release still records credentials.
+        if (
+            instance.action == AuditAction.EDITED
+        ):  # During an upgrade, the old release still records credentials.
             shown["changes"] = redact_edit(shown["changes"])
         return shown
 
 
 class PauseSerializer(StrictSerializer):
-    reason = s.CharField(max_length=LONGEST_REASON, allow_blank=True, allow_null=True, default="")
-    until = InstantField(allow_null=True, default=None)
+    reason = s.CharField(max_length=MAX_REASON_LENGTH, allow_blank=True, allow_null=True, default="")
+    until = TimestampField(allow_null=True, default=None)
     cancel_waiting = s.BooleanField(default=False)
     replace = s.BooleanField(default=False)
 
@@ -109,14 +111,14 @@ class ResumeSerializer(StrictSerializer):
 
 
 class RunNowSerializer(StrictSerializer):
-    scheduled_for = InstantField(allow_null=True, default=None)
+    scheduled_for = TimestampField(allow_null=True, default=None)
 
     meanings = {"scheduled_for": "The fire time that the target is told, by default now. It is due at once."}
 
 
 class BackfillSerializer(StrictSerializer):
-    start = InstantField()
-    end = InstantField()
+    start = TimestampField()
+    end = TimestampField()
     dry_run = s.BooleanField(default=False)
     force = s.BooleanField(default=False)
 

@@ -11,9 +11,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.people import teams
-from jobs.roles import VIEW_JOB
-from runs.access import teams_of
-from runs.api.base import Resource
+from jobs.people.roles import VIEW_JOB
+from runs.access.callers import teams_of
+from runs.api.base import BaseViewSet
 from runs.errors import Forbidden
 
 _NAME = OpenApiParameter("name", {"type": "string", "minLength": 1, "maxLength": 150}, "path")
@@ -24,7 +24,7 @@ class TeamSerializer(s.Serializer[Any]):
 
 
 @extend_schema_view(list=extend_schema("list_teams", summary="List your teams"))
-class Teams(ListModelMixin, Resource):
+class TeamViewSet(ListModelMixin, BaseViewSet):
     queryset = Group.objects.all()
     serializer_class = TeamSerializer
     lookup_url_kwarg = "name"
@@ -57,5 +57,5 @@ class Teams(ListModelMixin, Resource):
     def update(self, request: Request, name: str) -> Response:
         """For superusers only. It changes nothing when repeated."""
         self.read()
-        team, created = teams.named(name)
+        team, created = teams.get_or_create(name)
         return Response(TeamSerializer(team).data, 201 if created else 200)

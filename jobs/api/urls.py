@@ -2,40 +2,40 @@
 
 from django.urls import include, path, re_path
 
-from jobs.api import browser
-from jobs.api.alerts import Alerts, Incidents
-from jobs.api.by_key import JobsByKey
-from jobs.api.explain import JobExplanation
-from jobs.api.history import JobEvents, JobRuns
-from jobs.api.jobs import Jobs
-from jobs.api.preview import Preview
-from jobs.api.teams import Teams
-from runs.api.base import ID
-from runs.api.processes import Processes
-from runs.api.queues import Queues
+from jobs.api.alerts import AlertViewSet, IncidentViewSet
+from jobs.api.explain import ExplainViewSet
+from jobs.api.job_history import JobEventViewSet, JobRunViewSet
+from jobs.api.jobs import JobViewSet
+from jobs.api.jobs_by_key import JobByKeyViewSet
+from jobs.api.openapi import views
+from jobs.api.preview import PreviewViewSet
+from jobs.api.teams import TeamViewSet
+from runs.api.base import ID_PATTERN
+from runs.api.processes import ProcessViewSet
+from runs.api.queues import QueueViewSet
 from runs.api.routing import NoRoute, Router
-from runs.api.runs import Runs
-from runs.api.secrets import Secrets
+from runs.api.runs import RunViewSet
+from runs.api.secrets import SecretViewSet
 
 router = Router()
-router.register("jobs", Jobs, "job")
-router.register("jobs/by-key", JobsByKey, "job-by-key")
-router.register(f"jobs/(?P<id>{ID})/runs", JobRuns, "job-run")
-router.register(f"jobs/(?P<id>{ID})/events", JobEvents, "job-event")
-router.register(f"jobs/(?P<id>{ID})/explain", JobExplanation, "job-explain")
-router.register("runs", Runs, "run")
-router.register("queues", Queues, "queue")
-router.register("secrets", Secrets, "secret")
-router.register("teams", Teams, "team")
-router.register("processes", Processes, "process")
-router.register("alerts", Alerts, "alert")
-router.register("incidents", Incidents, "incident")
-router.register("preview", Preview, "preview")
+router.register("jobs", JobViewSet, "job")
+router.register("jobs/by-key", JobByKeyViewSet, "job-by-key")
+router.register(f"jobs/(?P<id>{ID_PATTERN})/runs", JobRunViewSet, "job-run")
+router.register(f"jobs/(?P<id>{ID_PATTERN})/events", JobEventViewSet, "job-event")
+router.register(f"jobs/(?P<id>{ID_PATTERN})/explain", ExplainViewSet, "job-explain")
+router.register("runs", RunViewSet, "run")
+router.register("queues", QueueViewSet, "queue")
+router.register("secrets", SecretViewSet, "secret")
+router.register("teams", TeamViewSet, "team")
+router.register("processes", ProcessViewSet, "process")
+router.register("alerts", AlertViewSet, "alert")
+router.register("incidents", IncidentViewSet, "incident")
+router.register("preview", PreviewViewSet, "preview")
 
 app_name = "tickbook_api"
 urlpatterns = [
     path("api/v1/", include(router.urls)),
-    re_path(r"^api/v1/schema/?$", browser.schema, name="schema"),
-    re_path(r"^api/v1/docs/?$", browser.docs, name="docs"),
+    re_path(r"^api/v1/schema/?$", views.schema, name="schema"),
+    re_path(r"^api/v1/docs/?$", views.docs, name="docs"),
     re_path(r"^api(?![^/])", NoRoute.as_view()),
 ]

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from django.db.models import TextChoices
 
-from jobs.explaining.trail import Trail
 from jobs.models import Job
-from jobs.timetable import zone_or_utc
+from jobs.operations.job_history import JobHistory
+from jobs.scheduler.timetable import zone_or_utc
+from runs.formats.humanize import format_time
 from runs.models import Run
-from runs.states import Status
-from runs.words import clock_time
+from runs.models.states import Status
 
 
 class Verdict(TextChoices):
@@ -58,8 +58,8 @@ class Question:
         return self.at if self.at.microsecond else self.at + timedelta(seconds=1) - timedelta.resolution
 
     @cached_property
-    def trail(self) -> Trail:
-        return Trail(self.job)
+    def trail(self) -> JobHistory:
+        return JobHistory(self.job)
 
     def time(self, instant: datetime) -> str:
-        return clock_time(instant, zone_or_utc(self.job))
+        return format_time(instant, zone_or_utc(self.job))

@@ -3,18 +3,18 @@
 from datetime import UTC, datetime
 
 from jobs import definitions, schedules
-from jobs.explaining import finding, following, ran, unfired, unscheduled
+from jobs.explaining import dependent_jobs, existing_runs, run_lookup, unfired_times, unscheduled_times
 from jobs.explaining.answer import Explanation, Question, Verdict
-from jobs.explaining.trail import Era
 from jobs.models import Job, JobStatus
-from jobs.roles import VIEW_JOB
-from jobs.schedules.cron import seconds
-from jobs.schedules.spans import span_at
-from jobs.timetable import Timetable, zone_or_utc
-from runs.access import Caller
+from jobs.operations.job_history import SchedulePeriod
+from jobs.people.roles import VIEW_JOB
+from jobs.scheduler.timetable import Timetable, zone_or_utc
+from jobs.schedules.cron import epoch_seconds
+from jobs.schedules.utc_offsets import span_at
+from runs.access.callers import Caller
+from runs.access.permissions import VIEW_RUN
 from runs.models import Run
-from runs.permissions import VIEW_RUN
-from runs.states import Status, Trigger
+from runs.models.states import Status, Trigger
 
 _MOST_JOBS_ASKED = 12  # up a chain of dependencies
 
@@ -24,8 +24,8 @@ def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
     caller.require(VIEW_JOB, "have a job explained")
     may_see_runs = caller.may(VIEW_RUN)
     if gap_end := _end_of_gap(job, at):
-        return unscheduled.in_gap(Question(job, gap_end, caller.now, may_see_runs), at)
-    asked = Question(job, definitions.instant(at, job.timezone, "at"), caller.now, may_see_runs)
+        return unscheduled_times.in_gap(Question(job, gap_end, caller.now, may_see_runs), at)
+    asked = Question(job, definitions.resolve_time(at, job.timezone, "at"), caller.now, may_see_runs)
     answer = _answer(asked, {})
     if answer.run is None and answer.verdict in (Verdict.PAUSED, Verdict.NOT_SCHEDULED):
         answer.can_backfill = _may_be_backfilled(asked, answer.at)
@@ -42,44 +42,50 @@ def _answer(asked: Question, known: dict[int, str | None]) -> Explanation:
     # A fire time moves from the job's row to a backlog, to a stretch, to a run of its own. Read in that
     # order, it cannot slip between two reads.
     backlogs = job.backlogs.filter(first__lte=through, until__gte=at)
-    owed = [finding.fire_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
-    stretch = finding.in_stretch(job, at, through)
+    owed = [run_lookup.fire_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
+    stretch = run_lookup.in_stretch(job, at, through)
     era, today = asked.trail.era_at(at), asked.trail.eras[-1]
     then, now = _fire_time(asked, era), _fire_time(asked, today)
     for time in dict.fromkeys(filter(None, (at, then, now))):
-        if run := finding.scheduled(job, time):
-            return unfired.to_fire(asked, time) if _is_early(asked, run) else ran.of_run(asked, run, time)
+        if run := run_lookup.scheduled(job, time):
+            return (
+                unfired_times.to_fire(asked, time)
+                if _is_early(asked, run)
+                else existing_runs.explain_run(asked, run, time)
+            )
     if stretch:
-        return ran.of_run(asked, *stretch)
-    others = finding.of_any_trigger([job.pk], at, through)
+        return existing_runs.explain_run(asked, *stretch)
+    others = run_lookup.of_any_trigger([job.pk], at, through)
     manual = [run for run in others if run.trigger == Trigger.MANUAL]
     if regular := [run for run in others if run not in manual]:
-        return _with_others(ran.of_run(asked, regular[-1], regular[-1].scheduled_for), others)
+        return _with_others(existing_runs.explain_run(asked, regular[-1], regular[-1].scheduled_for), others)
 
     if owed_time := next(filter(None, owed), None):
-        answer = unfired.in_backlog(asked, owed_time)
-    elif now and unfired.is_to_fire(asked, now):
-        answer = unfired.to_fire(asked, now)
+        answer = unfired_times.in_backlog(asked, owed_time)
+    elif now and unfired_times.is_to_fire(asked, now):
+        answer = unfired_times.to_fire(asked, now)
     elif now and job.run_at and today.pauses:
-        answer = unfired.paused(asked, now, today)
+        answer = unfired_times.paused(asked, now, today)
     elif then and then > job.created_at:
-        answer = unfired.never_fired(asked, then)
+        answer = unfired_times.never_fired(asked, then)
     elif manual:
-        answer = ran.of_run(asked, manual[-1], manual[-1].scheduled_for)
+        answer = existing_runs.explain_run(asked, manual[-1], manual[-1].scheduled_for)
     elif era.job.dependent:
-        answer = following.without_run(asked, lambda other, time: _verdict_of(other, time, asked.now, known))
-    elif unfired.was_pruned(job, at) and unfired.was_backfilled(asked, at):
-        answer = unfired.pruned(asked, at)
+        answer = dependent_jobs.without_run(
+            asked, lambda other, time: _verdict_of(other, time, asked.now, known)
+        )
+    elif unfired_times.was_pruned(job, at) and unfired_times.was_backfilled(asked, at):
+        answer = unfired_times.pruned(asked, at)
     elif not era.schedule and at > job.created_at and not era.cancel:
         answer = _uncomputable(asked, era)
     else:
-        answer = unscheduled.not_a_fire_time(asked)
+        answer = unscheduled_times.not_a_fire_time(asked)
     if answer.verdict == Verdict.NOT_SCHEDULED and then and then > job.created_at:
-        unscheduled.with_nearest(asked, answer, through)
+        unscheduled_times.with_nearest(asked, answer, through)
     return _with_others(answer, manual)
 
 
-def _fire_time(asked: Question, era: Era) -> datetime | None:
+def _fire_time(asked: Question, era: SchedulePeriod) -> datetime | None:
     return next(era.schedule.between(asked.at, asked.through), None) if era.schedule else None
 
 
@@ -103,14 +109,14 @@ def _verdict_of(upstream: Job, time: datetime, now: datetime, known: dict[int, s
     return known.get(upstream.pk)
 
 
-def _uncomputable(asked: Question, era: Era) -> Explanation:
+def _uncomputable(asked: Question, era: SchedulePeriod) -> Explanation:
     """Any time may have been a fire time, so say what would have become of one."""
     job, at = asked.job, asked.at
     if job.status == JobStatus.ACTIVE and job.next_run_at and job.next_run_at <= min(at, asked.now):
-        answer = unfired.to_fire(asked, job.next_run_at - Timetable(job).offset)
+        answer = unfired_times.to_fire(asked, job.next_run_at - Timetable(job).offset)
         answer.at, answer.sentences = at, answer.sentences[:2]
     else:
-        answer = unfired.never_fired(asked, at)
+        answer = unfired_times.never_fired(asked, at)
         if answer.verdict == Verdict.NOT_SCHEDULED:
             answer.sentences = ["It has no run."]
     answer.sentences.append("The schedule cannot be computed, so whether this is a fire time is not known.")
@@ -132,4 +138,4 @@ def _end_of_gap(job: Job, reading: datetime) -> datetime | None:
     first, second = (reading.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
     if first <= second:
         return None
-    return datetime.fromtimestamp(span_at(schedules.zone(job.timezone), seconds(first)).start, UTC)
+    return datetime.fromtimestamp(span_at(schedules.zone(job.timezone), epoch_seconds(first)).start, UTC)

@@ -1,6 +1,15 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
+# These models keep their tables, so that processes of version 0.1.0 work during an upgrade.
+RENAMED_MODELS = [
+    ("Backlog", "CatchUpRange"),
+    ("Entry", "JobSearchRow"),
+    ("Event", "AuditEvent"),
+    ("Membership", "JobSetMember"),
+    ("ZoneRules", "TzdataVersion"),
+]
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -9,8 +18,10 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        *(migrations.AlterModelTable(old, f"tickbook_jobs_{old.lower()}") for old, _ in RENAMED_MODELS),
+        *(migrations.RenameModel(old, new) for old, new in RENAMED_MODELS),
         migrations.CreateModel(
-            name="ClockWatch",
+            name="ClockState",
             fields=[
                 (
                     "id",

@@ -1,34 +1,34 @@
-from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel, Delivery
-from jobs.models.backlog import Backlog
-from jobs.models.clock_watch import ClockWatch
+from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel, DeliveryStatus
+from jobs.models.audit_event import AuditAction, AuditEvent
+from jobs.models.catch_up_range import CatchUpRange
+from jobs.models.clock_state import ClockState
 from jobs.models.dependency import Dependency, EarlierResult
-from jobs.models.entry import Entry
-from jobs.models.event import Action, Event
 from jobs.models.job import DeletedJob, Job, JobStatus
-from jobs.models.membership import JobSet, Membership
+from jobs.models.job_set import JobSet, JobSetMember
+from jobs.models.search_row import JobSearchRow
 from jobs.models.secret_use import SecretUse
 from jobs.models.team import Team
-from jobs.models.zone_rules import ZoneRules
+from jobs.models.tzdata_version import TzdataVersion
 
 __all__ = [
-    "Action",
     "Alert",
     "AlertDefault",
     "AlertEvent",
-    "Backlog",
+    "AuditAction",
+    "AuditEvent",
+    "CatchUpRange",
     "Channel",
-    "ClockWatch",
+    "ClockState",
     "DeletedJob",
-    "Delivery",
+    "DeliveryStatus",
     "Dependency",
     "EarlierResult",
-    "Entry",
-    "Event",
     "Job",
+    "JobSearchRow",
     "JobSet",
+    "JobSetMember",
     "JobStatus",
-    "Membership",
     "SecretUse",
     "Team",
-    "ZoneRules",
+    "TzdataVersion",
 ]

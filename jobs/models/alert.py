@@ -17,7 +17,7 @@ class Channel(models.TextChoices):
     WEBHOOK = "webhook"
 
 
-class Delivery(models.TextChoices):
+class DeliveryStatus(models.TextChoices):
     SENT = "sent"
     WAITING = "waiting"
     FAILED = "failed"
@@ -31,7 +31,7 @@ class DeliveryOf(models.Func):
     output_field = models.TextField()
 
 
-DELIVERY = DeliveryOf("sent_at", "due_at")
+DELIVERY_STATUS = DeliveryOf("sent_at", "due_at")
 
 
 class AlertDefault(models.Model):
@@ -76,8 +76,8 @@ class Alert(models.Model):
                 name="tickbook_alert_due", fields=["due_at"], condition=models.Q(due_at__isnull=False)
             ),
             # alerts.listing
-            models.Index(F("event"), DELIVERY, F("id"), name="tickbook_alert_kind"),
-            models.Index(F("team_id"), F("event"), DELIVERY, F("id"), name="tickbook_alert_team"),
+            models.Index(F("event"), DELIVERY_STATUS, F("id"), name="tickbook_alert_kind"),
+            models.Index(F("team_id"), F("event"), DELIVERY_STATUS, F("id"), name="tickbook_alert_team"),
             models.Index(name="tickbook_alert_job", fields=["job_id", "id"]),
         ]
 
@@ -93,4 +93,10 @@ class Alert(models.Model):
 
     @property
     def status(self) -> str:
-        return (Delivery.SENT if self.sent_at else Delivery.WAITING if self.due_at else Delivery.FAILED).value
+        return (
+            DeliveryStatus.SENT
+            if self.sent_at
+            else DeliveryStatus.WAITING
+            if self.due_at
+            else DeliveryStatus.FAILED
+        ).value

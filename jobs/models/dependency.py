@@ -11,7 +11,7 @@ class Dependency(models.Model):
         "tickbook_jobs.Job", on_delete=models.CASCADE, db_index=False, related_name="upstream_edges"
     )
     created_at = models.DateTimeField()
-    # The upstream's newest success that the downstream job has not used (jobs.pairing).
+    # The upstream's newest success that the downstream job has not used (jobs.scheduler.pairing).
     success_key = models.UUIDField(null=True)
     success_scheduled_for = models.DateTimeField(null=True)
 

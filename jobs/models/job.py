@@ -6,9 +6,9 @@ from django.db import models
 from django.db.models import F, Q
 
 from jobs.schedules.misfire import Misfire
-from runs.models import TermsModel
+from runs.models import RunOptionsModel
 from runs.models.blocks import Block
-from runs.models.terms import readable
+from runs.models.options import in_readable_range
 
 
 class JobStatus(models.TextChoices):
@@ -25,8 +25,8 @@ def new_seed() -> int:
     return secrets.randbits(63)
 
 
-class Job(TermsModel):
-    """What to do and when. Only `jobs.operations` and `jobs.scheduler` write it, under its row lock."""
+class Job(RunOptionsModel):
+    """What to do and when. Only `jobs.operations` and `jobs.scheduler.steps` write it, under its row lock."""
 
     team = models.ForeignKey(Group, on_delete=models.PROTECT, db_index=False, related_name="+")
     name = models.CharField(max_length=200)
@@ -104,7 +104,7 @@ class Job(TermsModel):
             ),
             models.CheckConstraint(
                 name="tickbook_job_dates",
-                condition=readable("run_at", "starts_at", "ends_at", "next_run_at", "paused_until"),
+                condition=in_readable_range("run_at", "starts_at", "ends_at", "next_run_at", "paused_until"),
             ),
         ]
 

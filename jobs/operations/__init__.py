@@ -5,9 +5,9 @@ changed anything. It raises `runs.errors.Refused`, having stored nothing, or `Jo
 the caller cannot see. A time without an offset is read in the job's zone.
 """
 
-from jobs.operations.backfilling import MOST_BACKFILLED, backfill, count_pause
-from jobs.operations.batching import Batch, Start
-from jobs.operations.defining import MOST_IN_BULK, create, edit, put, put_many
+from jobs.operations.backfills import MAX_BACKFILL_RUNS, backfill, count_pause_backfill
+from jobs.operations.batches import InitialStatus, JobBatch
+from jobs.operations.create_edit import MAX_BULK_JOBS, create, edit, put, put_many
 from jobs.operations.lifecycle import (
     cancel,
     cancel_by_key,
@@ -17,17 +17,17 @@ from jobs.operations.lifecycle import (
     paused_by,
     resume,
 )
-from jobs.operations.manual import run_now
+from jobs.operations.manual_runs import run_now
 
 __all__ = [
-    "MOST_BACKFILLED",
-    "MOST_IN_BULK",
-    "Batch",
-    "Start",
+    "MAX_BACKFILL_RUNS",
+    "MAX_BULK_JOBS",
+    "InitialStatus",
+    "JobBatch",
     "backfill",
     "cancel",
     "cancel_by_key",
-    "count_pause",
+    "count_pause_backfill",
     "create",
     "delete",
     "edit",

@@ -3,24 +3,25 @@
 from datetime import datetime
 from typing import Any
 
-from jobs import arming, audit, definitions
-from jobs.explaining.trail import Trail
-from jobs.models import Action, DeletedJob, Entry, Job, JobStatus
-from jobs.operations.backfilling import backfill_pause
-from jobs.operations.locking import atomic, lock_job, lock_jobs
-from jobs.roles import CHANGE_JOB, DELETE_JOB
-from jobs.timetable import Timetable
+from jobs import definitions
+from jobs.models import AuditAction, DeletedJob, Job, JobSearchRow, JobStatus
+from jobs.operations import audit, status
+from jobs.operations.backfills import backfill_pause
+from jobs.operations.job_history import JobHistory
+from jobs.operations.locks import atomic, lock_for_change, lock_jobs
+from jobs.people.roles import CHANGE_JOB, DELETE_JOB
+from jobs.scheduler.timetable import Timetable
 from runs import queue
-from runs.access import Caller
-from runs.clock import rfc3339
+from runs.access.callers import Caller
 from runs.errors import Conflict, Invalid
+from runs.formats.humanize import quoted, quoted_list
+from runs.formats.storable import make_storable
+from runs.formats.timestamps import rfc3339
 from runs.models import Incident, Run
 from runs.models.run import UNFINISHED
-from runs.states import Reason, Status
-from runs.text import scrub
-from runs.words import listed, quoted
+from runs.models.states import Reason, Status
 
-LONGEST_REASON = 2000
+MAX_REASON_LENGTH = 2000
 
 
 def pause(
@@ -37,17 +38,17 @@ def pause(
     On a paused job, a `reason` or an `until` replaces both. Only with `replace` may that shorten the pause.
     """
     caller.require(CHANGE_JOB, "pause a job")
-    if len(reason) > LONGEST_REASON or scrub(reason) != reason:
-        raise Invalid({"reason": f"Give plain text of at most {LONGEST_REASON:,} characters."})
+    if len(reason) > MAX_REASON_LENGTH or make_storable(reason) != reason:
+        raise Invalid({"reason": f"Give plain text of at most {MAX_REASON_LENGTH:,} characters."})
     with atomic():
         job = _lock_uncancelled(caller, job_id)
-        until = until and definitions.instant(until, job.timezone, "until")
+        until = until and definitions.resolve_time(until, job.timezone, "until")
         if until and until <= caller.now:
             raise Invalid({"until": "Give a time in the future."})
         changed = job.status == JobStatus.ACTIVE
         if changed:
-            arming.disarm(job, JobStatus.PAUSED, Reason.PAUSED, caller.now)
-            queue.supersede_at(job.pk, None, caller.now)
+            status.deactivate(job, JobStatus.PAUSED, Reason.PAUSED, caller.now)
+            queue.move_stale_time(job.pk, None, caller.now)
             job.paused_at = caller.now
         elif job.status == JobStatus.PAUSED and (reason or until or replace):
             changed = (reason, until) != (job.pause_reason, job.paused_until)
@@ -57,14 +58,14 @@ def pause(
             job.pause_reason, job.paused_until = reason, until
             job.save()
         if cancel_waiting:
-            arming.skip_backlogs(job, Reason.PAUSED, caller.now)
+            status.skip_backlogs(job, Reason.PAUSED, caller.now)
         waiting = Run.objects.filter(job_id=job.pk, status=Status.WAITING)
         cancelled = queue.cancel(waiting, Reason.PAUSED, caller.now) if cancel_waiting else 0
         if changed or cancelled:
             audit.record(
                 caller,
                 job.pk,
-                Action.PAUSED,
+                AuditAction.PAUSED,
                 reason,
                 until=until and rfc3339(until),
                 cancelled_runs=cancelled,
@@ -77,12 +78,16 @@ def pause_unless_paused(caller: Caller, job_id: int, **terms: Any) -> Job | None
     """Pause as `pause` does. If the job is paused already, change nothing and return None."""
     caller.require(CHANGE_JOB, "pause a job")
     with atomic():
-        return None if lock_job(caller, job_id).status == JobStatus.PAUSED else pause(caller, job_id, **terms)
+        return (
+            None
+            if lock_for_change(caller, job_id).status == JobStatus.PAUSED
+            else pause(caller, job_id, **terms)
+        )
 
 
 def paused_by(job: Job) -> str:
     """Return who gave a paused job its present reason and end, or "" if the trail does not tell."""
-    pauses = Trail(job).eras[-1].pauses
+    pauses = JobHistory(job).eras[-1].pauses
     return pauses[-1].actor if pauses else ""
 
 
@@ -94,10 +99,10 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
         if job.status != JobStatus.PAUSED:
             return job
         backfilled = backfill_pause(job, caller.now) if backfill else 0
-        arming.arm(job, caller.now, after=caller.now - Timetable(job).offset)
-        queue.supersede_at(job.pk, job.next_run_at, caller.now)
+        status.activate(job, caller.now, after=caller.now - Timetable(job).offset)
+        queue.move_stale_time(job.pk, job.next_run_at, caller.now)
         job.save()
-        audit.record(caller, job.pk, Action.RESUMED, backfilled_runs=backfilled)
+        audit.record(caller, job.pk, AuditAction.RESUMED, backfilled_runs=backfilled)
     return job
 
 
@@ -105,7 +110,7 @@ def cancel(caller: Caller, job_id: int) -> Job:
     """End the schedule. Waiting runs are cancelled; running ones finish, but are not retried."""
     caller.require(CHANGE_JOB, "cancel a job")
     with atomic():
-        job = lock_job(caller, job_id)
+        job = lock_for_change(caller, job_id)
         _cancel(caller, job)
     return job
 
@@ -113,7 +118,7 @@ def cancel(caller: Caller, job_id: int) -> Job:
 def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
     """Returns whether there was anything to cancel: a fire time or an unfinished run."""
     caller.require(CHANGE_JOB, "cancel a job")
-    if not definitions.KEY.match(key):
+    if not definitions.KEY_PATTERN.match(key):
         return False
     with atomic():
         for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
@@ -128,16 +133,18 @@ def delete(caller: Caller, job_id: int) -> None:
     """Remove the job now, and leave its history for a scheduler to remove."""
     caller.require(DELETE_JOB, "delete a job")
     with atomic():
-        job = lock_job(caller, job_id)
+        job = lock_for_change(caller, job_id)
         edges = job.downstream_edges.order_by("downstream_id")
         if followers := dict(edges.values_list("downstream_id", "downstream__name")[:100]):
-            named = listed(list(followers.values()))
+            named = quoted_list(list(followers.values()))
             message = f"Other jobs depend on this one. Change or delete them first: {named}."
             raise Conflict({"detail": message}, dependents=list(followers))
-        queue.wind_down(job.pk, caller.now)
-        audit.record(caller, job.pk, Action.DELETED, name=job.name, key=job.key or None, team=job.team.name)
+        queue.cancel_job_runs(job.pk, caller.now)
+        audit.record(
+            caller, job.pk, AuditAction.DELETED, name=job.name, key=job.key or None, team=job.team.name
+        )
         DeletedJob.objects.create(job_id=job.pk)
-        Entry.objects.filter(pk=job.pk).delete()
+        JobSearchRow.objects.filter(pk=job.pk).delete()
         Incident.objects.filter(job_id=job.pk).delete()
         job.delete()
 
@@ -153,17 +160,17 @@ def _refuse_shortening(job: Job, until: datetime | None) -> None:
 
 def _cancel(caller: Caller, job: Job) -> None:
     was = job.status
-    arming.disarm(job, JobStatus.CANCELLED, Reason.CANCELLED, caller.now)
+    status.deactivate(job, JobStatus.CANCELLED, Reason.CANCELLED, caller.now)
     job.paused_at, job.paused_until, job.pause_reason = None, None, ""
     job.clear_from = caller.now if job.run_at else None
     job.save()
     Incident.objects.filter(job_id=job.pk).delete()
-    if queue.wind_down(job.pk, caller.now) or was != JobStatus.CANCELLED:
-        audit.record(caller, job.pk, Action.CANCELLED)
+    if queue.cancel_job_runs(job.pk, caller.now) or was != JobStatus.CANCELLED:
+        audit.record(caller, job.pk, AuditAction.CANCELLED)
 
 
 def _lock_uncancelled(caller: Caller, job_id: int) -> Job:
-    job = lock_job(caller, job_id)
+    job = lock_for_change(caller, job_id)
     if job.status == JobStatus.CANCELLED:
         raise Conflict({"status": "This job is cancelled, which is final for its schedule."})
     return job

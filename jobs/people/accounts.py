@@ -7,10 +7,10 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.db import IntegrityError, transaction
 
-from jobs import roles
-from jobs.people.names import check_name
+from jobs.people import roles
+from jobs.people.names import validate_name
+from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
 from runs.errors import Conflict
-from runs.permissions import CHANGE_QUEUE, VIEW_QUEUE
 
 SUPERUSER = "superuser"
 CUSTOM = "custom"  # permissions that were picked one by one, and make no role
@@ -29,7 +29,7 @@ class Rights:
     @classmethod
     def of(cls, user: Any) -> Self:
         held = {f"{each.content_type.app_label}.{each.codename}" for each in _own_permissions(user)}
-        of_role = held - roles.EXTRAS.keys()
+        of_role = held - roles.GLOBAL_PERMISSIONS.keys()
         role = next((name for name, its in roles.ROLES.items() if its == of_role), CUSTOM if of_role else "")
         teams = frozenset(team.name for team in user.groups.all())
         return cls(SUPERUSER if user.is_superuser else role, teams, frozenset(held - of_role))
@@ -47,7 +47,7 @@ def create(name: str) -> Any:
     """An account with no rights and no password."""
     users: Any = get_user_model()
     name = users.normalize_username(name)  # as the login form will
-    check_name(users, users.USERNAME_FIELD, name, "an account")
+    validate_name(users, users.USERNAME_FIELD, name, "an account")
     user = users(**{users.USERNAME_FIELD: name})
     user.set_unusable_password()
     try:
@@ -64,7 +64,7 @@ def has_field(name: str) -> bool:
     return any(field.name == name for field in get_user_model()._meta.concrete_fields)
 
 
-def grant(user: Any, rights: Rights) -> None:
+def set_rights(user: Any, rights: Rights) -> None:
     """Make these its rights, and save it. Its permissions in a project's other apps stay."""
     user.is_superuser = rights.role == SUPERUSER
     user.save()
@@ -72,7 +72,9 @@ def grant(user: Any, rights: Rights) -> None:
     names = {*roles.ROLES.get(rights.role, ()), *rights.extras}
     if CHANGE_QUEUE in names:
         names.add(VIEW_QUEUE)
-    held = roles.permissions_named(roles.EXTRAS) if rights.role == CUSTOM else _own_permissions(user)
+    held = (
+        roles.permissions_named(roles.GLOBAL_PERMISSIONS) if rights.role == CUSTOM else _own_permissions(user)
+    )
     user.user_permissions.remove(*held)
     user.user_permissions.add(*roles.permissions_named(names))
 

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from runs.errors import Invalid
 
 
-def check_name(model: Any, field: str, name: str, of: str) -> None:
+def validate_name(model: Any, field: str, name: str, of: str) -> None:
     try:
         if name != name.strip() or not name.isprintable():
             raise ValidationError("Use printable characters, with no space at either end.")

@@ -6,9 +6,9 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.db.models import Q
 
+from runs.access.sessions import may_log_in
+from runs.db.transactions import lock
 from runs.errors import Conflict
-from runs.sessions import may_log_in
-from runs.transactions import lock
 
 
 def lock_with_superusers(ids: Collection[Any]) -> list[Any]:

@@ -4,24 +4,24 @@ from django.contrib.auth.models import Group
 from django.db import IntegrityError, transaction
 from django.db.models import ProtectedError, RestrictedError
 
-from jobs import roles
-from jobs.models import Entry
-from jobs.people.names import check_name
-from runs import bulk
+from jobs.models import JobSearchRow
+from jobs.people import roles
+from jobs.people.names import validate_name
+from runs.db import bulk
+from runs.db.transactions import indexed_reads
 from runs.errors import Conflict
 from runs.models import Run, Secret
 from runs.models.run import FINISHED, UNFINISHED
-from runs.transactions import looking
 
 
-def named(name: str) -> tuple[Group, bool]:
+def get_or_create(name: str) -> tuple[Group, bool]:
     """The team of that name, and whether it had to be made."""
-    check_name(Group, "name", name, "a team")
+    validate_name(Group, "name", name, "a team")
     return Group.objects.get_or_create(name=name)
 
 
 def save(team: Group, name: str) -> None:
-    check_name(Group, "name", name, "a team")
+    validate_name(Group, "name", name, "a team")
     try:
         with transaction.atomic():
             Group(pk=team.pk, name=name).save()
@@ -29,10 +29,10 @@ def save(team: Group, name: str) -> None:
         raise Conflict({"name": "A team has that name."}) from None
 
 
-def obstacle(team: Group) -> str | None:
+def deletion_blocker(team: Group) -> str | None:
     """Why the team cannot be deleted. Django's own check would load every one of its jobs."""
-    with looking():
-        if Entry.objects.filter(team_id=team.pk).exists():
+    with indexed_reads():
+        if JobSearchRow.objects.filter(team_id=team.pk).exists():
             return "It has jobs. Delete them first."
         if Secret.objects.filter(team_id=team.pk).exists():
             return "It has secrets. Delete them first."
@@ -47,7 +47,7 @@ def delete(team: Group) -> None:
     with transaction.atomic():
         # This lock, unlike the usual one, waits for whoever is adding a job or a secret, and holds off more.
         team = Group.objects.select_for_update().get(pk=team.pk)
-        if why := obstacle(team):
+        if why := deletion_blocker(team):
             raise Conflict({"detail": why})
         try:
             team.delete()

@@ -6,31 +6,33 @@ from typing import NamedTuple
 from uuid import UUID
 
 from jobs.models import Dependency, Job, JobStatus
-from jobs.pairing import Match, Progress, Result, load_progress
+from jobs.scheduler.pairing.matching import Match, Matcher, UpstreamRun, load_matchers
+from jobs.scheduler.timetable import Timetable
 from jobs.schedules import LATEST
-from jobs.timetable import Timetable
-from runs import bulk, followups, keys, queue
-from runs.models import Notice, Run
-from runs.states import Overlap, Reason, Status, Trigger
-from runs.transactions import atomic, take
+from runs import queue
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, lock_available
+from runs.models import Run, RunEnded
+from runs.models.states import Overlap, Reason, Status, Trigger
+from runs.queue import idempotency_keys, outbox
 
 _EDGES_A_STEP = 2000
-_TIMELESS = keys.first_at(LATEST)  # a key from here on does not begin with a readable time
+_TIMELESS = idempotency_keys.lower_bound(LATEST)  # a key from here on does not begin with a readable time
 
 
 class _Wanted(NamedTuple):
-    order: queue.Order
+    order: queue.NewRun
     may_revive: list[UUID]  # the keys of the skipped runs that failures in the same round left
 
 
 def fire_dependents(now: datetime, limit: int = 500) -> int:
     """Act on the ends of up to `limit` watched runs. Returns how many."""
-    with atomic():
+    with bounded_atomic():
         notices, jobs = _take(limit)
         if not notices:
             return 0
-        edges = list(Dependency.objects.filter(bulk.Among("downstream_id", jobs)))
-        progress, out_of = load_progress(edges), defaultdict(list)
+        edges = list(Dependency.objects.filter(bulk.IdIn("downstream_id", jobs)))
+        progress, out_of = load_matchers(edges), defaultdict(list)
         for edge in edges:
             out_of[edge.upstream_id].append(edge)
         wanted = []
@@ -44,34 +46,34 @@ def fire_dependents(now: datetime, limit: int = 500) -> int:
         bulk.update(Dependency, [{name: getattr(edge, name) for name in newest} for edge in edges])
         for each in progress.values():
             each.save()
-        bulk.delete(Notice, "id", [notice.pk for notice in notices])
+        bulk.delete(RunEnded, "id", [notice.pk for notice in notices])
     return len(notices)
 
 
-def _take(limit: int) -> tuple[list[Notice], dict[int, Job]]:
+def _take(limit: int) -> tuple[list[RunEnded], dict[int, Job]]:
     """Notices, and locked with them all the jobs that they concern."""
-    notices: list[Notice] = take(Notice.objects.order_by("id"), limit)
+    notices: list[RunEnded] = lock_available(RunEnded.objects.order_by("id"), limit)
     followers = defaultdict(set)
-    edges = Dependency.objects.filter(bulk.Among("upstream_id", {notice.job_id for notice in notices}))
+    edges = Dependency.objects.filter(bulk.IdIn("upstream_id", {notice.job_id for notice in notices}))
     for upstream_id, downstream_id in edges.values_list("upstream_id", "downstream_id"):
         followers[upstream_id].add(downstream_id)
-    chosen, work = dict[UUID, Notice](), 0
+    chosen, work = dict[UUID, RunEnded](), 0
     for notice in notices:
         # A run's second notice waits for the next step, when what its first one did is stored.
         if work < _EDGES_A_STEP and chosen.setdefault(notice.idempotency_key, notice) is notice:
             work += len(followers[notice.job_id])
     needed = set().union(*(followers[notice.job_id] for notice in chosen.values()))
-    jobs = {job.pk: job for job in take(Job.objects.filter(bulk.Among("id", needed)))}
-    for busy in queue.unreplaceable(job.pk for job in jobs.values() if job.overlap == Overlap.REPLACE):
+    jobs = {job.pk: job for job in lock_available(Job.objects.filter(bulk.IdIn("id", needed)))}
+    for busy in queue.lock_runs_to_replace(job.pk for job in jobs.values() if job.overlap == Overlap.REPLACE):
         del jobs[busy]
     return [notice for notice in chosen.values() if followers[notice.job_id] <= jobs.keys()], jobs
 
 
 def _follow(
-    job: Job, edge: Dependency, progress: Progress | None, notice: Notice, now: datetime
+    job: Job, edge: Dependency, progress: Matcher | None, notice: RunEnded, now: datetime
 ) -> list[_Wanted]:
     """Return the run that a notice calls for, if any. A job with one upstream job has no `progress`."""
-    table, result = Timetable(job), Result(notice.scheduled_for, notice.idempotency_key)
+    table, result = Timetable(job), UpstreamRun(notice.scheduled_for, notice.idempotency_key)
     match = None
     if notice.status == Status.SUCCEEDED:
         match = progress.succeeded(edge, result, now) if progress else Match([result], [])
@@ -89,12 +91,14 @@ def _follow(
     if job.status == JobStatus.PAUSED and not (job.paused_until and job.paused_until <= notice.at):
         order.skip = queue.Skip(Reason.PAUSED)
     # An upstream run that was itself revived may have failed under another time, which its key still shows.
-    failed_as = [Result(keys.time_of(key), key) for _, key in match.successes if key < _TIMELESS]
+    failed_as = [
+        UpstreamRun(idempotency_keys.time_of(key), key) for _, key in match.successes if key < _TIMELESS
+    ]
     causes = dict.fromkeys([*match.failures, *failed_as, *match.successes])
     return [_Wanted(order, [table.key(time, key.bytes) for time, key in causes])]
 
 
-def _order(table: Timetable, time: datetime, causes: list[UUID], now: datetime) -> queue.Order:
+def _order(table: Timetable, time: datetime, causes: list[UUID], now: datetime) -> queue.NewRun:
     order = table.order(
         time, Trigger.DEPENDENCY, table.key(time, b"".join(key.bytes for key in sorted(causes)))
     )
@@ -118,8 +122,8 @@ def _record(wanted: list[_Wanted], jobs: dict[int, Job], now: datetime) -> None:
     queue.enqueue(orders, now)
     # A failure is passed down a chain, so that each job in it shows why it did not run.
     blocked = [o for o in orders if o.terms.watched and o.skip and o.skip.reason == Reason.UPSTREAM_FAILED]
-    followups.notify(
-        (followups.Ended(o.job_id, o.key, o.scheduled_for, Status.SKIPPED) for o in blocked if o.job_id), now
+    outbox.notify(
+        (outbox.Ended(o.job_id, o.key, o.scheduled_for, Status.SKIPPED) for o in blocked if o.job_id), now
     )
     latest: dict[int, datetime] = {}
     for order in orders:

@@ -6,18 +6,20 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from jobs import arming, timetable
-from jobs.firing import Firing
-from jobs.models import Backlog, Job, JobStatus
+from jobs.models import CatchUpRange, Job, JobStatus
+from jobs.operations import status
+from jobs.scheduler import timetable
+from jobs.scheduler.firing import FiringBatch
+from jobs.scheduler.timetable import Timetable
 from jobs.schedules import ScheduleError
-from jobs.timetable import Timetable
-from runs import bulk, queue
-from runs.states import Overlap
-from runs.transactions import atomic, take
+from runs import queue
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, lock_available
+from runs.models.states import Overlap
 
 logger = logging.getLogger(__name__)
 
-_RUNS_A_STEP = 2000  # about; shared among the jobs of the step, so that one far behind delays no other
+_RUNS_PER_STEP = 2000  # about; shared among the jobs of the step, so that one far behind delays no other
 
 
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
@@ -27,10 +29,10 @@ def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) ->
 
 
 def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:
-    with atomic():
+    with bounded_atomic():
         jobs = _take_rows(due, limit)
         backlogged = _with_backlog([job.id for job in jobs if job.overlap == Overlap.QUEUE])
-        firing, moved, room = Firing(now), [], _room(jobs)
+        firing, moved, room = FiringBatch(now), [], _room(jobs)
         for job in jobs:
             table = Timetable(job)
             try:
@@ -53,13 +55,13 @@ def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:
 
 def drain_backlogs(now: datetime, limit: int = 200) -> int:
     """Record runs for the oldest backlogs, each job's in order. Returns how many jobs that was."""
-    job_ids = set(Backlog.objects.order_by("id").values_list("job_id", flat=True)[:limit])
+    job_ids = set(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
         return 0
-    with atomic():
-        jobs = {job.id: job for job in _take_rows(Job.objects.filter(bulk.Among("id", job_ids)))}
-        backlogs = Backlog.objects.filter(bulk.Among("job_id", jobs)).order_by("-id")
-        firing, moved, spent = Firing(now), [], []
+    with bounded_atomic():
+        jobs = {job.id: job for job in _take_rows(Job.objects.filter(bulk.IdIn("id", job_ids)))}
+        backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", jobs)).order_by("-id")
+        firing, moved, spent = FiringBatch(now), [], []
         for backlog in {backlog.job_id: backlog for backlog in backlogs}.values():
             try:
                 time = firing.drain(Timetable(jobs[backlog.job_id]), backlog, _room(jobs))
@@ -72,40 +74,40 @@ def drain_backlogs(now: datetime, limit: int = 200) -> int:
             else:
                 spent.append(backlog.pk)
         firing.record()
-        bulk.update(Backlog, moved)
-        bulk.delete(Backlog, "id", spent)
+        bulk.update(CatchUpRange, moved)
+        bulk.delete(CatchUpRange, "id", spent)
     return len(jobs)
 
 
 def end_pauses(now: datetime, limit: int = 200) -> int:
     """Resume the jobs whose pause has run out. Returns how many."""
     over = Job.objects.filter(paused_until__lte=now).order_by("paused_until")
-    with atomic():
-        jobs = take(over, limit)
+    with bounded_atomic():
+        jobs = lock_available(over, limit)
         for job in jobs:
-            arming.end_pause_if_over(job, now)
+            status.end_pause_if_over(job, now)
             job.save()
     return len(jobs)
 
 
 def _take_rows(jobs: QuerySet[Job], limit: int | None = None) -> list[Job]:
     """Rows that read like jobs. Making model instances would take longer than all the rest."""
-    rows = take(jobs.values_list(*timetable.FIELDS, named=True), limit)
-    busy = queue.unreplaceable(job.id for job in rows if job.overlap == Overlap.REPLACE)
+    rows = lock_available(jobs.values_list(*timetable.FIELDS, named=True), limit)
+    busy = queue.lock_runs_to_replace(job.id for job in rows if job.overlap == Overlap.REPLACE)
     return [job for job in rows if job.id not in busy]
 
 
 def _with_backlog(job_ids: list[int]) -> set[int]:
-    backlogs = Backlog.objects.filter(bulk.Among("job_id", job_ids))
+    backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", job_ids))
     return set(backlogs.values_list("job_id", flat=True)) if job_ids else set()
 
 
 def _room(jobs: Sized) -> int:
-    return max(1, _RUNS_A_STEP // max(1, len(jobs)))
+    return max(1, _RUNS_PER_STEP // max(1, len(jobs)))
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:
     logger.error("Paused, because its schedule cannot be computed: %s", error, extra={"job": job_id})
     job = Job.objects.get(pk=job_id)
-    arming.pause_broken(job, error, now)
+    status.pause_broken(job, error, now)
     job.save()

@@ -10,9 +10,9 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from jobs.schedules.base import EARLIEST, Schedule, Stretch
+from jobs.schedules.descriptions import describe
 from jobs.schedules.pattern import Pattern
-from jobs.schedules.spans import DAY, Span, span_at
-from jobs.schedules.words import describe
+from jobs.schedules.utc_offsets import DAY, OffsetSpan, span_at
 
 # A pattern may match only inside gaps, for ever. The rarest day that does come takes 40 years.
 _HORIZON = 100 * 365 * DAY
@@ -35,8 +35,8 @@ class Cron(Schedule):
 
     def _stretch(self, first: datetime, end: datetime) -> Stretch:
         pattern, count = self.pattern, 0
-        instant = last = seconds(first)
-        stop = seconds(end) + 1
+        instant = last = epoch_seconds(first)
+        stop = epoch_seconds(end) + 1
         while instant < stop:
             span = span_at(self.zone, instant)
             low, high = _first_reading(pattern, span, instant), min(span.end, stop) + span.offset
@@ -49,13 +49,13 @@ class Cron(Schedule):
         return Stretch(first, datetime.fromtimestamp(last, UTC), count)
 
 
-def seconds(instant: datetime) -> int:
+def epoch_seconds(instant: datetime) -> int:
     """Whole seconds since 1970, rounded down. A float timestamp loses microseconds in far years."""
     elapsed = instant - EARLIEST
     return elapsed.days * DAY + elapsed.seconds
 
 
-def made_up_reading(pattern: Pattern, span: Span, instant: int) -> int | None:
+def made_up_reading(pattern: Pattern, span: OffsetSpan, instant: int) -> int | None:
     """If a gap ends at this instant, the first reading in it for which the pattern fires now."""
     if instant == span.start and pattern.fixed_time and span.offset_before < span.offset:
         reading = pattern.first_from(instant + span.offset_before)
@@ -64,7 +64,7 @@ def made_up_reading(pattern: Pattern, span: Span, instant: int) -> int | None:
     return None
 
 
-def _first_reading(pattern: Pattern, span: Span, instant: int) -> int:
+def _first_reading(pattern: Pattern, span: OffsetSpan, instant: int) -> int:
     """The first reading that may fire from this instant on. A fixed time has had its turn in a repeat."""
     reading = instant + span.offset
     return max(reading, span.start + span.offset_before) if pattern.fixed_time else reading
@@ -72,7 +72,7 @@ def _first_reading(pattern: Pattern, span: Span, instant: int) -> int:
 
 @lru_cache(maxsize=32768)  # Jobs that are due together mostly ask the same question.
 def _search(pattern: Pattern, zone: ZoneInfo, start: datetime) -> datetime | None:
-    instant = seconds(start) + (start.microsecond > 0)
+    instant = epoch_seconds(start) + (start.microsecond > 0)
     horizon = instant + _HORIZON
     while instant < horizon:
         span = span_at(zone, instant)

@@ -6,10 +6,10 @@ accepts seconds and random values.
 
 from functools import lru_cache
 
-from jobs.schedules.dayfields import parse_day_field
-from jobs.schedules.days import Days
+from jobs.schedules.day_fields import parse_day_field
 from jobs.schedules.errors import NeverFires, ScheduleError, quoted
 from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_field
+from jobs.schedules.matching_days import Days
 from jobs.schedules.pattern import Pattern
 
 MAX_LENGTH = 1000

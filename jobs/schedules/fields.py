@@ -12,7 +12,7 @@ _RANDOM = re.compile(r"[rh](\(.*\))?(/.*)?|.*~.*")
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class CronField:
     name: str
     low: int
     high: int
@@ -37,11 +37,11 @@ class Field:
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
 
-MINUTE = Field("minute", 0, 59, 60)
-HOUR = Field("hour", 0, 23, 24)
-DAY_OF_MONTH = Field("day-of-month", 1, 31, 31)
-MONTH = Field("month", 1, 12, 12, tuple(_MONTHS.split()))
-DAY_OF_WEEK = Field("day-of-week", 0, 7, 7, tuple(_WEEKDAYS.split()))
+MINUTE = CronField("minute", 0, 59, 60)
+HOUR = CronField("hour", 0, 23, 24)
+DAY_OF_MONTH = CronField("day-of-month", 1, 31, 31)
+MONTH = CronField("month", 1, 12, 12, tuple(_MONTHS.split()))
+DAY_OF_WEEK = CronField("day-of-week", 0, 7, 7, tuple(_WEEKDAYS.split()))
 
 
 class Values(NamedTuple):
@@ -50,7 +50,7 @@ class Values(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def parse_field(field: Field, text: str) -> Values:
+def parse_field(field: CronField, text: str) -> Values:
     """The values of a field that is given in lower case."""
     numbers: set[int] = set()
     warnings: list[str] = []
@@ -61,7 +61,7 @@ def parse_field(field: Field, text: str) -> Values:
     return Values(tuple(sorted(numbers)), tuple(dict.fromkeys(warnings)))
 
 
-def _parse_item(field: Field, item: str, warnings: list[str]) -> range:
+def _parse_item(field: CronField, item: str, warnings: list[str]) -> range:
     match = _ITEM.fullmatch(item)
     if match is None or match["first"] in ("r", "h"):
         raise field.error(_why_unreadable(item))
@@ -90,7 +90,7 @@ def _parse_item(field: Field, item: str, warnings: list[str]) -> range:
     return range(first, last + 1, step)
 
 
-def _ordered(field: Field, item: str, first: int, last: int) -> tuple[int, int]:
+def _ordered(field: CronField, item: str, first: int, last: int) -> tuple[int, int]:
     if first <= last:
         return first, last
     if field is DAY_OF_WEEK and (last == 0 or first == 7):

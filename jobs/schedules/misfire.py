@@ -13,30 +13,30 @@ class Misfire(StrEnum):
     SKIP = "skip"
 
 
-class Firing(NamedTuple):
+class PlannedRun(NamedTuple):
     time: datetime
     missed: bool
     stale_at: datetime | None  # from then on it is not worth running, if missed
 
 
-class Plan(NamedTuple):
+class MisfirePlan(NamedTuple):
     skipped: Stretch | None  # all before the firings
-    firings: list[Firing]
+    firings: list[PlannedRun]
     next: datetime | None  # the first fire time that the plan does not account for
 
 
 def plan(
     schedule: Schedule, first: datetime, policy: str, *, missed_before: datetime, due_by: datetime, room: int
-) -> Plan:
+) -> MisfirePlan:
     """Account for the fire times from `first` to `due_by`, with at most `room` firings."""
     skipped = _to_skip(schedule, first, policy, missed_before, due_by) if first < missed_before else None
     time = schedule.next_after(skipped.last) if skipped else first
-    firings: list[Firing] = []
+    firings: list[PlannedRun] = []
     while time is not None and time <= due_by and len(firings) < room:
         following = schedule.next_after(time)
-        firings.append(Firing(time, time < missed_before, stale_at(policy, time, following)))
+        firings.append(PlannedRun(time, time < missed_before, stale_at(policy, time, following)))
         time = following
-    return Plan(skipped, firings, time)
+    return MisfirePlan(skipped, firings, time)
 
 
 def stale_at(policy: str, time: datetime, following: datetime | None) -> datetime | None:

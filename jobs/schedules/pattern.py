@@ -6,7 +6,7 @@ A reading is a number of seconds since that clock showed 1970-01-01 00:00.
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from jobs.schedules.days import Days
+from jobs.schedules.matching_days import Days
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,11 +2,11 @@
 
 from django.contrib import admin
 
-from runs.admin.pages import Section
+from runs.admin.common.pages import Section
 from runs.admin.queues import QueueLimits, QueueList, QueuePause
-from runs.admin.run_actions import CancelRuns, RetryRuns
-from runs.admin.run_list import RunList
-from runs.admin.run_page import RunPage
+from runs.admin.runs.actions import CancelRuns, RetryRuns
+from runs.admin.runs.run_detail import RunDetail
+from runs.admin.runs.run_list import RunList
 from runs.admin.secrets import SecretSection
 from runs.models import Queue, Run, Secret
 
@@ -18,7 +18,7 @@ class RunSection(Section):
     label, place = "Runs", 20
     pages = [
         ("", "changelist", RunList),
-        ("<int:pk>/", "change", RunPage),
+        ("<int:pk>/", "change", RunDetail),
         *RetryRuns.routes(),
         *CancelRuns.routes(),
     ]

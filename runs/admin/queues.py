@@ -8,17 +8,18 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from runs import operations, tallies
-from runs.admin import paging
-from runs.admin.forms import ConsoleForm, cursor
-from runs.admin.pages import Page
-from runs.depth import depths
+from runs import metrics
+from runs.admin.common import pagination
+from runs.admin.common.form_guards.snapshots import FormState, initial_values
+from runs.admin.common.forms import ConsoleForm, cursor
+from runs.admin.common.pages import Page
+from runs.db.transactions import lock
 from runs.errors import Conflict, Refused
-from runs.inputs import whole_if_can
-from runs.limits import queues_named
+from runs.formats.validation import int_if_whole
+from runs.limits.queues import load_queues
+from runs.metrics.queue_depth import queue_depths
 from runs.models import Queue
-from runs.submissions.state import State, initial_values
-from runs.transactions import lock
+from runs.queue import operations
 
 _SETTINGS = ("max_running", "max_per_second", "dedicated")
 _MOST_IN_USE = 200
@@ -44,15 +45,15 @@ class QueueForm(ConsoleForm):
 
 def _without_settings(now: datetime) -> list[Queue]:
     """Those in use, so that each can be paused at a click."""
-    names = {"default", *(depth.queue for depth in depths(None, now))}
-    names.update(name for _, counts in tallies.minutes(None, now, 60) for name, *_ in counts.entries())
-    return [queue for queue in queues_named(sorted(names)[:_MOST_IN_USE]).values() if queue.pk is None]
+    names = {"default", *(depth.queue for depth in queue_depths(None, now))}
+    names.update(name for _, counts in metrics.minutes(None, now, 60) for name, *_ in counts.entries())
+    return [queue for queue in load_queues(sorted(names)[:_MOST_IN_USE]).values() if queue.pk is None]
 
 
 class QueueList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         before = cursor(request)
-        listing = paging.newest(Queue.objects.all(), before)
+        listing = pagination.newest(Queue.objects.all(), before)
         if not before:
             listing.rows += _without_settings(self.caller.now)
         listing.rows.sort(key=str)
@@ -63,7 +64,7 @@ class QueueLimits(Page):
     needs = "change"
     had_settings = False
 
-    def state(self) -> State:
+    def state(self) -> FormState:
         return initial_values(self._form(self.kwargs["name"])) if "name" in self.kwargs else {}
 
     def lock(self) -> None:
@@ -98,8 +99,8 @@ class QueueLimits(Page):
             return QueueForm(self.posted)
         if not operations.QUEUE_NAME.match(name):
             raise Queue.DoesNotExist
-        queue = queues_named([name])[name]
-        rate = queue.max_per_second and whole_if_can(queue.max_per_second)
+        queue = load_queues([name])[name]
+        rate = queue.max_per_second and int_if_whole(queue.max_per_second)
         initial = {"max_running": queue.max_running, "max_per_second": rate, "dedicated": queue.dedicated}
         form = QueueForm(self.posted, initial=initial)
         del form.fields["name"]

@@ -9,16 +9,16 @@ from django.contrib.auth.models import Group
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from runs.access import DEFAULT_TEAM, teams_of, visible
-from runs.admin import paging
-from runs.admin.forms import ConsoleForm, cursor
-from runs.admin.pages import Page, Section
+from runs.access.callers import DEFAULT_TEAM, teams_of, visible_to
+from runs.admin.common import pagination
+from runs.admin.common.form_guards.snapshots import FormState, HiddenValue
+from runs.admin.common.forms import ConsoleForm, cursor
+from runs.admin.common.pages import Page, Section
+from runs.db.transactions import lock
 from runs.errors import Refused
+from runs.formats.humanize import format_time
 from runs.models import Secret
 from runs.secrets import keyring, operations
-from runs.submissions.state import State, Undisclosed
-from runs.transactions import lock
-from runs.words import clock_time
 
 
 class WriteOnly(forms.Textarea):
@@ -41,24 +41,24 @@ class SecretForm(ConsoleForm):
 class SecretPage(Page):
     write_only = ("value",)
 
-    def state(self) -> State:
+    def state(self) -> FormState:
         if "pk" not in self.kwargs:
             return {}
         secret = self.find(self.kwargs["pk"])
-        return {"Its value": Undisclosed(secret.updated_at), "Last changed by": secret.updated_by}
+        return {"Its value": HiddenValue(secret.updated_at), "Last changed by": secret.updated_by}
 
     def lock(self) -> None:
         lock(Secret.objects.filter(pk=self.kwargs["pk"]).values_list("pk"))
 
     def find(self, pk: int) -> Secret:
-        return visible(Secret.objects.select_related("team"), self.user).get(pk=pk)
+        return visible_to(Secret.objects.select_related("team"), self.user).get(pk=pk)
 
 
 class SecretList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         before = cursor(request)
-        rows = visible(Secret.objects.select_related("team").defer("sealed"), self.user)
-        listing, keys = paging.newest(rows, before), keyring.current()
+        rows = visible_to(Secret.objects.select_related("team").defer("sealed"), self.user)
+        listing, keys = pagination.newest(rows, before), keyring.current()
         listing.rows.sort(key=lambda secret: (secret.team.name, secret.name))
         locked = [secret for secret in listing.rows if secret.key_id not in keys.ids]
         return self.show("secrets/list", "Secrets", listing=listing, locked=locked, problem=keys.problem)
@@ -106,7 +106,7 @@ class SecretValue(SecretPage):
         title = f"Replace {secret.name}" if secret else "Add a secret"
         explanation = secret and (
             f"A secret of the team {secret.team.name}, last changed by {secret.updated_by} at "
-            f"{clock_time(secret.updated_at, UTC)}. The new value counts from each run's next attempt."
+            f"{format_time(secret.updated_at, UTC)}. The new value counts from each run's next attempt."
         )
         return self.show("form", title, form=form, explanation=explanation, back=self.section.home())
 

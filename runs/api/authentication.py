@@ -6,12 +6,13 @@ from rest_framework.authentication import BaseAuthentication, SessionAuthenticat
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from runs import clock, sessions, tokens
+from runs.access import sessions, tokens
+from runs.db import clock
 from runs.errors import Forbidden
 from runs.models.token import Token
 
 
-class BearerToken(BaseAuthentication):
+class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, Token] | None:
         words = get_authorization_header(request).split()
         if not words or words[0].lower() != b"bearer":
@@ -19,7 +20,7 @@ class BearerToken(BaseAuthentication):
         if len(words) != 2:
             raise AuthenticationFailed("Send the header as Authorization: Bearer TOKEN.")
         try:
-            token = tokens.use(words[1], clock.now())
+            token = tokens.authenticate(words[1], clock.now())
         except Forbidden as refusal:
             raise AuthenticationFailed(refusal.errors["detail"][0]) from None
         return token.user, token
@@ -28,9 +29,9 @@ class BearerToken(BaseAuthentication):
         return "Bearer"
 
 
-class ConsoleSession(SessionAuthentication):
+class ConsoleAuthentication(SessionAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, Any] | None:
-        sessions.log_out_if_ended(request._request)
+        sessions.log_out_if_revoked(request._request)
         if not sessions.may_log_in(getattr(request._request, "user", None)):
             return None
         return super().authenticate(request)

@@ -16,59 +16,59 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
 
-from runs.access import Caller, visible
+from runs.access.callers import Caller, visible_to
 from runs.api import errors
-from runs.api.authentication import BearerToken, ConsoleSession
-from runs.api.bodies import MIB, read_json
-from runs.api.describing import RouteSchema
-from runs.api.exemptions import exempt
-from runs.api.limiting import RateLimit
-from runs.api.pagination import NewestFirst
+from runs.api.authentication import BearerAuthentication, ConsoleAuthentication
+from runs.api.exemptions import exempt_from_project_defaults
+from runs.api.openapi.route_schema import RouteSchema
+from runs.api.pagination import NewestFirstPagination
+from runs.api.rate_limit import RateLimitThrottle
+from runs.api.request_body import MIB, read_json
+from runs.db.paging import IdFinder
 from runs.errors import Forbidden, Invalid
-from runs.inputs import StrictSerializer
-from runs.paging import Finder
+from runs.formats.validation import StrictSerializer
 
-ID = "[0-9]{1,18}"  # A longer number is no route, and so never reaches the database.
+ID_PATTERN = "[0-9]{1,18}"  # A longer number is no route, and so never reaches the database.
 
 
-class AsciiJson(JSONRenderer):
+class AsciiJsonRenderer(JSONRenderer):
     ensure_ascii = True  # An error may quote a lone surrogate, which UTF-8 cannot hold.
 
 
-class AlwaysJson(DefaultContentNegotiation):
+class JsonOnlyNegotiation(DefaultContentNegotiation):
     def select_renderer(
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
     ) -> tuple[BaseRenderer, str]:
         return next(iter(renderers)), "application/json"
 
 
-class Endpoint(APIView):
-    authentication_classes = [BearerToken, ConsoleSession]
+class BaseView(APIView):
+    authentication_classes = [BearerAuthentication, ConsoleAuthentication]
     permission_classes = [IsAuthenticated]
-    throttle_classes = [RateLimit]
+    throttle_classes = [RateLimitThrottle]
     parser_classes = [JSONParser]
-    renderer_classes = [AsciiJson]
-    content_negotiation_class = AlwaysJson
+    renderer_classes = [AsciiJsonRenderer]
+    content_negotiation_class = JsonOnlyNegotiation
     metadata_class = None
     versioning_class = None
     schema: Any = RouteSchema()
 
     @classmethod
     def as_view(cls, **options: Any) -> Any:
-        return exempt(super().as_view(**options))
+        return exempt_from_project_defaults(super().as_view(**options))
 
     def get_exception_handler(self) -> Callable[..., Any]:
-        return errors.respond
+        return errors.handle_exception
 
 
-class Resource(GenericViewSet[Any], Endpoint):
+class BaseViewSet(GenericViewSet[Any], BaseView):
     """Checks the caller (401), their rate (429), the address (404), the permission (403), the input (400)."""
 
-    pagination_class = NewestFirst
+    pagination_class = NewestFirstPagination
     filter_backends = [DjangoFilterBackend]
     filterset_class: Any = None
     lookup_url_kwarg = "id"
-    lookup_value_regex = ID
+    lookup_value_regex = ID_PATTERN
 
     # Each action's permission, or None if any account will do. An action that is not here fails.
     needs: Mapping[str, str | None] = {}
@@ -79,7 +79,7 @@ class Resource(GenericViewSet[Any], Endpoint):
     @classmethod
     def as_view(cls, actions: Any = None, **options: Any) -> Any:
         """With no schema, a route stays out of a host project's own OpenAPI document."""
-        return exempt(super().as_view(actions, **options | {"schema": None}))
+        return exempt_from_project_defaults(super().as_view(actions, **options | {"schema": None}))
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -100,7 +100,7 @@ class Resource(GenericViewSet[Any], Endpoint):
 
     def find(self, rows: QuerySet[Any], what: str, **lookup: object) -> Any:
         """The row, if it belongs to one of the caller's teams."""
-        for row in visible(rows, self.request.user).filter(**lookup):
+        for row in visible_to(rows, self.request.user).filter(**lookup):
             return row
         raise NotFound(f"There is no {what}.")
 
@@ -123,7 +123,7 @@ class Resource(GenericViewSet[Any], Endpoint):
         """A filter set only reads and documents the parameters. `finder` applies them."""
         return queryset
 
-    def finder(self) -> Finder | None:
+    def finder(self) -> IdFinder | None:
         """What chooses the rows of a list, unless it shows them all."""
         return None
 

@@ -11,18 +11,18 @@ from django.views import defaults
 from rest_framework.exceptions import APIException, NotAuthenticated
 from rest_framework.response import Response
 
-from runs import disk
-from runs.api.limiting import TooMany
-from runs.database import OUTAGES, explain
+from runs.api.rate_limit import RateLimited
+from runs.db import disk
+from runs.db.availability import OUTAGE_ERRORS, describe_error
 from runs.errors import Conflict, Forbidden, Refused
-from runs.text import MAX_DEPTH
+from runs.formats.storable import MAX_DEPTH
 
 logger = logging.getLogger(__name__)
 
 _UNREADABLE = (SuspiciousOperation, BadRequest, MultiPartParserError)
 
 
-def respond(error: Exception, context: Mapping[str, Any]) -> Response:
+def handle_exception(error: Exception, context: Mapping[str, Any]) -> Response:
     if isinstance(error, Conflict):
         return Response({**error.errors, **error.facts}, 409)
     if isinstance(error, Refused):
@@ -35,8 +35,8 @@ def respond(error: Exception, context: Mapping[str, Any]) -> Response:
         return _detail(f"The body is nested too deeply. Keep to {MAX_DEPTH} levels.", 400)
     if isinstance(error, _UNREADABLE):
         return _detail(_unreadable(error), 400)
-    if isinstance(error, OUTAGES):
-        logger.warning("%s", explain(error))
+    if isinstance(error, OUTAGE_ERRORS):
+        logger.warning("%s", describe_error(error))
         cause = disk.problem(error) or "The database does not answer."
         return _detail(f"{cause} Try again shortly.", 503, {"Retry-After": "1"})
     logger.error("%s %a failed.", context["request"].method, context["request"].path, exc_info=error)
@@ -52,7 +52,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def _from_framework(error: APIException) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else None
-    if isinstance(error, TooMany):
+    if isinstance(error, RateLimited):
         headers = {"Retry-After": str(error.wait)}
     if isinstance(error, NotAuthenticated):
         return _detail("Send a token, in the header Authorization: Bearer TOKEN.", 401, headers)

@@ -8,11 +8,11 @@ import django_filters
 from django import forms
 from rest_framework.exceptions import ValidationError
 
-from runs.inputs import InstantField
+from runs.formats.validation import TimestampField
 from runs.models import Run
-from runs.states import Status
+from runs.models.states import Status
 
-NOT_AN_INSTANT = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
+INVALID_TIME = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
 
 
 class _InstantFormField(forms.Field):
@@ -20,13 +20,13 @@ class _InstantFormField(forms.Field):
         if not value:
             return None
         try:
-            instant = InstantField().to_internal_value(value)
+            instant = TimestampField().to_internal_value(value)
             return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
         except (ValidationError, OverflowError):
-            raise forms.ValidationError(NOT_AN_INSTANT) from None
+            raise forms.ValidationError(INVALID_TIME) from None
 
 
-class InstantFilter(django_filters.IsoDateTimeFilter):  # type: ignore[misc]
+class TimeFilter(django_filters.IsoDateTimeFilter):  # type: ignore[misc]
     field_class = _InstantFormField
 
 
@@ -37,7 +37,7 @@ class IdFilter(django_filters.NumberFilter):  # type: ignore[misc]
         """The field has bounds of its own."""
 
 
-def one_of(values: Sequence[str]) -> Any:
+def choice_filter(values: Sequence[str]) -> Any:
     return django_filters.ChoiceFilter(
         choices=[(value, value) for value in values],
         null_label=None,
@@ -47,10 +47,10 @@ def one_of(values: Sequence[str]) -> Any:
 
 class RunFilter(django_filters.FilterSet):  # type: ignore[misc]
     job = IdFilter("job_id", min_value=1, max_value=2**63 - 1, help_text="A job's id.")
-    status = one_of(Status.values)
+    status = choice_filter(Status.values)
     queue = django_filters.CharFilter(help_text="A queue's name.")
-    since = InstantFilter("scheduled_for", "gte", help_text="The earliest `scheduled_for`, inclusive.")
-    until = InstantFilter("scheduled_for", "lte", help_text="The latest `scheduled_for`, inclusive.")
+    since = TimeFilter("scheduled_for", "gte", help_text="The earliest `scheduled_for`, inclusive.")
+    until = TimeFilter("scheduled_for", "lte", help_text="The latest `scheduled_for`, inclusive.")
 
     class Meta:
         model = Run

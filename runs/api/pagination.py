@@ -7,14 +7,14 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
+from runs.db.paging import PageRequest, read_list_page
 from runs.errors import Invalid
-from runs.paging import Span, leaf
 
-MOST_IN_PAGE = 1000
+MAX_PAGE_SIZE = 1000
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
-class NewestFirst(CursorPagination):
+class NewestFirstPagination(CursorPagination):
     ordering = "-id"
     page_size = 100
     page_size_query_param = "page_size"
@@ -23,10 +23,10 @@ class NewestFirst(CursorPagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         find, size, cursor = view.finder(), self.get_page_size(request), self.decode_cursor(request)
-        span = Span(size, int(str(cursor.position)), cursor.reverse) if cursor else Span(size)
-        rows, self.has_next, self.has_previous = leaf(queryset, span, find)
+        span = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
+        rows, self.has_next, self.has_previous = read_list_page(queryset, span, find)
         # The way back from an empty page includes the row that its cursor names.
-        edge = (span.beyond or 0) + (1 if span.rising else -1)
+        edge = (span.beyond or 0) + (1 if span.ascending else -1)
         self.newest, self.oldest = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
         self.base_url = request.build_absolute_uri()
         return rows
@@ -39,7 +39,7 @@ class NewestFirst(CursorPagination):
 
     def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
         cursor = {"type": "string", "minLength": 1}
-        size = {"type": "integer", "minimum": 1, "maximum": MOST_IN_PAGE, "default": self.page_size}
+        size = {"type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE, "default": self.page_size}
         return [
             {"name": "cursor", "in": "query", "schema": cursor, "description": "From `next` or `previous`."},
             {"name": "page_size", "in": "query", "schema": size, "description": "The most results to give."},
@@ -59,8 +59,8 @@ class NewestFirst(CursorPagination):
 
     def get_page_size(self, request: Request) -> int:
         given = request.query_params.get("page_size", str(self.page_size))
-        if not (_NUMBER.fullmatch(given) and 1 <= int(given) <= MOST_IN_PAGE):
-            raise Invalid({"page_size": f"Give a whole number from 1 to {MOST_IN_PAGE}."})
+        if not (_NUMBER.fullmatch(given) and 1 <= int(given) <= MAX_PAGE_SIZE):
+            raise Invalid({"page_size": f"Give a whole number from 1 to {MAX_PAGE_SIZE}."})
         return int(given)
 
     def decode_cursor(self, request: Request) -> Cursor | None:

@@ -11,23 +11,25 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from runs import clock, operations, presence
-from runs.api.base import Resource
-from runs.inputs import InstantField
+from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE, VIEW_RUN
+from runs.api.base import BaseViewSet
+from runs.db import clock
+from runs.formats.validation import TimestampField
+from runs.loop import presence
 from runs.models import Process
-from runs.permissions import CHANGE_QUEUE, VIEW_QUEUE, VIEW_RUN
-from runs.states import Role
+from runs.models.states import ProcessRole
+from runs.queue import operations
 
 
 class ProcessSerializer(s.Serializer[Any]):
     name = s.CharField(help_text="Host, process id and a random part, as in an attempt's `worker`.")
-    role = s.ChoiceField(Role.values)
+    role = s.ChoiceField(ProcessRole.values)
     version = s.CharField()
     queues = s.ListField(child=s.CharField(), allow_null=True, help_text="`*` is all that are not dedicated.")
     running = s.IntegerField(allow_null=True, help_text="The runs that it held when it was last seen.")
     draining = s.BooleanField(help_text="It claims no more runs, and exits when its own have ended.")
-    started_at = InstantField()
-    seen_at = InstantField()
+    started_at = TimestampField()
+    seen_at = TimestampField()
 
     def to_representation(self, instance: Process) -> dict[str, Any]:
         shown = super().to_representation(instance)
@@ -43,7 +45,7 @@ class ProcessSerializer(s.Serializer[Any]):
         description=f"`queues` and `running` are null without the permission `{VIEW_QUEUE}`.",
     )
 )
-class Processes(ListModelMixin, Resource):
+class ProcessViewSet(ListModelMixin, BaseViewSet):
     queryset = Process.objects.none()
     serializer_class = ProcessSerializer
     lookup_url_kwarg = "name"

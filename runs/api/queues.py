@@ -6,21 +6,21 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from runs import operations
-from runs.api.base import Resource
-from runs.api.describing import pattern
+from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
+from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import json_pattern
 from runs.api.serializers import QueueSerializer
 from runs.errors import Invalid
 from runs.models import Queue
-from runs.permissions import CHANGE_QUEUE, VIEW_QUEUE
+from runs.queue import operations
 
-_NAME = OpenApiParameter("name", str, "path", pattern=pattern(operations.QUEUE_NAME))
+_NAME = OpenApiParameter("name", str, "path", pattern=json_pattern(operations.QUEUE_NAME))
 _LIMIT = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)
 _PAUSE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
 
 
 @extend_schema_view(list=extend_schema("list_queues", summary="List the queues that have settings"))
-class Queues(ListModelMixin, Resource):
+class QueueViewSet(ListModelMixin, BaseViewSet):
     queryset = Queue.objects.all()
     serializer_class = QueueSerializer
     lookup_url_kwarg = "name"

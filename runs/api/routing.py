@@ -7,7 +7,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.routers import SimpleRouter
 
-from runs.api.base import Endpoint
+from runs.api.base import BaseView
 
 
 class Router(SimpleRouter):
@@ -16,7 +16,7 @@ class Router(SimpleRouter):
         self.trailing_slash = "/?"
 
 
-class NoRoute(Endpoint):
+class NoRoute(BaseView):
     """Only a caller who is authenticated learns which routes exist."""
 
     schema = None

@@ -8,23 +8,23 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from runs import listing, operations
-from runs.api.base import Resource
+from runs.access.permissions import CHANGE_RUN, VIEW_RUN
+from runs.api.base import BaseViewSet
 from runs.api.filters import RunFilter
 from runs.api.serializers import RunDetailSerializer, RunSerializer
+from runs.db.paging import IdFinder
 from runs.models import Run
-from runs.paging import Finder
-from runs.permissions import CHANGE_RUN, VIEW_RUN
+from runs.queue import operations, run_search
 
 
-class RunList(ListModelMixin, Resource):
+class RunListViewSet(ListModelMixin, BaseViewSet):
     queryset = Run.objects.defer("target_json", "result_json", "stretch_schedule").prefetch_related("team")
     serializer_class = RunSerializer
     filterset_class = RunFilter
     needs = {"list": VIEW_RUN}
 
-    def finder(self) -> Finder:
-        return listing.finder(self.request.user, self.filters())
+    def finder(self) -> IdFinder:
+        return run_search.finder(self.request.user, self.filters())
 
 
 def _run_unless(conflict: str) -> dict[int, Any]:
@@ -32,7 +32,7 @@ def _run_unless(conflict: str) -> dict[int, Any]:
 
 
 @extend_schema_view(list=extend_schema("list_runs", summary="List runs"))
-class Runs(RunList):
+class RunViewSet(RunListViewSet):
     needs = {"list": VIEW_RUN, "retrieve": VIEW_RUN, "retry": CHANGE_RUN, "cancel": CHANGE_RUN}
 
     def locate(self) -> None:

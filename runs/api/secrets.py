@@ -16,17 +16,17 @@ from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from runs.access import visible
-from runs.api.base import Resource
-from runs.api.describing import TEAM, pattern
-from runs.inputs import InstantField, StrictSerializer
+from runs.access.callers import visible_to
+from runs.access.permissions import CHANGE_SECRET, VIEW_SECRET
+from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern
+from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Secret
-from runs.permissions import CHANGE_SECRET, VIEW_SECRET
-from runs.placeholders import NAME, NAME_RULE
 from runs.secrets import operations
 from runs.secrets.operations import MAX_VALUE_BYTES
+from runs.targets.placeholders import SECRET_NAME, SECRET_NAME_RULE
 
-_ADDRESS = [OpenApiParameter("name", str, "path", pattern=pattern(NAME)), TEAM]
+_ADDRESS = [OpenApiParameter("name", str, "path", pattern=json_pattern(SECRET_NAME)), TEAM_PARAMETER]
 _TOKEN = OpenApiExample("A token", {"value": "example-token-0123456789"}, request_only=True)
 _WEBHOOK = OpenApiExample("A whole URL", {"value": "https://hooks.example.com/T0/B0/abc"}, request_only=True)
 _STORED = OpenApiExample(
@@ -39,7 +39,7 @@ _STORED = OpenApiExample(
 class SecretSerializer(s.Serializer[Any]):
     name = s.CharField()
     team = s.CharField(source="team.name")
-    updated_at = InstantField()
+    updated_at = TimestampField()
     updated_by = s.CharField(help_text="A user name.")
 
 
@@ -66,7 +66,7 @@ class SecretFilter(django_filters.FilterSet):  # type: ignore[misc]
 @extend_schema_view(
     list=extend_schema("list_secrets", summary="List the names of secrets", examples=[_STORED])
 )
-class Secrets(ListModelMixin, Resource):
+class SecretViewSet(ListModelMixin, BaseViewSet):
     queryset = Secret.objects.select_related("team").defer("sealed")
     serializer_class = SecretSerializer
     filterset_class = SecretFilter
@@ -78,7 +78,7 @@ class Secrets(ListModelMixin, Resource):
         return super().query_parameters() or ["team"]
 
     def filter_queryset(self, queryset: Any) -> Any:
-        rows, team = visible(queryset, self.request.user), self.filters()["team"]
+        rows, team = visible_to(queryset, self.request.user), self.filters()["team"]
         return rows.filter(team__name=team) if team else rows
 
     def locate(self) -> None:
@@ -87,8 +87,8 @@ class Secrets(ListModelMixin, Resource):
         name, self.team = self.kwargs["name"], self.find_team()
         if self.action == "update":
             return
-        if not NAME.match(name):
-            raise NotFound(f"No secret can have that name. {NAME_RULE}")
+        if not SECRET_NAME.match(name):
+            raise NotFound(f"No secret can have that name. {SECRET_NAME_RULE}")
         what = f"secret {name} in the team {self.team.name}"
         self.secret: Secret = self.find(self.get_queryset(), what, team=self.team, name=name)
 

@@ -5,13 +5,13 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers as s
 
-from runs.api.error_shapes import ref
-from runs.inputs import InstantField, SecondsField, StrictSerializer, whole_if_can
-from runs.redaction import redact_target
-from runs.states import Outcome, Status, Trigger
+from runs.api.openapi.error_schemas import ref
+from runs.formats.validation import NumberField, StrictSerializer, TimestampField, int_if_whole
+from runs.models.states import Outcome, Status, Trigger
+from runs.targets.redaction import redact_target
 
 
-class TextOrNull(s.CharField):
+class TextOrNullField(s.CharField):
     """The models keep an empty string for what is unset."""
 
     def __init__(self, **options: Any) -> None:
@@ -21,13 +21,13 @@ class TextOrNull(s.CharField):
         return str(value) or None
 
 
-class ChoiceOrNull(s.ChoiceField):
+class ChoiceOrNullField(s.ChoiceField):
     def to_representation(self, value: Any) -> Any:
         return value or None
 
 
 @extend_schema_field(ref("Target"))
-class ShownTarget(s.JSONField):
+class RedactedTargetField(s.JSONField):
     def to_representation(self, value: Any) -> Any:
         return redact_target(value)
 
@@ -35,10 +35,10 @@ class ShownTarget(s.JSONField):
 class AttemptSerializer(s.Serializer[Any]):
     number = s.IntegerField()
     worker = s.CharField()
-    started_at = InstantField()
-    finished_at = InstantField(allow_null=True)
-    duration_seconds = SecondsField(allow_null=True)
-    outcome = ChoiceOrNull(Outcome.values, allow_null=True)
+    started_at = TimestampField()
+    finished_at = TimestampField(allow_null=True)
+    duration_seconds = NumberField(allow_null=True)
+    outcome = ChoiceOrNullField(Outcome.values, allow_null=True)
     exit_code = s.IntegerField(allow_null=True)
     http_status = s.IntegerField(allow_null=True)
     output = s.CharField(allow_blank=True)
@@ -57,15 +57,15 @@ class RunSerializer(s.Serializer[Any]):
     team = s.CharField(source="team.name", allow_null=True)
     queue = s.CharField()
     idempotency_key = s.CharField()
-    scheduled_for = InstantField()
-    due_at = InstantField()
+    scheduled_for = TimestampField()
+    due_at = TimestampField()
     trigger = s.ChoiceField(Trigger.values)
     status = s.ChoiceField(Status.values)
-    reason = TextOrNull()
-    started_at = InstantField(allow_null=True)
-    finished_at = InstantField(allow_null=True)
+    reason = TextOrNullField()
+    started_at = TimestampField(allow_null=True)
+    finished_at = TimestampField(allow_null=True)
     skipped_count = s.IntegerField(allow_null=True)
-    skipped_until = InstantField(allow_null=True)
+    skipped_until = TimestampField(allow_null=True)
 
     meanings = {
         "job": "Its job's id. A task that was enqueued has none.",
@@ -83,13 +83,13 @@ class RunSerializer(s.Serializer[Any]):
 
 class RunDetailSerializer(RunSerializer):
     result = s.JSONField(allow_null=True)
-    target = ShownTarget(allow_null=True)
+    target = RedactedTargetField(allow_null=True)
     attempts = AttemptSerializer(many=True)
 
 
 class RateField(s.FloatField):
     def to_representation(self, value: Any) -> Any:
-        return whole_if_can(value)
+        return int_if_whole(value)
 
 
 class QueueSerializer(StrictSerializer):

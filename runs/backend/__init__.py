@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
-from runs import frameworks
 from runs.errors import Invalid
+from runs.targets import task_frameworks
 
 if TYPE_CHECKING:
     from django_tasks.backends.base import BaseTaskBackend
 
-    from runs.backend.options import Options
+    from runs.backend.options import BackendOptions
 else:
-    BaseTaskBackend = frameworks.named(frameworks.USUAL).BaseTaskBackend
+    BaseTaskBackend = task_frameworks.by_name(task_frameworks.DEFAULT).BaseTaskBackend
 
 __all__ = ["AttemptFailed", "RunCancelled", "TickbookBackend"]
 
@@ -38,29 +38,31 @@ class TickbookBackend(BaseTaskBackend):
     supports_priority = True
 
     @cached_property
-    def framework(self) -> frameworks.Framework:
+    def framework(self) -> task_frameworks.Framework:
         """Both read the setting TASKS and make a backend of their own, without telling it who they are."""
-        makers = (each for each in frameworks.in_use() if self in each.backends.all(initialized_only=True))
-        return next(makers, frameworks.named(frameworks.USUAL))
+        makers = (
+            each for each in task_frameworks.imported() if self in each.backends.all(initialized_only=True)
+        )
+        return next(makers, task_frameworks.by_name(task_frameworks.DEFAULT))
 
     @property
     def task_class(self) -> Any:  # type: ignore[override]
         return self.framework.base.Task
 
     @cached_property
-    def chosen(self) -> "Options":
-        from runs.backend.options import Options
+    def chosen(self) -> "BackendOptions":
+        from runs.backend.options import BackendOptions
 
         try:
-            return Options.read(self.options)
+            return BackendOptions.read(self.options)
         except Invalid as error:
             raise ImproperlyConfigured(" ".join(self._mistakes(error))) from None
 
     def validate_task(self, task: Any) -> None:
-        (frameworks.of(task) or self.framework).BaseTaskBackend.validate_task(self, task)
+        (task_frameworks.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
-        from runs.backend.enqueuing import enqueue
+        from runs.backend.enqueue import enqueue
 
         self.validate_task(task)
         return enqueue(self, task, args, kwargs)
@@ -71,10 +73,10 @@ class TickbookBackend(BaseTaskBackend):
         return find(self, result_id)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        from runs.backend.options import Options
+        from runs.backend.options import BackendOptions
 
         try:
-            Options.read(self.options)
+            BackendOptions.read(self.options)
         except Invalid as error:
             return [checks.Error(mistake, id="tickbook.E010") for mistake in self._mistakes(error)]
         return []

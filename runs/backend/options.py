@@ -4,22 +4,22 @@ from typing import Any, NamedTuple, Self
 
 from rest_framework import serializers as s
 
-from runs import inputs
-from runs.access import DEFAULT_TEAM
+from runs.access.callers import DEFAULT_TEAM
 from runs.errors import Invalid
-from runs.inputs import StrictSerializer
+from runs.formats import validation
+from runs.formats.validation import StrictSerializer
 
 
 class OptionsSerializer(StrictSerializer):
     team = s.CharField(max_length=150, default=DEFAULT_TEAM)
-    max_attempts = inputs.attempts_field()
-    timeout_seconds = inputs.timeout_field()
-    stop_grace_seconds = inputs.stop_grace_field()
-    backoff_seconds = inputs.backoff_field()
-    backoff_max_seconds = inputs.longest_backoff_field()
+    max_attempts = validation.attempts_field()
+    timeout_seconds = validation.timeout_field()
+    stop_grace_seconds = validation.stop_grace_field()
+    backoff_seconds = validation.backoff_field()
+    backoff_max_seconds = validation.longest_backoff_field()
 
 
-class Options(NamedTuple):
+class BackendOptions(NamedTuple):
     team: str
     max_attempts: int
     timeout_seconds: float | None

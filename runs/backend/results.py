@@ -6,12 +6,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from runs import catalog, frameworks, keys
 from runs.backend import AttemptFailed, RunCancelled, TickbookBackend
 from runs.conf import conf
-from runs.executors.python import errors
+from runs.executors.python import error_text
 from runs.models import Attempt, Run
-from runs.states import Outcome, Reason, Status, Trigger
+from runs.models.states import Outcome, Reason, Status, Trigger
+from runs.queue import idempotency_keys
+from runs.targets import task_catalog, task_frameworks
 
 _ID = re.compile(r"([1-9][0-9]{0,17})-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _STATUSES: dict[str, str] = {
@@ -37,15 +38,15 @@ def find(backend: TickbookBackend, result_id: object) -> Any:
     if run is None or run.target is None:
         raise missing(result_id)
     try:
-        task = catalog.load(run.target["task"], conf.task_modules)
-    except (catalog.NotATask, ImportError) as error:
+        task = task_catalog.load_task(run.target["task"], conf.task_modules)
+    except (task_catalog.NotATask, ImportError) as error:
         raise missing(f"The task of run {run.pk} is gone. {error}") from error
     return describe(run, as_ordered(task, run, backend.alias), backend.alias)
 
 
 def enqueued_at(key: UUID) -> datetime:
     """A run has no column for this, but its key begins with it."""
-    return keys.time_of(key)
+    return idempotency_keys.time_of(key)
 
 
 def as_ordered(task: Any, run: Run, alias: str) -> Any:
@@ -82,9 +83,9 @@ def describe(run: Run, task: Any, alias: str) -> Any:
 
 def error_of(text: str, outcome: str) -> tuple[str, str]:
     """The path of the exception's class, and the traceback."""
-    path, traceback = errors.split(text)
+    path, traceback = error_text.parse_error(text)
     # Stored errors have no final newline. The framework's tracebacks have one.
-    return path or errors.path_of(_STAND_INS.get(outcome, AttemptFailed)), f"{traceback}\n"
+    return path or error_text.path_of(_STAND_INS.get(outcome, AttemptFailed)), f"{traceback}\n"
 
 
 def _errors(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
@@ -94,7 +95,7 @@ def _errors(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
     return [error_of(*each) for each in ended]
 
 
-def _framework(task: Any) -> frameworks.Framework:
-    framework = frameworks.of(task)
+def _framework(task: Any) -> task_frameworks.Framework:
+    framework = task_frameworks.for_task(task)
     assert framework is not None
     return framework

@@ -8,7 +8,7 @@ from django.apps import apps
 from django.core.checks import CheckMessage, Error, Warning
 from django.db import DEFAULT_DB_ALIAS, connection, router
 
-from runs.engines import READ_COMMITTED
+from runs.db.engines import READ_COMMITTED
 
 _OPTIONS = "DATABASES['default']['OPTIONS']"
 _WAL = re.compile(r"journal_mode\s*[=(]\s*['\"]?wal", re.IGNORECASE)

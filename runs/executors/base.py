@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
-from runs.placeholders import Values
+from runs.targets.placeholders import SecretValues
 
 
 @dataclass(slots=True)
-class Work:
+class ClaimedRun:
     """One attempt of one run. An executor holds at most one attempt of a run at a time."""
 
     run_id: int
@@ -18,11 +18,11 @@ class Work:
     scheduled_for: datetime
     attempt: int
     target: dict[str, Any]
-    secrets: Values | None = None  # None if the target names none
+    secrets: SecretValues | None = None  # None if the target names none
 
 
 @dataclass(slots=True)
-class Ending:
+class AttemptResult:
     """How an attempt ended. Its text is bounded, and safe to store in any database."""
 
     outcome: str
@@ -42,7 +42,7 @@ class Listener(Protocol):
     def began(self, run_id: int, at: float) -> None:
         """The target began at this monotonic time. May be left out for one that has already ended."""
 
-    def ended(self, run_id: int, ending: Ending) -> None:
+    def ended(self, run_id: int, ending: AttemptResult) -> None:
         """Said exactly once of each submitted work, unless it was withdrawn. Its slot is free."""
 
 
@@ -56,7 +56,7 @@ class Executor(ABC):
         """Get ready. `warm` asks to pay start-up costs now, in the background, and not at first use."""
 
     @abstractmethod
-    def submit(self, work: Work) -> None:
+    def submit(self, work: ClaimedRun) -> None:
         """Begin the work when a slot is free, in order of submission. Never raises, whatever the target."""
 
     @abstractmethod

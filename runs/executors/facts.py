@@ -2,10 +2,10 @@
 
 from datetime import UTC
 
-from runs.executors.base import Work
+from runs.executors.base import ClaimedRun
 
 
-def as_headers(work: Work) -> dict[str, str]:
+def as_headers(work: ClaimedRun) -> dict[str, str]:
     headers = {
         "Idempotency-Key": work.idempotency_key,
         "Tickbook-Run-Id": str(work.run_id),
@@ -17,7 +17,7 @@ def as_headers(work: Work) -> dict[str, str]:
     return headers
 
 
-def as_environment(work: Work) -> dict[str, str]:
+def as_environment(work: ClaimedRun) -> dict[str, str]:
     return {
         "TICKBOOK_IDEMPOTENCY_KEY": work.idempotency_key,
         "TICKBOOK_RUN_ID": str(work.run_id),
@@ -27,5 +27,5 @@ def as_environment(work: Work) -> dict[str, str]:
     }
 
 
-def _fire_time(work: Work) -> str:
+def _fire_time(work: ClaimedRun) -> str:
     return work.scheduled_for.astimezone(UTC).isoformat().replace("+00:00", "Z")

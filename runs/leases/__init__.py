@@ -1,23 +1,23 @@
 """The consumer's transitions. A write counts only if the run's status, attempt and worker still match."""
 
-from runs.leases.claiming import Claim, Demand, Haul, Want, claim, head
-from runs.leases.ending import Report, finish, reap
-from runs.leases.holding import Lease, Renewal, not_retried, release, renew, stop_requests
+from runs.leases.claims import Capacity, Claim, ClaimRequest, ClaimResult, claim, earliest_due
+from runs.leases.renewals import Lease, Renewal, release, renew, retry_forbidden, stop_requests
+from runs.leases.results import Report, finish, reap
 
 __all__ = [
+    "Capacity",
     "Claim",
-    "Demand",
-    "Haul",
+    "ClaimRequest",
+    "ClaimResult",
     "Lease",
     "Renewal",
     "Report",
-    "Want",
     "claim",
+    "earliest_due",
     "finish",
-    "head",
-    "not_retried",
     "reap",
     "release",
     "renew",
+    "retry_forbidden",
     "stop_requests",
 ]

@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from runs import findings, followups
-from runs.findings import Found
+from runs.formats.humanize import error_summary
 from runs.leases import attempt_log
-from runs.overlap import behind_schedule, takes_turns
-from runs.states import Status, Trigger, Trouble
-from runs.tallies import Measure, Sheet
-from runs.words import gist
+from runs.metrics import Counters, Measure
+from runs.models.states import Status, Trigger, Trouble
+from runs.queue import alert_signals, outbox
+from runs.queue.alert_signals import NewSignal
+from runs.queue.overlap import behind_schedule, takes_turns
 
 
 class End(NamedTuple):
@@ -19,34 +19,34 @@ class End(NamedTuple):
 
 
 def follow(ends: list[End], now: datetime) -> None:
-    followups.nudge(run.job_id for run, _, _ in ends if takes_turns(run))
+    outbox.request_overlap_checks(run.job_id for run, _, _ in ends if takes_turns(run))
     watched = [(run, row["status"]) for run, _, row in ends if run.watched and row["finished_at"]]
     ended = (
-        followups.Ended(run.job_id, run.idempotency_key, run.scheduled_for, status, behind_schedule(run))
+        outbox.Ended(run.job_id, run.idempotency_key, run.scheduled_for, status, behind_schedule(run))
         for run, status in watched
     )
-    followups.notify(ended, now)
-    findings.record(_findings(ends), now)
+    outbox.notify(ended, now)
+    alert_signals.record(_findings(ends), now)
     _tally(ends).save(now)
     attempt_log.write(ends)
 
 
-def _findings(ends: list[End]) -> list[Found]:
+def _findings(ends: list[End]) -> list[NewSignal]:
     troubled = {run.job_id for run, _, row in ends if row["status"] == Status.FAILED} - {None}
-    troubled |= findings.troubled({run.job_id for run, _, _ in ends} - {None} - troubled)
+    troubled |= alert_signals.troubled({run.job_id for run, _, _ in ends} - {None} - troubled)
     news = [end for end in ends if end.run.job_id in troubled] if troubled else []
     found = []
     for run, attempt, row in sorted(news, key=lambda end: end.attempt["finished_at"]):
         which = (run.job_id, run.idempotency_key, run.scheduled_for)
         if row["status"] == Status.FAILED:
-            found.append(Found(*which, Trouble.FAILED, gist(attempt["error"])))
+            found.append(NewSignal(*which, Trouble.FAILED, error_summary(attempt["error"])))
         elif row["status"] == Status.SUCCEEDED:
-            found.append(Found(*which))
+            found.append(NewSignal(*which))
     return found
 
 
-def _tally(ends: list[End]) -> Sheet:
-    sheet = Sheet()
+def _tally(ends: list[End]) -> Counters:
+    sheet = Counters()
     for run, attempt, row in ends:
         team_id, queue = run.team_id, run.queue
         sheet.count(team_id, queue, Measure.ATTEMPTS, attempt["outcome"])

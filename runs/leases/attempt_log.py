@@ -8,9 +8,9 @@ from typing import Any
 
 from django.db import transaction
 
+from runs.formats.humanize import error_summary
 from runs.models import Run
-from runs.states import Kind, Outcome, Status
-from runs.words import gist
+from runs.models.states import Kind, Outcome, Status
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def _log(ends: Sequence[_End], tasks: dict[int, str]) -> None:
         error = attempt["error"]
         states = {"outcome": str(attempt["outcome"]), "status": str(row["status"])}
         extra = {"job": run.job_id, "run": run.id, "attempt": run.attempt, **states}
-        values = {**states, "why": error and f" {gist(error)}"}
+        values = {**states, "why": error and f" {error_summary(error)}"}
         if row["status"] != Status.FAILED:
             level = logging.DEBUG if attempt["outcome"] == Outcome.SUCCEEDED else logging.WARNING
             logger.log(level, _MESSAGE, values, extra=extra)

@@ -11,13 +11,13 @@ from typing import Any
 from django import db
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from runs import sentry
 from runs.checks import LOOP_TAG
-from runs.database import explain, require_database, wait_for_database
-from runs.engines.own import own_connection
+from runs.db.availability import describe_error, require_database, wait_for_database
+from runs.db.engines.loop_connection import loop_connection
 from runs.errors import Refused
+from runs.executors import sentry
+from runs.formats.humanize import escape_controls
 from runs.version import version
-from runs.words import inert
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -76,9 +76,9 @@ class TickbookCommand(BaseCommand):
             self.prepare_database(options)
             return super().execute(*args, **options)
         except Refused as error:
-            raise CommandError(inert(" ".join(str(error).split()))) from error
+            raise CommandError(escape_controls(" ".join(str(error).split()))) from error
         except db.Error as error:
-            raise CommandError(explain(error)) from error
+            raise CommandError(describe_error(error)) from error
 
 
 class LoopCommand(TickbookCommand):
@@ -90,7 +90,7 @@ class LoopCommand(TickbookCommand):
         return not options["once"]
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        with own_connection():
+        with loop_connection():
             return super().execute(*args, **options)
 
 

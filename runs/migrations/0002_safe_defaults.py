@@ -2,6 +2,17 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+# These models keep their tables, so that processes of version 0.1.0 work during an upgrade.
+RENAMED_MODELS = [
+    ("Allowance", "RequestCount"),
+    ("Finding", "AlertSignal"),
+    ("Minute", "CounterMinute"),
+    ("Notice", "RunEnded"),
+    ("Nudge", "OverlapCheck"),
+    ("Tally", "CounterDelta"),
+    ("Total", "CounterTotal"),
+]
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -11,6 +22,8 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        *(migrations.AlterModelTable(old, f"tickbook_runs_{old.lower()}") for old, _ in RENAMED_MODELS),
+        *(migrations.RenameModel(old, new) for old, new in RENAMED_MODELS),
         migrations.CreateModel(
             name="Draft",
             fields=[
@@ -60,7 +73,7 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddField(
-            model_name="notice",
+            model_name="runended",
             name="behind_schedule",
             field=models.BooleanField(db_default=False, default=False),
         ),

@@ -1,37 +1,37 @@
-from runs.models.allowance import Allowance
 from runs.models.attempt import Attempt
 from runs.models.console import Draft, LoginKey, Submission
+from runs.models.counters import CounterDelta, CounterMinute, CounterTotal
 from runs.models.incident import Incident
-from runs.models.outbox import Finding, Notice, Nudge
+from runs.models.options import RunOptions, RunOptionsModel
+from runs.models.outbox import AlertSignal, OverlapCheck, RunEnded
 from runs.models.paused_job import PausedJob
 from runs.models.process import Process
 from runs.models.queue import Queue, Throttle
+from runs.models.request_count import RequestCount
 from runs.models.run import Run
 from runs.models.secret import Secret
-from runs.models.tally import Minute, Tally, Total
-from runs.models.terms import Terms, TermsModel
 from runs.models.token import Token
 
 __all__ = [
-    "Allowance",
+    "AlertSignal",
     "Attempt",
+    "CounterDelta",
+    "CounterMinute",
+    "CounterTotal",
     "Draft",
-    "Finding",
     "Incident",
     "LoginKey",
-    "Minute",
-    "Notice",
-    "Nudge",
+    "OverlapCheck",
     "PausedJob",
     "Process",
     "Queue",
+    "RequestCount",
     "Run",
+    "RunEnded",
+    "RunOptions",
+    "RunOptionsModel",
     "Secret",
     "Submission",
-    "Tally",
-    "Terms",
-    "TermsModel",
     "Throttle",
     "Token",
-    "Total",
 ]

@@ -1,6 +1,6 @@
 from django.db import models
 
-from runs.states import Outcome
+from runs.models.states import Outcome
 
 
 class Attempt(models.Model):

@@ -1,4 +1,4 @@
-"""What the console remembers between requests. See `runs.submissions` and `runs.sessions`."""
+"""What the console remembers between requests. See `runs.admin.common.form_guards` and `runs.access.sessions`."""
 
 from django.conf import settings
 from django.db import models

@@ -1,6 +1,6 @@
 from django.db import models
 
-from runs.states import Trouble
+from runs.models.states import Trouble
 
 
 class Incident(models.Model):

@@ -2,22 +2,23 @@
 
 from django.db import models
 
-from runs.states import Status, Trouble
+from runs.models.states import Status, Trouble
 
 
-class Nudge(models.Model):
+class OverlapCheck(models.Model):
     """The runs of a job that take turns have changed: see whose turn it is."""
 
     job_id = models.BigIntegerField()
 
     class Meta:
+        db_table = "tickbook_runs_nudge"
         default_permissions = ()
 
     def __str__(self) -> str:
         return f"Nudge for job {self.job_id}"
 
 
-class Notice(models.Model):
+class RunEnded(models.Model):
     """A watched run has ended. It says all that its reader needs, so the run may be retried or pruned."""
 
     job_id = models.BigIntegerField()
@@ -29,13 +30,14 @@ class Notice(models.Model):
     at = models.DateTimeField()
 
     class Meta:
+        db_table = "tickbook_runs_notice"
         default_permissions = ()
 
     def __str__(self) -> str:
         return f"A run of job {self.job_id} {self.status}"
 
 
-class Finding(models.Model):
+class AlertSignal(models.Model):
     """A job's run has failed for good, is late or blocks; or, with no `trouble`, has succeeded after that."""
 
     job_id = models.BigIntegerField(db_index=True)
@@ -47,6 +49,7 @@ class Finding(models.Model):
     at = models.DateTimeField()
 
     class Meta:
+        db_table = "tickbook_runs_finding"
         default_permissions = ()
 
     def __str__(self) -> str:

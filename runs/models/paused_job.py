@@ -2,7 +2,7 @@ from django.db import models
 
 
 class PausedJob(models.Model):
-    """A job whose missed, backfilled and piled-up runs may not start. See `runs.queue.pausing`."""
+    """A job whose missed, backfilled and piled-up runs may not start. See `runs.queue.paused_jobs`."""
 
     job_id = models.BigIntegerField(primary_key=True)
 

@@ -1,14 +1,14 @@
 from django.db import models
 
 from runs.models.queue import Queue
-from runs.states import Role
+from runs.models.states import ProcessRole
 
 
 class Process(models.Model):
     """A scheduler or a worker, as it last told of itself."""
 
     name = models.CharField(max_length=200, unique=True)
-    role = models.CharField(max_length=16, choices=Role)
+    role = models.CharField(max_length=16, choices=ProcessRole)
     version = models.CharField(max_length=64)
     # A worker's queues, joined by commas; "*" is all that are not dedicated.
     queue_names = models.TextField(default="")
@@ -33,4 +33,4 @@ class Process(models.Model):
         return self.queue_names.split(",") if self.queue_names else []
 
     def serves(self, queue: Queue) -> bool:
-        return not self.draining and queue.is_among(self.queues)
+        return not self.draining and queue.is_served_by(self.queues)

@@ -18,7 +18,7 @@ class RateLimited(models.Model):
     class Meta:
         abstract = True
 
-    def affordable(self, rate: float, now: datetime) -> int:
+    def starts_allowed(self, rate: float, now: datetime) -> int:
         return max(0, int((now - self._unpaid_since(rate, now)).total_seconds() * rate + 1e-6))
 
     def pay(self, starts: int, rate: float, now: datetime) -> None:
@@ -67,7 +67,7 @@ class Queue(RateLimited):
     def limited(self) -> bool:
         return self.max_running is not None or self.max_per_second is not None
 
-    def is_among(self, names: Collection[str]) -> bool:
+    def is_served_by(self, names: Collection[str]) -> bool:
         """Return whether a worker with this list of queues serves this one."""
         return self.name in names or (ALL_QUEUES in names and not self.dedicated)
 

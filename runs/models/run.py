@@ -8,8 +8,8 @@ from django.db.models import F, Q
 
 from runs.models.attempt import Attempt
 from runs.models.blocks import Block
-from runs.models.terms import TermsModel, readable
-from runs.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.models.options import RunOptionsModel, in_readable_range
+from runs.models.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
 
 UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
@@ -19,7 +19,7 @@ TAKES_TURNS = ~Q(overlap=Overlap.ALLOW) | BEHIND_SCHEDULE
 _IN_PLAY = Q(status__in=[Status.WAITING, Status.RUNNING])
 
 
-class Run(TermsModel):
+class Run(RunOptionsModel):
     """One fire time: an entry in the queue until it is finished, and history after that."""
 
     # No foreign keys in the database: checking them would lock the job and the team for every run.
@@ -193,7 +193,7 @@ class Run(TermsModel):
                 condition=~Q(status__in=[Status.SKIPPED, Status.CANCELLED], reason=""),
             ),
             models.CheckConstraint(
-                name="tickbook_run_dates", condition=readable("scheduled_for", "due_at", "ready_at")
+                name="tickbook_run_dates", condition=in_readable_range("scheduled_for", "due_at", "ready_at")
             ),
         ]
 

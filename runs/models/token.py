@@ -3,7 +3,7 @@ from django.db import models
 
 
 class Token(models.Model):
-    """Lets a program act as an account. `runs.tokens` makes, finds and revokes them."""
+    """Lets a program act as an account. `runs.access.tokens` makes, finds and revokes them."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=100)

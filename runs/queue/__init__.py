@@ -1,46 +1,46 @@
 """The producer's transitions: all that happens to a run before, between and after a worker's leases."""
 
-from runs.queue.blocking import sweep_blocking
+from runs.queue.blocking_alerts import report_blocking
 from runs.queue.changes import (
-    amend,
+    apply_misfire_policy,
+    apply_options,
     cancel,
-    change_staleness,
+    cancel_job_runs,
+    mark_watched,
+    move_stale_time,
     retry,
     shorten_stretch,
-    supersede_at,
-    watch,
-    wind_down,
 )
-from runs.queue.intake import Order, Skip, enqueue, recall, unreplaceable
-from runs.queue.pausing import pause_job, paused_among, resume_job
-from runs.queue.piles import line_up, line_up_unserved
+from runs.queue.new_runs import NewRun, Skip, enqueue, lock_runs_to_replace, withdraw_early_runs
+from runs.queue.paused_jobs import pause_job, paused_among, resume_job
+from runs.queue.pile_ups import hold_pile_ups, hold_unserved_pile_ups
 from runs.queue.timers import sweep_missed, wake_delayed
 from runs.queue.turns import pass_turns, recover_turns
-from runs.queue.unserved import sweep_unserved
+from runs.queue.unserved_alerts import report_unserved
 
 __all__ = [
-    "Order",
+    "NewRun",
     "Skip",
-    "amend",
+    "apply_misfire_policy",
+    "apply_options",
     "cancel",
-    "change_staleness",
+    "cancel_job_runs",
     "enqueue",
-    "line_up",
-    "line_up_unserved",
+    "hold_pile_ups",
+    "hold_unserved_pile_ups",
+    "lock_runs_to_replace",
+    "mark_watched",
+    "move_stale_time",
     "pass_turns",
     "pause_job",
     "paused_among",
-    "recall",
     "recover_turns",
+    "report_blocking",
+    "report_unserved",
     "resume_job",
     "retry",
     "shorten_stretch",
-    "supersede_at",
-    "sweep_blocking",
     "sweep_missed",
-    "sweep_unserved",
-    "unreplaceable",
     "wake_delayed",
-    "watch",
-    "wind_down",
+    "withdraw_early_runs",
 ]

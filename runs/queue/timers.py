@@ -3,17 +3,18 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from runs import bulk, findings, followups
-from runs.findings import Found
-from runs.limits import QueueGate, queues_named
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, has_rows, lock_available
+from runs.limits.queues import QueueGate, load_queues
+from runs.metrics import Counters
 from runs.models import Queue, Run
-from runs.models.terms import grace
-from runs.overlap import behind_schedule, takes_turns
-from runs.queue.pausing import paused_among
+from runs.models.options import grace_period
+from runs.models.states import Lane, Overlap, Reason, Stage, Status, Trigger, Trouble
+from runs.queue import alert_signals, outbox
+from runs.queue.alert_signals import NewSignal
+from runs.queue.overlap import behind_schedule, takes_turns
+from runs.queue.paused_jobs import paused_among
 from runs.queue.turns import idle_since
-from runs.states import Lane, Overlap, Reason, Stage, Status, Trigger, Trouble
-from runs.tallies import Sheet
-from runs.transactions import any_of, atomic, take
 
 _FIELDS = (
     *("id", "job_id", "team_id", "idempotency_key", "scheduled_for", "trigger", "attempt", "overlap"),
@@ -26,13 +27,13 @@ _HOLDER_FIELDS = ("job_id", "trigger", "attempt", "ready_at", "finished_at")
 def wake_delayed(now: datetime, limit: int = 1000) -> int:
     """Make ready the runs whose wait is over. Kept apart until then, future runs cost a claim nothing."""
     over = Run.objects.filter(stage=Stage.DELAYED, ready_at__lte=now).order_by("ready_at")
-    with atomic():
-        runs = take(over.values_list(*_WAKE_FIELDS, named=True), limit)
+    with bounded_atomic():
+        runs = lock_available(over.values_list(*_WAKE_FIELDS, named=True), limit)
         in_line = {run.id: run.job_id for run in runs if _needs_turn(run)}
         bulk.update(
             Run, [{"id": pk, "stage": Stage.HELD if pk in in_line else Stage.READY} for pk, *_ in runs]
         )
-        followups.nudge(in_line.values())
+        outbox.request_overlap_checks(in_line.values())
     return len(runs)
 
 
@@ -43,7 +44,7 @@ def sweep_missed(now: datetime, limit: int = 1000) -> int:
     only overdue, and keeps its place.
     """
     names = [name for (name,) in bulk.groups(Run, "miss_at IS NOT NULL", ["queue"])]
-    return sum(_sweep(queue, now, limit) for queue in queues_named(names).values() if not queue.paused)
+    return sum(_sweep(queue, now, limit) for queue in load_queues(names).values() if not queue.paused)
 
 
 def _needs_turn(run: Any) -> bool:
@@ -55,17 +56,17 @@ def _needs_turn(run: Any) -> bool:
 def _sweep(queue: Queue, now: datetime, limit: int) -> int:
     if queue.max_running is not None:
         # Workers whose slots are all taken do not come to the gate, so look for them.
-        with atomic():
+        with bounded_atomic():
             gate = QueueGate(queue, now)
             gate.close()
         queue = gate.queue
     late = Run.objects.filter(queue=queue.name, miss_at__lt=queue.clock(now)).order_by("miss_at")
-    if not any_of(late):
+    if not has_rows(late):
         return 0
-    with atomic():
-        runs = take(late.values_list(*_FIELDS, named=True), limit)
+    with bounded_atomic():
+        runs = lock_available(late.values_list(*_FIELDS, named=True), limit)
         held_jobs = {run.job_id for run in runs if run.stage == Stage.HELD}
-        holders = Run.objects.filter(bulk.Among("job_id", held_jobs), has_turn=True)
+        holders = Run.objects.filter(bulk.IdIn("job_id", held_jobs), has_turn=True)
         idle = {run.job_id: idle_since(run, now) for run in holders.values_list(*_HOLDER_FIELDS, named=True)}
         paused = paused_among(held_jobs)
         rows = [
@@ -74,7 +75,7 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
         ]
         bulk.update(Run, rows)
         _report(list(zip(runs, rows, strict=True)), queue.name, now)
-        followups.nudge(
+        outbox.request_overlap_checks(
             run.job_id
             for run, row in zip(runs, rows, strict=True)
             if takes_turns(run) or row["lane"] == Lane.CATCH_UP
@@ -99,7 +100,7 @@ def _judge(
         # A pile can be long. Its runs get a new deadline with the turn, so that no sweep sees them again.
         if paused and (run.piled_up or (run.overlap == Overlap.QUEUE and not job_idle_since)):
             return row | {"miss_at": None, "piled_up": True}
-        if job_idle_since and (deadline := job_idle_since + grace(run.misfire_grace_seconds)) >= now:
+        if job_idle_since and (deadline := job_idle_since + grace_period(run.misfire_grace_seconds)) >= now:
             return row | {"miss_at": None if run.piled_up else deadline - queue_held}
     if run.attempt or run.trigger != Trigger.SCHEDULE:
         return row | {"miss_at": None}
@@ -116,20 +117,20 @@ def _judge(
 
 
 def _report(judged: list[tuple[Any, dict[str, Any]]], queue: str, now: datetime) -> None:
-    sheet, late = Sheet(), []
+    sheet, late = Counters(), []
     for run, row in judged:
         if row["finished_at"]:
             sheet.count_end(run.team_id, queue, row["status"], row["reason"])
         if run.lane == Lane.ON_TIME and not _reprieved(run, row):
             cause = (
-                findings.task_missing(queue)
+                alert_signals.task_missing(queue)
                 if run.task_missing_since
-                else findings.unbegun(queue, run.attempt)
+                else alert_signals.unbegun(queue, run.attempt)
             )
             cause += " It was skipped." if row["finished_at"] else ""
-            late.append(Found(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause))
+            late.append(NewSignal(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause))
     sheet.save(now)
-    findings.record(late, now)
+    alert_signals.record(late, now)
 
 
 def _reprieved(run: Any, row: dict[str, Any]) -> bool:

@@ -13,15 +13,16 @@ from typing import Any
 from django.db import IntegrityError
 from django.db.models import OuterRef, Q, Subquery
 
-from runs import bulk, followups
-from runs.limits import queues_named
-from runs.models import Nudge, Queue, Run
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, indexed_reads, lock_available
+from runs.limits.queues import load_queues
+from runs.models import OverlapCheck, Queue, Run
+from runs.models.options import grace_period
 from runs.models.run import UNFINISHED
-from runs.models.terms import grace
-from runs.overlap import behind_schedule
-from runs.queue.pausing import paused_among
-from runs.states import Lane, Overlap, Stage, Trigger
-from runs.transactions import atomic, looking, take
+from runs.models.states import Lane, Overlap, Stage, Trigger
+from runs.queue import outbox
+from runs.queue.overlap import behind_schedule
+from runs.queue.paused_jobs import paused_among
 
 _FIELDS = (
     *("id", "job_id", "queue", "overlap", "trigger", "lane", "stage", "has_turn", "attempt"),
@@ -34,7 +35,7 @@ _PASSED_WITHIN = timedelta(seconds=2)
 def pass_turns(now: datetime, limit: int = 1000) -> int:
     """Give the turn to the next run of each nudged job whose turn is free. Returns the nudges dealt with."""
     try:
-        with atomic():
+        with bounded_atomic():
             return _pass_turns(now, limit)
     except IntegrityError:
         return 0  # a peer gave a turn first; the nudges are back, and the next look will see that
@@ -46,9 +47,9 @@ def recover_turns(now: datetime, limit: int = 1000) -> int:
     During a rolling upgrade, a worker may end the run of an `allow` job without leaving a nudge.
     """
     spent = Run.objects.filter(has_turn=True, overlap=Overlap.ALLOW, finished_at__lt=now - _PASSED_WITHIN)
-    with looking():
+    with indexed_reads():
         job_ids = list(spent.order_by("finished_at").values_list("job_id", flat=True)[:limit])
-    followups.nudge(job_ids)
+    outbox.request_overlap_checks(job_ids)
     return 0
 
 
@@ -61,23 +62,23 @@ def idle_since(holder: Any, now: datetime) -> datetime:
 
 def _pass_turns(now: datetime, limit: int) -> int:
     heads = [*(_first_held(UNFINISHED & Q(lane=lane)) for lane in Lane), _first_held(Q(despite_pause=True))]
-    nudges = take(Nudge.objects.order_by("id").values_list("id", "job_id", *heads), limit)
+    nudges = lock_available(OverlapCheck.objects.order_by("id").values_list("id", "job_id", *heads), limit)
     if not nudges:
         return 0
     job_ids = {job_id for _, job_id, *_ in nudges}
     # In this order: a turn that is given, or a pause that commits, between two reads shows in the later one.
     wanted = {run_id: job_id for _, job_id, *firsts in nudges for run_id in firsts if run_id}
-    holders = Run.objects.filter(bulk.Among("job_id", job_ids), has_turn=True)
+    holders = Run.objects.filter(bulk.IdIn("job_id", job_ids), has_turn=True)
     wanted |= dict(holders.values_list("id", "job_id"))
     locked = defaultdict(list)
-    for run in take(Run.objects.filter(bulk.Among("id", wanted)).values_list(*_FIELDS, named=True)):
+    for run in lock_available(Run.objects.filter(bulk.IdIn("id", wanted)).values_list(*_FIELDS, named=True)):
         locked[run.job_id].append(run)
         del wanted[run.id]
     held = {job_id: [run for run in runs if run.stage == Stage.HELD] for job_id, runs in locked.items()}
     occupied = _occupied([runs[0] for runs in held.values() if runs])
     paused = paused_among(locked)
 
-    queues = queues_named(run.queue for runs in held.values() for run in runs)
+    queues = load_queues(run.queue for runs in held.values() for run in runs)
     again, taken, given = set(wanted.values()), [], []
     for job_id in locked.keys() - again - occupied:
         holder = next((run for run in locked[job_id] if run.has_turn), None)
@@ -94,7 +95,7 @@ def _pass_turns(now: datetime, limit: int) -> int:
     bulk.update(Run, taken)
     bulk.update(Run, given)
     done = [nudge_id for nudge_id, job_id, *_ in nudges if job_id not in again]
-    bulk.delete(Nudge, "id", done)
+    bulk.delete(OverlapCheck, "id", done)
     return len(done)
 
 
@@ -117,7 +118,7 @@ def _occupied(held: list[Any]) -> set[int | None]:
     for lane, job_ids in in_the_way.items():
         if job_ids:
             occupied.update(
-                under_way.filter(bulk.Among("job_id", job_ids), lane=lane).values_list("job_id", flat=True)
+                under_way.filter(bulk.IdIn("job_id", job_ids), lane=lane).values_list("job_id", flat=True)
             )
     return occupied
 
@@ -159,7 +160,7 @@ def _turn(heir: Any, holder: Any, queue: Queue, now: datetime) -> dict[str, Any]
     miss_at = heir.miss_at
     # A piled-up run may have lost its deadline while it was held (queue.timers).
     if heir.lane == Lane.ON_TIME and (miss_at or (heir.piled_up and not heir.attempt)):
-        deadline = ready_at + grace(heir.misfire_grace_seconds) - queue.held(now)
+        deadline = ready_at + grace_period(heir.misfire_grace_seconds) - queue.held(now)
         miss_at = max(miss_at or deadline, deadline)
     overdue_at = heir.overdue_at
     # The report of an overdue run (queue.unserved) also stands for those that were overdue behind it.

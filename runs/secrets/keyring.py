@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from runs import encryption_keys
 from runs.conf import conf
-from runs.placeholders import Unusable
+from runs.targets.placeholders import UnusableSecret
 
 _FORMAT = "v1."
 _NONCE_BYTES = 12
@@ -38,13 +38,13 @@ class Keyring:
             why = (
                 self.problem or f"its key, with the fingerprint {key_id}, is not in TICKBOOK_ENCRYPTION_KEYS."
             )
-            raise Unusable(name, f"cannot be opened here: {why}")
+            raise UnusableSecret(name, f"cannot be opened here: {why}")
         try:
             raw = base64.b64decode(sealed.removeprefix(_FORMAT))
             nonce, body = raw[:_NONCE_BYTES], raw[_NONCE_BYTES:]
             return self._ciphers[key_id].decrypt(nonce, body, _place(team_id, name)).decode()
         except (InvalidTag, ValueError):
-            raise Unusable(
+            raise UnusableSecret(
                 name, "cannot be opened: its row is damaged, or was moved. Set it again."
             ) from None
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from django.contrib.auth.models import Group
 from django.views.decorators.debug import sensitive_variables
 
-from runs.access import Caller, visible
+from runs.access.callers import Caller, visible_to
+from runs.access.permissions import CHANGE_SECRET
+from runs.db.transactions import bounded_atomic
 from runs.errors import Conflict, Invalid
+from runs.formats.storable import json_problem
 from runs.models import Secret
-from runs.permissions import CHANGE_SECRET
-from runs.placeholders import NAME, NAME_RULE, Unusable
 from runs.secrets import keyring
-from runs.secrets.opening import locked
-from runs.text import json_problem
-from runs.transactions import atomic
+from runs.secrets.decryption import locked_secrets
+from runs.targets.placeholders import SECRET_NAME, SECRET_NAME_RULE, UnusableSecret
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _STRANGER = (
 )
 
 
-class Rotation(NamedTuple):
+class ReencryptionResult(NamedTuple):
     resealed: int
     unopened: list[Secret]
 
@@ -34,13 +34,13 @@ class Rotation(NamedTuple):
 def put(caller: Caller, name: str, value: str, team_name: str | None = None) -> tuple[Secret, bool]:
     """Create the secret or replace its value. Returns it, and whether it is new."""
     caller.require(CHANGE_SECRET, "change a secret")
-    problems = {"name": None if NAME.match(name) else NAME_RULE, "value": _value_problem(value)}
+    problems = {"name": None if SECRET_NAME.match(name) else SECRET_NAME_RULE, "value": _value_problem(value)}
     if errors := {field: why for field, why in problems.items() if why}:
         raise Invalid(errors)
-    with atomic():
+    with bounded_atomic():
         team, keys = caller.team(team_name), _usable_keys()
         # A machine with a key of its own would otherwise store what no other can open.
-        if locked().exists() and not Secret.objects.filter(key_id__in=keys.ids).exists():
+        if locked_secrets().exists() and not Secret.objects.filter(key_id__in=keys.ids).exists():
             raise Conflict({"detail": _STRANGER})
         fields = {**keys.seal(team.pk, name, value), "updated_at": caller.now, "updated_by": caller.name}
         secret, created = Secret.objects.update_or_create(team=team, name=name, defaults=fields)
@@ -50,25 +50,25 @@ def put(caller: Caller, name: str, value: str, team_name: str | None = None) -> 
 
 def delete(caller: Caller, secret: Secret) -> None:
     caller.require(CHANGE_SECRET, "delete a secret")
-    if not visible(Secret.objects.filter(pk=secret.pk), caller.user).delete()[0]:
+    if not visible_to(Secret.objects.filter(pk=secret.pk), caller.user).delete()[0]:
         raise Secret.DoesNotExist(f"There is no secret {secret.name}.")
     _log(caller, "deleted", secret.team, secret.name)
 
 
 @sensitive_variables()
-def reencrypt() -> Rotation:
+def reencrypt() -> ReencryptionResult:
     """Seal every secret under the newest key. It holds no lock, and is safe to stop and to repeat."""
     keys, resealed, unopened = _usable_keys(), 0, []
     for secret in Secret.objects.select_related("team").order_by("team__name", "name"):
         try:
             value = keys.open(secret.team_id, secret.name, secret.key_id, secret.sealed)
-        except Unusable:
+        except UnusableSecret:
             unopened.append(secret)
             continue
         if secret.key_id != keys.ids[0]:
             unchanged = Secret.objects.filter(pk=secret.pk, sealed=secret.sealed)  # or a new value is undone
             resealed += unchanged.update(**keys.seal(secret.team_id, secret.name, value))
-    return Rotation(resealed, unopened)
+    return ReencryptionResult(resealed, unopened)
 
 
 def _usable_keys() -> keyring.Keyring:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, tzinfo
 from django import template
 from django.utils.html import format_html
 
-from runs.clock import rfc3339
-from runs.words import clock_time, minus, relative, span
+from runs.formats.humanize import format_time, minus, relative, span
+from runs.formats.timestamps import rfc3339
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -20,7 +20,7 @@ register.filter(minus)
 @register.filter
 def when(instant: datetime | None, zone: tzinfo | None = None) -> str:
     """The time with its zone. The exact instant in UTC is its tooltip."""
-    return _time(instant, clock_time(instant, zone or UTC)) if instant else ""
+    return _time(instant, format_time(instant, zone or UTC)) if instant else ""
 
 
 @register.filter

@@ -4,8 +4,8 @@ import math
 import os
 from collections import Counter, deque
 
-from runs.leases import Want
-from runs.states import Kind
+from runs.leases import Capacity
+from runs.models.states import Kind
 from runs.worker import free_memory
 
 # A few slots cannot fill a batch, so a worker also claims as many as it has finished within the last
@@ -49,16 +49,16 @@ class Slots:
         if ended - began < _QUICK:
             self._quick[kind].append(ended)
 
-    def wants(self, now: float) -> dict[str, Want]:
+    def wants(self, now: float) -> dict[str, Capacity]:
         # A slow database makes one exchange outlast the moment, and that is when batches matter most.
         since, self._asked_at = min(now - _MOMENT, self._asked_at), now
         return {kind: self._want(kind, since) for kind in self.by_kind}
 
-    def _want(self, kind: str, since: float) -> Want:
+    def _want(self, kind: str, since: float) -> Capacity:
         quick = self._quick[kind]
         while quick and quick[0] < since:
             quick.popleft()
         used = self._used.total() if self.shared else self._used[kind]
         free = self.by_kind[kind] - used
         ahead = len(quick) + min(free, 0) if used == self._used[kind] else 0
-        return Want(max(free, 0), max(ahead, 0))
+        return Capacity(max(free, 0), max(ahead, 0))

@@ -10,13 +10,13 @@ from contextlib import suppress
 from datetime import datetime
 
 from runs.conf import conf
-from runs.engines.own import use_own_connection
-from runs.leases import Demand, Renewal
-from runs.loop import GATHER_SECONDS, spare_the_collector
-from runs.presence import Presence
-from runs.states import Outcome, Reason, Role
-from runs.worker.desk import Desk, Exchange
-from runs.worker.hand import Hand
+from runs.db.engines.loop_connection import use_loop_connection
+from runs.leases import ClaimRequest, Renewal
+from runs.loop.presence import Presence
+from runs.loop.runner import MIN_STEP_SECONDS, tune_gc
+from runs.models.states import Outcome, ProcessRole, Reason
+from runs.worker.active_attempts import ActiveAttempts
+from runs.worker.database_link import DatabaseLink, Exchange
 from runs.worker.shutdown import Shutdown
 from runs.worker.slots import Slots
 
@@ -33,12 +33,12 @@ class Worker:
         self, queues: Collection[str], concurrency: int | None = None, due_by: datetime | None = None
     ) -> None:
         """With `due_by`, it does what is due by then, and ends."""
-        self._presence = Presence(Role.WORKER, queues, once=due_by is not None)
+        self._presence = Presence(ProcessRole.WORKER, queues, once=due_by is not None)
         self.name = self._presence.name
         self.queues, self.due_by = queues, due_by
         self._news = asyncio.Event()
-        self._hand = Hand(self.name, Slots(concurrency), self._news.set)
-        self._desk = Desk(self._presence, self._pass_on_renewal)
+        self._hand = ActiveAttempts(self.name, Slots(concurrency), self._news.set)
+        self._desk = DatabaseLink(self._presence, self._pass_on_renewal)
         self._started = self._last_claim = time.monotonic()
         self._shutdown = Shutdown()
 
@@ -53,9 +53,9 @@ class Worker:
             queues = ",".join(sorted(self.queues))
             logger.info("Worker %s is running, on the queues %s.", self.name, queues)
         await self._hand.executors.start(warm=self.due_by is None)
-        spare_the_collector()
+        tune_gc()
         deadlines = asyncio.create_task(self._enforce_deadlines())
-        with ThreadPoolExecutor(1, "database", initializer=use_own_connection) as thread:
+        with ThreadPoolExecutor(1, "database", initializer=use_loop_connection) as thread:
             try:
                 return await self._serve(thread)
             finally:
@@ -112,7 +112,7 @@ class Worker:
         if not self._shutdown.requested:
             hand.resize_slots()
             wants = hand.slots.wants(time.monotonic())
-            demand = Demand(self.name, self.queues, wants, hand.slots.shared, self.due_by)
+            demand = ClaimRequest(self.name, self.queues, wants, hand.slots.shared, self.due_by)
         held = [attempt.lease for attempt in hand.held.values()]
         restorable = [attempt.lease for attempt in hand.held.values() if not attempt.exclusive]
         thorough = bool(self.due_by and not held)
@@ -159,7 +159,7 @@ class Worker:
             async with asyncio.timeout(_THROTTLED_POLL_SECONDS if throttled else _POLL_SECONDS):
                 await self._news.wait()
         if exchange.haul and not exchange.haul.filled:
-            await asyncio.sleep(exchange.claimed_at + GATHER_SECONDS - time.monotonic())
+            await asyncio.sleep(exchange.claimed_at + MIN_STEP_SECONDS - time.monotonic())
 
     async def _enforce_deadlines(self) -> None:
         hand = self._hand

@@ -11,8 +11,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import environ
 
-from runs.engines import POSTGRESQL_OPTIONS, SQLITE_OPTIONS
-from scheduler_project import environment
+from runs.db.engines import POSTGRESQL_OPTIONS, SQLITE_OPTIONS
+from scheduler_project.config import environment
 
 _PERSISTENT = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 # The names in a query that are Django's settings, and not options of the driver.

@@ -7,11 +7,11 @@ from playwright.sync_api import expect
 
 from jobs import operations
 from jobs.models import Job
-from runs import clock
-from runs.access import Caller
+from runs.access.callers import Caller
+from runs.db import clock
 from runs.models import Run
-from tests.integration.admin.awkward_jobs import definition, paired
-from tests.integration.admin.browsing import ALERTS, JOBS, QUEUES, RUNS
+from tests.jobs.admin.awkward_jobs import definition, paired
+from tests.support.browser import ALERTS, JOBS, QUEUES, RUNS
 from tests.support.stepping import World
 from tests.support.waiting import wait_for
 

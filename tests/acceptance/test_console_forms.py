@@ -9,12 +9,12 @@ from playwright.sync_api import expect
 
 from jobs import operations
 from jobs.models import Job
-from runs.access import Caller
-from runs.admin import pages
+from runs.access.callers import Caller
+from runs.admin.common import pages
 from runs.models import Run
 from runs.models.token import Token
 from tests.acceptance.test_console import NOW, create, page  # noqa: F401
-from tests.integration.admin.browsing import JOBS
+from tests.support.browser import JOBS
 from tests.support.stepping import TARGET
 
 

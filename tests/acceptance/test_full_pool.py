@@ -8,8 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 import psycopg
 import pytest
 
-from runs import stalls
-from runs.engines import probe
+from runs.db.engines import stall_probe, stalls
 from tests.support.deployment import Process
 from tests.support.postgres import Cluster, free_port, unprivileged
 from tests.support.programs import find, skip_missing
@@ -36,7 +35,7 @@ def direct(server):
 def pooler(server, settings, monkeypatch):
     """`pooler(**settings)` starts PgBouncer, and returns a function that opens a watched connection."""
     settings.TICKBOOK_LEASE_SECONDS = 3
-    for module in (stalls, probe):
+    for module in (stalls, stall_probe):
         monkeypatch.setattr(module, "PROBE_SECONDS", 1.0)
     program, port = find("pgbouncer") or skip_missing("PgBouncer", "pgbouncer"), free_port()
     params = {"conninfo": server.url().replace(f":{server.port}/", f":{port}/"), "connect_timeout": 20}

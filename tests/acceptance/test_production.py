@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import pytest
 import trustme
 
-from tests.integration.api.client import create_token
+from tests.support.api_client import create_token
 from tests.support.deployment import get
 
 PRODUCTION = {"SECRET_KEY": secrets.token_urlsafe(50), "TICKBOOK_PROXIES": 1}

@@ -3,12 +3,12 @@
 import pytest
 
 from runs.models import Attempt
-from tests.integration.secrets.store import NEW, OLD, put
 from tests.support.deployment import get, refusal
 from tests.support.fleet import enqueue
+from tests.support.secret_store import NEW, OLD, put
 
 LOCKED = "cannot open 1 of the stored secrets"
-SAVE = "from tests.integration.secrets.store import put; put('A', 'hunter2')"
+SAVE = "from tests.support.secret_store import put; put('A', 'hunter2')"
 
 
 @pytest.mark.both_databases

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from runs import stalls
+from runs.db.engines import stalls
 from tests.chaos.proxy import Proxy, Trap
 from tests.chaos.servers import Servers
 from tests.support.deployment import get

@@ -9,9 +9,10 @@ import pytest
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import Group, User
 
-from runs import clock, targets, transactions
-from runs.models import Attempt, Run, Terms
-from runs.queue import Order, enqueue
+from runs import targets
+from runs.db import clock, transactions
+from runs.models import Attempt, Run, RunOptions
+from runs.queue import NewRun, enqueue
 from tests.support.deployment import get, refusal
 from tests.support.processes import descendants, living
 from tests.support.waiting import wait_for
@@ -30,10 +31,10 @@ def pids(up, child):
 
 def add_run(**target):
     target_json = json.dumps(targets.clean(target))
-    terms = Terms("some-queue", 0, target["type"], target_json, 60, 3, 1, 1, 60, "allow", False, 10)
+    terms = RunOptions("some-queue", 0, target["type"], target_json, 60, 3, 1, 1, 60, "allow", False, 10)
     team, now = Group.objects.create(name="team"), clock.now()
-    with transactions.atomic():
-        enqueue([Order(uuid.uuid4(), None, team.pk, terms, "manual", now, now)], now)
+    with transactions.bounded_atomic():
+        enqueue([NewRun(uuid.uuid4(), None, team.pk, terms, "manual", now, now)], now)
 
 
 @pytest.fixture

@@ -14,17 +14,17 @@ from django.core.management import execute_from_command_line
 
 def disable_fencing():
     """Let any worker renew or finish any running run, whoever holds it."""
-    from runs.leases import ending, holding
+    from runs.leases import renewals, results
     from runs.models import Run
 
-    fenced = holding.lock_held
+    fenced = renewals.lock_held
 
     def lock_held(leases, *fields, **options):
         runs = Run.objects.filter(id__in=[lease.run_id for lease in leases])
-        current = [holding.Lease(*row) for row in runs.values_list("id", "attempt", "worker")]
+        current = [renewals.Lease(*row) for row in runs.values_list("id", "attempt", "worker")]
         return fenced(current, *fields, **options)
 
-    holding.lock_held = ending.lock_held = lock_held
+    renewals.lock_held = results.lock_held = lock_held
 
 
 def disable_reaper():
@@ -35,29 +35,29 @@ def disable_reaper():
 
 def disable_restoring():
     """Keep a worker that was declared lost from continuing its runs."""
-    from runs.leases import holding
+    from runs.leases import renewals
 
-    holding.restore_lost = lambda leases, now: set()
+    renewals.restore_lost = lambda leases, now: set()
 
 
 def disable_deadline():
     """Keep a worker that is cut off from stopping its exclusive runs."""
-    from runs.worker import hand
+    from runs.worker import active_attempts
 
-    hand._Attempt.gives_up_at = math.inf
+    active_attempts._Attempt.gives_up_at = math.inf
 
 
 def define_jobs(as_of):
     """Create the jobs defined on standard input, and print their ids."""
     from jobs import operations
-    from runs.access import Caller
-    from runs.operations import set_queue
+    from runs.access.callers import Caller
+    from runs.queue.operations import set_queue
     from tests.chaos.workload import LIMITED_QUEUE
 
     caller, jobs = Caller("drill", datetime.fromtimestamp(as_of, UTC)), json.load(sys.stdin)
     set_queue(caller, LIMITED_QUEUE, {"max_running": 1})
-    for start in range(0, len(jobs), operations.MOST_IN_BULK):
-        print(*operations.put_many(caller, jobs[start : start + operations.MOST_IN_BULK]))
+    for start in range(0, len(jobs), operations.MAX_BULK_JOBS):
+        print(*operations.put_many(caller, jobs[start : start + operations.MAX_BULK_JOBS]))
 
 
 SAFEGUARDS = {

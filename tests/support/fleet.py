@@ -5,8 +5,8 @@ import signal
 from datetime import timedelta
 
 from jobs import operations
-from runs import clock
-from runs.access import Caller
+from runs.access.callers import Caller
+from runs.db import clock
 from runs.models import Run
 from runs.models.run import UNFINISHED
 from tests.support.recording_targets import RecordingCommand, RecordingHttpTarget, RecordingTask

@@ -2,15 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
-from jobs import operations, scheduler
+from jobs import operations
+from jobs.scheduler import steps
 from runs import leases
-from runs.access import Caller
-from runs.executors.base import Ending
-from runs.leases import Demand, Lease, Report, Want
-from runs.loop import Chores
+from runs.access.callers import Caller
+from runs.executors.base import AttemptResult
+from runs.leases import Capacity, ClaimRequest, Lease, Report
+from runs.loop.queue_steps import queue_steps
+from runs.loop.runner import Loop
 from runs.models import Run
-from runs.states import Kind
-from runs.upkeep import upkeep
+from runs.models.states import Kind
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 TARGET = {"type": "http", "url": "https://example.com/hook"}
@@ -45,13 +46,15 @@ class World:
         return operations.create(self.caller, {"name": "job", "target": TARGET, **fields})
 
     def schedule(self):
-        Chores(scheduler.chores()).do_all(self.now)
+        Loop(steps.loop_steps()).run_all(self.now)
         return self
 
     def claim(self, free=100, ahead=0, worker="w1", queues=("*",)):
         """What a worker would begin now, as run ids."""
-        Chores(upkeep()).do_all(self.now)
-        haul = leases.claim(Demand(worker, queues, dict.fromkeys(Kind.values, Want(free, ahead))), self.now)
+        Loop(queue_steps()).run_all(self.now)
+        haul = leases.claim(
+            ClaimRequest(worker, queues, dict.fromkeys(Kind.values, Capacity(free, ahead))), self.now
+        )
         for work, *_ in haul.claims:
             self.leases[work.run_id] = Lease(work.run_id, work.attempt, worker)
         return [work.run_id for work, *_ in haul.claims]
@@ -60,7 +63,9 @@ class World:
         self.report(*map(self.leases.pop, run_ids), outcome=outcome, **ending)
 
     def report(self, *held, outcome="succeeded", **ending):
-        reports = [Report(lease, Ending(outcome, 0, 0, **ending), self.now, self.now) for lease in held]
+        reports = [
+            Report(lease, AttemptResult(outcome, 0, 0, **ending), self.now, self.now) for lease in held
+        ]
         assert not leases.finish(reports, self.now)
 
     def renew(self):

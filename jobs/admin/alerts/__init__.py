@@ -2,10 +2,10 @@
 
 from django.http import HttpRequest
 
-from jobs.admin.alerts.defaults import DefaultPage, SendTest
-from jobs.admin.alerts.incidents import IncidentList
-from jobs.admin.alerts.listing import AlertList
-from runs.admin.pages import Section
+from jobs.admin.alerts.alert_list import AlertList
+from jobs.admin.alerts.incident_list import IncidentList
+from jobs.admin.alerts.team_defaults import DefaultPage, SendTest
+from runs.admin.common.pages import Section
 
 
 class AlertSection(Section):

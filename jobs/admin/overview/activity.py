@@ -3,10 +3,10 @@
 from datetime import datetime
 from functools import cached_property
 
-from runs.admin.charts import Bar, Chart
-from runs.states import Status
-from runs.tallies import LAG_BOUNDS, Counts, Measure
-from runs.words import span
+from runs.admin.common.charts import Bar, Chart
+from runs.formats.humanize import span
+from runs.metrics import LAG_BOUNDS, Counts, Measure
+from runs.models.states import Status
 
 Minutes = list[tuple[datetime, Counts]]  # oldest first; the last is under way
 

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from jobs.admin.overview.activity import Minutes
-from runs import presence
-from runs.depth import Depth, depths
-from runs.limits import queues_named
+from runs.formats.humanize import span
+from runs.limits.queues import load_queues
+from runs.loop import presence
+from runs.metrics import Counts, Measure
+from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Process, Queue
-from runs.tallies import Counts, Measure
-from runs.words import span
 
 _SHORTEST_SAMPLE = 10  # seconds
 _MOST_SHOWN = 12
 
 
 @dataclass
-class Line:
+class QueueRow:
     """One queue."""
 
-    depth: Depth
+    depth: QueueDepth
     settings: Queue
     workers: int
     unserved: bool  # though an active job names it
@@ -38,7 +38,7 @@ class Line:
 
     @property
     def late(self) -> bool:
-        return self.waited > presence.patience()
+        return self.waited > presence.silence_limit()
 
     @property
     def seconds_left(self) -> float | None:
@@ -64,8 +64,8 @@ class Line:
         return f"Not draining: {self.arriving:,.0f} come a minute, {self.ending:,.0f} end"
 
 
-class Backlog:
-    def __init__(self, lines: list[Line]) -> None:
+class QueueBacklog:
+    def __init__(self, lines: list[QueueRow]) -> None:
         self.lines = sorted(
             lines, key=lambda line: (not line.stuck, -line.depth.waiting, not line.unserved, line.name)
         )
@@ -93,16 +93,18 @@ def read(
     minutes: Minutes,
     live: Sequence[Process],
     unserved: Collection[str],
-) -> Backlog:
+) -> QueueBacklog:
     """The queues that are unserved or had the teams' runs in the last hour; for the fleet, paused ones."""
     names = {queue for _, counts in minutes for queue, *_ in counts.entries()}.union(unserved)
     if teams is None:
         names.update(Queue.objects.filter(paused=True).values_list("name", flat=True))
-    found = {name: Depth(name) for name in names} | {depth.queue: depth for depth in depths(teams, now)}
-    settings, into_minute = queues_named(found), (now - minutes[-1][0]).total_seconds()
-    return Backlog(
+    found = {name: QueueDepth(name) for name in names} | {
+        depth.queue: depth for depth in queue_depths(teams, now)
+    }
+    settings, into_minute = load_queues(found), (now - minutes[-1][0]).total_seconds()
+    return QueueBacklog(
         [
-            Line(
+            QueueRow(
                 depth,
                 settings[name],
                 sum(process.serves(settings[name]) for process in live),

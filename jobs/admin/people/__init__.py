@@ -9,7 +9,7 @@ from jobs.admin.people.pages import PeopleSection
 from jobs.admin.people.teams import DeleteTeam, TeamList, TeamPage
 from jobs.admin.people.tokens import AddToken, RevokeToken, TokenList
 from jobs.models import Team
-from jobs.roles import APP_LABELS
+from jobs.people.roles import APP_LABELS
 from runs.models.token import Token
 
 

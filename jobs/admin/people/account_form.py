@@ -8,10 +8,10 @@ from django.db import transaction
 
 from jobs.people import accounts, superusers
 from jobs.people.accounts import CUSTOM, SUPERUSER, Rights
-from jobs.roles import EXTRAS, ROLES
-from runs.admin.forms import ConsoleForm
+from jobs.people.roles import GLOBAL_PERMISSIONS, ROLES
+from runs.access.sessions import ACCESS_FLAGS, stored_access_flags
+from runs.admin.common.forms import ConsoleForm
 from runs.errors import Invalid
-from runs.sessions import ACCESS_FLAGS, stored_flags
 
 _NO_ROLE = "none"
 
@@ -34,7 +34,10 @@ class AccountForm(ConsoleForm):
         Group.objects.order_by("name"), required=False, widget=forms.CheckboxSelectMultiple
     )
     extras = forms.MultipleChoiceField(
-        label="Across all teams", choices=EXTRAS.items(), required=False, widget=forms.CheckboxSelectMultiple
+        label="Across all teams",
+        choices=GLOBAL_PERMISSIONS.items(),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
     )
     is_staff = forms.BooleanField(label="May log in here", required=False, initial=True)
     is_active = forms.BooleanField(
@@ -44,7 +47,7 @@ class AccountForm(ConsoleForm):
     def __init__(self, data: Any, account: Any) -> None:
         super().__init__(data)
         self.account = account
-        flags = stored_flags()
+        flags = stored_access_flags()
         for name in {*ACCESS_FLAGS} - {*flags}:
             del self.fields[name]
         roles = [_NO_ROLE, *ROLES, SUPERUSER]
@@ -83,5 +86,5 @@ class AccountForm(ConsoleForm):
                 setattr(account, name, value)
             teams = frozenset(team.name for team in given["teams"])
             role = "" if given["role"] == _NO_ROLE else given["role"]
-            accounts.grant(account, Rights(role, teams, frozenset(given["extras"])))
+            accounts.set_rights(account, Rights(role, teams, frozenset(given["extras"])))
         return account

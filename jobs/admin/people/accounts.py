@@ -11,12 +11,12 @@ from django.shortcuts import redirect
 from jobs.admin.people.account_form import AccountForm
 from jobs.admin.people.pages import PeoplePage
 from jobs.people.accounts import Rights
+from jobs.people.roles import GLOBAL_PERMISSIONS
 from jobs.people.superusers import lock_with_superusers
-from jobs.roles import EXTRAS
-from runs.admin.forms import ConsoleForm
-from runs.admin.paging import PAGE_SIZE
+from runs.admin.common.form_guards.snapshots import FormState, HiddenValue, initial_values
+from runs.admin.common.forms import ConsoleForm
+from runs.admin.common.pagination import PAGE_SIZE
 from runs.errors import Refused
-from runs.submissions.state import State, Undisclosed, initial_values
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,10 @@ class AccountList(PeoplePage):
             "people/accounts",
             "Accounts",
             filters=filters,
-            rows=[(account, its, [EXTRAS[name] for name in sorted(its.extras)]) for account, its in rows],
+            rows=[
+                (account, its, [GLOBAL_PERMISSIONS[name] for name in sorted(its.extras)])
+                for account, its in rows
+            ],
             after=len(found) > PAGE_SIZE and rows[-1][0].get_username(),
         )
 
@@ -45,11 +48,11 @@ class AccountList(PeoplePage):
 class AccountPage(PeoplePage):
     about = "account"
 
-    def state(self) -> State:
+    def state(self) -> FormState:
         if "pk" not in self.kwargs:
             return {}
         account = _account(self.kwargs["pk"])
-        return initial_values(AccountForm(None, account)) | {"Its password": Undisclosed(account.password)}
+        return initial_values(AccountForm(None, account)) | {"Its password": HiddenValue(account.password)}
 
     def lock(self) -> None:
         lock_with_superusers([self.kwargs["pk"]])

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
-from runs.admin.pages import Page, Section
+from runs.admin.common.pages import Page, Section
 
 
 class PeopleSection(Section):

@@ -10,11 +10,11 @@ from django.shortcuts import redirect
 
 from jobs.admin.people.pages import PeoplePage
 from jobs.people import teams
-from runs.admin.forms import ConsoleForm
+from runs.admin.common.form_guards.snapshots import FormState
+from runs.admin.common.forms import ConsoleForm
 from runs.conf import conf
+from runs.db.transactions import lock
 from runs.errors import Refused
-from runs.submissions.state import State
-from runs.transactions import lock
 
 
 class TeamForm(ConsoleForm):
@@ -33,7 +33,7 @@ class TeamList(PeoplePage):
 
 
 class TeamPage(PeoplePage):
-    def state(self) -> State:
+    def state(self) -> FormState:
         return {"name": Group.objects.get(pk=self.kwargs["pk"]).name} if "pk" in self.kwargs else {}
 
     def lock(self) -> None:
@@ -57,7 +57,7 @@ class TeamPage(PeoplePage):
 
 
 class DeleteTeam(PeoplePage):
-    def state(self) -> State:
+    def state(self) -> FormState:
         return {"Name": Group.objects.get(pk=self.kwargs["pk"]).name}
 
     def lock(self) -> None:
@@ -68,7 +68,7 @@ class DeleteTeam(PeoplePage):
         return self.show(
             "confirm",
             f"Delete the team {team}",
-            obstacle=teams.obstacle(team),
+            obstacle=teams.deletion_blocker(team),
             explanation="Its members keep their accounts, roles and other teams.",
             verb="Delete this team",
         )

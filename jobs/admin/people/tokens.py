@@ -9,11 +9,11 @@ from django.shortcuts import redirect
 
 from jobs.admin.people.pages import PeoplePage
 from jobs.people import accounts
-from runs import tokens
-from runs.admin import paging
-from runs.admin.forms import ConsoleForm, FilterForm
+from runs.access import tokens
+from runs.admin.common import pagination
+from runs.admin.common.form_guards.repeated_forms import mark_done
+from runs.admin.common.forms import ConsoleForm, FilterForm
 from runs.errors import Invalid, Refused
-from runs.submissions.repeats import mark_done
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,9 @@ _LIFETIMES = [
 
 
 class TokenForm(ConsoleForm):
-    name = forms.CharField(max_length=tokens.LONGEST_NAME, help_text="What it is for, such as Deployments.")
+    name = forms.CharField(
+        max_length=tokens.MAX_NAME_LENGTH, help_text="What it is for, such as Deployments."
+    )
     account = forms.CharField(help_text="The token can do all that this account can.")
     expires = forms.TypedChoiceField(
         choices=_LIFETIMES, coerce=int, empty_value=None, required=False, initial="90"
@@ -38,12 +40,12 @@ class TokenFilters(FilterForm):
 
 class TokenList(PeoplePage):
     def get(self, request: HttpRequest) -> HttpResponse:
-        filters, listing = TokenFilters(request.GET), paging.Listing()
+        filters, listing = TokenFilters(request.GET), pagination.Listing()
         if filters.is_valid():
             found = tokens.managed_by(self.caller)
             if name := filters.cleaned_data["account"]:
                 found = found.filter(**{f"user__{self.user.USERNAME_FIELD}": name})
-            listing = paging.newest(found, filters.cleaned_data["before"])
+            listing = pagination.newest(found, filters.cleaned_data["before"])
         return self.show("people/tokens", "Tokens", filters=filters, listing=listing)
 
 

@@ -1,4 +1,4 @@
-"""Where the crons disagree about a crontab. What each gives a job is in `runs.executors.environment`."""
+"""Where the crons disagree about a crontab. What each gives a job is in `runs.executors.command.environment`."""
 
 from dataclasses import dataclass, replace
 

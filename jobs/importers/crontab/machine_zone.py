@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from jobs.schedules import ScheduleError, zone_name
 from jobs.schedules.zones import zone
-from runs.executors.environment import tz_variable
+from runs.executors.command.environment import original_tz
 
 LOCALTIME = Path("/etc/localtime")
 TIMEZONE = Path("/etc/timezone")
@@ -16,7 +16,7 @@ TIMEZONE = Path("/etc/timezone")
 
 def machine_zone() -> str | None:
     """Return the zone's name, or None if the machine has a zone whose name cannot be told."""
-    if given := tz_variable():
+    if given := original_tz():
         return _known(given.lstrip(":")) or (_system_zone() if given.lstrip(":") == str(LOCALTIME) else None)
     return _system_zone()
 

@@ -8,14 +8,14 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from jobs import schedules
-from jobs.importers.crontab import lines
+from jobs.importers.crontab import parser
 from jobs.importers.crontab.dialects import DEFAULT, DIALECTS, Dialect
-from jobs.importers.crontab.earlier import EarlierJob
+from jobs.importers.crontab.imported_jobs import EarlierJob
 from jobs.importers.crontab.machine_zone import machine_zone
-from jobs.importers.written import DEFAULTS
-from runs.access import DEFAULT_TEAM
-from runs.executors.accounts import own_account
-from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from jobs.importers.stored_jobs import DEFAULTS
+from runs.access.callers import DEFAULT_TEAM
+from runs.executors.command.accounts import own_account
+from runs.queue.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.targets import USER_NAME, USER_NAME_RULE
 
 # In these directories a crontab has its owner's name.
@@ -106,5 +106,5 @@ def importing_user() -> str | None:
 
 def _commands(text: str, *, system: bool) -> set[str]:
     # The release that stored no options kept backslashes as cronie does.
-    items: Iterable[object] = lines.read(text, DIALECTS["cronie"], system=system)
-    return {item.command for item in items if isinstance(item, lines.Entry)}
+    items: Iterable[object] = parser.read(text, DIALECTS["cronie"], system=system)
+    return {item.command for item in items if isinstance(item, parser.Entry)}

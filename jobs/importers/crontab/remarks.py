@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from jobs.importers.crontab.dialects import Dialect
-from jobs.importers.crontab.lines import Entry, Setting
+from jobs.importers.crontab.parser import Entry, Setting
 from jobs.schedules.errors import quoted
-from runs.redaction import redact_text
+from runs.targets.redaction import redact_text
 
 _NO_MAIL = "No mail is sent. Output is kept with each run, and a team's alerts tell of failures."
 _MAIL_SETTINGS = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}

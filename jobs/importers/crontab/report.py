@@ -7,14 +7,14 @@ from pathlib import Path
 
 from jobs import schedules
 from jobs.importers.crontab import remarks
-from jobs.importers.crontab.lines import Comment, Entry, Setting
 from jobs.importers.crontab.options import Options
-from jobs.importers.crontab.translation import Account
-from jobs.importers.sets import telling
-from jobs.importers.sets.plan import Plan, Step, Verb
+from jobs.importers.crontab.parser import Comment, Entry, Setting
+from jobs.importers.crontab.reader import Account
+from jobs.importers.sync import plan_report
+from jobs.importers.sync.plan import Plan, Step, Verb
 from jobs.models import JobStatus
-from runs.redaction import redact_text
-from runs.words import counted
+from runs.formats.humanize import format_count
+from runs.targets.redaction import redact_text
 
 _INDENT = " " * 4
 
@@ -43,10 +43,10 @@ def of_lines(accounts: Sequence[Account], plan: Plan) -> Iterator[str]:
         if isinstance(item, Setting) and not account.skipped:
             yield f"Line {item.line}: sets {item.name}"
         elif isinstance(item, Entry) and (step := steps.get(item.line)):
-            verb = "imported" if step.verb == Verb.CREATE else telling.outcome(step)
+            verb = "imported" if step.verb == Verb.CREATE else plan_report.outcome(step)
             yield f"Line {item.line}: {verb}: {step.definition['name']}"
             more = [_command(step), _when(step, plan.now), f"Key {step.wish.label}"]
-            more += telling.details(step, "in the file or by a flag")
+            more += plan_report.details(step, "in the file or by a flag")
         elif account.skipped:
             yield f"Line {item.line}: skipped: {account.skipped}"
         more += [f"Changed in meaning: {change}" for change in account.changes]
@@ -58,7 +58,7 @@ def of_lines(accounts: Sequence[Account], plan: Plan) -> Iterator[str]:
 
 def on_flags(plan: Plan, *, paused: bool) -> Iterator[str]:
     if paused and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
-        yield f"--paused pauses only new jobs, and leaves {counted(active, 'job')} active. Use `job pause`."
+        yield f"--paused pauses only new jobs, and leaves {format_count(active, 'job')} active. Use `job pause`."
 
 
 def warnings(accounts: Sequence[Account], file: str, *, system: bool) -> Iterator[str]:
@@ -86,9 +86,9 @@ def _command(step: Step) -> str:
 def _when(step: Step, now: datetime) -> str:
     zone = step.definition["timezone"]
     words, coming = _described(step.definition["cron"], zone, now)
-    state = telling.state(step)
+    state = plan_report.state(step)
     if step.status == JobStatus.PAUSED and coming:
-        state += f", or it would be next at {telling.time(coming)}"
+        state += f", or it would be next at {plan_report.time(coming)}"
     return f"{words} ({zone}); {state}"
 
 

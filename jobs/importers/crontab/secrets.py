@@ -6,12 +6,12 @@ from hashlib import blake2b
 
 from django.contrib.auth.models import Group
 
-from jobs.importers.crontab.lines import Setting
-from runs import credentials
-from runs.access import Caller
-from runs.placeholders import PLACEHOLDER
+from jobs.importers.crontab.parser import Setting
+from runs.access.callers import Caller
 from runs.secrets import keyring, operations
-from runs.secrets.opening import open_for
+from runs.secrets.decryption import decrypt_for_team
+from runs.targets import credentials
+from runs.targets.placeholders import PLACEHOLDER
 
 _LONGEST_STEM = 80  # A secret's name has at most 100 characters.
 
@@ -21,7 +21,7 @@ def holds_credential(setting: Setting) -> bool:
     if not setting.value.strip() or PLACEHOLDER.search(setting.value):
         return False
     named = credentials.is_credential_name(setting.name) and credentials.is_literal(setting.value)
-    return named or any(credentials.find_in_text(setting.value))
+    return named or any(credentials.find_credentials(setting.value))
 
 
 def why_unstorable(value: str) -> str | None:
@@ -55,7 +55,7 @@ class SetSecrets:
     def store(self, caller: Caller, team: str) -> None:
         """Create or replace each secret whose value is new."""
         team_id = Group.objects.get_or_create(name=team)[0].pk
-        stored = open_for(team_id, set(self._names.values()))
+        stored = decrypt_for_team(team_id, set(self._names.values()))
         for (_, value), name in self._names.items():
             if stored.get(name) != value:
                 operations.put(caller, name, value, team)

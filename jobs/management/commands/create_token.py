@@ -6,13 +6,13 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from jobs.management.shell import shell_caller
+from jobs.management.lookups import shell_caller
 from jobs.people import accounts, teams
 from jobs.people.accounts import SUPERUSER, Rights
-from jobs.roles import ROLES
-from runs import tokens
+from jobs.people.roles import ROLES
+from runs.access import tokens
+from runs.access.permissions import VIEW_METRICS
 from runs.management.base import TickbookCommand
-from runs.permissions import VIEW_METRICS
 
 _METRICS = "metrics"
 _USAGE = f"Give --superuser, or --team TEAM and --role {'|'.join(ROLES)}, or only --role {_METRICS}."
@@ -88,10 +88,10 @@ def _create(name: str, rights: Rights | None) -> Any:
     if not rights:
         raise CommandError(f"There is no account {name} yet. {_USAGE}")
     for team in sorted(rights.teams):
-        teams.named(team)
+        teams.get_or_create(team)
     if rights.role and accounts.has_field("is_staff"):
         user.is_staff = True  # so that a password is all that it needs for the console
-    accounts.grant(user, rights)
+    accounts.set_rights(user, rights)
     return user
 
 

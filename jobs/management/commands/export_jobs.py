@@ -5,12 +5,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from jobs.importers.command import FileCommand, set_name, team_name
-from jobs.importers.yaml_files import writing
-from jobs.management.shell import team_named
+from jobs.importers.yaml_files import writer
+from jobs.management.file_commands import FileCommand, set_name, team_name
+from jobs.management.lookups import find_team
 from jobs.models import Job
-from jobs.models.membership import JobSet
-from runs import clock
+from jobs.models.job_set import JobSet
+from runs.db import clock
 
 
 class Command(FileCommand):
@@ -33,6 +33,6 @@ class Command(FileCommand):
                 raise CommandError(f"There is no set {name}." + (known and f" There are: {known}."))
             jobs = jobs.filter(membership__set_name=name)
         if name := options["team"]:
-            jobs = jobs.filter(team=team_named(name))
-        for text in writing.export(jobs, clock.now(), one_set=bool(options["set"])):
+            jobs = jobs.filter(team=find_team(name))
+        for text in writer.export(jobs, clock.now(), one_set=bool(options["set"])):
             self.stdout.write(text, ending="")

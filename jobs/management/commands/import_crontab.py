@@ -5,23 +5,23 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from jobs.importers.command import SetCommand
 from jobs.importers.crontab import options as crontab_options
 from jobs.importers.crontab import report
 from jobs.importers.crontab.dialects import DIALECTS
-from jobs.importers.crontab.earlier import EarlierJob, earlier_jobs
-from jobs.importers.crontab.keys import assign_keys
-from jobs.importers.crontab.translation import Translation
-from jobs.importers.sets import applying
-from jobs.importers.sets.plan import Plan
-from jobs.importers.written import DEFAULTS
-from jobs.management.shell import shell_caller
+from jobs.importers.crontab.imported_jobs import EarlierJob, earlier_jobs
+from jobs.importers.crontab.job_keys import assign_keys
+from jobs.importers.crontab.reader import Translation
+from jobs.importers.stored_jobs import DEFAULTS
+from jobs.importers.sync import apply
+from jobs.importers.sync.plan import Plan
+from jobs.management.file_commands import SetCommand
+from jobs.management.lookups import shell_caller
 from jobs.models import JobStatus
-from jobs.models.membership import JobSet, Source
-from jobs.operations import Start
-from runs.access import Caller
+from jobs.models.job_set import JobSet, JobSetSource
+from jobs.operations import InitialStatus
+from runs.access.callers import Caller
 from runs.models import Queue
-from runs.operations import set_queue
+from runs.queue.operations import set_queue
 
 PAUSE_REASON = "Imported with --paused."  # --resume knows its pauses by this
 
@@ -53,16 +53,16 @@ class Command(SetCommand):
 
     def apply(self, text: str, flags: dict[str, Any]) -> None:
         name, given = flags["set"], crontab_options.given(flags)
-        job_set = JobSet.objects.filter(name=name).first() or JobSet(name=name, source=Source.CRONTAB)
+        job_set = JobSet.objects.filter(name=name).first() or JobSet(name=name, source=JobSetSource.CRONTAB)
         # The jobs of a YAML file are not this crontab's to replace, whatever their commands.
-        own = job_set.source == Source.CRONTAB
+        own = job_set.source == JobSetSource.CRONTAB
         earlier = earlier_jobs(name) if own else []
         remembered = job_set.crontab_options or crontab_options.shown_by(earlier, text, given)
         options = crontab_options.complete(remembered | given, flags["file"])
         if not flags["prune"]:
             _refuse_another_team(earlier, options.team)
 
-        start = Start(JobStatus.PAUSED, PAUSE_REASON) if flags["paused"] else Start()
+        start = InitialStatus(JobStatus.PAUSED, PAUSE_REASON) if flags["paused"] else InitialStatus()
         crontab = Translation(name, options, start)
         crontab.read(text, self.progress)
         assign_keys(name, crontab.entries(), earlier)
@@ -79,12 +79,12 @@ class Command(SetCommand):
                 set_queue(caller, options.queue, {"dedicated": True})
 
         request = self.request(
-            Source.CRONTAB,
+            JobSetSource.CRONTAB,
             flags | {"prune": own or flags["prune"]},
             resume=PAUSE_REASON if flags["resume"] else None,
             on_store=store,
         )
-        plan = applying.apply(crontab.wishes, request, shell_caller, self.progress)
+        plan = apply.apply(crontab.wishes, request, shell_caller, self.progress)
         heading = report.heading(options, given, remembered, dedicated=dedicate or dedicated)
         self.report(chain(heading, report.of_lines(crontab.accounts, plan)), plan, request)
         self.warn(report.on_flags(plan, paused=flags["paused"]))

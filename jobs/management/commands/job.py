@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser, DjangoHelpFormatter
 
-from jobs.management.terminal import VERBS
-from jobs.management.terminal.screen import Screen
+from jobs.management.job_subcommands import SUBCOMMANDS
+from jobs.management.job_subcommands.printer import Screen
 from jobs.models import Job
 from runs.management.base import TerseParser, TickbookCommand
 
@@ -20,13 +20,13 @@ class Command(TickbookCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         self._prog = f"{Path(prog_name).name} {subcommand}"
-        examples = self._examples([verb.examples[0] for verb in VERBS.values()])
+        examples = self._examples([verb.examples[0] for verb in SUBCOMMANDS.values()])
         epilog = f"{examples}\n\nEach verb has its own --help, and takes --json."
         return super().create_parser(prog_name, subcommand, formatter_class=_Help, epilog=epilog, **kwargs)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb", title="verbs", metavar="VERB", parser_class=TerseParser)
-        for name, verb in VERBS.items():
+        for name, verb in SUBCOMMANDS.items():
             own = verbs.add_parser(
                 name,
                 help=verb.summary,
@@ -42,14 +42,14 @@ class Command(TickbookCommand):
 
     def prepare_database(self, options: dict[str, Any]) -> None:
         if not options["verb"]:
-            raise CommandError(f"Give a verb: {', '.join(VERBS)}. --help has examples.")
-        if VERBS[options["verb"]].needs_database(options):
+            raise CommandError(f"Give a verb: {', '.join(SUBCOMMANDS)}. --help has examples.")
+        if SUBCOMMANDS[options["verb"]].needs_database(options):
             super().prepare_database(options)
 
     def handle(self, *args: Any, **options: Any) -> None:
         screen = Screen(self.stdout, self.stderr, as_json=options["json"], colour=not options["no_color"])
         try:
-            VERBS[options["verb"]](options, screen).perform()
+            SUBCOMMANDS[options["verb"]](options, screen).perform()
         except Job.DoesNotExist:
             raise CommandError("The job has just been deleted.") from None
 

@@ -1,8 +1,8 @@
 from typing import Any
 
-from jobs import scheduler
-from runs import clock
+from jobs.scheduler import deleted_jobs, pruning
 from runs.conf import conf
+from runs.db import clock
 from runs.management.base import TickbookCommand
 
 
@@ -11,11 +11,11 @@ class Command(TickbookCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         now, expired = clock.now(), 0
-        while count := scheduler.prune_runs(now):
+        while count := pruning.prune_runs(now):
             expired += count
-        while scheduler.prune_jobs(now) + scheduler.purge_deleted(now):
+        while pruning.prune_jobs(now) + deleted_jobs.purge_deleted(now):
             pass
         self.stdout.write(
             f"{expired:,} runs were older than {conf.retention_days:g} days. They are gone, but for the last "
-            f"{scheduler.KEPT_PER_JOB} of each job that remains."
+            f"{pruning.KEPT_PER_JOB} of each job that remains."
         )

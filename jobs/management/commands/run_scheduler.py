@@ -5,14 +5,15 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
-from jobs import scheduler
-from jobs.alerts.courier import Courier
-from runs import clock, queue, secrets
+from jobs.alerts.sender import AlertSender
+from jobs.scheduler import steps
+from runs import queue, secrets
 from runs.conf import conf
-from runs.loop import Chores, spare_the_collector
+from runs.db import clock
+from runs.loop.presence import Presence
+from runs.loop.runner import Loop, tune_gc
 from runs.management.base import LoopCommand
-from runs.presence import Presence
-from runs.states import Role
+from runs.models.states import ProcessRole
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +26,12 @@ class Command(LoopCommand):
 
     def handle(self, *args: Any, once: bool, **options: Any) -> None:
         secrets.warn_if_locked()
-        spare_the_collector()
-        (_run_once if once else _run)(Presence(Role.SCHEDULER, once=once), Courier())
+        tune_gc()
+        (_run_once if once else _run)(Presence(ProcessRole.SCHEDULER, once=once), AlertSender())
 
 
-def _run_once(presence: Presence, courier: Courier) -> None:
-    Chores(scheduler.chores()).do_all(clock.now())
+def _run_once(presence: Presence, courier: AlertSender) -> None:
+    Loop(steps.loop_steps()).run_all(clock.now())
     presence.tell(clock.now())
     if conf.heartbeat_url:
         courier.beat(clock.now())
@@ -38,22 +39,22 @@ def _run_once(presence: Presence, courier: Courier) -> None:
     presence.leave()
 
 
-def _run(presence: Presence, courier: Courier) -> None:
-    chores = Chores([presence.chore(), *scheduler.chores(), *courier.chores()])
+def _run(presence: Presence, courier: AlertSender) -> None:
+    chores = Loop([presence.chore(), *steps.loop_steps(), *courier.chores()])
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     logger.info("Scheduler %s is running.", presence.name)
     while not stopping.is_set():
-        if chores.do_due():
-            chores.hasten(queue.pass_turns)
-        if courier.has_news and not chores.resting:
-            with chores.surviving():
+        if chores.run_due():
+            chores.run_soon(queue.pass_turns)
+        if courier.has_results and not chores.resting:
+            with chores.catch_failures():
                 courier.collect(clock.now())
         time.sleep(max(0, chores.next_at - time.monotonic()))
     courier.wait()
     if chores.down_since is None:
-        with chores.surviving():
+        with chores.catch_failures():
             courier.collect(clock.now())
             presence.leave()
     logger.info("The scheduler has stopped.")

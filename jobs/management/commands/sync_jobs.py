@@ -1,10 +1,10 @@
 from typing import Any
 
-from jobs.importers.command import SetCommand
-from jobs.importers.sets import applying, telling
-from jobs.importers.yaml_files import reading
-from jobs.management.shell import shell_caller
-from jobs.models.membership import Source
+from jobs.importers.sync import apply, plan_report
+from jobs.importers.yaml_files import reader
+from jobs.management.file_commands import SetCommand
+from jobs.management.lookups import shell_caller
+from jobs.models.job_set import JobSetSource
 
 
 class Command(SetCommand):
@@ -14,7 +14,7 @@ class Command(SetCommand):
     )
 
     def apply(self, text: str, options: dict[str, Any]) -> None:
-        wishes = reading.read(text, options["team"], self.progress)
-        request = self.request(Source.YAML, options)
-        plan = applying.apply(wishes, request, shell_caller, self.progress)
-        self.report(telling.of_steps(plan), plan, request)
+        wishes = reader.read(text, options["team"], self.progress)
+        request = self.request(JobSetSource.YAML, options)
+        plan = apply.apply(wishes, request, shell_caller, self.progress)
+        self.report(plan_report.of_steps(plan), plan, request)

@@ -5,12 +5,12 @@ import logging
 import marshal
 from collections import OrderedDict
 
-from runs.executors.base import Executor, Listener, Work
-from runs.executors.guardian import Guardian
-from runs.executors.python.child import Child, Order
-from runs.executors.python.project_setup import SettingNotPortable
-from runs.executors.slotted import CLOSING, end_unbegun
-from runs.states import Outcome
+from runs.executors.base import ClaimedRun, Executor, Listener
+from runs.executors.coroutine_executor import CLOSING, end_unbegun
+from runs.executors.processes.guardian import Guardian
+from runs.executors.python.django_setup import SettingNotPortable
+from runs.executors.python.process_handle import Order, TaskProcessHandle
+from runs.models.states import Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ class PythonExecutor(Executor):
         super().__init__(slots, listener)
         self._guardian = guardian
         self._waiting: OrderedDict[int, bytes] = OrderedDict()
-        self._children: list[Child] = []
-        self._retired: list[Child] = []
+        self._children: list[TaskProcessHandle] = []
+        self._retired: list[TaskProcessHandle] = []
         self._batch_size = 1
         self._finished = 0
         self._false_starts = 0
@@ -50,7 +50,7 @@ class PythonExecutor(Executor):
         self._warm = warm
         self._dispatch()
 
-    def submit(self, work: Work) -> None:
+    def submit(self, work: ClaimedRun) -> None:
         try:
             target = work.target
             facts = (
@@ -111,7 +111,7 @@ class PythonExecutor(Executor):
         self._batch_size = max(1, finished // 4)
         self._put_back(unbegun)
 
-    def child_retired(self, child: Child, unbegun: list[Order]) -> None:
+    def child_retired(self, child: TaskProcessHandle, unbegun: list[Order]) -> None:
         self._children.remove(child)
         self._retired.append(child)
         child.process.exited.add_done_callback(lambda _: self._retired.remove(child))
@@ -121,7 +121,7 @@ class PythonExecutor(Executor):
             self._false_starts = 0
         self._put_back(unbegun)
 
-    def child_gone(self, child: Child, unbegun: list[Order], cause: str) -> None:
+    def child_gone(self, child: TaskProcessHandle, unbegun: list[Order], cause: str) -> None:
         self._children.remove(child)
         self._put_back(unbegun)
         if child.proven:
@@ -133,7 +133,7 @@ class PythonExecutor(Executor):
         if exits := [child.process.exited for child in (*self._children, *self._retired)]:
             await asyncio.wait(exits, timeout=CLOSE_SECONDS)
 
-    def _holder(self, run_id: int) -> Child | None:
+    def _holder(self, run_id: int) -> TaskProcessHandle | None:
         return next((child for child in self._children if run_id in child.run_ids()), None)
 
     def _put_back(self, orders: list[Order]) -> None:
@@ -193,7 +193,7 @@ class PythonExecutor(Executor):
         if not self._may_spawn or len(self._children) >= self.slots:
             return False
         try:
-            self._children.append(Child(self, self._guardian))
+            self._children.append(TaskProcessHandle(self, self._guardian))
         except (OSError, SettingNotPortable) as error:
             self._note_false_start(str(error))
             return False

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from runs import clock
-from runs.access import Caller
+from runs.access.callers import Caller
+from runs.db import clock
 from runs.management.base import TickbookCommand
 from runs.secrets import operations
 

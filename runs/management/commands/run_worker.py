@@ -7,9 +7,10 @@ import uvloop
 from django import db
 from django.core.management.base import CommandError
 
-from runs import clock, secrets
+from runs import secrets
+from runs.db import clock
 from runs.management.base import LoopCommand
-from runs.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.queue.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.worker.worker import Worker
 
 _MOST_AT_ONCE = 10_000
@@ -47,14 +48,14 @@ class Command(LoopCommand):
     def handle(self, *args: Any, queues: str, concurrency: int | None, once: bool, **options: Any) -> None:
         if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
             raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
-        worker = Worker(queue_names(queues), concurrency, due_by=clock.now() if once else None)
+        worker = Worker(parse_queue_names(queues), concurrency, due_by=clock.now() if once else None)
         secrets.warn_if_locked()
         db.connection.close()  # from here on, only the worker's database thread needs one
         if not uvloop.run(worker.run()):
             raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")
 
 
-def queue_names(given: str) -> set[str]:
+def parse_queue_names(given: str) -> set[str]:
     names = {name.strip() for name in given.split(",")}
     for name in names - {"*"}:
         if not QUEUE_NAME.match(name):

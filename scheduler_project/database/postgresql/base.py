@@ -4,7 +4,7 @@ from typing import Self
 
 from django.db.backends.postgresql import schema
 
-from runs.engines.postgresql import GuardedPostgreSQL
+from runs.db.engines.postgresql import GuardedPostgreSQL
 
 
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):

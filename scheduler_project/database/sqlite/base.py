@@ -1,6 +1,6 @@
 """Django's SQLite backend, except that connecting never creates the file."""
 
-from runs.engines.sqlite import GuardedSQLite
+from runs.db.engines.sqlite import GuardedSQLite
 
 
 class DatabaseWrapper(GuardedSQLite):

@@ -5,12 +5,12 @@ from django.core.management import CommandError, CommandParser
 from django.db import connection
 
 from runs import secrets
+from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
-from runs.words import inert
-from scheduler_project import environment
-from scheduler_project.moving import source
-from scheduler_project.moving.copying import copy_all
-from scheduler_project.moving.table import BATCH
+from scheduler_project.config import environment
+from scheduler_project.database.moving import source
+from scheduler_project.database.moving.copying import copy_all
+from scheduler_project.database.moving.table import BATCH
 
 _PROGRESS_SECONDS = 2
 
@@ -39,12 +39,14 @@ class Command(TickbookCommand):
             known = old.introspection.table_names()
             counts = copy_all(old, self._progress)
         for name in sorted({*known} - {*counts, "django_migrations"}):
-            self.stderr.write(f"Warning: the table {inert(name)} is not Tickbook's, and was left behind.")
+            self.stderr.write(
+                f"Warning: the table {escape_controls(name)} is not Tickbook's, and was left behind."
+            )
         secrets.warn_if_locked()
         if verbosity:
             self.stdout.write("".join(f"{n:>13,}  {name}\n" for name, n in sorted(counts.items()) if n))
             self.stdout.write(
-                f"Copied and verified {sum(counts.values()):,} rows. Now rename {inert(file)}: "
+                f"Copied and verified {sum(counts.values()):,} rows. Now rename {escape_controls(file)}: "
                 "a process that still used it would run every job a second time."
             )
 

@@ -11,9 +11,9 @@ from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
 
-from runs.database import require_database
+from runs.db.availability import require_database
 from runs.models import Secret
-from scheduler_project import data_folder
+from scheduler_project.config import data_directory
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def _sqlite_file(file: Path) -> Iterator[None]:
         yield
         return
     with _creating(file):
-        data_folder.create_folder(file.parent)
+        data_directory.create_folder(file.parent)
         folder = os.open(file.parent, os.O_RDONLY)
     try:
         # Two first starts take turns. The lock is on the folder, since closing any descriptor of the
@@ -57,19 +57,19 @@ def _sqlite_file(file: Path) -> Iterator[None]:
 
 
 def _create_secret_key() -> None:
-    file = settings.TICKBOOK_DATA_DIR / data_folder.SECRET_KEY_FILE
-    if not os.environ.get("SECRET_KEY", "").strip() and not data_folder.stored_key(file):
+    file = settings.TICKBOOK_DATA_DIR / data_directory.SECRET_KEY_FILE
+    if not os.environ.get("SECRET_KEY", "").strip() and not data_directory.stored_key(file):
         with _creating(file):
-            settings.SECRET_KEY = data_folder.create_key(file)
+            settings.SECRET_KEY = data_directory.create_key(file)
 
 
 def _create_encryption_key() -> str | None:
     """Returns what the operator should know. Only secrets need a key, so nothing here is fatal."""
-    file = settings.TICKBOOK_DATA_DIR / data_folder.ENCRYPTION_KEYS_FILE
+    file = settings.TICKBOOK_DATA_DIR / data_directory.ENCRYPTION_KEYS_FILE
     if Secret._meta.db_table in connection.introspection.table_names() and Secret.objects.exists():
         return f"The database holds secrets, which a new key would not open. Set it, or restore {file}."
     try:
-        keys = data_folder.create_key(file).split()
+        keys = data_directory.create_key(file).split()
     except OSError as error:
         return f"No secret can be saved, since {file} cannot be made or read: {error.strerror}."
     settings.TICKBOOK_ENCRYPTION_KEYS += keys  # In place, for `conf` may hold the list.

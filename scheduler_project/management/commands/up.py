@@ -13,13 +13,13 @@ from django.db import IntegrityError, connection
 from django.utils.crypto import get_random_string
 
 import scheduler_project
-from jobs.example import add_example_job
+from jobs.operations.example_job import add_example_job
 from runs.conf import conf
-from runs.executors.environment import tz_variable
+from runs.executors.command.environment import original_tz
 from runs.management.base import TickbookCommand
-from runs.management.commands.run_worker import queue_names
-from scheduler_project.address import Address
-from scheduler_project.supervisor import Child, Supervisor
+from runs.management.commands.run_worker import parse_queue_names
+from scheduler_project.supervisor.address import Address
+from scheduler_project.supervisor.supervisor import Child, Supervisor
 
 _ADMIN = "admin"
 _MOST_WORKERS = 256
@@ -46,7 +46,7 @@ class Command(TickbookCommand):
         self, *args: Any, bind: str | None, workers: int, queues: str, example: bool, **options: Any
     ) -> None:
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # There is nothing to reload yet.
-        queue_names(queues)  # Or each worker would refuse them, again and again.
+        parse_queue_names(queues)  # Or each worker would refuse them, again and again.
         if not 0 <= workers <= _MOST_WORKERS:
             raise CommandError(f"--workers: {workers} is not a number from 0 to {_MOST_WORKERS}.")
         try:
@@ -101,7 +101,7 @@ def _children(listener: socket.socket, workers: int, queues: str) -> list[Child]
     # -P keeps the working directory from hiding Tickbook's own packages.
     python = [sys.executable, "-P", "-m"]
     tickbook = [*python, "scheduler_project"]
-    web = [*python, "scheduler_project.web_server", str(listener.fileno())]
+    web = [*python, "scheduler_project.supervisor.web_server", str(listener.fileno())]
     worker = [*tickbook, "run_worker", f"--queues={queues}"]
     return [
         # gunicorn reloads at SIGHUP. It needs the new code too, to accept a job for a new task.
@@ -117,7 +117,7 @@ def _children(listener: socket.socket, workers: int, queues: str) -> list[Child]
 def _environment(address: Address) -> dict[str, str]:
     env = {**os.environ, "TICKBOOK_BIND": str(address)}
     env.pop("TZ", None)  # Django has set it. Commands get the one that `up` was started with.
-    if zone := tz_variable():
+    if zone := original_tz():
         env["TZ"] = zone
     root = Path(scheduler_project.__file__).resolve().parents[1]
     if (root / "manage.py").exists():  # A checkout, which need not be installed.

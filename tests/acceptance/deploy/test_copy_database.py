@@ -65,7 +65,7 @@ def test_all_data_is_copied_and_scheduling_continues(site, receiver, new_databas
         "Job",
         "Run",
         "Attempt",
-        "Event",
+        "AuditEvent",
         "Secret",
         "Token",
         "Session",

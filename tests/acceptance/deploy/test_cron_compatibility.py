@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from jobs import operations
-from jobs.management.shell import shell_caller
+from jobs.management.lookups import shell_caller
 from jobs.models import Job
 from runs.models import Run
 from tests.support.deployment import MANAGE

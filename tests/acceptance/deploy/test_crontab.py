@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runs import clock
+from runs.db import clock
 from runs.models import Process, Run
 from tests.acceptance.deploy.helpers import DEPLOY
 from tests.support.fleet import create

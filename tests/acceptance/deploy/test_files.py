@@ -12,7 +12,7 @@ from django.core.management import get_commands, load_command_class
 from gunicorn.config import Config
 from prometheus_client import generate_latest
 
-from jobs.metrics import Fleet
+from jobs.monitoring.prometheus import FleetCollector
 from tests.acceptance.deploy.helpers import DEPLOY, ROOT, compose_service, pod
 from tests.support.programs import find, skip_missing
 
@@ -75,7 +75,7 @@ def test_gunicorn_keeps_idle_connections_for_longer_than_load_balancers_do():
 
 
 def test_every_metric_and_label_exists(db):
-    served = generate_latest(Fleet()).decode().splitlines()
+    served = generate_latest(FleetCollector()).decode().splitlines()
     named = re.findall(r"(tickbook_\w+)(?:\{(.*?)\})?", (DEPLOY / "prometheus/rules.yml").read_text())
     assert named
     for name, label in named:

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 
-from runs.alive import AliveFile
+from runs.loop.alive_file import AliveFile
 from tests.acceptance.deploy import helpers
 from tests.support.fleet import stop
 from tests.support.waiting import wait_for
@@ -21,7 +21,7 @@ class Pod:
         self._env = site.env | {"TICKBOOK_ALIVE_FILE": str(self.file)}
         self.file.touch()  # as an earlier container left it
         self.age()
-        # Without tickbook-worker around it, so that SIGSTOP reaches the worker. test_replace_workers.py runs that.
+        # Skip the tickbook-worker script, so that SIGSTOP reaches the worker itself.
         args = container(name)["args"]
         if args[0] == "tickbook-worker":
             self.file.unlink()

@@ -1,6 +1,6 @@
 from django.db import connection
 
-from scheduler_project.moving.table import tables
+from scheduler_project.database.moving.table import tables
 
 
 def test_copy_database_knows_every_table_that_the_migrations_make(db):

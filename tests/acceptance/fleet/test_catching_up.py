@@ -3,7 +3,7 @@
 import pytest
 
 from jobs import operations
-from runs.models import Nudge, Run
+from runs.models import OverlapCheck, Run
 from tests.support.fleet import backfill, caller, ended, enqueue, wait_until_idle
 from tests.support.waiting import wait_for
 
@@ -18,7 +18,7 @@ def test_two_workers_run_a_backfill_in_order_and_stop_for_a_pause(fleet):
     operations.pause(caller(), first.job_id)
     recorder.open()
     ended(Run.objects.get(pk=first.run_id))
-    wait_for(lambda: not Nudge.objects.exists())
+    wait_for(lambda: not OverlapCheck.objects.exists())
     ended(enqueue(fleet.http().open().target))
     assert len(recorder.starts) == 1
 

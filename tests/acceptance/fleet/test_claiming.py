@@ -5,7 +5,7 @@ import os
 import pytest
 
 from runs.models import Run
-from runs.operations import set_queue
+from runs.queue.operations import set_queue
 from tests.support.deployment import refusal
 from tests.support.fleet import caller, create, ended, enqueue, history, run_now, wait_until_idle
 from tests.support.recording_targets import task
@@ -47,7 +47,7 @@ def test_runs_claimed_ahead_behind_a_slow_one_are_released_without_using_an_atte
     fleet.worker("--concurrency", 1)
 
     def claims_ahead():
-        """Return whether the worker claims ahead. It needs quick runs first, and a busy machine may have none."""
+        """Return whether the worker claims ahead, which needs runs that a busy machine may not do quickly."""
         set_queue(caller(), "default", {"paused": True})
         for _ in range(20):
             run_now(quick)

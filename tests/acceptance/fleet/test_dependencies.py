@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 from django.db import connection
 
-from jobs.scheduler import fire_dependents
-from runs import clock
-from runs.models import Notice, Run
+from jobs.scheduler.dependents import fire_dependents
+from runs.db import clock
+from runs.models import Run, RunEnded
 from tests.support.fleet import create, ended, kill, run_now, wait_until_idle
 from tests.support.racing import uncommitted, waiting_for_locks
 from tests.support.waiting import wait_for
@@ -21,7 +21,7 @@ def diamond(recorder):
 
 
 def assert_each_ran_once(recorder, jobs, causes):
-    wait_for(lambda: not Notice.objects.exists())
+    wait_for(lambda: not RunEnded.objects.exists())
     wait_until_idle()
     seen = Counter((start.job_id, start.scheduled_for) for start in recorder.starts)
     assert seen == {(job.pk, cause.scheduled_for): 1 for job in jobs for cause in causes}
@@ -51,7 +51,9 @@ def test_dependents_fire_once_if_a_scheduler_is_killed_before_its_commit(fleet):
     cause = ended(run_now(jobs[0]))
 
     for runs_before, runs_after in ((1, 4), (4, 5)):
-        with uncommitted(lambda: connection.cursor().execute(f"LOCK {Notice._meta.db_table} IN SHARE MODE")):
+        with uncommitted(
+            lambda: connection.cursor().execute(f"LOCK {RunEnded._meta.db_table} IN SHARE MODE")
+        ):
             (doomed,) = fleet.start(schedulers=1)
             wait_for(waiting_for_locks)
             kill(doomed)

@@ -7,7 +7,7 @@ from django.db import connection
 
 from jobs import operations
 from jobs.models import Job
-from runs import clock
+from runs.db import clock
 from runs.models import Attempt, Run
 from tests.support.fleet import SECOND, caller, create, kill, stop, wait_until_idle
 from tests.support.racing import uncommitted, waiting_for_locks

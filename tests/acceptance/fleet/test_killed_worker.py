@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from runs import clock
+from runs.db import clock
 from runs.models import Run
 from tests.support.fleet import SHORT_LEASE, ended, enqueue, history, kill, pid_of, stop
 from tests.support.processes import descendants, living

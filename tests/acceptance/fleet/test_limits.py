@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from runs import clock
+from runs.db import clock
 from runs.models import Run
-from runs.operations import set_queue
+from runs.queue.operations import set_queue
 from tests.support.fleet import SECOND, backfill, caller, create, ended, run_now, stop
 
 RATE = 20

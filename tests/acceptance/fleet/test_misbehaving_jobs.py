@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from jobs.models import Job
-from runs import clock
+from runs.db import clock
 from runs.models import Run
-from tests.integration.admin.browsing import JOBS, RUNS, Browser
-from tests.integration.api.client import Api, create_token
+from tests.support.api_client import Api, create_token
+from tests.support.browser import JOBS, RUNS, Browser
 from tests.support.fleet import create, ended, enqueue, history, pid_of, run_now, stop
 from tests.support.waiting import wait_for
 

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from jobs.models import Alert
-from runs import clock
-from runs.models import Finding, Run
+from runs.db import clock
+from runs.models import AlertSignal, Run
 from tests.support.deployment import get
 from tests.support.fleet import backfill, create
 from tests.support.mailbox import Mailbox
@@ -26,7 +26,9 @@ def test_three_schedulers_send_one_alert_for_an_incident_and_one_for_its_recover
         wait_for(lambda: Run.objects.filter(job_id=job.pk, status="failed").count() >= 3)
         (tmp_path / "mended").touch()
         wait_for(
-            lambda: Alert.objects.filter(sent_at__isnull=False).count() >= 4 and not Finding.objects.exists()
+            lambda: (
+                Alert.objects.filter(sent_at__isnull=False).count() >= 4 and not AlertSignal.objects.exists()
+            )
         )
     assert [mail["Subject"] for mail in mailbox.messages] == [
         "[Tickbook] Backup failed",

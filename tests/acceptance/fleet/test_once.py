@@ -7,9 +7,9 @@ import pytest
 from django.db import connection
 
 from jobs import operations
-from runs import clock
-from runs.access import Caller
-from runs.models import Nudge, Run
+from runs.access.callers import Caller
+from runs.db import clock
+from runs.models import OverlapCheck, Run
 from runs.models.run import UNFINISHED
 from tests.support.deployment import MANAGE
 from tests.support.fleet import SECOND, SHORT_LEASE, backfill, create, enqueue, history, kill
@@ -96,7 +96,7 @@ def test_an_idle_worker_waits_for_a_throttled_backfill(fleet):
 
 @pytest.mark.postgres
 def test_a_worker_whose_steps_keep_failing_ends_so_that_ticks_do_not_pile_up(deployment):
-    table = Nudge._meta.db_table
+    table = OverlapCheck._meta.db_table
     connection.cursor().execute(f"ALTER TABLE {table} RENAME TO mislaid")
     try:
         env = {"TICKBOOK_LEASE_SECONDS": 3}

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from runs import clock
+from runs.db import clock
 from runs.models import Run
 from tests.chaos.proxy import Proxy
 from tests.support.fleet import SHORT_LEASE, ended, enqueue, history, pid_of

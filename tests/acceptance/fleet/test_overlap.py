@@ -3,7 +3,7 @@
 import pytest
 
 from jobs import operations
-from runs import clock
+from runs.db import clock
 from runs.models import Run
 from tests.support.fleet import SECOND, SHORT_LEASE, caller, create, kill, wait_until_idle
 from tests.support.waiting import wait_for

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from jobs import operations as job_operations
-from runs import operations
 from runs.models import Process
+from runs.queue import operations
 from tests.support.fleet import caller, ended, enqueue, history, pid_of, stop
 from tests.support.processes import descendants, living
 from tests.support.waiting import wait_for

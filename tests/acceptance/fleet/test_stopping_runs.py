@@ -5,8 +5,10 @@ import json
 import pytest
 from django.db import transaction
 
-from runs import clock, operations, queue
+from runs import queue
+from runs.db import clock
 from runs.models import Run
+from runs.queue import operations
 from tests.support.fleet import caller, ended, enqueue, history
 from tests.support.processes import living
 from tests.support.receiver import Reply

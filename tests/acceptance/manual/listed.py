@@ -51,7 +51,7 @@ LISTED = {
     "docs/operations.md": {"pip install": Covered(".ci/try-install")},
     "docs/task-processes.md": {
         "# shop/tasks.py": Covered(
-            "tests/integration/executors/test_python_stopping.py", "test_the_manuals_example_cleans_up"
+            "tests/runs/executors/python/test_stop_and_reload.py", "test_the_manuals_example_cleans_up"
         )
     },
 }

@@ -1,5 +1,0 @@
-"""The job form. It turns a job into fields, and fields into a definition for `jobs.operations`."""
-
-from jobs.admin.forms.job import JobForm
-
-__all__ = ["JobForm"]

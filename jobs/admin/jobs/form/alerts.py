@@ -1,0 +1,77 @@
+"""The fields that say who is told of what, for a job and for a team's default."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from django import forms
+
+from jobs.admin.jobs.form.base import ConditionalForm, code_textarea
+from jobs.admin.jobs.form.text_formats import MultilineField
+from jobs.alerts.rules import EMPTY_RULES, AlertRules
+from jobs.models import AlertEvent
+
+EVENT_LABELS = {
+    AlertEvent.FAILED.value: "A run fails for good",
+    AlertEvent.MISSED.value: "A run is missed or overdue",
+    AlertEvent.RECOVERED.value: "The job recovers",
+}
+_RULES = ("on", "emails", "webhooks")
+
+
+class AlertRulesForm(ConditionalForm):
+    on = forms.MultipleChoiceField(
+        label="Alert when", required=False, choices=EVENT_LABELS, widget=forms.CheckboxSelectMultiple
+    )
+    emails = MultilineField(label="E-mail addresses", widget=code_textarea(2), help_text="One a line.")
+    webhooks = MultilineField(
+        label="Webhook URLs",
+        widget=code_textarea(2),
+        help_text="One a line; {{secret.NAME}} works here. Each gets JSON that Slack accepts.",
+    )
+
+    error_fields: Mapping[str, str] = {f"alerts.{name}": name for name in _RULES}
+
+    def clean_emails(self) -> list[str]:
+        return _lines(self.cleaned_data["emails"])
+
+    def clean_webhooks(self) -> list[str]:
+        return _lines(self.cleaned_data["webhooks"])
+
+    def rules(self) -> AlertRules:
+        return {name: self.cleaned_data[name] for name in _RULES}
+
+    def describe(self, path: str, message: str) -> str:
+        *_, name, position = ["", *path.split(".")]
+        if name in ("emails", "webhooks") and position.isdecimal():
+            return f"Address {int(position) + 1}: {message}"
+        return super().describe(path, message)
+
+
+class JobAlertsForm(AlertRulesForm):
+    alerts = forms.ChoiceField(
+        label="Whose alerts",
+        required=False,
+        choices={"team": "The team's default", "own": "Its own"},
+        widget=forms.RadioSelect,
+    )
+
+    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+        yield from super().kinds()
+        yield "alerts", {"own": _RULES}
+
+    @property
+    def alerts_refused(self) -> bool:
+        return any(name in self.errors for name in ("alerts", *_RULES))
+
+    def alerts_definition(self) -> dict[str, Any]:
+        whose = self.cleaned_data["alerts"]
+        return {"alerts": self.rules() if whose == "own" else None} if whose else {}
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def rules_initial(rules: AlertRules | None) -> dict[str, Any]:
+    rules = rules or EMPTY_RULES
+    return {"on": rules["on"], "emails": "\n".join(rules["emails"]), "webhooks": "\n".join(rules["webhooks"])}

@@ -1,0 +1,40 @@
+"""Finding jobs on a user's behalf."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.urls import reverse
+
+from jobs.models import Job
+from jobs.people.roles import CHANGE_JOB, VIEW_JOB
+from jobs.scheduler.timetable import zone_or_utc
+from runs.access.callers import visible_to
+from runs.admin.common.job_links import JobLink
+from runs.models import Incident
+
+
+def find_job(user: Any, job_id: int) -> Job:
+    return visible_to(Job.objects.select_related("team"), user).get(pk=job_id)
+
+
+def troubles_of(job_ids: Collection[int]) -> dict[int, str]:
+    """Those of the jobs that are failing or late. A failure has the last word."""
+    incidents = Incident.objects.filter(job_id__in=job_ids).order_by("-trouble")
+    return dict(incidents.values_list("job_id", "trouble"))
+
+
+def links_to_jobs(user: Any, job_ids: Collection[int]) -> dict[int, JobLink]:
+    if not user.has_perm(VIEW_JOB):
+        return {}
+    jobs = visible_to(Job.objects.filter(pk__in=job_ids), user).only("name", "timezone")
+    may_run = user.has_perm(CHANGE_JOB)
+    return {
+        job.pk: JobLink(
+            job.name,
+            reverse("admin:tickbook_jobs_job_page", args=[job.pk]),
+            zone_or_utc(job),
+            reverse("admin:tickbook_jobs_job_explain", args=[job.pk]),
+            reverse("admin:tickbook_jobs_job_run", args=[job.pk]) if may_run else "",
+        )
+        for job in jobs
+    }

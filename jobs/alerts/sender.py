@@ -1,0 +1,105 @@
+"""Sends alerts and heartbeats on threads, so that a slow receiver never keeps a job from being fired."""
+
+import logging
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import datetime
+
+from jobs.alerts import channels, outbox
+from jobs.alerts.messages import AlertMessage
+from jobs.models import Channel
+from jobs.monitoring import health
+from runs import secrets
+from runs.conf import conf
+from runs.db import clock
+from runs.db.transactions import bounded_atomic
+from runs.limits.queues import lock_throttle
+from runs.loop.probes import WorkProbe
+from runs.loop.runner import LoopStep
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 32
+# After an outage, leases have run out on alerts that did arrive. Their senders get this long to say so.
+_PEERS_SETTLE = 2.0
+
+
+class AlertSender:
+    """Only the caller's thread touches the database."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_AT_ONCE + 1, "courier")
+        self._sending: dict[Future[str], AlertMessage] = {}
+        self._pinging: Future[str] | None = None
+
+    def chores(self) -> list[LoopStep]:
+        heartbeat = [LoopStep(self.beat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
+        due = WorkProbe(outbox.PENDING, "due_at")
+        return [
+            LoopStep(self.dispatch, 0.5, sign=due, background=True, after_outage=_PEERS_SETTLE),
+            *heartbeat,
+        ]
+
+    @property
+    def has_results(self) -> bool:
+        return any(future.done() for future in self._sending)
+
+    def dispatch(self, now: datetime) -> int:
+        """Begin to send what is due. Returns how many messages."""
+        room = _AT_ONCE - len(self._sending)
+        messages = outbox.claim(now, room, in_hand=self._sending.values()) if room else []
+        for message in messages:
+            if message.first.channel == Channel.EMAIL:
+                future = self._threads.submit(channels.send_email, message)
+            else:
+                values = secrets.decrypt_for_team(
+                    message.first.team_id, secrets.secret_names_in(message.first.address)
+                )
+                future = self._threads.submit(channels.send_webhook, message, values)
+            self._sending[future] = message
+        return len(messages)
+
+    def collect(self, now: datetime) -> None:
+        """Record the tries that have ended."""
+        for future, message in list(self._sending.items()):
+            if future.done():
+                outbox.record_result(message, error := _error_of(future), now)
+                del self._sending[future]
+                if error:
+                    about = {"job": message.first.job_id, "alert": message.first.pk}
+                    logger.warning("An alert did not reach %s. %s", message.first.place, error, extra=about)
+
+    def beat(self, now: datetime) -> int:
+        """Call the heartbeat URL if all is well: once a lease, however many schedulers there are."""
+        if self._pinging and not self._pinging.done():
+            return 0
+        with bounded_atomic():
+            throttle, rate = lock_throttle("heartbeat"), 1 / conf.lease_seconds
+            if not throttle or not throttle.starts_allowed(rate, now) or health.problems(now):
+                return 0
+            throttle.pay(1, rate, now)
+            throttle.save()
+        self._pinging = self._threads.submit(channels.ping, conf.heartbeat_url)
+        self._pinging.add_done_callback(_log_failed_ping)
+        return 0
+
+    def send_all(self, seconds: float) -> None:
+        """For a scheduler with no loop. It begins nothing after `seconds`, and sees out what it has begun."""
+        until = time.monotonic() + seconds
+        while (time.monotonic() < until and self.dispatch(clock.now())) or self._sending:
+            wait(self._sending, return_when=FIRST_COMPLETED)
+            self.collect(clock.now())
+        self.wait()
+
+    def wait(self) -> None:
+        wait([*self._sending, *filter(None, [self._pinging])])
+
+
+def _error_of(future: Future[str]) -> str:
+    error = future.exception()
+    return f"It could not be sent: {type(error).__name__}: {error}" if error else future.result()
+
+
+def _log_failed_ping(future: Future[str]) -> None:
+    if error := _error_of(future):
+        logger.warning("TICKBOOK_HEARTBEAT_URL was not reached. %s", error)

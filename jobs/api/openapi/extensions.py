@@ -1,0 +1,82 @@
+"""What drf-spectacular cannot tell from a job's fields. Importing this registers it.
+
+It is not said on the fields themselves, because schedulers import those.
+"""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
+
+from jobs.alerts.rules import WebhookField
+from jobs.api.preview import PreviewSerializer
+from jobs.api.serializers import JobSerializer, KeyedJobSerializer
+from jobs.definitions import KEY_PATTERN, SCHEDULE_KINDS, JobReferenceField, TargetField
+from runs.api.openapi.error_schemas import ref
+from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
+from runs.api.openapi.target_schemas import URL
+
+_SET: dict[str, Any] = {"not": {"enum": [None, []]}}
+_UNTIMED = {"starts_at": {"type": "null"}, "ends_at": {"type": "null"}, "jitter_seconds": {"const": 0}}
+
+
+def _given(name: str) -> dict[str, Any]:
+    return {"required": [name], "properties": {name: _SET}}
+
+
+def _schedule(schema: dict[str, Any], *, may_keep: bool = False) -> None:
+    properties = schema["properties"]
+    properties["cron"]["format"], properties["timezone"]["format"] = "cron", "time-zone"
+    kinds = [_given(kind) for kind in SCHEDULE_KINDS if kind in properties]
+    # Within allOf, client generators pass over a rule and keep the fields.
+    schema["allOf"] = [{"oneOf": [*kinds, {"not": {"anyOf": kinds}}] if may_keep else kinds}]
+
+
+class _Target(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = TargetField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        return ref("TargetRequest" if direction == "request" else "Target")
+
+
+class _Reference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = JobReferenceField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        return (
+            {"oneOf": [ID_SCHEMA, {"type": "string", "pattern": json_pattern(KEY_PATTERN)}]}
+            if direction == "request"
+            else ID_SCHEMA
+        )
+
+
+class _Webhook(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = WebhookField
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        return URL
+
+
+class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = JobSerializer
+    match_subclasses = True
+
+    def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        if direction == "response":  # A request may leave these null, to be filled in.
+            for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
+                schema["properties"][name]["type"] = kind
+            return schema
+        _schedule(schema, may_keep=self.target.partial)
+        schema["allOf"].append({"if": _given("depends_on"), "then": {"properties": _UNTIMED}})
+        if not (self.target.partial or isinstance(self.target, KeyedJobSerializer)):
+            schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
+        return schema
+
+
+class _Preview(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = PreviewSerializer
+
+    def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        _schedule(schema)
+        return schema

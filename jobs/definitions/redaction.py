@@ -1,0 +1,113 @@
+"""Who sees the credentials that a job holds as plain text, and what happens when *** is sent back."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from jobs.alerts.rules import AlertRules
+from jobs.models import Job
+from jobs.people import roles, team_tasks
+from runs.errors import Invalid
+from runs.formats.storable import compact_json
+from runs.models.states import Kind
+from runs.targets.credentials import is_literal
+from runs.targets.placeholders import PLACEHOLDER
+from runs.targets.redaction import HIDDEN, credentials_in, redact_target, redact_text
+
+_URL_PARTS = re.compile(r"([^/]*//[^/?#]*)([^?#]*)(.*)", re.DOTALL)
+_SENT_BACK = f"{HIDDEN} stands for a credential that was hidden from you. Give its value, or use a secret."
+
+
+def redact_field(name: str, value: Any) -> Any:
+    """Return the value of one field of a job's definition, with *** for each credential."""
+    if not value:
+        return value
+    if name == "target":
+        return redact_target(value)
+    if name == "alerts":
+        return (
+            {**value, "webhooks": list(map(redact_webhook, value["webhooks"]))}
+            if "webhooks" in value
+            else value
+        )
+    return redact_text(value) if name == "name" else value
+
+
+def redact_edit(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `before` and `after` of an edit, as the audit trail keeps them."""
+    return dict(changes) | {
+        name: {side: redact_field(name, value) for side, value in changes[name].items()}
+        for name in changes.keys() & {"name", "target", "alerts"}
+    }
+
+
+def redact_webhook(url: str) -> str:
+    """Return a webhook's URL without its path and query, which are its credential unless a secret is."""
+    if not (parts := _URL_PARTS.fullmatch(url)):
+        return url  # a placeholder for the whole URL
+    origin, path, query = parts.groups()
+    if PLACEHOLDER.search(path) or not (path + query).strip("/"):
+        return redact_text(url)
+    if PLACEHOLDER.search(query) and not is_literal(query):
+        return f"{redact_text(origin)}/{HIDDEN}{query}"
+    return f"{redact_text(origin)}/{HIDDEN}"
+
+
+def visible_target(user: Any, job: Job, target: dict[str, Any]) -> dict[str, Any]:
+    """Return the job's target as the user may read it: whole only if they may change it."""
+    return target if not target or _may_change_target(user, job, target) else redact_target(target)
+
+
+def visible_alerts(user: Any, rules: Any) -> Any:
+    """Return alert rules as the user may read them: whole only if they may change them."""
+    return rules if user.has_perm(roles.CHANGE_JOB) else redact_field("alerts", rules)
+
+
+def restore_redacted(definition: dict[str, Any], stored: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return the definition with the stored value wherever it repeats that value's redacted form.
+
+    Any other *** in a credential's place raises Invalid, so that it is never stored over a real value.
+    """
+    kept, stored = dict(definition), stored or {}
+    if kept.get("target"):
+        kept["target"] = _restore_target(kept["target"], stored.get("target") or {})
+    if kept.get("alerts"):
+        kept["alerts"] = _restore_webhooks(kept["alerts"], stored.get("alerts"))
+    return kept
+
+
+def _may_change_target(user: Any, job: Job, target: Mapping[str, Any]) -> bool:
+    if not user.has_perm(roles.CHANGE_JOB):
+        return False
+    if target["type"] == Kind.PYTHON:
+        return bool(user.has_perm(roles.USE_PYTHON)) or team_tasks.is_allowed(job.team.name, target["task"])
+    return target["type"] == Kind.HTTP or bool(user.has_perm(roles.USE_COMMAND))
+
+
+def _restore_target(sent: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    if HIDDEN not in compact_json(sent):
+        return sent
+    target: dict[str, Any] = _restore(sent, stored, redact_target(stored))
+    for part, value in target.items():
+        # A task's arguments may be its users' text, so there stars count only in a credential's place.
+        may_be_text = part in ("args", "kwargs") and not credentials_in({part: stored.get(part)})
+        if value == stored.get(part) or may_be_text:
+            continue
+        if any(HIDDEN in found.split() for found in credentials_in({part: value})):
+            raise Invalid({"target": {part: [_SENT_BACK]}})
+    return target
+
+
+def _restore(sent: Any, stored: Any, redacted: Any) -> Any:
+    if isinstance(sent, dict) and isinstance(stored, dict):
+        return {key: _restore(value, stored.get(key), redacted.get(key)) for key, value in sent.items()}
+    return stored if sent == redacted != stored else sent
+
+
+def _restore_webhooks(sent: AlertRules, stored: AlertRules | None) -> AlertRules:
+    # Two webhooks of one host look alike when redacted, and the serializer has dropped the repeat.
+    if stored and sent["webhooks"] == list(dict.fromkeys(map(redact_webhook, stored["webhooks"]))):
+        return sent | {"webhooks": stored["webhooks"]}
+    if any(HIDDEN in url for url in set(sent["webhooks"]) - set(stored["webhooks"] if stored else ())):
+        raise Invalid({"alerts": {"webhooks": [_SENT_BACK]}})
+    return sent

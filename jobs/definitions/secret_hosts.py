@@ -1,0 +1,96 @@
+"""Keep an operator from reading a secret by sending it to a server of their own.
+
+Once a secret is in use, only the account that set its value, or one that may run code on the workers
+(and so can read it anyway), may send it to a further host.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from jobs.models.secret_use import SecretUse
+from jobs.people import roles
+from runs.access.callers import Caller
+from runs.errors import Forbidden
+from runs.formats.storable import compact_json
+from runs.models import Secret
+from runs.models.states import Kind
+from runs.targets.placeholders import PLACEHOLDER, secret_names_in
+
+_NO_HOST = ""
+_NAMES_AT_ONCE = 10_000  # SQLite limits a statement's parameters.
+_LONGEST_HOST = 500  # PostgreSQL limits the size of an index entry.
+
+
+class HostUse(NamedTuple):
+    team_id: int
+    name: str
+    host: str
+
+
+def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Record where these rows of jobs or default alerts send secrets. Call it in their transaction.
+
+    Raises Forbidden if the caller may not send one there. Rows that name no secret cost no query.
+    """
+    fields = {use: field for row in rows for field, use in uses_in(row)}
+    if not fields:
+        return
+    stored = SecretUse.objects.filter(team_id__in={use.team_id for use in fields})
+    names = sorted({use.name for use in fields})
+    known = {
+        HostUse(*row)
+        for start in range(0, len(names), _NAMES_AT_ONCE)
+        for row in stored.filter(name__in=names[start : start + _NAMES_AT_ONCE]).values_list(*HostUse._fields)
+    }
+    new = sorted(fields.keys() - known)
+    if not (caller.may(roles.USE_COMMAND) or caller.may(roles.USE_PYTHON)):
+        in_use = {(use.team_id, use.name) for use in known}
+        for use in new:
+            if use.host and (use.team_id, use.name) in in_use and _set_by_another(caller, use):
+                raise Forbidden({fields[use]: _refusal(use)})
+    SecretUse.objects.bulk_create([SecretUse(**use._asdict()) for use in new], ignore_conflicts=True)
+
+
+def uses_in(row: Mapping[str, Any]) -> Iterator[tuple[str, HostUse]]:
+    """Yield each use of a secret in a row, with the field that it is in."""
+    target_json, alerts_json = row.get("target_json") or "", row["alerts_json"]
+    if "secret." in target_json or '"signing_secret":"' in target_json:
+        for name, host in _in_target(json.loads(target_json)):
+            yield "target", HostUse(row["team_id"], name, host)
+    if "secret." in alerts_json:
+        for url in json.loads(alerts_json)["webhooks"]:
+            for name, host in _in_request(url, {}, None):
+                yield "alerts", HostUse(row["team_id"], name, host)
+
+
+def _in_target(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if target["type"] == Kind.COMMAND:
+        yield from ((name, _NO_HOST) for name in secret_names_in(compact_json(target["env"])))
+    elif target["type"] == Kind.HTTP:
+        yield from _in_request(target["url"], target["headers"], target["body"])
+        if target["signing_secret"]:
+            yield target["signing_secret"], _NO_HOST
+
+
+def _in_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[tuple[str, str]]:
+    if whole := PLACEHOLDER.fullmatch(url):
+        yield whole[1], _NO_HOST  # It goes only where it points.
+        host, url = f"the URL in the secret {whole[1]}", ""
+    else:
+        host = urlsplit(url).hostname or url
+    # Many sites share one address, and this header chooses between them.
+    host += "".join(f" (as {value})" for name, value in headers.items() if name.lower() == "host")
+    yield from ((name, host[:_LONGEST_HOST]) for name in secret_names_in(compact_json([url, headers, body])))
+
+
+def _set_by_another(caller: Caller, use: HostUse) -> bool:
+    return Secret.objects.filter(team_id=use.team_id, name=use.name).exclude(updated_by=caller.name).exists()
+
+
+def _refusal(use: HostUse) -> str:
+    return (
+        f"The secret {use.name} has not been sent to {use.host} before, and someone else set its value. "
+        "Set its value again yourself, or ask that person or a developer to save this."
+    )

@@ -1,0 +1,67 @@
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import models
+
+from runs.models.blocks import BLOCK_BITS
+
+
+class ScheduleKind(models.TextChoices):
+    CRON = "cron"
+    INTERVAL = "interval"
+    ONCE = "once"
+    AFTER = "after", "After other jobs"
+
+
+def _by_start_of(column: str) -> models.Index:
+    return models.Index(
+        name=f"tickbook_entry_{column}",
+        fields=["block", column, "team_id", "queue", "id"],
+        opclasses=["int8_ops", "text_pattern_ops", "int4_ops", "text_ops", "int8_ops"],
+    )
+
+
+class JobSearchRow(models.Model):
+    """What the lists find a job by, written with its definition.
+
+    Each firing rewrites the job's own row, and would have to update these indexes if they were there.
+    """
+
+    id = models.BigIntegerField(primary_key=True)  # the job's
+    block = models.BigIntegerField()
+    team_id = models.IntegerField()
+    queue = models.TextField()
+    kind = models.TextField()
+    schedule = models.TextField(choices=ScheduleKind)
+    # Case-folded in Python, since the databases disagree beyond ASCII.
+    name = models.TextField()
+    key = models.TextField()
+
+    class Meta:
+        db_table = "tickbook_jobs_entry"
+        default_permissions = ()
+        indexes = [
+            _by_start_of("name"),
+            _by_start_of("key"),
+            models.Index(name="tickbook_entry_team", fields=["team_id", "block", "queue", "id"]),
+            models.Index(name="tickbook_entry_queue", fields=["queue", "block", "id"]),
+            models.Index(name="tickbook_entry_kinds", fields=["kind", "schedule", "block", "id"]),
+        ]
+
+    def __str__(self) -> str:
+        return f"Entry of job {self.pk}"
+
+
+def search_row_for(job_id: int, job: Mapping[str, Any]) -> dict[str, Any]:
+    """For `runs.db.bulk`, from the job's row."""
+    schedule = "cron" if job["cron"] else "interval" if job["every_seconds"] else job["run_at"] and "once"
+    return {
+        "id": job_id,
+        "block": job_id >> BLOCK_BITS,
+        "team_id": job["team_id"],
+        "queue": job["queue"],
+        "kind": job["kind"],
+        "schedule": schedule or "after",
+        "name": job["name"].casefold(),
+        "key": job["key"].casefold(),
+    }

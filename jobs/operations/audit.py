@@ -1,0 +1,38 @@
+"""The audit trail. Each event is written in the transaction of the change that it tells of."""
+
+from typing import Any
+
+from jobs.definitions.redaction import redact_edit
+from jobs.models import AuditAction, AuditEvent, Job
+from runs.access.callers import Caller
+from runs.db import bulk
+from runs.errors import Conflict
+from runs.models import Run
+
+SCHEDULER = "scheduler"  # the actor of what no person did
+
+
+def event_row(caller: Caller, job_id: int, action: str, reason: str = "", **changes: Any) -> dict[str, Any]:
+    return {
+        "job_id": job_id,
+        "action": action,
+        "actor": caller.name,
+        "at": caller.now,
+        "reason": reason,
+        "changes": redact_edit(changes) if action == AuditAction.EDITED else changes,
+    }
+
+
+def record(caller: Caller, job_id: int, action: str, reason: str = "", **changes: Any) -> None:
+    record_all([event_row(caller, job_id, action, reason, **changes)])
+
+
+def record_all(entries: list[dict[str, Any]]) -> None:
+    bulk.insert(AuditEvent, entries)
+
+
+def on_run_changed(run: Run, action: str, caller: Caller, **_: Any) -> None:
+    if run.job_id is not None:
+        if action == AuditAction.RUN_RETRIED and not Job.objects.filter(pk=run.job_id).exists():
+            raise Conflict({"job": "This run's job has been deleted."})  # which undoes the retry
+        record(caller, run.job_id, action, run=run.pk)

@@ -1,0 +1,218 @@
+"""Running fire times of the past that have not run."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from jobs import definitions
+from jobs.models import AuditAction, Job, JobStatus
+from jobs.operations import audit, status
+from jobs.operations.job_history import JobHistory
+from jobs.operations.locks import atomic, lock_for_change
+from jobs.people.roles import CHANGE_JOB
+from jobs.scheduler.firing import FiringBatch
+from jobs.scheduler.timetable import Timetable, schedule_from_json, schedule_of
+from jobs.schedules import EARLIEST, Schedule, Stretch
+from runs import queue
+from runs.access.callers import Caller, visible_to
+from runs.db.transactions import indexed_reads, lock
+from runs.errors import Invalid
+from runs.formats.timestamps import rfc3339
+from runs.models import Run
+from runs.models.states import Reason, Status, Trigger
+
+MAX_BACKFILL_RUNS = 50_000
+_TICK = timedelta.resolution
+
+
+def backfill(
+    caller: Caller, job_id: int, start: datetime, end: datetime, *, dry_run: bool = False, force: bool = False
+) -> int:
+    """Run each fire time from `start` to `end` that has no run, or a skipped or cancelled one.
+
+    Returns how many. A dry run only counts them: it takes no lock and writes nothing.
+    """
+    caller.require(CHANGE_JOB, "backfill a job")
+    if dry_run:
+        with indexed_reads(), definitions.schedule_errors():
+            job = visible_to(Job.objects.all(), caller.user).get(pk=job_id)
+            found = _Backfill(job, caller.now, "end", locking=False)
+            found.leave_to_scheduler()
+            return found.add_range(*_checked_range(job, start, end, caller.now, force=force))
+    with atomic():
+        job = lock_for_change(caller, job_id)
+        start, end = _checked_range(job, start, end, caller.now, force=force)
+        # The scheduler's work comes first, or it could later skip a time that is run here.
+        if status.flush(job, caller.now, through=caller.now - Timetable(job).offset):
+            job.save()
+        found = _Backfill(job, caller.now, "end")
+        if count := found.add_range(start, end):
+            found.record()
+            audit.record(
+                caller, job.pk, AuditAction.BACKFILLED, start=rfc3339(start), end=rfc3339(end), count=count
+            )
+    return count
+
+
+def backfill_pause(job: Job, now: datetime) -> int:
+    """Run the fire times of a locked job's pause, and return how many."""
+    found = _Backfill(job, now, "backfill")
+    count = found.add_pause()
+    found.record()
+    return count
+
+
+def count_pause_backfill(job: Job, now: datetime) -> int:
+    """Count the runs that a resume with backfill would make, without a lock. Refuses as that would."""
+    if job.status != JobStatus.PAUSED or (job.paused_until and job.paused_until <= now):
+        return 0
+    with indexed_reads(), definitions.schedule_errors():
+        return _Backfill(job, now, "backfill", locking=False).add_pause()
+
+
+def _checked_range(
+    job: Job, start: datetime, end: datetime, now: datetime, *, force: bool
+) -> tuple[datetime, datetime]:
+    start, end = (
+        definitions.resolve_time(start, job.timezone, "start"),
+        definitions.resolve_time(end, job.timezone, "end"),
+    )
+    if end < start:
+        raise Invalid({"end": "This is before start."})
+    if end > now:
+        raise Invalid({"end": f"The future cannot be backfilled. It is now {rfc3339(now)}."})
+    if job.pruned_until and start <= job.pruned_until and not force:
+        pruned = f"History up to {rfc3339(job.pruned_until)} was pruned, so these times may have run already."
+        raise Invalid({"start": f"{pruned} Start later, or give force."})
+    return start, end
+
+
+def _schedules_of_pause(job: Job, now: datetime) -> Iterator[tuple[Schedule, datetime, datetime]]:
+    """Yield each schedule that was in force in the job's pause, with the range in which it was."""
+    assert job.paused_at
+    trail = JobHistory(job)
+    began = job.paused_at - trail.era_at(job.paused_at).offset
+    start = max(began, job.created_at, (job.pruned_until or EARLIEST) + _TICK)
+    if job.run_at:  # whenever that time was given; the ones that it replaced are not owed
+        yield schedule_of(job), start, now
+    schedule = None
+    for era in reversed(trail.eras):
+        if era.until < start:
+            break
+        # A schedule that cannot be computed was paused for that. The one that corrected it stands in.
+        schedule = None if era.job.run_at or era.job.dependent else era.schedule or schedule
+        if schedule:
+            first = start if era is trail.eras[0] else max(start, era.since + _TICK)
+            yield schedule, first, min(era.until, now)
+
+
+def _unrun(job: Job, start: datetime, end: datetime) -> QuerySet[Run]:
+    runs = Run.objects.filter(~Q(reason=""), job_id=job.pk, status__in=[Status.SKIPPED, Status.CANCELLED])
+    reaching = Q(scheduled_for__gte=start) | Q(stretch_until__gte=start)
+    return runs.filter(reaching, scheduled_for__lte=end).exclude(trigger=Trigger.MANUAL)
+
+
+class _Backfill:
+    """Finds the fire times to run. Only `record` writes."""
+
+    def __init__(self, job: Job, now: datetime, field: str, *, locking: bool = True) -> None:
+        self.job, self.now, self.field, self.locking = job, now, field, locking
+        self.table = Timetable(job)
+        self.backlogs = list(job.backlogs.all())
+        self.being_fired: set[UUID] = set()
+        self.orders: dict[object, queue.NewRun] = {}  # by key
+        self.still_skipped: list[queue.NewRun] = []
+        self.shortened: list[tuple[int, Stretch]] = []
+
+    def leave_to_scheduler(self) -> None:
+        """Pass over the due fire times that a real backfill would first fire as a scheduler does."""
+        if self.table.pending:
+            firing = FiringBatch(self.now)
+            firing.flush(self.table, self.now - self.table.offset)
+            self.backlogs += firing.backlogs
+            self.being_fired = {order.key for order in firing.orders if not order.skip}
+
+    def add_range(self, start: datetime, end: datetime) -> int:
+        """Add the present schedule's fire times in the range. Returns how many have been found."""
+        self._revive(_unrun(self.job, start, end), start, end)
+        if not self.job.dependent:
+            self._add_unrecorded(schedule_of(self.job), start, end)
+        return len(self.orders)
+
+    def add_pause(self) -> int:
+        """Add the fire times since the pause began, and those that it skipped then. Returns how many."""
+        skipped = Run.objects.filter(
+            ~Q(reason=""),
+            job_id=self.job.pk,
+            status=Status.SKIPPED,
+            reason=Reason.PAUSED,
+            finished_at__gte=self.job.paused_at,
+        )
+        self._revive(skipped, EARLIEST, self.now)
+        for schedule, start, end in _schedules_of_pause(self.job, self.now):
+            self._add_unrecorded(schedule, start, end)
+        return len(self.orders)
+
+    def record(self) -> None:
+        for run_id, stretch in self.shortened:
+            queue.shorten_stretch(run_id, stretch.count, stretch.last)
+        orders = sorted(self.orders.values(), key=lambda order: order.scheduled_for)
+        queue.enqueue([*orders, *self.still_skipped], self.now)
+
+    def _revive(self, unrun: QuerySet[Run], start: datetime, end: datetime) -> None:
+        self._refuse_too_many(unrun.count())
+        unrun = unrun.defer("target_json")
+        for run in lock(unrun) if self.locking else unrun:
+            if run.stretch_until:
+                self._split(run, start, end)
+            else:
+                self._add(run.scheduled_for, run)
+
+    def _add_unrecorded(self, schedule: Schedule, start: datetime, end: datetime) -> None:
+        # A time that still waits out its jitter is the scheduler's, and so is one in a backlog.
+        times = self._listed(schedule.between(start, min(end, self.now - self.table.offset)))
+        for backlog in self.backlogs:
+            owed = schedule_from_json(backlog.schedule)
+            times = [t for t in times if not (backlog.first <= t <= backlog.until and owed.stretch(t, t))]
+        for at in range(0, len(times), 5000):
+            some = {self.table.key(time): time for time in times[at : at + 5000]}
+            recorded = Run.objects.filter(idempotency_key__in=some).values_list("idempotency_key", flat=True)
+            for key in some.keys() - set(recorded) - self.being_fired:
+                if key not in self.orders:
+                    self._add(some[key], None)
+
+    def _split(self, run: Run, start: datetime, end: datetime) -> None:
+        """Take the range out of a skipped stretch. What lies before it and after it stays skipped."""
+        assert run.stretch_until
+        schedule, first, last = schedule_from_json(run.stretch_schedule), run.scheduled_for, run.stretch_until
+        inside = self._listed(schedule.between(max(first, start), min(last, end)))
+        if not inside:
+            return
+        for time in inside:
+            self._add(time, run if time == first else None)
+        if before := schedule.stretch(first, inside[0] - _TICK):
+            self.shortened.append((run.pk, before))
+        if after := schedule.stretch(inside[-1] + _TICK, last):
+            rest = self.table.skip(after, run.reason, run.stretch_schedule)
+            rest.skip = rest.skip and rest.skip._replace(counted=True)
+            self.still_skipped.append(rest)
+
+    def _add(self, time: datetime, revives: Run | None) -> None:
+        order = self.table.order(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)
+        order.due_at = min(order.due_at, self.now)
+        order.revives = revives.pk if revives else None
+        self.orders[order.key] = order
+        self._refuse_too_many(len(self.orders))
+
+    def _listed(self, times: Iterable[datetime]) -> list[datetime]:
+        listed = list(islice(times, MAX_BACKFILL_RUNS + 1))
+        self._refuse_too_many(len(listed))
+        return listed
+
+    def _refuse_too_many(self, count: int) -> None:
+        if count > MAX_BACKFILL_RUNS:
+            message = f"That is more than {MAX_BACKFILL_RUNS:,} fire times. Backfill them in several shorter ranges."
+            raise Invalid({self.field: message})

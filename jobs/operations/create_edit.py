@@ -1,0 +1,174 @@
+"""Creating jobs and changing their definitions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.db.models import Q
+
+from jobs import definitions
+from jobs.definitions import Definition, secret_hosts
+from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
+from jobs.models.search_row import search_row_for
+from jobs.operations import audit, dependencies
+from jobs.operations.locks import atomic, lock_for_change, lock_jobs, retry_on_race
+from jobs.operations.revisions import RevisionWriter, new_job_row
+from jobs.people.roles import ADD_JOB, CHANGE_JOB
+from runs.access.callers import Caller
+from runs.db import bulk
+from runs.errors import Conflict, Invalid, Refused
+
+MAX_BULK_JOBS = 5000
+
+
+class _Draft(NamedTuple):
+    team_id: int
+    definition: Definition
+    position: int | None = None  # in a list, for errors
+
+    @property
+    def identity(self) -> tuple[int, str | None]:
+        return self.team_id, self.definition["key"]
+
+
+def create(caller: Caller, data: Any) -> Job:
+    caller.require(ADD_JOB, "create a job")
+    definition = definitions.parse(data)
+    ((job_id, _),) = _store(caller, [_Draft(caller.team(definition["team"]).pk, definition)], replace=False)
+    return Job.objects.get(pk=job_id)
+
+
+def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[Job, bool]:
+    """Create the job of this key, or replace its definition. Returns it, and whether it is new."""
+    caller.require(CHANGE_JOB, "put a job")
+    if isinstance(data, Mapping):
+        for name, value in (("key", key), ("team", team)):
+            if value and data.get(name) not in (None, value):
+                raise Invalid({name: f"The address says {value!r}. Leave this out, or say the same."})
+        data = {**data, "key": key, "team": team or data.get("team")}
+    definition = definitions.parse(data)
+    ((job_id, created),) = _store(
+        caller, [_Draft(caller.team(definition["team"]).pk, definition)], replace=True
+    )
+    return Job.objects.get(pk=job_id), created
+
+
+def put_many(caller: Caller, items: Any) -> list[int]:
+    """Create each job, or replace it if its key exists; all or nothing. Errors are keyed by position."""
+    caller.require(ADD_JOB, "create jobs")
+    if not isinstance(items, list) or len(items) > MAX_BULK_JOBS:
+        raise Invalid({"detail": f"Give a list of up to {MAX_BULK_JOBS:,} jobs."})
+    team_id = cache(lambda name: caller.team(name).pk)
+    drafts, errors, seen = [], dict[str, Any](), dict[tuple[int, str | None], int]()
+    for index, data in enumerate(items):
+        try:
+            definition = definitions.parse(data)
+            drafts.append(draft := _Draft(team_id(definition["team"]), definition, index))
+            if definition["key"] and seen.setdefault(draft.identity, index) != index:
+                raise Invalid({"key": f"Item {seen[draft.identity]} has the same key."})
+        except Invalid as error:
+            errors[str(index)] = error.errors
+            if len(errors) == 100:
+                break
+    if errors:
+        raise Invalid(errors)
+    return [job_id for job_id, _ in _store(caller, drafts, replace=True)]
+
+
+@retry_on_race
+def edit(caller: Caller, job_id: int, changes: Any) -> Job:
+    """Change some fields. With `version` among them, refuse if someone else's edit came first."""
+    caller.require(CHANGE_JOB, "change a job")
+    with atomic():
+        if isinstance(changes, Mapping) and changes.get("depends_on"):
+            dependencies.lock_graphs(Job.objects.filter(pk=job_id).values_list("team_id", flat=True))
+        job = lock_for_change(caller, job_id)
+        definition = definitions.parse_patch(job, changes)
+        if definition["team"] not in (None, job.team.name):
+            raise Invalid({"team": "A job cannot move to another team. Create it there."})
+        if job.status == JobStatus.CANCELLED:
+            raise Conflict(
+                {"status": "This job is cancelled. Put its definition by key, or create a new job."}
+            )
+        if definition["key"] not in (None, job.key):
+            for other in Job.objects.filter(team_id=job.team_id, key=definition["key"], key__gt=""):
+                raise _key_in_use(other)
+        revisions = RevisionWriter(caller, [job])
+        revisions.revise(job, definition)
+        revisions.refuse_cycle(job_id)
+        revisions.save()
+        return Job.objects.get(pk=job_id)
+
+
+@retry_on_race
+def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[tuple[int, bool]]:
+    with atomic():
+        if teams := {draft.team_id for draft in drafts if draft.definition["depends_on"]}:
+            dependencies.lock_graphs(teams)
+        jobs = {(job.team_id, job.key): job for job in _lock_by_key(caller, drafts)}
+        if jobs and not replace:
+            raise _key_in_use(*jobs.values())
+        new = [draft for draft in drafts if draft.identity not in jobs]
+        ids = _insert(caller, new)
+        revisions = RevisionWriter(caller, list(jobs.values()))
+        stored = []
+        # Edges come after all the inserts, so a job may name one that is later in the list.
+        for draft in drafts:
+            with _about(draft):
+                if job := jobs.get(draft.identity):  # type: ignore[arg-type]
+                    revisions.revise(job, draft.definition)
+                    stored.append((job.pk, False))
+                else:
+                    stored.append((job_id := next(ids), True))
+                    if upstream_ids := dependencies.resolve_upstream_ids(
+                        draft.team_id, draft.definition["depends_on"]
+                    ):
+                        revisions.link(Job(pk=job_id, name=draft.definition["name"]), upstream_ids)
+        for draft, (job_id, _) in zip(reversed(drafts), reversed(stored), strict=True):
+            with _about(draft):
+                revisions.refuse_cycle(job_id)
+        revisions.save()
+    return stored
+
+
+def _insert(caller: Caller, drafts: Sequence[_Draft]) -> Iterator[int]:
+    rows = []
+    for draft in drafts:
+        with _about(draft):
+            rows.append(new_job_row(caller, draft.team_id, draft.definition))
+    return iter(insert_jobs(caller, rows))
+
+
+def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = "") -> list[int]:
+    secret_hosts.record_uses(caller, rows)
+    ids = bulk.insert_returning_ids(Job, rows)
+    bulk.insert(JobSearchRow, list(map(search_row_for, ids, rows)))
+    audit.record_all([audit.event_row(caller, job_id, AuditAction.CREATED, reason) for job_id in ids])
+    return ids
+
+
+def _lock_by_key(caller: Caller, drafts: Sequence[_Draft]) -> list[Job]:
+    keys: dict[int, list[str]] = {}
+    for team_id, key in (draft.identity for draft in drafts):
+        if key:
+            keys.setdefault(team_id, []).append(key)
+    if not keys:
+        return []
+    named = Q(*(Q(team_id=team_id, key__in=some) for team_id, some in keys.items()), _connector=Q.OR)
+    return lock_jobs(caller, Job.objects.filter(named, key__gt=""))
+
+
+def _key_in_use(job: Job) -> Conflict:
+    return Conflict({"key": f"Job {job.pk} of this team has that key."}, id=job.pk)
+
+
+@contextmanager
+def _about(draft: _Draft) -> Iterator[None]:
+    try:
+        with definitions.schedule_errors():
+            yield
+    except Refused as error:
+        if draft.position is None:
+            raise
+        raise type(error)({str(draft.position): error.errors}) from None

@@ -1,0 +1,203 @@
+"""What a new definition does to a job, to its schedule and to the runs that it has."""
+
+from copy import copy
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from jobs.definitions import SCHEDULE_KINDS, Definition, definition_of, differences, secret_hosts, to_columns
+from jobs.definitions.redaction import restore_redacted
+from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
+from jobs.models.search_row import search_row_for
+from jobs.operations import audit, dependencies, status
+from jobs.people import roles, team_tasks
+from jobs.people.roles import ADD_JOB, CHANGE_JOB
+from jobs.scheduler.timetable import Timetable, schedule_of, terms_of, zone_or_utc
+from jobs.schedules import ScheduleError, misfire
+from runs import queue
+from runs.access.callers import Caller
+from runs.conf import conf
+from runs.db import bulk
+from runs.errors import Conflict, Forbidden, Invalid
+from runs.models import Run
+from runs.models.run import UNFINISHED
+from runs.models.states import Kind, Reason
+from runs.targets import task_catalog
+
+_TIMING = {*SCHEDULE_KINDS, "timezone", "starts_at", "ends_at"}
+# `watched` belongs to linking, which may set it on a job that is in hand here.
+_WRITTEN = [field.attname for field in Job._meta.concrete_fields if field.name != "watched"]
+
+
+def new_job_row(caller: Caller, team_id: int, definition: Definition) -> dict[str, Any]:
+    """The row of a job that is yet to be inserted."""
+    caller.require(ADD_JOB, "create a job")
+    definition = restore_redacted(definition)
+    _check_target(caller, team_id, definition["target"])
+    job = Job(team_id=team_id, created_at=caller.now, **to_columns(definition))
+    if job.run_at:
+        _check_run_at(job, job.run_at, caller.now)
+        status.set_next_fire_time(job, job.run_at)
+    else:
+        status.activate(job, caller.now, after=caller.now)
+    if job.status == JobStatus.COMPLETED:
+        raise Invalid({"ends_at": "The job would never fire: none of its fire times is ahead."})
+    return {name: getattr(job, name) for name in _WRITTEN if name != "id"}
+
+
+class Revision(NamedTuple):
+    """An edit that has been checked and worked out, but not stored."""
+
+    job: Job  # a copy, as the edit leaves it
+    changes: dict[str, dict[str, Any]]
+    restart: bool  # its schedule begins anew
+
+
+def plan_revision(caller: Caller, job: Job, definition: Definition) -> Revision | None:
+    """Check an edit and return its result, or None if it changes nothing. Takes no lock and writes nothing.
+
+    The definition's `depends_on` holds sorted ids. A cancelled job is re-armed.
+    """
+    caller.require(CHANGE_JOB, "change a job")
+    if definition["version"] not in (None, job.version):
+        message = f"Someone else has changed this job: it is at version {job.version}. Read it again."
+        raise Conflict({"version": message}, current_version=job.version)
+    definition = restore_redacted(definition, stored := definition_of(job))
+    changes = differences(stored, definition)
+    cancelled = job.status == JobStatus.CANCELLED
+    if not changes and not cancelled:
+        return None
+    # Another queue is other machines to run its code on, and to re-arm a job is to create it again.
+    if "target" in changes or "queue" in changes or cancelled:
+        field = "queue" if "queue" in changes and "target" not in changes else "target"
+        _require_right_to(caller, job.team_id, stored["target"], field)
+    if "target" in changes:
+        _check_target(caller, job.team_id, definition["target"])
+    edited = copy(job)
+    for name, value in to_columns(definition).items():
+        setattr(edited, name, value)
+    edited.version += 1
+    moved = "run_at" in changes if edited.run_at else bool(_TIMING & changes.keys())
+    if moved and definition.get("local_run_at") and _only_rezoned(job, edited, caller.now):
+        moved = False
+    restart = moved or cancelled
+    if edited.run_at:
+        _check_run_at(edited, edited.run_at, caller.now if restart else None)
+    elif not edited.dependent:
+        schedule_of(edited)
+    if restart and job.status != JobStatus.PAUSED:
+        status.set_active(edited, caller.now, after=caller.now)
+    elif pending := Timetable(job).pending:
+        status.set_next_fire_time(edited, pending)  # its jitter may be new
+    if cancelled:
+        changes["status"] = {"before": job.status, "after": edited.status}
+    return Revision(edited, changes, restart)
+
+
+class RevisionWriter:
+    """Edits to locked jobs. One with nothing due and no unfinished run costs no query of its own."""
+
+    def __init__(self, caller: Caller, jobs: list[Job]) -> None:
+        self.caller, self.now = caller, caller.now
+        self.jobs = {job.pk: job for job in jobs}
+        self.linked: dict[int, tuple[Job, set[int]]] = {}  # each job with its new upstream jobs
+        self.rows: list[dict[str, Any]] = []
+        self.events: list[dict[str, Any]] = []
+        runs = Run.objects.filter(UNFINISHED, bulk.IdIn("job_id", [job.pk for job in jobs]))
+        self.busy = set(runs.values_list("job_id", flat=True).distinct()) if jobs else set()
+
+    def revise(self, job: Job, definition: Definition) -> None:
+        """Give the job this definition, and re-arm it if it is cancelled. If neither is news, do nothing."""
+        upstream_ids = dependencies.resolve_upstream_ids(job.team_id, definition["depends_on"])
+        if revision := plan_revision(self.caller, job, definition | {"depends_on": upstream_ids}):
+            if "depends_on" in revision.changes:
+                self.link(job, upstream_ids or [])
+            self.apply(job, revision)
+
+    def apply(self, job: Job, revision: Revision) -> None:
+        """Bring the job's runs into line with the revision, and keep its row for `save`."""
+        edited, changes, restart = revision
+        edited.watched = job.watched
+        if restart:
+            self._leave_old_schedule(job)
+            edited.last_scheduled_at = job.last_scheduled_at
+            if edited.run_at and edited.status != JobStatus.PAUSED:
+                status.activate(edited, self.now, after=self.now)  # which may revive its run
+        busy, old, new = job.pk in self.busy, terms_of(job), terms_of(edited)
+        if new != old and (busy or "overlap" in changes):
+            queue.apply_options(job.pk, old, new, self.now)
+        if busy and "misfire" in changes:
+            queue.apply_misfire_policy(job.pk, lambda due_at: self._stale_at(edited, due_at), self.now)
+        if busy:
+            queue.move_stale_time(job.pk, edited.next_run_at, self.now)
+        self.rows.append({name: getattr(edited, name) for name in _WRITTEN})
+        self.events.append(audit.event_row(self.caller, job.pk, AuditAction.EDITED, "", **changes))
+
+    def _stale_at(self, job: Job, due_at: datetime) -> datetime | None:
+        offset = Timetable(job).offset
+        following = None if job.dependent else schedule_of(job).next_after(due_at - offset)
+        return misfire.stale_at(job.misfire, due_at, following and following + offset)
+
+    def link(self, job: Job, upstream_ids: list[int]) -> None:
+        added = dependencies.set_upstreams(job, upstream_ids, self.now)
+        self.linked[job.pk] = job, added
+        for pk in added & self.jobs.keys():
+            self.jobs[pk].watched = True  # or a later edit of it here would leave its runs unwatched
+
+    def refuse_cycle(self, job_id: int) -> None:
+        """Ask once all edges are in place: a list that turns a dependency round has a cycle on the way."""
+        job, added = self.linked.get(job_id, (None, None))
+        if job and added:
+            dependencies.refuse_cycle(job, added)
+
+    def save(self) -> None:
+        secret_hosts.record_uses(self.caller, self.rows)
+        bulk.update(Job, self.rows)
+        bulk.update(JobSearchRow, [search_row_for(row["id"], row) for row in self.rows])
+        audit.record_all(self.events)
+
+    def _leave_old_schedule(self, job: Job) -> None:
+        if job.run_at and job.pk in self.busy:
+            not_begun = Run.objects.filter(idempotency_key=Timetable(job).key(job.run_at), attempt=0)
+            queue.cancel(not_begun, Reason.RESCHEDULED, self.now)
+        elif not job.run_at:
+            try:
+                if status.flush(job, self.now, through=self.now):
+                    self.busy.add(job.pk)
+            except ScheduleError:
+                pass  # this edit is what mends it
+
+
+def _only_rezoned(job: Job, edited: Job, now: datetime) -> bool:
+    """Tell whether a one-time job that has fired keeps its local time, and only has another zone."""
+    if not (job.status == JobStatus.COMPLETED and job.run_at and edited.run_at and job.run_at <= now):
+        return False
+    before, after = job.run_at.astimezone(zone_or_utc(job)), edited.run_at.astimezone(zone_or_utc(edited))
+    return job.timezone != edited.timezone and before.replace(tzinfo=None) == after.replace(tzinfo=None)
+
+
+def _check_target(caller: Caller, team_id: int, target: dict[str, Any]) -> None:
+    _require_right_to(caller, team_id, target, "target")
+    if target["type"] == Kind.PYTHON and (problem := task_catalog.validation_error(target["task"])):
+        raise Invalid({"target": {"task": [problem]}})
+
+
+def _require_right_to(caller: Caller, team_id: int, target: dict[str, Any], field: str) -> None:
+    if target["type"] == Kind.COMMAND:
+        caller.require(roles.USE_COMMAND, "set up or change a job that runs a command", field)
+    elif target["type"] == Kind.PYTHON and not (
+        caller.may(roles.USE_PYTHON) or team_tasks.is_allowed(caller.team_names[team_id], target["task"])
+    ):
+        raise Forbidden(
+            {
+                field: f"You need the permission {roles.USE_PYTHON} to set up or change a job that runs "
+                f"{target['task']}, unless TICKBOOK_TEAM_TASKS opens that task to the job's team."
+            }
+        )
+
+
+def _check_run_at(job: Job, run_at: datetime, armed_at: datetime | None) -> None:
+    if schedule_of(job).stretch(run_at, run_at) is None:
+        raise Invalid({"run_at": "The job would never fire: this lies outside starts_at and ends_at."})
+    # Only its run shows that a time has fired, and retention removes that.
+    if armed_at and run_at < armed_at - timedelta(days=conf.retention_days):
+        raise Invalid({"run_at": f"Give a time in the last {conf.retention_days:g} days, or later."})

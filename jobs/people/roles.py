@@ -1,0 +1,59 @@
+"""A role is a set of Django permissions, held by an account and good in each of its teams.
+
+Queues and metrics are fleet-wide, so no role has their permissions.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.models import Permission
+from django.db.models import Q, QuerySet
+
+from runs.access.callers import teams_of
+from runs.access.permissions import (
+    CHANGE_QUEUE,
+    CHANGE_RUN,
+    CHANGE_SECRET,
+    VIEW_METRICS,
+    VIEW_QUEUE,
+    VIEW_RUN,
+    VIEW_SECRET,
+)
+from runs.conf import conf
+
+VIEW_JOB = "tickbook_jobs.view_job"
+ADD_JOB = "tickbook_jobs.add_job"
+CHANGE_JOB = "tickbook_jobs.change_job"
+DELETE_JOB = "tickbook_jobs.delete_job"
+USE_COMMAND = "tickbook_jobs.use_command_target"
+USE_PYTHON = "tickbook_jobs.use_python_target"
+
+_VIEWER = frozenset({VIEW_JOB, VIEW_RUN, VIEW_SECRET})
+_OPERATOR = _VIEWER | {ADD_JOB, CHANGE_JOB, DELETE_JOB, CHANGE_RUN, CHANGE_SECRET}
+_DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
+
+ROLES = {"viewer": _VIEWER, "operator": _OPERATOR, "developer": _DEVELOPER}
+GLOBAL_PERMISSIONS = {
+    VIEW_QUEUE: "See queues",
+    CHANGE_QUEUE: "Pause and limit queues",
+    VIEW_METRICS: "Read metrics",
+}
+APP_LABELS = ("tickbook_jobs", "tickbook_runs")
+
+
+def permissions_of(role: str) -> QuerySet[Permission]:
+    return permissions_named(ROLES[role])
+
+
+def permissions_named(names: Iterable[str]) -> QuerySet[Permission]:
+    named = Q(pk__in=[])
+    for app_label, codename in (name.split(".") for name in names):
+        named |= Q(content_type__app_label=app_label, codename=codename)
+    return Permission.objects.filter(named)
+
+
+def may_use_python(user: Any) -> bool:
+    """Whether there is any Python task that the user may have a job run."""
+    if user is None or user.has_perm(USE_PYTHON):
+        return True
+    return teams_of(user).filter(name__in=[team for team, tasks in conf.team_tasks.items() if tasks]).exists()

@@ -1,0 +1,69 @@
+"""What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
+
+from jobs.alerts.incidents import update_incidents
+from jobs.alerts.outbox import prune_alerts
+from jobs.models import CatchUpRange, DeletedJob, Job
+from jobs.scheduler.clock_steps import check_clock
+from jobs.scheduler.deleted_jobs import purge_deleted
+from jobs.scheduler.dependents import fire_dependents
+from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due
+from jobs.scheduler.fire_ahead import fire_bursts
+from jobs.scheduler.pruning import KEPT_PER_JOB, prune_jobs, prune_results, prune_runs
+from jobs.scheduler.tzdata_updates import apply_tzdata_update
+from runs.access.form_retention import prune_forms
+from runs.access.sessions import end_revoked_sessions
+from runs.loop.presence import prune_dead_processes
+from runs.loop.probes import WorkProbe
+from runs.loop.queue_steps import queue_steps
+from runs.loop.runner import LoopStep
+from runs.models import AlertSignal, RunEnded
+from runs.queue import recover_turns, report_blocking, report_unserved
+
+__all__ = [
+    "KEPT_PER_JOB",
+    "apply_tzdata_update",
+    "drain_backlogs",
+    "end_pauses",
+    "fire_bursts",
+    "fire_dependents",
+    "fire_due",
+    "loop_steps",
+    "prune_jobs",
+    "prune_runs",
+    "purge_deleted",
+]
+
+# After an outage every worker looks dead. Living ones get this long to say otherwise.
+_WORKERS_REPORT = 3.0
+
+
+def loop_steps() -> list[LoopStep]:
+    return [
+        LoopStep(check_clock, 1),  # first, so that it has seen any time at which a job is fired
+        LoopStep(apply_tzdata_update, 60, background=True),
+        LoopStep(
+            end_pauses, 1, sign=WorkProbe(Job.objects.filter(paused_until__isnull=False), "paused_until")
+        ),
+        LoopStep(
+            fire_due,
+            0.1,
+            sign=WorkProbe(Job.objects.filter(next_run_at__isnull=False), "next_run_at"),
+            uses_cursor=True,
+        ),
+        *queue_steps(),
+        LoopStep(fire_dependents, 0.2, sign=WorkProbe(RunEnded.objects.all())),
+        LoopStep(recover_turns, 5, background=True),
+        LoopStep(report_blocking, 5, background=True),
+        LoopStep(report_unserved, 5, background=True, after_outage=_WORKERS_REPORT),
+        LoopStep(update_incidents, 0.5, sign=WorkProbe(AlertSignal.objects.all()), background=True),
+        LoopStep(fire_bursts, 2, background=True),
+        LoopStep(drain_backlogs, 1, sign=WorkProbe(CatchUpRange.objects.all()), background=True),
+        LoopStep(prune_runs, 3, background=True),
+        LoopStep(prune_jobs, 10, background=True),
+        LoopStep(prune_results, 60, background=True),
+        LoopStep(prune_alerts, 60, background=True),
+        LoopStep(prune_dead_processes, 60, background=True),
+        LoopStep(prune_forms, 60, background=True),
+        LoopStep(end_revoked_sessions, 2, background=True),
+        LoopStep(purge_deleted, 5, sign=WorkProbe(DeletedJob.objects.all()), background=True),
+    ]

@@ -1,0 +1,94 @@
+"""A cron pattern in words.
+
+cron-descriptor is given the values that were parsed, a field at a time, and never the user's text: it would
+call `*/90` "every 90 minutes", and it has its own idea of how the two day fields combine.
+"""
+
+import re
+from functools import lru_cache
+from itertools import groupby
+
+from cron_descriptor import ExpressionDescriptor, FormatError, Options  # type: ignore[import-untyped]
+
+from jobs.schedules.day_fields import DayField
+from jobs.schedules.matching_days import Days
+from jobs.schedules.pattern import Pattern
+
+_OPTIONS = Options(use_24hour_time_format=True, locale_code="en_US")
+
+
+@lru_cache(maxsize=1024)
+def describe(pattern: Pattern) -> str:
+    try:
+        parts = [_times(pattern.minutes, pattern.hours), _days(pattern.days), _months(pattern.days.months)]
+    except (FormatError, ValueError, LookupError):
+        return f"On the cron schedule {pattern.text}"
+    text = ", ".join(part for part in parts if part)
+    return text[:1].upper() + text[1:]
+
+
+def _times(minutes: tuple[int, ...], hours: tuple[int, ...]) -> str:
+    if len(minutes) * len(hours) <= 6:
+        *others, last = (f"{hour:02}:{minute:02}" for hour in hours for minute in minutes)
+        return f"At {', '.join(others)} and {last}" if others else f"At {last}"
+    if len(minutes) == 1 or len(hours) == 24:
+        hour = _clock_field(hours, 24)
+    else:  # As ranges, or "every 5 minutes" would be said to happen "at 09:00" or "every 2 hours".
+        hour = ",".join(f"{run[0]}-{run[-1]}" for run in _runs(hours))
+    words = _reader(minute=_clock_field(minutes, 60), hour=hour).get_time_of_day_description()
+    return re.sub(r"\b1 minutes", "1 minute", words.removesuffix(", every hour"))
+
+
+def _days(days: Days) -> str:
+    dates = [_phrase(_reader(date=item).get_day_of_month_description()) for item in _items(days.dates, 31)]
+    weekdays = [
+        _phrase(_reader(weekday=item).get_day_of_week_description()) for item in _items(days.weekdays, 7)
+    ]
+    if days.either:
+        return ", or ".join(dates + weekdays) if dates and weekdays else ""
+    if dates and weekdays:
+        return f"{' or '.join(dates)}, but only when that falls {' or '.join(weekdays)}"
+    return ", or ".join(dates + weekdays)
+
+
+def _items(field: DayField, size: int) -> list[str]:
+    """The parts of a day field to describe one by one; none if it matches every day."""
+    if len(field.numbers) == size:
+        return []
+    return [*([_listed(field.numbers)] if field.numbers else []), *field.moving]
+
+
+def _months(months: tuple[int, ...]) -> str:
+    if len(months) == 12:
+        return ""
+    return "only " + _phrase(_reader(month=_listed(months)).get_month_description(), "in")
+
+
+def _phrase(words: str, preposition: str = "on") -> str:
+    words = re.sub(r"\b1 days", "1 day", words.removeprefix(", ").removeprefix("only "))
+    return f"{preposition} {words}" if words[:1].isupper() else words
+
+
+def _clock_field(numbers: tuple[int, ...], size: int) -> str:
+    if len(numbers) == size:
+        return "*"
+    # "Every n" is true only of a step that also holds across the end of the hour or the day.
+    if len(numbers) > 1 and size % numbers[1] == 0 and numbers == tuple(range(0, size, numbers[1])):
+        return f"*/{numbers[1]}"
+    return _listed(numbers)
+
+
+def _listed(numbers: tuple[int, ...]) -> str:
+    """The numbers as a cron list, with three or more in a row as a range."""
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in _runs(numbers))
+
+
+def _runs(numbers: tuple[int, ...]) -> list[list[str]]:
+    groups = groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
+    return [[str(number) for _, number in group] for _, group in groups]
+
+
+def _reader(
+    minute: str = "*", hour: str = "*", date: str = "*", month: str = "*", weekday: str = "*"
+) -> ExpressionDescriptor:
+    return ExpressionDescriptor(f"{minute} {hour} {date} {month} {weekday}", _OPTIONS)

@@ -1,0 +1,70 @@
+"""One run: where it stands and why, and what each attempt did."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.http import HttpRequest, HttpResponse
+
+from runs import targets
+from runs.access.callers import visible_to
+from runs.admin.common import job_links
+from runs.admin.common.forms import cursor
+from runs.admin.common.pages import Page
+from runs.admin.common.target_display import pretty_json, target_rows
+from runs.formats.humanize import format_time
+from runs.models import Attempt, Run
+from runs.models.states import Status
+from runs.queue import wait_reasons
+from runs.targets.redaction import redact_target
+
+ATTEMPTS_PER_PAGE = 20  # each may hold 64 KiB of output
+
+
+class RunDetail(Page):
+    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
+        run = visible_to(Run.objects.all(), self.user).get(pk=pk)
+        job = job_links.find(self.user, [run.job_id]).get(run.job_id)
+        before = cursor(request)
+        attempts = _attempts(run, before)
+        target = run.target and redact_target(run.target)
+        return self.show(
+            "runs/page",
+            str(run),
+            run=run,
+            job=job,
+            team=Group.objects.filter(pk=run.team_id).first(),  # A run may outlive its team.
+            zone=job and job.zone,
+            attempts=attempts[:ATTEMPTS_PER_PAGE],
+            older=attempts[ATTEMPTS_PER_PAGE - 1].number if len(attempts) > ATTEMPTS_PER_PAGE else None,
+            times_out_at=_times_out_at(run),
+            result=None if run.result is None else pretty_json(run.result),
+            summary=target and targets.summarize(target),
+            target=target_rows(target),
+            **_obstacles(run, self.caller.now, job.zone if job else UTC),
+        )
+
+
+def _attempts(run: Run, before: int | None) -> list[Attempt]:
+    """Newest first. One that is under way has no row yet."""
+    under_way = run.status == Status.RUNNING
+    end = run.attempt + 1 - under_way
+    ended = Attempt.objects.filter(run_id=run.pk, number__lt=min(before or end, end)).order_by("-number")
+    attempts = list(ended[: ATTEMPTS_PER_PAGE + 1])
+    if under_way and run.claimed_at and not before:
+        attempts.insert(0, Attempt(run=run, number=run.attempt, worker=run.worker, started_at=run.claimed_at))
+    return attempts
+
+
+def _times_out_at(run: Run) -> datetime | None:
+    if not (run.claimed_at and run.timeout_seconds):
+        return None
+    return run.claimed_at + timedelta(seconds=run.timeout_seconds)
+
+
+def _obstacles(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:
+    if run.status != Status.WAITING:
+        return {}
+    ahead = wait_reasons.blocking_run_id(run)
+    sentences = wait_reasons.explain_wait(run, ahead, now, lambda instant: format_time(instant, zone))
+    return {"ahead": ahead, "obstacles": list(sentences)}

@@ -1,0 +1,98 @@
+"""A request's body as JSON. DRF would give all routes one size limit, and ignore a chunked body."""
+
+import json
+import math
+from typing import IO, Any
+
+from django.http import HttpRequest
+from rest_framework.exceptions import APIException, ParseError, UnsupportedMediaType
+
+from runs.errors import Invalid
+from runs.formats.storable import MAX_DIGITS
+
+MIB = 1024 * 1024
+MAX_VALUES = 1_000_000  # Parsed, a value takes up to 200 bytes, though `{}` is only two.
+_MOST_DISCARDED_MIB = 128
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
+_NOT_A_NUMBER = "NaN and infinity are not JSON. Give a number."
+
+
+class TooLarge(APIException):
+    status_code = 413
+
+
+class LengthRequired(APIException):
+    status_code = 411
+    default_detail = "This server cannot read a chunked body. Send a Content-Length header."
+
+
+def read_json(request: HttpRequest, limit: int) -> Any:
+    """No body counts as an empty object."""
+    try:
+        raw = _read(request, limit)
+    except OSError:
+        raise ParseError("The body did not arrive whole. Send it again.") from None
+    # The header tells of a body that broke off, or of a form that the CSRF check has consumed.
+    if not raw and request.META.get("CONTENT_LENGTH") in (None, "", "0"):
+        return {}
+    if request.content_type != "application/json":
+        raise UnsupportedMediaType("", "Send JSON, with the header Content-Type: application/json.")
+    if _has_too_many_values(raw):
+        raise ParseError(f"The body may hold at most {MAX_VALUES:,} JSON values. Send less at once.")
+    return _parse(raw)
+
+
+def _read(request: HttpRequest, limit: int) -> bytes:
+    stream: HttpRequest | IO[bytes] = request
+    if "Transfer-Encoding" in request.headers and "wsgi.input" in request.META:
+        if not request.META.get("wsgi.input_terminated"):
+            raise LengthRequired
+        stream = request.META["wsgi.input"]
+    raw = stream.read(limit + 1)
+    if len(raw) <= limit:
+        return raw
+    # A client that is still sending would see a reset connection in place of the answer.
+    for _ in range(_MOST_DISCARDED_MIB):
+        if not stream.read(MIB):
+            break
+    raise TooLarge(f"The body may have at most {limit // MIB} MiB ({limit:,} bytes). Send less at once.")
+
+
+def _has_too_many_values(raw: bytes) -> bool:
+    """Count without parsing: each value but the outermost follows a comma or a bracket outside any string."""
+    if len(raw) <= MAX_VALUES:
+        return False
+    marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    if marks.count(b'"') > 4 * MAX_VALUES:  # A value and its key have four.
+        return True
+    return sum(map(len, marks.split(b'"')[::2])) > MAX_VALUES
+
+
+def _parse(raw: bytes) -> Any:
+    constants: list[str] = []
+
+    def note(constant: str) -> float:
+        constants.append(constant)
+        return math.nan
+
+    try:
+        data = json.loads(raw.decode("utf-8-sig"), parse_constant=note)
+    except UnicodeDecodeError as error:
+        raise ParseError(f"Encode the body as UTF-8: byte {error.start} is not.") from None
+    except json.JSONDecodeError as error:
+        raise ParseError(f"The body is not JSON. {error}.") from None
+    except ValueError:
+        raise ParseError(f"A number may have at most {MAX_DIGITS:,} digits.") from None
+    if constants:
+        where = _non_numbers(data)
+        raise Invalid(where if isinstance(where, dict) else {"detail": _NOT_A_NUMBER})
+    return data
+
+
+def _non_numbers(value: Any) -> Any:
+    """The first NaN, as an error under the path that leads to it."""
+    if isinstance(value, dict | list):
+        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if found := _non_numbers(member):
+                return {str(name)[:100]: found}
+    return [_NOT_A_NUMBER] if isinstance(value, float) and math.isnan(value) else None

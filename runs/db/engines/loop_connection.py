@@ -1,0 +1,65 @@
+"""The connection of a scheduler or a worker, which is guarded whatever engine the project has.
+
+The project's settings are copied and never changed, so its tasks, requests and other threads keep theirs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils.module_loading import import_string
+
+from runs.db.engines import FAILS_FAST, READ_COMMITTED, SQLITE_OPTIONS
+
+# By name, so that a process imports only its own driver.
+_MIXINS = {
+    "postgresql": "runs.db.engines.postgresql.GuardedPostgreSQL",
+    "sqlite": "runs.db.engines.sqlite.GuardedSQLite",
+}
+
+
+def use_loop_connection() -> None:
+    """Replace this thread's default connection with a guarded one to the same database."""
+    given = connections[DEFAULT_DB_ALIAS]
+    if given.vendor not in _MIXINS or _cannot_be_replaced(given):
+        return
+    mixin, engine = import_string(_MIXINS[given.vendor]), type(given)
+    if not issubclass(engine, mixin):
+        engine = type(engine.__name__, (mixin, engine), {})
+    settings = {
+        **given.settings_dict,
+        "AUTOCOMMIT": True,
+        "DISABLE_SERVER_SIDE_CURSORS": True,
+        "OPTIONS": _options(given),
+        FAILS_FAST: True,
+    }
+    given.close()
+    connections[DEFAULT_DB_ALIAS] = engine(settings, DEFAULT_DB_ALIAS)
+
+
+@contextmanager
+def loop_connection() -> Iterator[None]:
+    """Use a guarded connection inside the block, and then give the thread its earlier one back."""
+    given = connections[DEFAULT_DB_ALIAS]
+    use_loop_connection()
+    try:
+        yield
+    finally:
+        if connections[DEFAULT_DB_ALIAS] is not given:
+            connections[DEFAULT_DB_ALIAS].close()
+            connections[DEFAULT_DB_ALIAS] = given
+
+
+def _cannot_be_replaced(given: Any) -> bool:
+    """Return whether another connection would miss this one's data, as it would in a TestCase."""
+    return bool(given.in_atomic_block or (given.vendor == "sqlite" and given.is_in_memory_db()))
+
+
+def _options(given: BaseDatabaseWrapper) -> dict[str, Any]:
+    options: dict[str, Any] = given.settings_dict["OPTIONS"]
+    if given.vendor == "sqlite":
+        return SQLITE_OPTIONS | options | {"transaction_mode": "IMMEDIATE"}
+    # A loop keeps one connection, and must be able to drop it. Its locking is made for READ COMMITTED.
+    return options | {"pool": False, "isolation_level": READ_COMMITTED}

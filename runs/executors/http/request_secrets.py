@@ -1,0 +1,63 @@
+"""Puts secrets into a request. Each place has its own escaping, so that a value is only ever a value."""
+
+import html
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from runs import targets
+from runs.targets.placeholders import PLACEHOLDER, UnusableSecret, fill_placeholders, secret_names_in
+
+_percent_encoded = partial(quote, safe="")
+
+
+def fill_request(target: Mapping[str, Any], values: Mapping[str, str]) -> dict[str, Any]:
+    headers = {name: _fill_header(text, values) for name, text in target["headers"].items()}
+    body = target["body"]
+    if isinstance(body, str) and not PLACEHOLDER.fullmatch(body):
+        body = fill_placeholders(body, values, _escape_for(headers))
+    else:
+        body = _fill_json(body, values)
+    return {**target, "url": fill_url(target["url"], values), "headers": headers, "body": body}
+
+
+def fill_url(url: str, values: Mapping[str, str]) -> str:
+    """A secret is the whole URL, or else is percent-encoded. Raises Unusable."""
+    if whole := PLACEHOLDER.fullmatch(url):
+        if problem := targets.url_problem(url := values[whole[1]].strip()):
+            raise UnusableSecret(whole[1], f"is not a URL that can be used. {problem}")
+        return url
+    for segment in url.partition("?")[0].split("/"):
+        # No encoding keeps a server from reading these as a step along the path.
+        if (names := secret_names_in(segment)) and fill_placeholders(segment, values) in (".", ".."):
+            raise UnusableSecret(min(names), "would change the URL's path.")
+    return fill_placeholders(url, values, _percent_encoded)
+
+
+def _fill_header(text: str, values: Mapping[str, str]) -> str:
+    for name in sorted(secret_names_in(text)):
+        if not targets.fits_header(values[name]):
+            raise UnusableSecret(
+                name, "has a line break or a control character, so it cannot stand in a header."
+            )
+    return fill_placeholders(text, values)
+
+
+def _fill_json(body: Any, values: Mapping[str, str]) -> Any:
+    if isinstance(body, dict):
+        return {key: _fill_json(member, values) for key, member in body.items()}
+    if isinstance(body, list):
+        return [_fill_json(member, values) for member in body]
+    return fill_placeholders(body, values) if isinstance(body, str) else body
+
+
+def _escape_for(headers: Mapping[str, str]) -> Callable[[str], str]:
+    content_type = next((text for name, text in headers.items() if name.lower() == "content-type"), "")
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type.endswith("json"):
+        return lambda value: json.dumps(value)[1:-1]
+    if media_type.endswith("xml"):
+        return html.escape
+    return quote_plus if media_type == "application/x-www-form-urlencoded" else str

@@ -1,0 +1,112 @@
+"""The task process: sets Django up once, then runs what the worker orders, one task at a time."""
+
+import atexit
+import marshal
+import os
+import sys
+import threading
+import time
+import traceback
+from typing import BinaryIO, NoReturn
+
+from runs.conf import conf
+from runs.executors.python import django_setup, wire
+from runs.executors.python.task_process import signal_handlers
+from runs.executors.python.task_process.caller import TaskCaller
+from runs.executors.python.task_process.isolation import Isolation
+
+
+class Reporter:
+    def __init__(self, mark: bytes) -> None:
+        self._mark = mark
+        self._fd = os.dup(1)  # A task may close or redirect its standard output.
+
+    def report(self, kind: int, text: bytes = b"") -> None:
+        for frame in wire.pack_report(self._mark, kind, time.monotonic(), text):
+            try:
+                os.write(self._fd, frame)
+            except BlockingIOError:  # A subprocess changed the mode, which all holders of the pipe share.
+                os.set_blocking(self._fd, True)
+                os.write(self._fd, frame)
+
+
+class TaskProcess:
+    def __init__(self, orders: BinaryIO) -> None:
+        self._orders = orders
+        self._pid = os.getpid()
+        self._path = ""  # of the latest task
+        mark, self._tickets, stop_requests, described = wire.read_message(orders)
+        os.set_inheritable(self._tickets, False)
+        os.set_inheritable(stop_requests, False)
+        self._reporter = Reporter(mark)
+        setup = django_setup.ProjectSetup(*described)
+        self._in_test = setup.in_test
+        signal_handlers.ignore_service_signals()
+        django_setup.apply(setup)
+        signal_handlers.ignore_service_signals()  # Again, as an app may have set its own handlers.
+        self._stopper = signal_handlers.Stopper(stop_requests)
+        self._stopper.listen()
+        self._isolation = Isolation()
+        self._caller = TaskCaller(
+            conf.task_modules, self._stopper, self._isolation.connections, self._isolation.importing
+        )
+
+    def serve(self) -> None:
+        """Run batches until the worker has no more, or this process is not fit for another task."""
+        while True:
+            self._reporter.report(wire.READY)
+            try:
+                batch = wire.read_message(self._orders)
+            except EOFError:
+                break
+            problem = self._run_batch(batch)
+            if self._stopper.reason:  # The stop may have hit any line, so nothing here can be trusted.
+                return
+            if problem:
+                self._reporter.report(wire.UNFIT, f"{self._path} {problem}".encode(errors="replace"))
+                break
+        self._isolation.threads.wait()
+
+    def _run_batch(self, batch: list[bytes]) -> str:
+        """Return what the last task did that calls for a new process, or an empty string."""
+        report, isolation = self._reporter.report, self._isolation
+        for order in batch:
+            try:
+                if not os.read(self._tickets, 1):
+                    break
+            except BlockingIOError:  # The worker took the rest back.
+                break
+            self._path, args, kwargs, facts = marshal.loads(order)
+            report(wire.BEGAN)
+            began = time.monotonic()
+            kind, text = self._caller.call(self._path, args, kwargs, facts)
+            if os.getpid() != self._pid:  # The task forked, and its copy came back here.
+                os._exit(0)
+            problem = "was stopped" if kind == wire.STOPPED else isolation.clean_up(time.monotonic() - began)
+            if self._in_test and (messages := django_setup.take_test_mail()):
+                report(wire.MAIL, messages)
+            report(kind, text)
+            if problem:
+                return problem
+        return "" if isolation.was_thorough else isolation.clean_up()
+
+
+def main() -> None:
+    signal_handlers.let_forks_be_signalled()
+    with open(os.dup(0), "rb") as orders:
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        try:
+            TaskProcess(orders).serve()
+        except BaseException:
+            traceback.print_exc()
+            _exit(1)
+    _exit(0)
+
+
+def _exit(status: int) -> NoReturn:
+    """Exit in the ordinary way, so that error trackers and log handlers flush, but wait for no thread."""
+    if all(thread.daemon or thread is threading.main_thread() for thread in threading.enumerate()):
+        sys.exit(status)
+    atexit._run_exitfuncs()
+    os._exit(status)

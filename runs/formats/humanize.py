@@ -1,0 +1,77 @@
+"""Times, counts and what others wrote, as people read them."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta, tzinfo
+
+_LONGEST_QUOTE = 300
+# What a terminal would obey: control characters, and the marks that reorder or break a line.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def format_time(instant: datetime, zone: tzinfo) -> str:
+    local = instant.astimezone(zone)
+    name = local.tzname() or ""  # Many zones have only a number, such as +04.
+    return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
+
+
+def relative(instant: datetime | None, now: datetime) -> str:
+    if not instant:
+        return ""
+    seconds = round((instant - now).total_seconds())
+    if not seconds:
+        return "now"
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+def span(length: timedelta | float | None) -> str:
+    if length is None:
+        return ""
+    seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    if seconds < 59.95:
+        return f"{round(seconds, 1):g} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
+    return later - earlier if later and earlier else None
+
+
+def format_count(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
+def one_line(text: str, width: int = _LONGEST_QUOTE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def escape_controls(text: str, keep: str = "") -> str:
+    """Return the text with an escape in place of each character that a terminal would obey."""
+    return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def quoted(text: str) -> str:
+    return f"“{one_line(text)}”"
+
+
+def quoted_list(names: Sequence[str], most: int = 5) -> str:
+    parts = [quoted(name) for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def error_summary(error: str) -> str:
+    """One line of an attempt's error. A traceback gives its cause after its frames, and any other first."""
+    lines = [line for line in error.splitlines() if line.strip()] or [""]
+    frames = [at for at, line in enumerate(lines) if line.startswith('  File "')]
+    rest = lines[frames[-1] :] if frames else lines
+    return one_line(next((line for line in rest if not line.startswith(" ")), lines[0]))

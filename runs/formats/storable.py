@@ -1,0 +1,54 @@
+"""Text and JSON that both PostgreSQL and SQLite can store and give back."""
+
+import json
+import math
+import re
+
+MAX_DEPTH = 100
+MAX_DIGITS = 4000  # Python refuses to write or read an integer of more than 4,300.
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_TOO_LARGE = 10**MAX_DIGITS
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def make_storable(text: str) -> str:
+    """The text with U+FFFD in place of each NUL and lone surrogate."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def json_problem(value: object) -> str | None:
+    """Why the value cannot be stored as JSON and read back whole, as a sentence; None if it can."""
+    # Depth first, so that a value that contains itself meets the limit at once.
+    unseen: list[tuple[object, int]] = [(value, 1)]
+    while unseen:
+        item, depth = unseen.pop()
+        if not isinstance(item, dict | list):
+            if problem := _scalar_problem(item):
+                return problem
+            continue
+        if depth > MAX_DEPTH:
+            return f"It is nested more than {MAX_DEPTH} levels deep."
+        if isinstance(item, dict):
+            if not all(isinstance(key, str) for key in item):
+                return "The keys of an object must be strings."
+            item = [*item, *item.values()]
+        unseen.extend([(member, depth + 1) for member in item])
+    return None
+
+
+def _scalar_problem(value: object) -> str | None:
+    if isinstance(value, str):
+        if found := _UNSTORABLE.search(value):
+            what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
+            return f"Text must not contain {what} (U+{ord(found[0]):04X})."
+    elif isinstance(value, int):
+        if abs(value) >= _TOO_LARGE:
+            return f"A number may have at most {MAX_DIGITS:,} digits."
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            return "NaN and infinity are not JSON."
+    elif value is not None:
+        return f"A value of type {type(value).__name__} is not JSON."
+    return None

@@ -1,0 +1,89 @@
+"""Which schedulers and workers are alive. Each says so from its own loop, so a stuck one falls silent."""
+
+import os
+import secrets
+import socket
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django import db
+from django.db.models import QuerySet
+
+from runs.conf import conf
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, has_rows, lock_available
+from runs.limits.queues import load_queues
+from runs.loop.runner import LoopStep
+from runs.models import Process
+from runs.models.states import ProcessRole
+from runs.version import version
+
+_REMEMBERED = timedelta(hours=1)  # beyond its being taken for dead
+
+
+class Presence:
+    def __init__(self, role: ProcessRole, queues: Collection[str] = (), *, once: bool = False) -> None:
+        # The last part tells apart containers that have the same host name and process id.
+        self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.running = 0
+        self.draining = False
+        self._constant = {"role": role, "queue_names": ",".join(sorted(queues)), "version": version()}
+        self._recurs = once and conf.tick_seconds > 0
+        self._started_at: datetime | None = None
+
+    def chore(self) -> LoopStep:
+        return LoopStep(self.tell, min(conf.lease_seconds / 3, 5))
+
+    def tell(self, now: datetime) -> int:
+        self._started_at = self._started_at or now
+        news = {"seen_at": now, "running": self.running}
+        if self.draining:  # Never written as False, which would undo a request from the API.
+            news["draining"] = True
+        if not Process.objects.filter(name=self.name).update(**news):
+            Process.objects.create(name=self.name, started_at=self._started_at, **self._constant, **news)
+        if self._constant["role"] == ProcessRole.WORKER:
+            self.check_for_drain()
+        return 0  # it is no work that calls for more
+
+    def check_for_drain(self) -> bool:
+        """Return whether this worker drains, having looked for a request from the API."""
+        self.draining = self.draining or Process.objects.filter(name=self.name, draining=True).exists()
+        return self.draining
+
+    def leave(self) -> None:
+        """One that cron starts each tick stays on the list until its successor is due."""
+        with suppress(db.Error):
+            Process.objects.filter(name=self.name).update(stopped=not self._recurs, running=0)
+
+
+def silence_limit() -> timedelta:
+    """For how long a process may be silent, or a due job unfired, before something is wrong."""
+    return timedelta(seconds=2 * conf.lease_seconds + conf.tick_seconds)
+
+
+def live(now: datetime) -> QuerySet[Process]:
+    heard = Process.objects.filter(role__in=ProcessRole.values, seen_at__gte=now - silence_limit())
+    return heard.filter(stopped=False).order_by("role", "name")
+
+
+def count_workers(queues: Iterable[str], now: datetime) -> dict[str, int]:
+    """Return the number of live workers that serve each of these queues."""
+    workers = list(live(now).filter(role=ProcessRole.WORKER))
+    return {name: sum(each.serves(queue) for each in workers) for name, queue in load_queues(queues).items()}
+
+
+def last_seen(role: ProcessRole) -> datetime | None:
+    return Process.objects.filter(role=role).order_by("-seen_at").values_list("seen_at", flat=True).first()
+
+
+def prune_dead_processes(now: datetime, limit: int = 1000) -> int:
+    dead = Process.objects.filter(
+        role__in=ProcessRole.values, seen_at__lt=now - silence_limit() - _REMEMBERED
+    )
+    if not has_rows(dead):
+        return 0
+    with bounded_atomic():
+        ids = lock_available(dead.values_list("id", flat=True), limit)
+        bulk.delete(Process, "id", ids)
+    return len(ids)

@@ -1,0 +1,31 @@
+"""The queue's own chores. Schedulers and workers all do them, so they get done while either is alive."""
+
+from runs import leases, metrics, queue
+from runs.conf import conf
+from runs.loop.probes import WorkProbe
+from runs.loop.runner import LoopStep
+from runs.models import CounterDelta, OverlapCheck, Run
+from runs.models.run import LEASED
+from runs.models.states import Stage
+
+
+def reconnect_grace_seconds() -> float:
+    """Return how long living workers get to renew after an outage, when every lease looks expired."""
+    return min(max(conf.lease_seconds / 3, 3), 10)
+
+
+def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
+    runs = Run.objects.all()
+    return [
+        LoopStep(
+            leases.reap,
+            1,
+            sign=WorkProbe(runs.filter(LEASED), "lease_expires_at"),
+            after_outage=reconnect_grace_seconds(),
+            check_writes_first=True,
+        ),
+        LoopStep(queue.wake_delayed, 0.2, sign=WorkProbe(runs.filter(stage=Stage.DELAYED), "ready_at")),
+        LoopStep(queue.sweep_missed, 1),
+        LoopStep(queue.pass_turns, 0.2, sign=WorkProbe(OverlapCheck.objects.all())),
+        LoopStep(metrics.roll_up, roll_up_every, sign=WorkProbe(CounterDelta.objects.all()), background=True),
+    ]

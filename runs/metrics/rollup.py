@@ -1,0 +1,53 @@
+"""Tallies into totals and minutes. One process at a time does it, so none waits for another's rows."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic
+from runs.limits.queues import lock_throttle
+from runs.metrics.counts import Counts
+from runs.models import CounterDelta, CounterMinute, CounterTotal
+from runs.models.counters import WHOLE_FLEET
+
+KEPT = timedelta(hours=25)
+
+
+def roll_up(now: datetime, limit: int = 2000) -> int:
+    """Returns how many tallies that was if more may be left, else 0: a trickle is to gather for a while."""
+    with bounded_atomic():
+        if not lock_throttle("fold"):
+            return 0
+        tallies = list(CounterDelta.objects.order_by("id").values_list("id", "at", "entries")[:limit])
+        if not tallies:
+            return 0
+        by_queue, by_minute = defaultdict[Any, Counts](Counts), defaultdict[Any, Counts](Counts)
+        for _, at, entries in tallies:
+            start = at.replace(second=0, microsecond=0)
+            for team_id, *entry in json.loads(entries):
+                for counts in (by_queue[entry[0],], by_minute[team_id, start], by_minute[WHOLE_FLEET, start]):
+                    counts.add([entry])
+        _add(CounterTotal, ("queue",), by_queue)
+        if _add(CounterMinute, ("team_id", "start"), by_minute):
+            old = CounterMinute.objects.filter(start__lt=now - KEPT).order_by("start")
+            bulk.delete(CounterMinute, "id", list(old.values_list("id", flat=True)[:limit]))
+        bulk.delete(CounterDelta, "id", [pk for pk, _, _ in tallies])
+    return limit if len(tallies) == limit else 0
+
+
+def _add(model: type[CounterTotal | CounterMinute], key: tuple[str, ...], more: Mapping[Any, Counts]) -> int:
+    """Returns how many rows are new."""
+    near = {f"{name}__in": set(values) for name, values in zip(key, zip(*more, strict=True), strict=True)}
+    new, changed = dict(more), []
+    for pk, counts, *values in model.objects.filter(**near).values_list("id", "counts", *key):
+        if (added := new.pop(tuple(values), None)) is not None:
+            changed.append({"id": pk, "counts": Counts.from_json(counts).advanced_by(added).as_json()})
+    bulk.update(model, changed)
+    rows = [
+        dict(zip(key, values, strict=True), counts=Counts().advanced_by(added).as_json())
+        for values, added in new.items()
+    ]
+    return bulk.insert(model, rows)

@@ -1,0 +1,17 @@
+from django.db import models
+
+
+class RequestCount(models.Model):
+    """Some of the requests that a caller made of one web process. It is never updated, so nobody waits."""
+
+    minute = models.IntegerField()  # since 1970
+    holder = models.CharField(max_length=200)
+    used = models.IntegerField()
+
+    class Meta:
+        db_table = "tickbook_runs_allowance"
+        default_permissions = ()
+        indexes = [models.Index(name="tickbook_allowance_used", fields=["minute", "holder"])]
+
+    def __str__(self) -> str:
+        return f"{self.used} requests in minute {self.minute}"

@@ -1,0 +1,92 @@
+"""The words for what a run and an attempt can be."""
+
+from django.db.models import IntegerChoices, TextChoices
+
+
+class Status(TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+class Stage(TextChoices):
+    """What a waiting run waits for."""
+
+    DELAYED = "delayed", "Its time"
+    HELD = "held", "An earlier run of its job"
+    READY = "ready", "A worker"
+
+
+class Lane(IntegerChoices):
+    """Missed and backfilled runs have a lane of their own, which yields to the other and is throttled."""
+
+    ON_TIME = 0
+    CATCH_UP = 1
+
+
+class Halt(TextChoices):
+    """What was asked of a running run."""
+
+    NO_RETRY = "no_retry"
+    STOP = "stop"
+
+
+class Trigger(TextChoices):
+    SCHEDULE = "schedule"
+    MANUAL = "manual"
+    BACKFILL = "backfill"
+    DEPENDENCY = "dependency"
+    ENQUEUE = "enqueue"
+
+
+class Reason(TextChoices):
+    """Why a run was skipped or cancelled."""
+
+    OVERLAP = "overlap", "An earlier run was unfinished"
+    MISFIRE = "misfire", "It was missed"
+    UPSTREAM_FAILED = "upstream_failed", "An upstream job failed"
+    PAUSED = "paused", "The job was paused"
+    CANCELLED = "cancelled", "Someone cancelled it"
+    REPLACED = "replaced", "A later run replaced it"
+    RESCHEDULED = "rescheduled", "The job's time was moved"
+    BROKEN_SCHEDULE = "broken_schedule", "The fire times from here on could not be computed"
+
+    @classmethod
+    def in_words(cls, stored: str) -> str:
+        """During an upgrade, a later release may have stored a reason that this one does not know."""
+        return f"{dict(cls.choices).get(stored, stored)}."
+
+
+class Overlap(TextChoices):
+    ALLOW = "allow"
+    SKIP = "skip"
+    QUEUE = "queue"
+    REPLACE = "replace"
+
+
+class Outcome(TextChoices):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    LOST = "lost"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+class Kind(TextChoices):
+    HTTP = "http", "HTTP request"
+    COMMAND = "command", "Command"
+    PYTHON = "python", "Python task"
+
+
+class Trouble(TextChoices):
+    FAILED = "failed", "A run failed"
+    MISSED = "missed", "A run is late"
+
+
+class ProcessRole(TextChoices):
+    SCHEDULER = "scheduler"
+    WORKER = "worker"

@@ -1,0 +1,59 @@
+"""Runs of one job that piled up in a queue go one at a time, although they are not missed.
+
+A pile is looked for only when its queue starts to move again, so a run that starts on time pays nothing.
+"""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from django.db.models import Count
+
+from runs.conf import conf
+from runs.db import bulk
+from runs.db.transactions import bounded_atomic, indexed_reads, lock_available
+from runs.limits.queues import load_queues
+from runs.loop import presence
+from runs.models import Run
+from runs.models.states import Lane, Overlap, ProcessRole, Stage, Trigger
+from runs.queue import outbox
+
+# A worker reports at least every 5 seconds. One that was killed counts as live for much longer than this.
+_SILENCE = timedelta(seconds=10)
+
+
+def hold_pile_ups(queue: str, now: datetime) -> int:
+    """Make the runs of each job that has several waiting in the queue take turns. Return how many."""
+    waiting = Run.objects.filter(
+        stage=Stage.READY,
+        queue=queue,
+        lane=Lane.ON_TIME,
+        overlap=Overlap.ALLOW,
+        trigger__in=[Trigger.SCHEDULE, Trigger.DEPENDENCY],
+        attempt=0,
+        due_at__lte=now - timedelta(seconds=conf.tick_seconds),
+    )
+    with indexed_reads():
+        piles = waiting.values_list("job_id").annotate(runs=Count("*")).filter(runs__gt=1).order_by()
+        job_ids = [job_id for job_id, _ in piles]
+    if not job_ids:
+        return 0
+    with bounded_atomic(idle_timeout_seconds=30):
+        run_ids = lock_available(waiting.filter(bulk.IdIn("job_id", job_ids)).values_list("id", flat=True))
+        Run.objects.filter(bulk.IdIn("id", run_ids)).update(stage=Stage.HELD, piled_up=True)
+        outbox.request_overlap_checks(job_ids)
+    return len(run_ids)
+
+
+def hold_unserved_pile_ups(queues: Collection[str], now: datetime) -> int:
+    """Line up the piles in those of the queues that have had no worker. Return how many runs.
+
+    A worker calls this when it starts or reconnects, before it reports that it is alive.
+    """
+    names = [name for (name,) in bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue"])]
+    workers = list(presence.live(now).filter(role=ProcessRole.WORKER, seen_at__gte=now - _SILENCE))
+    return sum(
+        hold_pile_ups(name, now)
+        for name, queue in load_queues(names).items()
+        if queue.is_served_by(queues)
+        and not (queue.paused or queue.limited or any(worker.serves(queue) for worker in workers))
+    )

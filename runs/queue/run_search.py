@@ -1,0 +1,58 @@
+"""Which runs a list shows, for the API and the console."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from runs.access.callers import team_ids_of
+from runs.db import bulk
+from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
+from runs.models import Run
+from runs.models.blocks import Block
+from runs.models.run import FINISHED, LEASED, UNFINISHED
+from runs.models.states import Status
+
+_LOOKUPS = {
+    "status": "status",
+    "trigger": "trigger",
+    "queue": "queue",
+    "since": "scheduled_for__gte",
+    "until": "scheduled_for__lte",
+}
+_UNSUCCESSFUL = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
+
+
+def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
+    wanted = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
+    status, job_id, teams = wanted.pop("status", None), filters.get("job"), team_ids_of(user)
+    if teams is not None and not job_id:
+        wanted["team_id__in"] = teams
+    runs = Run.objects.filter(**wanted, **{"status": status} if status else {})
+
+    def find(span: PageRequest) -> list[int]:
+        if job_id:
+            return span.of_job(runs, job_id) if job_belongs_to_teams(Run.objects.all(), job_id, teams) else []
+        if not (wanted or status):
+            return list(span.walk(runs).values_list("pk", flat=True))
+        if status in (Status.WAITING, Status.RUNNING):
+            return span.gather(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
+        # These come first, so that a run that finishes meanwhile is seen twice and not never.
+        unfinished = [] if status else span.gather(runs.filter(UNFINISHED))
+        finished = Run.objects.filter(FINISHED, **wanted)
+        if teams is not None and "queue" not in wanted:  # A team's runs are indexed under each queue.
+            queues = bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])
+            finished = finished.filter(queue__in=[queue for (queue,) in queues])
+        found = span.search(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
+        return span.merge(unfinished, found)
+
+    return find
+
+
+def _ended_as(status: str | None, finished: QuerySet[Run], blocks: range) -> QuerySet[Run]:
+    finished = finished.alias(block=Block("id")).filter(block__in=blocks)
+    if status != Status.SUCCEEDED:
+        return finished.filter(status=status) if status else finished
+    # No index has this status, and reading it from each row is slow. The other endings are indexed.
+    others = Run.objects.alias(block=Block("id")).filter(FINISHED, status__in=_UNSUCCESSFUL, block__in=blocks)
+    return finished.filter(~Exists(others.filter(pk=OuterRef("pk"))))

@@ -1,0 +1,129 @@
+"""Recognise credentials that were written as plain text, by their name or by their shape."""
+
+import re
+from collections.abc import Iterator
+
+from runs.targets.placeholders import PLACEHOLDER
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Names often run words together, as PGPASSWORD and apikey do, so these count at the end of a word.
+_ENDINGS = (
+    *("password", "passwords", "passwd", "passphrase", "passcode", "pass", "pwd"),
+    *("secret", "secrets", "token", "credential", "credentials", "cookie", "cookies"),
+    *("auth", "authorization", "authentication", "signature", "sessionid"),
+    *("apikey", "accesskey", "secretkey", "privatekey", "appkey", "authkey", "licensekey"),
+)
+_WORDS = {"pw", "key", "keys", "creds", "sig", "hmac", "jwt", "bearer", "pat", "psk", "dsn", "webhook"}
+_LOOKALIKES = {"bypass", "compass", "askpass", "oldpwd"}
+_PLAIN_KEYS = {"idempotency", "public", "cache", "sort", "partition", "primary", "routing", "object"}
+# A name that ends in one of these says something about a credential, as PASSWORD_FILE does.
+_ABOUT_A_CREDENTIAL = {
+    *("file", "path", "dir", "sock", "host", "port", "endpoint", "url", "uri"),
+    *("user", "username", "name", "type", "method", "mode", "version", "algorithm", "prefix"),
+    *("ttl", "timeout", "timestamp", "length", "size", "limit", "count", "enabled", "required"),
+}
+_SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
+# As in SSH_KEY=/home/shop/.ssh/id_rsa. A key in base64 may begin with a slash too, hence the list.
+_FILE_PATH = re.compile(r"(?:/(?:app|data|etc|home|mnt|opt|root|run|srv|tmp|usr|var)|~|\.\.?)/[\w./@-]*")
+# What may stand around placeholders, as in `Bearer {{secret.A}}` or `a={{secret.A}}; b={{secret.B}}`.
+_AROUND_PLACEHOLDERS = re.compile(r"(?:[^\w\0]*+(?:[\w.@-]++[ =:/][^\w\0]*+)?\0)++\W*+")
+
+# Each pattern below has the credential as its last group. All of them take linear time.
+# The second form of password was not percent-encoded. The lookahead tells it from a port.
+_URL_PASSWORD = re.compile(r"://[^\s\0/?#:\[]*+:([^\s\0/?#]+|(?![\d${}]+[/?#])[^\s\0@]{1,100})@")
+_URL_TOKEN = re.compile(r"https?://([\w.~%+=-]++):?@")
+_WEBHOOK_PATH = re.compile(
+    r"https://(?:hooks\.(?:slack|zapier)\.com|discord(?:app)?\.com/api/webhooks|[\w-]++\.webhook\.office\.com"
+    r"""|hc-ping\.com|api\.telegram\.org)/((?!\$)[^\s\0'"]+)"""
+)
+# In a command, a value that the shell computes (with $ or a backtick) is no credential.
+_SHELL_WORD = r"""(?:'([^'\0]*+)'|"([^"$`\0]*+)"|([^\s\0'"$`;&|<>()][^\s\0'"`;&|<>()]*+))"""
+# The lookahead passes over the tests of find, as in `find /var/backups/mysql -print`.
+_MYSQL_PASSWORD = re.compile(
+    rf"\b(?:mysql|mariadb)[^\n;|&]{{0,200}}?[\s\0]-p(?!(?:rint[0f]?|ath|erm|rune)\b){_SHELL_WORD}"
+)
+_OTHER_PASSWORD = re.compile(
+    r"\b(?:sshpass[\s\0]-p|mongo(?:sh|dump|restore|export|import)[^\n;|&]{0,200}?[\s\0]-p"
+    rf"|redis-cli[^\n;|&]{{0,200}}?[\s\0]-a)[\s\0]?(?!-){_SHELL_WORD}"
+)
+_CURL_PASSWORD = re.compile(
+    rf"""\bcurl\b[^\n;|&]{{0,200}}?[\s\0](?:-u|--user)[\s\0=]?['"]?[\w.@-]*+:{_SHELL_WORD}"""
+)
+_PUNCTUATION = re.compile(r'[=@"]|-[-apHu]')  # Every shape but a webhook's has one of these.
+# What follows a name, by the group of _NAME that matched it.
+_VALUES = {
+    "query": re.compile(r"""((?!\$)[^\s\0'"&#]++)"""),
+    "assigned": re.compile(_SHELL_WORD),
+    "option": re.compile(rf"(?!-){_SHELL_WORD}"),
+    "header": re.compile(r"""((?!\w* ?[$`])[^'"\0\n]++)"""),
+    "json": re.compile(r'((?!\$)(?:[^"\\\0]|\\[^\0])++)'),
+}
+_NAME = re.compile(
+    r"""
+      [?&](?P<query>[\w.-]++)=
+    | (?<![\w.-])(?P<assigned>[\w.-]++)=
+    | (?<![\w-])--(?!no-|ask-)(?P<option>[\w-]++)[ \0]
+    | (?:-H|--header)[ \0=]?['"]?(?P<header>[\w-]{1,200}+):[ ]*+
+    | "(?P<json>[\w.-]++)"[ ]?:[ ]?"
+    """,
+    re.VERBOSE,
+)
+
+
+def is_credential_name(name: str) -> bool:
+    """Return whether a header, variable or parameter with this name usually holds a credential."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words or name == "PWD":
+        return False
+    if words[-2:] in (["webhook", "url"], ["hook", "url"], ["session", "id"]):
+        return True
+    if words[-1] in _ABOUT_A_CREDENTIAL or (words[-1] == "key" and _PLAIN_KEYS.intersection(words[-2:])):
+        return False
+    return any(word in _WORDS or (word.endswith(_ENDINGS) and word not in _LOOKALIKES) for word in words)
+
+
+def is_credential_field(name: str) -> bool:
+    """Return whether a JSON field or a command's option holds one. There, a mere `key` is usually data."""
+    return name.replace("_", "").replace("-", "").lower().endswith(_ENDINGS) and is_credential_name(name)
+
+
+def is_literal(value: str) -> bool:
+    """Return whether a credential's value gives something away, unlike a placeholder, a path or `true`."""
+    rest, placeholders = PLACEHOLDER.subn("\0", value)
+    if placeholders:
+        return not _AROUND_PLACEHOLDERS.fullmatch(rest)
+    return value.lower() not in _SWITCHES and not _FILE_PATH.fullmatch(value)
+
+
+def may_contain_credentials(text: str) -> bool:
+    """Return False for text in which `find_credentials` finds nothing. It is quick, since every run asks."""
+    return bool(_PUNCTUATION.search(text) or _WEBHOOK_PATH.search(text))
+
+
+def find_credentials(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and stop of each credential in a URL, a command line or a body, in order."""
+    # A placeholder may have spaces inside its braces, which must not end a value.
+    scanned = PLACEHOLDER.sub(lambda found: found[0].replace(" ", "_"), text)
+    shapes = (_URL_PASSWORD, _URL_TOKEN, _WEBHOOK_PATH, _MYSQL_PASSWORD, _OTHER_PASSWORD, _CURL_PASSWORD)
+    matches = [*(found for shape in shapes for found in shape.finditer(scanned)), *_named_values(scanned)]
+    spans = [found.span(found.lastindex or 0) for found in matches]
+    covered = 0
+    for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if stop > covered and is_literal(text[start:stop]):
+            yield max(start, covered), stop
+            covered = stop
+
+
+def _named_values(text: str) -> Iterator[re.Match[str]]:
+    position = 0
+    while found := _NAME.search(text, position):
+        position = found.end()
+        place = found.lastgroup or ""
+        name = found[place]
+        is_variable = place == "assigned" and name.isupper()
+        is_credential = (
+            is_credential_name if is_variable or place in ("query", "header") else is_credential_field
+        )
+        if is_credential(name) and (value := _VALUES[place].match(text, position)):
+            position = value.end()
+            yield value

@@ -1,0 +1,70 @@
+"""The SQLite database that is being left."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from django import db
+from django.core.management.base import CommandError
+from django.db import connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.migrations.recorder import MigrationRecorder
+from django.db.utils import ConnectionHandler
+
+from runs.formats.humanize import escape_controls
+from runs.loop import presence
+from scheduler_project.database import url
+
+_ALIAS = "source"
+
+
+@contextmanager
+def opened(file: Path) -> Iterator[BaseDatabaseWrapper]:
+    """Under its write lock, so that nothing changes while it is read. Nothing is written to it."""
+    given = url.sqlite(file)
+    source = connections[_ALIAS] = ConnectionHandler({"default": given, _ALIAS: given})[_ALIAS]
+    try:
+        with transaction.atomic(_ALIAS):
+            _require_same_migrations(source, file)
+            _require_rest(file)
+            yield source
+    except db.Error as error:
+        if not isinstance(error.__cause__, sqlite3.Error):
+            raise
+        why = error if file.exists() else "there is no such file"
+        raise CommandError(escape_controls(f"Database {file}: {why}.")) from error
+    finally:
+        source.close()
+        del connections[_ALIAS]
+
+
+def last_ids(source: BaseDatabaseWrapper) -> dict[str, int]:
+    """The highest id that each table has ever given, though that row may be gone."""
+    with source.cursor() as cursor:
+        cursor.execute("SELECT name, max(seq) FROM sqlite_sequence GROUP BY name")
+        return dict(cursor.fetchall())
+
+
+def _require_same_migrations(source: BaseDatabaseWrapper, file: Path) -> None:
+    old, new = (set(MigrationRecorder(each).applied_migrations()) for each in (source, db.connection))
+    if not old:
+        raise CommandError(f"{file} is not a Tickbook database.")
+    if new - old:
+        raise CommandError(
+            f"{file} lacks migrations. Run `migrate` on it first, without the new DATABASE_URL."
+        )
+    if old - new:
+        raise CommandError(
+            f"{file} has the migration {escape_controls('.'.join(min(old - new)))}, which the destination lacks. "
+            "Use the same version of Tickbook, and the same apps, for both."
+        )
+
+
+def _require_rest(file: Path) -> None:
+    if process := presence.live(datetime.now(UTC)).using(_ALIAS).first():
+        raise CommandError(
+            f"{file} is in use by the {process.role} {escape_controls(process.name)}. Stop every process. One that was "
+            f"killed, or that cron started, counts for {presence.silence_limit().total_seconds():g} s more."
+        )

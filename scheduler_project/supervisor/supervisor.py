@@ -1,0 +1,190 @@
+"""Keeps a fixed set of child processes running until it is told to stop."""
+
+import logging
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from scheduler_project.supervisor import warden
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+_FIRST_DELAY, _LONGEST_DELAY = 0.5, 30.0
+_STEADY_SECONDS = 30.0  # A child that lived this long starts its backoff afresh.
+_EXIT_SECONDS = 30.0  # A child that has no runs to wait for is killed this long after SIGTERM.
+_INTERRUPT_SECONDS = 15.0  # Workers get at least this long to interrupt their runs and record that.
+_ECHO_SECONDS = 0.2  # make and timeout pass on a signal that the whole group has had already.
+
+
+@dataclass
+class Child:
+    name: str
+    argv: Sequence[str]
+    runs_jobs: bool = False  # It drains at SIGUSR1, and decides by itself how long a stop takes.
+    reload_signal: signal.Signals | None = None
+    listener: socket.socket | None = None  # The child inherits it. It stays open between restarts.
+    process: "subprocess.Popen[bytes] | None" = None
+    starts_at: float = -math.inf
+    delay: float = 0.0
+
+
+class Supervisor:
+    def __init__(self, children: Sequence[Child], env: Mapping[str, str]) -> None:
+        self._children = children
+        self._env = env
+        self._signals: deque[tuple[int, float]] = deque()
+        self._ending_since: float | None = None  # the first request to drain or stop
+        self._stop_requests: list[float] = []
+
+    def run(self) -> None:
+        handled = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+            handled.append(signal.SIGHUP)
+        for number in handled:
+            signal.signal(number, lambda received, _: self._signals.append((received, time.monotonic())))
+        self._start_warden()
+        try:
+            while self._ending_since is None or self._living():
+                self._tend(time.monotonic())
+                time.sleep(_POLL_SECONDS)
+                while self._signals:
+                    self._handle(*self._signals.popleft())
+            logger.info("Stopped.")
+        finally:
+            self._warden.communicate()
+            # Python drops its handlers while it exits, and a late Ctrl-C would spoil the exit status.
+            for number in handled:
+                signal.signal(number, signal.SIG_IGN)
+
+    def _handle(self, number: int, at: float) -> None:
+        if number == signal.SIGUSR2:
+            self._reload()
+        elif number == signal.SIGUSR1:
+            self._drain(at)
+        elif not self._stop_requests:
+            self._stop(at)
+        # A closing terminal may send SIGHUP twice, and nobody means that to interrupt a run.
+        elif number != signal.SIGHUP and at > self._stop_requests[-1] + _ECHO_SECONDS:
+            self._hurry(at)
+
+    def _reload(self) -> None:
+        logger.info("Reloading the tasks' code.")
+        for child in self._children:
+            if child.process and child.reload_signal:
+                child.process.send_signal(child.reload_signal)
+
+    def _drain(self, at: float) -> None:
+        if self._ending_since is None:
+            logger.info("Draining. The workers finish all their runs, however long those take.")
+            self._begin_ending(at)
+            self._signal_workers(signal.SIGUSR1)
+
+    def _stop(self, at: float) -> None:
+        logger.info(
+            "Stopping. The workers finish each run that would not be tried again. "
+            "Ctrl-C or SIGTERM again interrupts all runs."
+        )
+        self._stop_requests.append(at)
+        if self._ending_since is None:
+            self._begin_ending(at)
+        self._signal_workers(signal.SIGTERM)
+
+    def _hurry(self, at: float) -> None:
+        if len(self._stop_requests) == 1:
+            logger.info("Interrupting all runs. After %g s, one more kills the workers.", _INTERRUPT_SECONDS)
+            self._stop_requests.append(at)
+            self._signal_workers(signal.SIGTERM)
+        elif at > self._stop_requests[-1] + _INTERRUPT_SECONDS:
+            self._signal_workers(signal.SIGKILL)
+
+    def _begin_ending(self, at: float) -> None:
+        """Stop all but the workers, and free the port, so that a new `up` can start beside this one."""
+        self._ending_since = at
+        for child in self._children:
+            if child.listener:
+                child.listener.close()
+            if child.process and not child.runs_jobs:
+                child.process.terminate()
+
+    def _signal_workers(self, number: signal.Signals) -> None:
+        for child in self._children:
+            if child.process and child.runs_jobs:
+                child.process.send_signal(number)
+
+    def _tend(self, now: float) -> None:
+        if self._warden.poll() is not None:
+            self._warden.communicate()
+            self._start_warden()
+        for child in self._children:
+            status = self._reap(child)
+            if self._ending_since is None:
+                if status is not None:
+                    self._back_off(child, now, _ending(status))
+                if child.process is None and now >= child.starts_at:
+                    self._start(child, now)
+            elif child.process and not child.runs_jobs and now > self._ending_since + _EXIT_SECONDS:
+                child.process.kill()
+
+    def _start(self, child: Child, now: float) -> None:
+        child.starts_at = now
+        try:
+            child.process = subprocess.Popen(
+                child.argv,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[child.listener.fileno()] if child.listener else [],
+                start_new_session=True,  # Ctrl-C reaches the supervisor alone.
+                # The child reports itself, so there is no instant at which a SIGKILL here would orphan it.
+                preexec_fn=lambda: self._tell_warden(os.getpid()),
+            )
+        except OSError as error:
+            self._back_off(child, now, f"could not be started ({error.strerror})")
+        else:
+            logger.info("Started %s (pid %d).", child.name, child.process.pid)
+
+    def _back_off(self, child: Child, now: float, what: str) -> None:
+        steady = now - child.starts_at >= _STEADY_SECONDS
+        child.delay = _FIRST_DELAY if steady else min(max(child.delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
+        child.starts_at = now + child.delay
+        logger.warning("%s %s; starting it again in %g s.", child.name.capitalize(), what, child.delay)
+
+    def _reap(self, child: Child) -> int | None:
+        """Return the exit status, if the child has just ended."""
+        if child.process is None or child.process.poll() is None:
+            return None
+        process, child.process = child.process, None
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)  # Such as the workers of a killed gunicorn.
+        self._tell_warden(-process.pid)
+        return process.returncode
+
+    def _living(self) -> "list[subprocess.Popen[bytes]]":
+        return [child.process for child in self._children if child.process]
+
+    def _start_warden(self) -> None:
+        self._warden = subprocess.Popen(
+            [sys.executable, "-I", "-S", warden.__file__],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        for process in self._living():
+            self._tell_warden(process.pid)
+
+    def _tell_warden(self, pid: int) -> None:
+        assert self._warden.stdin
+        with suppress(BrokenPipeError):
+            self._warden.stdin.write(b"%d\n" % pid)
+
+
+def _ending(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

@@ -1,0 +1,150 @@
+"""Gives Django's own pages for users and groups the guards that the console's pages have."""
+
+from functools import partial, wraps
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
+from django.contrib.auth.forms import AdminPasswordChangeForm
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from jobs.people import superusers
+from runs.access.sessions import ACCESS_FLAGS
+from runs.admin.common.form_guards.expired_logins import View, keep_form_over_login
+from runs.admin.common.form_guards.repeated_forms import mark_done, run_once
+from runs.admin.common.form_guards.snapshots import FormState, HiddenValue, initial_values
+from runs.admin.common.form_guards.stale_forms import StaleFormCheck
+from runs.db.transactions import lock
+from runs.errors import Conflict
+
+_PASSWORDS = ("password1", "password2")
+
+
+class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
+    """For superusers only. No lesser permission would do: whoever hands out rights can take them all."""
+
+    def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return bool(request.user.is_superuser)
+
+    has_view_permission = has_add_permission = has_module_permission
+    has_change_permission = has_delete_permission = has_module_permission
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        if not request.user.is_superuser:  # A row's history tells whether it exists before any other check.
+            raise PermissionDenied
+        if "%00" in request.GET.urlencode():
+            raise BadRequest("A filter must not contain a NUL character.")
+        return super().get_queryset(request)
+
+    def get_urls(self) -> list[URLPattern]:
+        patterns = super().get_urls()
+        for pattern in patterns:
+            pattern.callback = keep_form_over_login(self._once(pattern.callback), self.admin_site, _PASSWORDS)
+        return patterns
+
+    def state(self, request: HttpRequest, row: Any) -> FormState:
+        return initial_values(self.get_form(request, row, change=True)(instance=row))
+
+    def lock(self, row: Any) -> None:
+        lock(self.model.objects.filter(pk=row.pk))
+
+    def changeform_view(
+        self,
+        request: HttpRequest,
+        object_id: str | None = None,
+        form_url: str = "",
+        extra_context: Any = None,
+    ) -> Any:
+        row = object_id and self.get_object(request, unquote(object_id))
+        if object_id and row and request.method == "POST":
+            self.lock(row)
+            row = self.get_object(request, unquote(object_id))
+        check = StaleFormCheck(request, self.state(request, row) if row else {}, _PASSWORDS)
+        context = {**(extra_context or {}), "form_check": check}
+        return super().changeform_view(check.request, object_id, form_url, context)
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        context |= context.pop("form_check").context(context["adminform"].form, self.opts.verbose_name)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    # In a pop-up window, these two answer with a page and not with a redirect.
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> Any:
+        return mark_done(super().response_add(request, obj, post_url_continue))
+
+    def response_change(self, request: HttpRequest, obj: Any) -> Any:
+        return mark_done(super().response_change(request, obj))
+
+    def _once(self, view: View) -> View:
+        @wraps(view)
+        def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            handle = partial(view, request, *args, **kwargs)
+            try:
+                # Someone who is not logged in is only sent to the login, and must store nothing.
+                saving = request.method == "POST" and self.admin_site.has_permission(request)
+                return run_once(request, handle) if saving else handle()
+            except Conflict as refusal:
+                messages.error(request, refusal.errors["detail"][0])
+                return redirect(f"admin:auth_{self.opts.model_name}_changelist")
+
+        return wrapper
+
+
+class _PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
+    def save(self, commit: bool = True) -> Any:
+        # The account was read before any lock, so writing all of it could undo another's change.
+        account = super().save(commit=False)
+        account.save(update_fields=["password"])
+        return account
+
+
+class UserPages(GuardedPages):
+    change_password_form = _PasswordForm
+    readonly_fields = ("last_login", "date_joined")  # or each login would make an open form stale
+
+    def state(self, request: HttpRequest, row: Any) -> FormState:
+        return {**super().state(request, row), "Its password": HiddenValue(row.password)}
+
+    def lock(self, row: Any) -> None:
+        superusers.lock_with_superusers([row.pk])
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change=change, **kwargs)
+
+        class KeepingASuperuser(form):  # type: ignore[misc]
+            def clean(self) -> Any:
+                if not all(self.cleaned_data.get(flag) for flag in ("is_superuser", *ACCESS_FLAGS)):
+                    try:
+                        superusers.check_one_remains([obj], request.user)
+                    except Conflict as refusal:
+                        self.add_error(None, refusal.errors["detail"])
+                return super().clean()
+
+        return KeepingASuperuser if obj else form
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Refuse to delete the last superuser. Django calls this before it asks, and before it deletes."""
+        superusers.check_one_remains(objs, request.user, saving=request.method == "POST")
+        return super().get_deleted_objects(objs, request)
+
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        if request.POST.get("usable_password") == "false" and (row := self.get_object(request, unquote(id))):
+            superusers.check_one_remains([row], request.user)
+        return super().user_change_password(request, id, form_url)  # type: ignore[misc]
+
+
+class GroupPages(GuardedPages):
+    """Django's own ways to delete a group would load every job of that team, and overlook its runs."""
+
+    actions = None
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        team = self.get_object(request, object_id)
+        if team is None:
+            return super().delete_view(request, object_id, extra_context)
+        return redirect("admin:tickbook_jobs_team_delete", team.pk)
+
+
+MIXINS = {"auth.User": UserPages, "auth.Group": GroupPages}

@@ -1,0 +1,227 @@
+import re
+
+import pytest
+from django.contrib.auth.models import Group
+
+from jobs import operations
+from jobs.admin.overview import unserved_queues
+from jobs.alerts.operations import send_test, set_default
+from jobs.models import Alert
+from runs import metrics
+from runs.admin.common.charts import Bar, Chart
+from runs.loop.presence import Presence
+from runs.models.states import ProcessRole
+from runs.queue.operations import set_queue
+from tests.support.browser import ALERTS, JOBS, OVERVIEW, QUEUES, RUNS
+
+
+@pytest.fixture
+def look(console, world):
+    """The overview, with a scheduler and a worker for these queues just heard of."""
+    scheduler = Presence(ProcessRole.SCHEDULER)
+
+    def overview(browser=console, queues=("*",)):
+        scheduler.tell(world.now)
+        worker = Presence(ProcessRole.WORKER, queues)
+        worker.tell(world.now)
+        metrics.roll_up(world.now)
+        shown = browser.open("/admin/")
+        worker.leave()
+        return shown
+
+    return overview
+
+
+def add_runs(world, job, count):
+    for _ in range(count):
+        operations.run_now(world.caller, job.pk)
+
+
+def test_a_new_installation_is_welcomed(look, member):
+    shown = look()
+    assert "All is well" in shown.text
+    assert shown.controls == ["Add a job"]
+    assert "No job is due in the next 24 hours" in shown.text
+    assert look(member("viewer")).controls == []
+
+
+def test_it_is_the_index_and_has_an_address_of_its_own(console):
+    for url in ("/admin/", OVERVIEW):
+        shown = console.open(url)
+        assert "Scheduling is not healthy No scheduler is running. No worker is running." in shown.text
+        assert f'<a href="{OVERVIEW}" aria-current="true">Overview</a>' in shown.html
+
+
+@pytest.mark.parametrize("gone", list(ProcessRole))
+def test_all_is_not_well_from_the_moment_that_the_last_scheduler_or_worker_stops(console, world, gone):
+    processes = {role: Presence(role, ["*"]) for role in ProcessRole}
+    for process in processes.values():
+        process.tell(world.now)
+    assert "All is well" in console.open(OVERVIEW).text
+    processes[gone].leave()
+    assert f"1 thing needs attention The last {gone} has just stopped." in console.open(OVERVIEW).text
+
+
+def test_a_refresh_leaves_messages_for_the_next_page(console):
+    console.client.post(f"{QUEUES}default/pause/", {"paused": "true"})
+    assert "Paused the queue" not in console.open(f"{OVERVIEW}?refresh").html
+    assert "Paused the queue" in console.open(QUEUES).text
+
+
+def test_outcomes_lag_and_failing_jobs(look, world):
+    job = world.job(10, name="Report", max_attempts=1)
+    world.go(22).schedule().work()
+    world.go(32).schedule()
+    world.finish(*world.claim(), outcome="failed", error="HTTP 503")
+    operations.pause(world.schedule().caller, job.pk)
+    world.go(65).schedule()
+    shown = look()
+    assert "2 things need attention 1 job is failing or late: Report." in shown.text
+    assert "Report Failed 33 s ago HTTP 503" in shown.text
+    assert "Runs last minute 3" in shown.text
+    assert "Start lag 2.1 s" in shown.text  # within the bucket from 1 to 2.5 s
+    assert "In the last hour: 2 succeeded, 1 failed." in shown.html
+    assert "00:01 0 0 0 0 00:00 2 1 0 0" in shown.text
+    assert {f"{ALERTS}incidents/", f"{RUNS}?status=failed"} <= set(shown.links)
+
+
+def test_a_burst_drains_at_the_pace_at_which_runs_end(look, world):
+    job = world.job(100_000, misfire_grace_seconds=10_000)
+    add_runs(world, job, 50)
+    assert "Backlog 50 Too soon to tell" in look().text
+    world.go(70).finish(*world.claim(free=10))
+    world.go(120)
+    text = look().text
+    assert "Backlog 40 Drains in about 4 min" in text
+    assert "The queue default is behind: 40 runs wait, the oldest for 2 min." in text
+
+
+def test_a_backlog_that_grows_is_not_said_to_drain(look, world):
+    job = world.job(100_000, misfire_grace_seconds=10_000)
+    for second in (0, 60):
+        add_runs(world.go(second), job, 6)
+        world.finish(*world.claim(free=2))
+    world.go(120)
+    text = look().text
+    assert "Backlog 8 Not draining" in text
+    assert "Not draining: 6 come a minute, 2 end" in text
+
+
+def test_queues_that_are_unserved_or_paused(look, world):
+    add_runs(world, world.job(100_000, queue="gpu"), 1)
+    set_queue(world.caller, "mail", {"paused": True})
+    shown = look(queues=["default"])
+    assert "No worker serves the queue gpu, where 1 run waits." in shown.text
+    assert "The queue mail is paused." in shown.text
+    assert f"{RUNS}?status=waiting&queue=gpu" in shown.links
+    assert "No worker" not in look(queues=["gpu"]).text
+    add_runs(world, world.job(100_000), 2)
+    assert "Backlog 3 1 not draining. The rest: too soon to tell" in look(queues=["default"]).text
+
+
+def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, world):
+    world.job(100_000)
+    job = world.job(100_000, queue="gpu")
+    warning = "1 thing needs attention No worker serves the queue gpu, which an active job uses."
+    shown = look(queues=["default"])
+    assert (warning in shown.text, 'class="verdict warn"' in shown.html) == (True, True)
+    assert "gpu No worker 0 0" in shown.text
+    assert f"{JOBS}?status=active&queue=gpu" in shown.links
+    assert warning in look(member("viewer"), ["default"]).text
+    stranger = look(member("viewer", "other"), ["default"])
+    # Not the bare name, which a random CSRF token or the machine's name may hold.
+    assert not re.search(r"queue[ =]gpu|>gpu<", stranger.html)
+    for queues in (["*"], ["default", "gpu"]):
+        assert "All is well" in look(queues=queues).text
+    operations.pause(world.caller, job.pk)
+    assert "All is well" in look(queues=["default"]).text
+
+
+def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatch):
+    monkeypatch.setattr(unserved_queues, "MOST_QUEUES", 2)
+    monkeypatch.setattr(unserved_queues, "NEWEST_JOBS", 1)
+    jobs = [world.job(100_000, queue=queue) for queue in "aabbc"]
+    for job in (jobs[0], jobs[3]):
+        operations.cancel(world.caller, job.pk)
+    assert unserved_queues.queues(admin_user, []) == {"a"}
+
+
+@pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])
+def test_it_tells_of_processes_what_the_api_does(look, member, world, rights):
+    browser = member(None, "default", *rights)
+    Presence(ProcessRole.WORKER, ["ledger"]).tell(world.now)
+    shown, api = look(browser), browser.client.get("/api/v1/processes/")
+    assert ("Live workers" in shown.text) == (api.status_code == 200) == ("view_run" in rights)
+    assert ("ledger" in shown.text) == (b"ledger" in api.content) == ("view_queue" in rights)
+
+
+def test_the_forecast_names_the_hot_minutes(look, world):
+    for cron in ["0 9 * * *"] * 12 + ["30 4 * * *"]:
+        world.job(cron=cron)
+    text = look().text
+    assert "13 fire times" in text
+    assert "Hot: 09:00 (12 runs). " in text
+
+
+def test_a_minute_with_over_twice_the_usual_load_is_hot(look, world):
+    world.job(3)
+    for _ in range(25):
+        world.job(cron="0 9 * * *")
+    assert "Hot: 09:00 (45 runs). " in look().text
+
+
+def test_someone_with_no_team_is_not_told_that_all_is_well(look, member):
+    browser = member("viewer")
+    Group.objects.get().user_set.clear()
+    text = look(browser).text
+    assert ("You belong to no team" in text, "All is well" in text) == (True, False)
+
+
+def test_an_address_is_a_cause_until_an_alert_reaches_it(look, world):
+    set_default(world.caller, None, {"webhooks": ["https://chat.example.com/hooks/token"]})
+    send_test(world.caller, None)
+    assert "All is well" in look().text
+    Alert.objects.update(error="HTTP 404", tries=1)
+    shown = look()
+    assert "Alerts to chat.example.com cannot be delivered." in shown.text
+    assert "hooks/token" not in shown.html
+    send_test(world.go(5).caller, None)
+    Alert.objects.filter(error="").update(sent_at=world.now, due_at=None)
+    assert "All is well" in look().text
+
+
+def test_it_shows_only_the_viewers_teams_and_what_they_may_view(look, member, world):
+    Group.objects.create(name="payroll")
+    job = world.job(30, name="Salaries", team="payroll", queue="ledger", max_attempts=1)
+    set_default(world.caller, "payroll", {"emails": ["boss@example.com"]})
+    world.go(30).schedule().work("failed")
+    add_runs(world.schedule(), job, 3)
+    set_queue(world.caller, "ledger", {"paused": True})
+    Alert.objects.update(error="Refused")
+    of_jobs, of_runs = (
+        ("Salaries", "boss@example.com", "2,878 fire times"),
+        ("ledger", "1 failed", "Backlog 3"),
+    )
+
+    def seen(browser):
+        shown = look(browser, ["ledger"])
+        return tuple(text for text in of_jobs + of_runs if text in shown.text + shown.html)
+
+    assert seen(member("viewer", "payroll")) == of_jobs + of_runs
+    assert seen(member(None, "payroll", "view_job")) == of_jobs
+    assert seen(member(None, "payroll", "view_run", "view_queue")) == of_runs
+    stranger = member("developer", "other")
+    assert (seen(stranger), "All is well" in look(stranger).text) == ((), True)
+
+
+def test_one_failure_is_seen_beside_a_million_successes_and_the_bar_still_fits():
+    chart = Chart("", [Bar("", {"succeeded": 999_999, "failed": 1})], {})
+    assert chart.scale == ["1,000,000", "500,000", "0"]
+    assert chart.columns[0].boxes == [("succeeded", "3.00%", "97.00%"), ("failed", "0.00%", "3.00%")]
+
+
+@pytest.mark.parametrize("waiting", [0, 1])
+def test_it_says_why_a_worker_for_all_queues_leaves_a_dedicated_one(look, world, waiting):
+    set_queue(world.caller, "web1", {"dedicated": True})
+    add_runs(world, world.job(100_000, queue="web1"), waiting)
+    assert "It is dedicated, so a worker must name it in --queues." in look(queues=["*"]).text

@@ -1,0 +1,36 @@
+from runs.db import clock
+from runs.loop import presence
+from runs.loop.presence import Presence
+from runs.models import Process
+from runs.models.states import ProcessRole
+
+
+def announce(role, queues=()):
+    process = Presence(role, queues)
+    process.tell(clock.now())
+    return process
+
+
+def test_a_worker_that_is_asked_to_drain_learns_of_it_and_no_longer_serves_its_queues(root):
+    worker, other = announce(ProcessRole.WORKER, ["mail"]), announce(ProcessRole.WORKER, ["default"])
+    for _ in range(2):
+        assert root.post(f"processes/{worker.name}/drain/")["draining"] is True
+    for process in (worker, other):
+        process.tell(clock.now())
+    assert (worker.draining, other.draining) == (True, False)
+    assert Process.objects.get(draining=True).name == worker.name
+    assert presence.count_workers(["mail", "default"], clock.now()) == {"mail": 0, "default": 1}
+
+
+def test_only_a_live_worker_can_drain(root):
+    assert "role" in root.post(f"processes/{announce(ProcessRole.SCHEDULER).name}/drain/", status=409)
+    assert "No live process" in root.post("processes/gone.example:1:ab/drain/", status=404)["detail"][0]
+
+
+def test_a_dedicated_queue_is_served_only_by_workers_that_name_it(root, world):
+    assert root.put("queues/web1/", {"dedicated": True})["dedicated"] is True
+    announce(ProcessRole.WORKER, ["*"])
+    assert presence.count_workers(["web1", "other"], clock.now()) == {"web1": 0, "other": 1}
+    world.job(run_at=world.now, queue="web1")
+    assert world.schedule().claim(queues=["*"]) == []
+    assert len(world.claim(queues=["*", "web1"])) == 1

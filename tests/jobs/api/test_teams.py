@@ -1,0 +1,47 @@
+import pytest
+from django.contrib.auth.models import Group
+
+from tests.support.api_client import definition
+
+
+def test_a_superuser_is_told_how_to_add_a_team_and_does(root, api):
+    assert "PUT teams/NAME/" in root.post("jobs/", definition(team="R&D lab"), 400)["team"][0]
+    assert root.call("PUT", "teams/R%26D%20lab/", status=201) == {"name": "R&D lab"}
+    assert root.put("teams/R%26D%20lab", {}) == {"name": "R&D lab"}
+    assert root.get("teams/R%26D%20lab/") == {"name": "R&D lab"}
+    api.get("teams/R%26D%20lab/", 404)
+    assert root.job(team="R&D lab")["team"] == "R&D lab"
+    assert root.get("teams/")["results"] == [{"name": "R&D lab"}, {"name": "sales"}]
+    assert api.get("teams/")["results"] == [{"name": "sales"}]
+    assert api.post("jobs/", definition(team="R&D lab"), 400) == {
+        "team": ["You have no team named 'R&D lab'."]
+    }
+
+
+@pytest.mark.parametrize("name", ["%00", "%20padded", "two%0Alines", "x" * 151])
+def test_a_name_that_no_team_can_have_is_refused(root, name):
+    assert list(root.put(f"teams/{name}/", {}, 400)) == ["name"]
+    assert not Group.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        *(f"{method} jobs/by-key/report" for method in ("GET", "PUT", "DELETE")),
+        *(f"{method} secrets/TOKEN" for method in ("GET", "PUT", "DELETE")),
+        *("GET alerts/default", "PUT alerts/default", "POST alerts/test"),
+    ],
+)
+def test_a_team_in_the_address_that_is_not_yours_is_not_found(api, root, member, route):
+    member("other", "finance", "viewer")
+    for caller, team in [(api, "finance"), (api, "nowhere"), (api, "%00"), (root, "nowhere")]:
+        assert list(caller.call(*f"{route}?team={team}".split(), status=404)) == ["team"]
+
+
+def test_a_test_alert_is_for_a_job_of_yours_in_the_team_named(api, root, member):
+    job = member("other", "finance", "operator").job(alerts={"emails": ["oncall@example.com"]})["id"]
+    for pk in (job, job + 1):
+        assert api.post("alerts/test/", {"job": pk}, 404) == {"detail": [f"There is no job {pk}."]}
+    root.post("alerts/test/?team=sales", {"job": job}, 404)
+    assert root.post("alerts/test/?team=finance", {"job": job}, 202) == {"count": 1}
+    assert root.post("alerts/test/", {"job": job}, 202) == {"count": 1}

@@ -1,0 +1,139 @@
+"""The lists find the right rows across blocks of ids, in few queries, and through their indexes."""
+
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.contrib.auth.models import Group, User
+from django.db import connection
+from django.db.models import F
+from django.test.utils import CaptureQueriesContext
+
+from benchmarks import population
+from jobs import operations
+from jobs.definitions import search as job_listing
+from jobs.models import Job, JobSearchRow
+from runs.db import clock
+from runs.db.paging import PageRequest, read_page
+from runs.models import Run
+from runs.queue import run_search as run_listing
+
+ROOT = SimpleNamespace(is_superuser=True)
+
+
+def spread(step):
+    """Give the rows the ids that they would have in a far larger table."""
+    for model in (Job, JobSearchRow, Run):
+        model.objects.update(id=F("id") * step + 10**6)
+    JobSearchRow.objects.update(block=F("id").bitrightshift(16))
+
+
+def jobs(**filters):
+    return job_listing.finder(ROOT, filters)(PageRequest(10))
+
+
+def test_search_ignores_case_and_follows_edits_and_deletion(world):
+    job = world.job(99, name="Überweisung 100%", key="Pay")
+    assert jobs(search="üBER") == jobs(search="pA") == [job.pk]
+    assert jobs(search="%") == []
+    operations.edit(world.caller, job.pk, {"name": "Refund", "queue": "mail"})
+    assert (jobs(search="über"), jobs(search="ref", queue="mail")) == ([], [job.pk])
+    operations.delete(world.caller, job.pk)
+    assert not JobSearchRow.objects.exists()
+
+
+def test_retention_removes_the_entry_with_the_job(world):
+    job = world.job(run_at=world.now + timedelta(seconds=10))
+    assert jobs(schedule="once") == [job.pk]
+    world.go(10).schedule().work()
+    world.go(40 * 86400).schedule()
+    assert not JobSearchRow.objects.exists()
+
+
+def test_a_row_deleted_after_it_was_found_does_not_shorten_the_page(world):
+    a, b, c = (world.job(99).pk for _ in range(3))
+
+    def find(span):
+        ids = job_listing.finder(ROOT, {"queue": "default"})(span)
+        if c in ids:
+            operations.delete(world.caller, c)
+        return ids
+
+    assert [job.pk for job in read_page(Job.objects.all(), PageRequest(2), find)] == [b, a]
+
+
+def test_pages_cross_blocks_in_both_directions(world):
+    for _ in range(7):
+        world.job(99)
+    spread(50_000)
+    ids = sorted(Job.objects.values_list("pk", flat=True))
+    find = job_listing.finder(ROOT, {"queue": "default"})
+    for at, beyond in enumerate(ids):
+        assert find(PageRequest(4, beyond, ascending=True)) == ids[at + 1 :][:4]
+        assert find(PageRequest(4, beyond)) == ids[:at][::-1][:4]
+
+
+def test_the_succeeded_runs_are_those_that_finished_in_no_other_way(world):
+    job = world.job(10, max_attempts=1, overlap="skip")
+    world.go(10).schedule().work()
+    world.go(20).schedule().work("failed")
+    world.go(30).schedule().work()
+    world.go(40).schedule().go(50).schedule()
+    operations.pause(world.caller, job.pk, cancel_waiting=True)
+    operations.run_now(world.caller, job.pk)
+    assert len({run.status for run in Run.objects.all()}) == 5
+    succeeded = list(Run.objects.filter(status="succeeded").order_by("-pk").values_list("pk", flat=True))
+    for more in ({}, {"queue": "default"}, {"job": job.pk}):
+        assert run_listing.finder(ROOT, {"status": "succeeded", **more})(PageRequest(10)) == succeeded
+
+
+def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
+    job = world.job(10)
+    world.go(10).schedule()
+    stranger = User.objects.create(username="stranger")
+    stranger.groups.create(name="sales")
+    with queries() as seen:
+        assert job_listing.finder(stranger, {"team": "default"})(PageRequest(10)) == []
+        assert run_listing.finder(stranger, {"job": job.pk})(PageRequest(10)) == []
+    assert not [sql for sql, _ in seen if '"team_id" IN' in sql]
+    stranger.groups.add(job.team)
+    assert job_listing.finder(stranger, {"team": "default"})(PageRequest(10)) == [job.pk]
+    assert len(run_listing.finder(stranger, {"job": job.pk})(PageRequest(10))) == 1
+
+
+@pytest.mark.postgres
+def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(unused_tables, monkeypatch):
+    monkeypatch.setattr("runs.targets.task_catalog.validation_error", lambda task: None)
+    population.add_idle_jobs(15_000)
+    population.add_finished_runs(15_000)
+    spread(300)  # 69 blocks: 12 windows
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL random_page_cost = 1.1; ANALYZE")
+    member = User.objects.create(username="member")
+    member.groups.add(Group.objects.get(name="small"))
+    old = clock.now() - timedelta(days=24)
+    cases = [
+        (job_listing, ROOT, {"search": "zz"}, "tickbook_entry_name", 25),
+        (job_listing, ROOT, {"search": "zz"}, "tickbook_entry_key", 25),
+        (job_listing, ROOT, {"queue": "rare"}, "tickbook_entry_queue", 13),
+        (job_listing, ROOT, {"target": "http"}, "tickbook_entry_kinds", 13),
+        (job_listing, ROOT, {"status": "cancelled"}, "tickbook_job_inactive", 13),
+        (job_listing, ROOT, {"key": "idle-7"}, "tickbook_job_key", 1),
+        (job_listing, member, {}, "tickbook_entry_team", 13),
+        (run_listing, ROOT, {"queue": "rare"}, "tickbook_run_by_queue", 14),
+        (run_listing, ROOT, {"until": old}, "tickbook_run_by_time", 14),
+        (run_listing, ROOT, {"status": "cancelled"}, "tickbook_run_by_status", 13),
+        (run_listing, ROOT, {"status": "succeeded", "until": old}, "tickbook_run_by_status", 13),
+        (run_listing, ROOT, {"trigger": "manual"}, "tickbook_run_by_trigger", 14),
+        (run_listing, ROOT, {"job": 77}, "tickbook_run_history", 1),
+        (run_listing, member, {}, "tickbook_run_by_queue", 19),
+    ]
+    for listing, user, filters, index, most in cases:
+        find = listing.finder(user, filters)
+        with CaptureQueriesContext(connection) as seen:
+            find(PageRequest(101))
+        assert len(seen) <= most, filters
+        with connection.cursor() as cursor:
+            plans = [str(cursor.execute(f"EXPLAIN {query['sql']}").fetchall()) for query in seen]
+        assert index in "".join(plans[-2:]), f"{filters}: {plans[-1]}"
+        assert not [plan for plan in plans if "Seq Scan" in plan], filters

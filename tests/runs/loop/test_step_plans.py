@@ -1,0 +1,176 @@
+"""No query of a loop reads more as idle jobs, finished runs and held runs pile up."""
+
+from contextlib import contextmanager
+from types import SimpleNamespace
+from uuid import uuid4
+
+import pytest
+from django.db import connection
+
+from jobs import operations
+from jobs.alerts import outbox
+from jobs.models import Alert
+from jobs.scheduler import due, pruning, steps
+from runs import leases
+from runs.loop import probes
+from runs.loop.runner import Loop
+from runs.models import Run
+from runs.queue import operations as run_operations
+from tests.support.stepping import TARGET, at, seconds, times
+
+IDLE = 3000
+BIG = ("tickbook_jobs_job", "tickbook_runs_run", "tickbook_runs_attempt", "tickbook_jobs_event")
+BIG += ("tickbook_jobs_alert",)
+
+
+@pytest.fixture
+def lived_in(unused_tables, world):
+    idle = {"name": "idle", "every_seconds": 10**6, "starts_at": at(1), "target": TARGET}
+    operations.put_many(world.caller, [idle] * IDLE)
+    world.go(1).schedule()
+    world.finish(*world.claim(free=IDLE))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    return world
+
+
+def rows_read(plan):
+    """The most rows that any scan of a large table looked at."""
+    looked_at = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+    own = looked_at if plan.get("Relation Name") in BIG else 0
+    return max([own, *map(rows_read, plan.get("Plans", []))])
+
+
+@contextmanager
+def plans():
+    """The most rows that each statement read."""
+    worst = {}
+
+    def explain(execute, sql, params, many, context):
+        if sql.startswith(("SELECT", "UPDATE", "DELETE")) and "tickbook_" in sql:
+            with connection.connection.cursor() as cursor:
+                cursor.execute("SAVEPOINT explaining")
+                cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", params)
+                worst[sql] = max(worst.get(sql, 0), rows_read(cursor.fetchone()[0][0]["Plan"]))
+                cursor.execute("ROLLBACK TO explaining")
+        return execute(sql, params, many, context)
+
+    with connection.cursor() as cursor:  # as each step's own transaction does
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+    with connection.execute_wrapper(explain):
+        yield worst
+
+
+@pytest.mark.postgres
+def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
+    world = lived_in
+    settings.TICKBOOK_CATCHUP_PER_SECOND = 1000
+    run_operations.set_queue(world.caller, "limited", {"max_running": 5})
+    for overlap in ("allow", "skip", "queue", "replace"):
+        job = world.job(
+            every=10, overlap=overlap, queue="limited", misfire_grace_seconds=12, backoff_seconds=1
+        )
+    world.job(depends_on=[job.pk])
+    world.job(depends_on=[job.pk, world.job(every=40).pk])
+    world.schedule()
+
+    with plans() as worst:
+        for second, outcome in [(11, "failed"), (45, None), (90, "succeeded"), (91, "succeeded")]:
+            run_ids = world.go(second).schedule().claim()
+            world.renew()
+            leases.stop_requests(run_ids)
+            if outcome:
+                world.finish(*run_ids, outcome=outcome)
+        probes.read([chore.sign for chore in steps.loop_steps() if chore.sign])
+        assert pruning.prune_runs(at(31 * 86400), limit=20) == 20
+    assert len(worst) > 30
+    assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("overlap", ["allow", "queue"])
+def test_no_step_reads_the_runs_that_wait_for_their_turn_or_for_a_resume(lived_in, overlap):
+    world = lived_in
+    job = world.job(every=1, starts_at=at(-1000), overlap=overlap, ends_at=at(10_000))
+    operations.backfill(world.caller, job.pk, at(-1000), at(-1))
+    operations.pause(world.caller, job.pk, until=at(100))
+    operations.backfill(world.go(3).caller, job.pk, at(2), at(3))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+
+    begun = []
+    with plans() as worst:
+        for second in (3, 99, 99, 100):
+            run_ids = world.go(second).schedule().claim()
+            begun += times(run_ids)
+            world.finish(*run_ids)
+    assert [time for time in begun if time != 100] == [2, 3, -1000]
+    assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+@pytest.mark.postgres
+def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(lived_in):
+    world = lived_in
+    job = world.job(every=10, overlap="replace", alerts={"emails": ["oncall@example.com"]})
+    Run.objects.update(job_id=job.pk)
+    old = {"team_id": job.team_id, "job_id": job.pk, "address": "oncall@example.com", "created_at": at(0)}
+    Alert.objects.bulk_create(Alert(**old, key=uuid4(), sent_at=at(0)) for _ in range(IDLE))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    with plans() as worst:
+        for second in range(11, 92, 10):
+            world.go(second).schedule()
+        (message,) = outbox.claim(world.now, 10)
+        outbox.record_result(message, "", world.now)
+    assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+@pytest.mark.postgres
+def test_the_head_of_a_lane_is_the_same_whatever_the_plan(world):
+    for second, priority in [(5, 0), (9, 1), (7, 1), (8, 1)]:
+        world.job(run_at=at(second), priority=priority)
+        world.go(10).schedule()
+    with connection.cursor() as cursor:
+        for scans in ("on", "off"):
+            cursor.execute(f"SET LOCAL enable_indexscan = {scans}")
+            assert leases.earliest_due({"*"}) == at(7)
+
+
+def test_a_loop_wakes_for_the_next_due_job(world):
+    world.job(run_at=at(7.5))
+    (sign,) = (chore.sign for chore in steps.loop_steps() if chore.step is due.fire_due)
+    assert probes.read([sign])[1] == {sign: at(7.5)}
+
+
+def test_the_signs_of_all_chores_take_one_query(world, queries):
+    world.go(10**9).job(every=1000)
+    chores = Loop([chore for chore in steps.loop_steps() if chore.sign])
+    with queries() as seen:
+        assert chores.run_due() == 0
+    assert len(seen) == 1
+
+
+def test_after_a_slow_look_what_lies_below_the_floor_waits_for_the_next_full_one(world, monkeypatch):
+    moment = [1000.0]
+    monkeypatch.setattr("runs.db.scan_cursor.time", SimpleNamespace(monotonic=lambda: moment[0]))
+    (sign,) = (chore.sign for chore in steps.loop_steps() if chore.step is due.fire_due)
+    sign.floor.note(None, took=0.001, head=at(20), now=at(20))
+    assert sign.floor.get() is None
+    sign.floor.note(None, took=0.5, head=at(20), now=at(20))
+    floor = sign.floor.get()
+
+    late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))
+    assert probes.read([sign])[1] == {sign: at(18)}
+    assert due.fire_due(at(20), since=floor) == 1
+    moment[0] += 5
+    assert probes.read([sign])[1] == {sign: at(1)}
+
+    world.go(20).schedule()
+    assert (
+        leases.earliest_due({"*"}, floor),
+        leases.earliest_due({"*"}),
+        leases.earliest_due({"other"}),
+    ) == (at(18), at(1), None)
+    demand = leases.ClaimRequest("w", {"*"}, {"http": leases.Capacity(5)}, since=floor)
+    assert len(leases.claim(demand, world.now).claims) == 1
+    assert times(world.claim()) == [seconds(late.run_at)]

@@ -1,0 +1,66 @@
+from datetime import timedelta
+
+import pytest
+from axes.models import AccessAttempt
+from django.core.management import call_command
+from django.db.models import F
+from django.test import Client, RequestFactory
+
+from scheduler_project.web.proxy import client_address
+
+pytestmark = pytest.mark.usefixtures("admin_user")
+
+
+def log_in(password="password", name="admin", address="192.0.2.1", **headers):
+    client = Client(REMOTE_ADDR=address, headers=headers)
+    return client.post("/admin/login/", {"username": name, "password": password})
+
+
+def lock_out():
+    assert [log_in("wrong guess", user_agent=f"{n}").status_code for n in range(5)] == [200] * 4 + [429]
+
+
+def test_five_failures_shut_one_account_at_one_address(django_user_model):
+    django_user_model.objects.create_superuser("other", password="password")
+    lock_out()
+    refused = log_in()
+    assert (refused.status_code, refused["Retry-After"]) == (429, "900")
+    assert "cannot log in from your address for up to 15 min" in refused.text
+    assert log_in(name=" \N{FULLWIDTH LATIN SMALL LETTER A}dmin").status_code == 429
+    assert log_in(x_forwarded_for="192.0.2.2").status_code == 429
+    assert log_in(address="192.0.2.2").status_code == log_in(name="other").status_code == 302
+    assert "wrong guess" not in str(list(AccessAttempt.objects.values()))
+
+
+def test_it_ends_after_the_cool_off_however_often_they_try():
+    lock_out()
+    AccessAttempt.objects.update(attempt_time=F("attempt_time") - timedelta(minutes=10))
+    assert log_in("wrong guess").status_code == 429
+    AccessAttempt.objects.update(attempt_time=F("attempt_time") - timedelta(minutes=6))
+    assert log_in().status_code == 302
+
+
+def test_a_command_lifts_it():
+    lock_out()
+    call_command("axes_reset_username", "admin")
+    assert log_in().status_code == 302
+
+
+@pytest.mark.parametrize(
+    ("proxies", "forwarded", "address"),
+    [
+        (0, "192.0.2.1", "10.0.0.1"),
+        (1, "203.0.113.9, 192.0.2.1", "192.0.2.1"),
+        (2, "203.0.113.9, 192.0.2.1, 10.0.0.2", "192.0.2.1"),
+        (2, "192.0.2.1", "10.0.0.1"),
+        (1, "192.0.2.1:5678", "192.0.2.1"),
+        (1, "[2001:db8:0:1::5]:5678", "2001:db8:0:1::"),
+        (1, "::ffff:192.0.2.1", "192.0.2.1"),
+        (1, "unknown", "10.0.0.1"),
+        (1, "", "10.0.0.1"),
+    ],
+)
+def test_only_the_counted_proxies_are_believed(settings, proxies, forwarded, address):
+    settings.TICKBOOK_PROXIES = proxies
+    request = RequestFactory().get("/", REMOTE_ADDR="10.0.0.1", HTTP_X_FORWARDED_FOR=forwarded)
+    assert client_address(request) == address

@@ -1,0 +1,133 @@
+"""Plays the worker's part: holds the loop, submits work and listens. The loop runs only during its calls."""
+
+import asyncio
+import itertools
+import subprocess
+import time
+from datetime import UTC, datetime
+
+import uvloop
+
+from runs import targets
+from runs.executors.base import ClaimedRun
+from runs.executors.executor_set import ExecutorSet
+
+FIRE_TIME = datetime(2027, 3, 14, 7, 30, tzinfo=UTC)
+
+
+class Driver:
+    def __init__(self, slots=4, warm=False):
+        self.loop = uvloop.new_event_loop()
+        self.faults = []
+        self.loop.set_exception_handler(lambda loop, context: self.faults.append(context))
+        self.begun = {}
+        self.endings = {}
+        self._kinds = {}
+        self._ids = itertools.count(1)
+        self.executors = ExecutorSet(dict.fromkeys(("http", "command", "python"), slots), self)
+        self.loop.run_until_complete(self.executors.start(warm=warm))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.loop.run_until_complete(self.executors.close())
+        self.loop.close()
+        assert not self.faults
+        assert self.endings.keys() == self._kinds.keys()
+
+    def began(self, run_id, at):
+        assert run_id not in self.begun
+        assert run_id not in self.endings
+        self.begun[run_id] = at
+
+    def ended(self, run_id, ending):
+        assert run_id not in self.endings
+        self.endings[run_id] = ending
+
+    def call(self, function, *arguments):
+        async def on_loop():
+            return function(*arguments)
+
+        return self.loop.run_until_complete(on_loop())
+
+    def submit_all(self, *raw_targets):
+        def submit(target):
+            run_id = next(self._ids)
+            self._kinds[run_id] = target["type"]
+            self.executors[target["type"]].submit(
+                ClaimedRun(run_id, 7, f"key-{run_id}", FIRE_TIME, 2, target)
+            )
+            return run_id
+
+        return self.call(lambda: [submit(targets.clean(raw)) for raw in raw_targets])
+
+    def submit(self, target):
+        return self.submit_all(target)[0]
+
+    def withdraw(self, run_id):
+        withdrawn = self.call(self.executors[self._kinds[run_id]].withdraw, run_id)
+        if withdrawn:
+            del self._kinds[run_id]
+        return withdrawn
+
+    def stop(self, run_id, outcome="timed_out", grace=2):
+        self.call(self.executors[self._kinds[run_id]].stop, run_id, outcome, "Stopped.", grace)
+
+    def until(self, condition, timeout=60):
+        async def poll():
+            deadline = time.monotonic() + timeout
+            while not (result := condition()):
+                assert not self.faults
+                assert time.monotonic() < deadline, "The condition never held."
+                await asyncio.sleep(0.003)
+            return result
+
+        return self.loop.run_until_complete(poll())
+
+    def ending(self, run_id):
+        return self.until(lambda: self.endings.get(run_id))
+
+    def run(self, target):
+        return self.ending(self.submit(target))
+
+    def run_all(self, *raw_targets):
+        return [self.ending(run_id) for run_id in self.submit_all(*raw_targets)]
+
+    def pids(self, path, count):
+        """The process ids in this file, once there are that many."""
+        self.until(lambda: len(lines(path)) >= count)
+        return [int(line) for line in lines(path)]
+
+
+def python(name, *args, **kwargs):
+    path = name if "." in name else f"tests.sample_tasks.{name}"
+    args = [str(arg) if hasattr(arg, "__fspath__") else arg for arg in args]
+    return {"type": "python", "task": path, "args": args, "kwargs": kwargs}
+
+
+def command(text, **fields):
+    return {"type": "command", "command": text, **fields}
+
+
+def http(url, **fields):
+    return {"type": "http", "url": url, **fields}
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def alive(pid):
+    """A zombie counts as dead: in a container, nothing may be there to reap it."""
+    try:
+        with open(f"/proc/{pid}/stat") as file:
+            state = file.read().rpartition(") ")[2]
+    except OSError:
+        try:
+            state = subprocess.run(
+                ["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
+            ).stdout
+        except FileNotFoundError:
+            return False
+    return state.strip()[:1] not in ("", "Z", "X")
