@@ -19,6 +19,11 @@ from tests.support.stepping import TARGET
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
+@pytest.fixture
+def console_clock():
+    """Replace the folder's fixture, so that these tests use the database's own clock."""
+
+
 def browser_of(user):
     client = Client()
     client.force_login(user)

@@ -1,0 +1,1 @@
+from tests.support.console import console, console_clock, member  # noqa: F401
