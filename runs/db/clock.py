@@ -1,4 +1,4 @@
-"""There is one clock, the database's. A step reads it once and passes it on as `now`."""
+"""The one clock, which is the database's. A step reads it once and passes it on as `now`."""
 
 from datetime import UTC, datetime
 
@@ -6,25 +6,22 @@ from django.db import connection
 
 
 def now() -> datetime:
+    """Return the database's time, in UTC."""
     if connection.vendor != "postgresql":
         return from_sql(None)
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {sql()}")
+        cursor.execute(f"SELECT {now_sql()}")
         return from_sql(cursor.fetchone()[0])
 
 
-def sql() -> str:
-    """A column that tells the time, for a statement that is sent anyway."""
+def now_sql() -> str:
+    """Return a column that gives the time through `from_sql`, to add to a query that is sent anyway."""
     return "clock_timestamp()" if connection.vendor == "postgresql" else "NULL"
 
 
-def from_sql(told: datetime | str | None) -> datetime:
-    """That column, or any time as a plain cursor gives it."""
-    if told is None:
-        return datetime.now(UTC)  # SQLite runs in this process
-    instant = datetime.fromisoformat(told) if isinstance(told, str) else told
+def from_sql(value: datetime | str | None) -> datetime:
+    """Convert a time from a plain cursor to UTC. None means now, since SQLite runs in this process."""
+    if value is None:
+        return datetime.now(UTC)
+    instant = datetime.fromisoformat(value) if isinstance(value, str) else value
     return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
-
-
-def rfc3339(instant: datetime) -> str:
-    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")

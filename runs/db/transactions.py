@@ -1,4 +1,4 @@
-"""Transactions that a frozen process cannot keep open, and the one way in which loops share work."""
+"""Transactions that a frozen process cannot keep open, and the row locks by which processes share work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -8,12 +8,13 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from runs.db import bulk
+from runs.db.bulk import TypedRow
 
-# A stopped process keeps its locks, and its peers pass over those rows in silence. The first limit ends
-# a session that stops between statements, the second one that stops while it is being sent a result.
-# The rest keep each query on its index: a queue goes from empty to 50,000 rows between two ANALYZEs, and
-# only a plain index scan marks dead entries. All are local, because a pooler hands the connection on.
-_LIMITS = (
+# A frozen process keeps its locks, and its peers silently skip those rows. The first setting ends a session
+# that freezes between statements, and the second one that freezes while it is being sent a result.
+# The others keep each query on its index: a queue can grow from empty to 50,000 rows between two ANALYZEs,
+# and only a plain index scan marks dead entries. All are local, because a pooler reuses the connection.
+_LOCAL_SETTINGS = (
     "SELECT set_config('idle_in_transaction_session_timeout', %(ms)s, true),"
     " set_config('tcp_user_timeout', %(ms)s, true), set_config('enable_seqscan', 'off', true),"
     " set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
@@ -22,34 +23,52 @@ _LIMITS = (
 
 @contextmanager
 def bounded_atomic(idle_timeout_seconds: int = 4) -> Iterator[None]:
-    outermost = not connection.in_atomic_block  # a caller's own transaction keeps the caller's limits
+    """Open a transaction that uses only index scans, and that PostgreSQL ends if this process freezes."""
+    outermost = not connection.in_atomic_block  # A caller's own transaction keeps the caller's settings.
     with transaction.atomic():
         if outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                cursor.execute(_LIMITS, {"ms": str(idle_timeout_seconds * 1000)})
+                cursor.execute(_LOCAL_SETTINGS, {"ms": str(idle_timeout_seconds * 1000)})
         yield
 
 
 @contextmanager
 def indexed_reads() -> Iterator[None]:
-    """For reads that must keep to their indexes. On SQLite a transaction would take the write lock."""
+    """Keep reads on their indexes. This does nothing on SQLite, where a transaction takes the write lock."""
     with bounded_atomic() if connection.vendor == "postgresql" else nullcontext():
         yield
 
 
-def lock_available(rows: QuerySet[Any, Any], limit: int | None = None) -> list[Any]:
-    """Lock and read the rows that nobody else holds. On SQLite the transaction holds the only write lock.
+def lock_available(queryset: QuerySet[Any, Any], limit: int | None = None) -> list[Any]:
+    """Lock and return the rows that nobody else holds. On SQLite the transaction holds the only write lock.
 
-    The rows are read here, at once: as a subquery, LIMIT with SKIP LOCKED can lock more than the limit.
+    The rows are read at once, because in a subquery LIMIT with SKIP LOCKED can lock more than the limit.
     """
-    return bulk.read(rows.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit])
+    return bulk.read(_for_update(queryset, skip_locked=True)[:limit])
 
 
-def lock(rows: QuerySet[Any, Any]) -> list[Any]:
-    """Wait for the rows, in order of id, and read them as they then are."""
-    return list(rows.select_for_update(no_key=True, of=("self",)).order_by("pk"))
+def lock_available_rows(
+    queryset: QuerySet[Any, Any], row: type[TypedRow], limit: int | None = None
+) -> list[TypedRow]:
+    """Lock as `lock_available` does, and return the rows as instances of a NamedTuple class."""
+    return bulk.read_rows(_for_update(queryset, skip_locked=True)[:limit], row)
 
 
-def has_rows(rows: QuerySet[Any, Any]) -> bool:
-    """A look before a transaction. Unlike exists() it keeps the ordering, and with it the index."""
-    return bool(rows.values_list("pk")[:1])
+def lock(queryset: QuerySet[Any, Any]) -> list[Any]:
+    """Wait for the rows' locks in order of id, and return the rows as they then are."""
+    return list(_for_update(queryset).order_by("pk"))
+
+
+def lock_rows(queryset: QuerySet[Any, Any], row: type[TypedRow]) -> list[TypedRow]:
+    """Lock as `lock` does, and return the rows as instances of a NamedTuple class."""
+    return bulk.read_rows(_for_update(queryset).order_by("pk"), row)
+
+
+def _for_update(queryset: QuerySet[Any, Any], skip_locked: bool = False) -> QuerySet[Any, Any]:
+    # `no_key` lets others insert rows that refer to these. `of` keeps a join from locking both tables.
+    return queryset.select_for_update(skip_locked=skip_locked, no_key=True, of=("self",))
+
+
+def has_rows(queryset: QuerySet[Any, Any]) -> bool:
+    """Return whether there is a row. Unlike exists(), this keeps the ordering, and with it the index."""
+    return bool(queryset.values_list("pk")[:1])

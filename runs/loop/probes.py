@@ -38,7 +38,7 @@ class WorkProbe:
 def read(signs: Sequence[WorkProbe]) -> tuple[datetime, dict[WorkProbe, datetime | None]]:
     """The time, and when each sign next promises work."""
     floors = [sign.floor.get() for sign in signs]
-    parts = [(clock.sql(), ()), *(sign.sql(floor) for sign, floor in zip(signs, floors, strict=True))]
+    parts = [(clock.now_sql(), ()), *(sign.sql(floor) for sign, floor in zip(signs, floors, strict=True))]
     with connection.cursor() as cursor:
         began = time.monotonic()
         cursor.execute(f"SELECT {', '.join(sql for sql, _ in parts)}", [p for _, some in parts for p in some])

@@ -1,0 +1,113 @@
+"""Queries that the ORM cannot express, or would take longer to build than the database takes to answer."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from runs.db import bulk, clock
+from runs.db.paging import newest_first
+from runs.models import AlertSignal, Incident, Run
+from runs.models.states import Stage, Trigger
+
+Statement = tuple[str, Sequence[Any]]  # SQL and its parameters
+
+
+def to_sql(queryset: QuerySet[Any, Any]) -> Statement:
+    """Return a queryset's SQL and parameters. This is the one use of Django's undocumented compiler API."""
+    return queryset.query.sql_with_params()
+
+
+def _fetch(sql: str, params: Sequence[Any]) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return list(cursor.fetchall())
+
+
+def _union_all_sql(statements: Sequence[Statement]) -> Statement:
+    sql = " UNION ALL ".join(f"SELECT * FROM ({sql}) AS part" for sql, _ in statements)
+    return sql, [param for _, params in statements for param in params]
+
+
+def union_all(querysets: Sequence[QuerySet[Any, Any]]) -> list[tuple[Any, ...]]:
+    """Return the unconverted rows of sliced querysets in one query, which the ORM refuses on SQLite."""
+    return _fetch(*_union_all_sql([to_sql(queryset) for queryset in querysets]))
+
+
+def time_and_values(subqueries: Sequence[Statement]) -> tuple[datetime, list[Any]]:
+    """Return the database's time and each subquery's single unconverted value, all from one query."""
+    columns = ", ".join([clock.now_sql(), *(f"({sql})" for sql, _ in subqueries)])
+    ((now, *values),) = _fetch(f"SELECT {columns}", [param for _, params in subqueries for param in params])
+    return clock.from_sql(now), values
+
+
+def distinct_values(queryset: QuerySet[Any], field: str) -> Iterator[Any]:
+    """Yield each value of a field in order, with one lookup each in an index that begins with the field.
+
+    DISTINCT would read every row.
+    """
+    values = queryset.order_by(field).values_list(field, flat=True)
+    value = values.first()
+    while value is not None:
+        yield value
+        value = values.filter(**{f"{field}__gt": value}).first()
+
+
+def ready_heads(since: datetime | None = None) -> list[tuple[str, str, int, datetime]]:
+    """Return each queue, kind and lane that has ready runs, with the due time of the run that is next there.
+
+    Runs that were due before `since` are ignored. Each group costs one lookup in the index of ready runs.
+    Idle workers poll this, so it avoids the ORM.
+    """
+    select = f"SELECT queue, kind, lane, due_at FROM {Run._meta.db_table} WHERE stage = '{Stage.READY}'"
+    order = " ORDER BY queue, kind, lane, priority DESC, due_at LIMIT 1"
+    params = []
+    if since:
+        select += " AND due_at >= %s"
+        params.append(connection.ops.adapt_datetimefield_value(since))
+    heads, rows = [], _fetch(select + order, params)
+    while rows:
+        queue, kind, lane, due_at = rows[0]
+        heads.append((queue, kind, lane, clock.from_sql(due_at)))
+        rows = _fetch(f"{select} AND (queue, kind, lane) > (%s, %s, %s){order}", [*params, queue, kind, lane])
+    return heads
+
+
+def count_by_team(runs: QuerySet[Run]) -> list[tuple[int, int, datetime | None]]:
+    """Return (team id, count, earliest `ready_at`) for these sliced runs. The time ignores backfills."""
+    sql, params = to_sql(runs.values_list("team_id", "trigger", "ready_at"))
+    rows = _fetch(
+        'SELECT team_id, count(*), min(CASE WHEN "trigger" <> %s THEN ready_at END)'
+        f" FROM ({sql}) AS head GROUP BY team_id",
+        [Trigger.BACKFILL.value, *params],
+    )
+    return [(team_id, count, oldest and clock.from_sql(oldest)) for team_id, count, oldest in rows]
+
+
+def latest_runs(runs: QuerySet[Run], job_ids: Collection[int], count: int) -> list[Run]:
+    """Return the last `count` of these runs for each job, in order of id, from one query."""
+    if not job_ids:
+        return []
+    placeholder = -1  # The query is compiled once, and each job's id takes the place of this one.
+    sql, params = to_sql(newest_first(runs, placeholder)[:count])
+    parts = [(sql, [pk if param == placeholder else param for param in params]) for pk in job_ids]
+    sql, params = _union_all_sql(parts)
+    return list(Run.objects.raw(f"{sql} ORDER BY 1", list(params)))
+
+
+def jobs_in_trouble(job_ids: Collection[int]) -> set[int]:
+    """Return those of the jobs that have an open incident, or a signal that is about to open one.
+
+    It is one statement because a scheduler turns a signal into an incident, and two could miss both.
+    """
+    if not job_ids:
+        return set()
+    condition, ids = bulk.id_in_sql("job_id", job_ids)
+    rows = _fetch(
+        f"SELECT job_id FROM {Incident._meta.db_table} WHERE {condition}"
+        f" UNION SELECT job_id FROM {AlertSignal._meta.db_table} WHERE {condition} AND trouble <> ''",
+        [ids, ids],
+    )
+    return {job_id for (job_id,) in rows}
