@@ -4,7 +4,7 @@ READY := .venv/.installed
 # Options for `up` or for pytest: make run ARGS="--workers 2"
 ARGS ?=
 
-.PHONY: run test chaos lint lock install bench bench-lock
+.PHONY: run test test-slow chaos lint lock install bench bench-lock
 
 # Lets HTTP jobs call this machine, unless the environment or .env says what they may call.
 run: $(READY)
@@ -14,9 +14,15 @@ run: $(READY)
 
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --no-repeats $(ARGS)
 
+# The quick suite, on SQLite and then on PostgreSQL.
 test: $(READY)
-	$(PYTEST)
-	$(PYTEST) --postgres
+	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" --postgres
+
+# All other tests: the short fault drills, most acceptance tests and the long searches.
+test-slow: $(READY)
+	$(PYTEST) -m slow
+	$(PYTEST) -m slow --postgres
 
 # The fault drill of docs/guarantees.md. To see it fail: make chaos ARGS="--without fencing"
 chaos: $(READY)
@@ -30,7 +36,7 @@ lint: $(READY)
 	@# With a database that cannot exist, so that yours is not opened.
 	DATABASE_URL=sqlite:////dev/null/none $(BIN)/python -W ignore::RuntimeWarning manage.py makemigrations --check --dry-run
 
-# Keeps the locked versions that still fit. To move on: make lock ARGS=--upgrade
+# Keep the locked versions that still fit. For newer ones: make lock ARGS=--upgrade
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes \
 		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
@@ -56,7 +62,7 @@ $(PEERS)/.installed: $(PEERS_LOCK) | $(BIN)/uv
 	$(BIN)/uv pip sync --quiet --python $(PEERS)/bin/python --compile-bytecode --require-hashes $(PEERS_LOCK)
 	@touch $@
 
-# Bytecode now: where Python may not write any, every command and task process would start slowly.
+# Compile bytecode here. If Python may not write any later, every command and task process would start slowly.
 $(READY): requirements.lock pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .

@@ -1,4 +1,4 @@
-# Tickbook and PostgreSQL on one machine. Settings go in .env beside this file; see docs/deployment.md.
+# Tickbook and PostgreSQL on one machine. Settings go in .env beside this file; see docs/how-to/deploy-with-docker.md.
 name: tickbook
 
 x-tickbook: &tickbook

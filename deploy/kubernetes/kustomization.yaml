@@ -1,5 +1,5 @@
 # Needs a Secret named tickbook, with DATABASE_URL, SECRET_KEY and TICKBOOK_ENCRYPTION_KEYS.
-# See docs/deployment.md.
+# See docs/how-to/deploy-on-kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tickbook

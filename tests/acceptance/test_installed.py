@@ -6,8 +6,12 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.deployment import get
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.quick
 
 TICKBOOK = os.environ.get("TEST_INSTALLED_COMMAND") or Path(sys.executable).with_name("tickbook")
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.deployment import get
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.django_db
 @pytest.mark.parametrize("path", ["/healthz", "/healthz/"])

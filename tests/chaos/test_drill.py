@@ -9,6 +9,7 @@ from tests.chaos.sqlite_drill import sqlite_drill
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the fault drill reads /proc"),
+    pytest.mark.slow,
     pytest.mark.timeout(600),
 ]
 SEED = 1

@@ -1,4 +1,4 @@
-"""Chooses the database before Django starts, and the tests that belong to it. Loaded by pyproject.toml."""
+"""The pytest plugin that chooses the database before Django starts, and selects the tests for it."""
 
 import os
 import signal
@@ -55,6 +55,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "page" in item.fixturenames:
             item.add_marker("browser")
+            item.add_marker("slow")
+        if item.path.is_relative_to(ROOT / "tests/acceptance") and not item.get_closest_marker("quick"):
+            item.add_marker("slow")
     if config.option.no_repeats:
         kept = {item for item in items if _this_pass(config) in _passes(item)}
         config.hook.pytest_deselected(items=[item for item in items if item not in kept])
@@ -88,11 +91,12 @@ def _this_pass(config):
 
 
 def _passes(item):
+    """Return the databases on which the test runs under --no-repeats."""
     markers = {marker.name for marker in item.iter_markers()}
     if only := markers & {"sqlite", "postgres"}:
         return only
-    slow = "browser" in markers or "deployment" in item.fixturenames
+    starts_processes = "browser" in markers or "deployment" in item.fixturenames
     uses_database = "django_db" in markers or _DATABASE_FIXTURES & set(item.fixturenames)
-    if "both_databases" in markers or (uses_database and not slow):
+    if "both_databases" in markers or (uses_database and not starts_processes):
         return {"sqlite", "postgres"}
     return {"sqlite"}

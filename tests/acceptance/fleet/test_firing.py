@@ -13,6 +13,8 @@ from tests.support.fleet import SECOND, caller, create, kill, stop, wait_until_i
 from tests.support.racing import uncommitted, waiting_for_locks
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.postgres
 def test_three_schedulers_and_three_workers_execute_each_fire_time_once(fleet):
