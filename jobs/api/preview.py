@@ -1,52 +1,47 @@
-"""`preview/`: the fire times of a schedule, with nothing stored."""
+"""`preview/`: the fire times of a schedule, before there is a job."""
 
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import definitions, schedules
 from jobs.api.openapi import examples
-from jobs.api.serializers import JobSerializer
+from jobs.definitions.fields import SCHEDULE
+from jobs.definitions.parsing import resolve_times
 from jobs.models import Job
 from jobs.scheduler.timetable import schedule_of
 from runs.api.base import BaseViewSet
 from runs.db import clock
-from runs.formats import timestamps
-from runs.formats.validation import StrictSerializer, TimestampField
+from runs.formats.timestamps import rfc3339
+from runs.formats.validation import StrictModelSerializer, TimestampField
 
 MAX_PREVIEW_TIMES = 1000
 
 
-class PreviewSerializer(StrictSerializer):
-    cron = s.CharField(allow_null=True, default=None)
-    every_seconds = s.IntegerField(
-        min_value=1, max_value=definitions.MAX_INTERVAL_SECONDS, allow_null=True, default=None
+class PreviewSerializer(StrictModelSerializer):
+    after = TimestampField(allow_null=True, default=None, help_text="Exclusive. By default now.")
+    count = serializers.IntegerField(
+        min_value=1, max_value=MAX_PREVIEW_TIMES, default=5, help_text="How many fire times to return."
     )
-    run_at = TimestampField(allow_null=True, default=None)
-    timezone = s.CharField(default="UTC")
-    starts_at = TimestampField(allow_null=True, default=None)
-    ends_at = TimestampField(allow_null=True, default=None)
-    after = TimestampField(allow_null=True, default=None)
-    count = s.IntegerField(min_value=1, max_value=MAX_PREVIEW_TIMES, default=5)
 
-    needs_a_field = True  # though none is required by itself
-    meanings = {**JobSerializer.meanings, "after": "Exclusive; by default now.", "count": "How many times."}
+    body_required = True  # No single field is required, but one kind of schedule is.
+
+    class Meta(definitions.DefinitionSerializer.Meta):
+        fields = (*SCHEDULE, "after", "count")
 
 
-class FireTimesSerializer(s.Serializer[Any]):
-    times = s.ListField(child=TimestampField())
-    description = s.CharField()
-    warnings = s.ListField(child=s.CharField())
-
-    meanings = {
-        "description": "The schedule in words.",
-        "warnings": "Among them, one for each time that a clock change touches.",
-    }
+class FireTimesSerializer(serializers.Serializer[Any]):
+    times = serializers.ListField(child=TimestampField())
+    description = serializers.CharField(help_text="The schedule in words.")
+    warnings = serializers.ListField(
+        child=serializers.CharField(),
+        help_text="These include one for each time that a clock change affects.",
+    )
 
 
 class PreviewViewSet(BaseViewSet):
@@ -60,19 +55,18 @@ class PreviewViewSet(BaseViewSet):
         examples=examples.PREVIEWS,
     )
     def create(self, request: Request) -> Response:
-        """The fire times of a job that is created at `after`. Nothing is stored."""
-        given = self.read(PreviewSerializer)
+        """Returns the fire times that a job would have if it were created at `after`. Nothing is stored."""
+        values = self.read(PreviewSerializer)
         with definitions.schedule_errors():
-            zone = given["timezone"] = schedules.zone_name(given["timezone"])
-            for name in (*definitions.TIME_FIELDS, "after"):
-                given[name] = given[name] and definitions.resolve_time(given[name], zone, name)
-            after: datetime = given.pop("after") or clock.now()
-            count = given.pop("count")
-            # The schedule of a job made at `after`, so that an interval's grid is the one it would have.
-            schedule = schedule_of(Job(**given | {"cron": given["cron"] or ""}, created_at=after))
-            times = list(islice((t for t in schedule.between(after, schedules.LATEST) if t > after), count))
+            resolve_times(values, [*(name for name in definitions.TIME_FIELDS if name in values), "after"])
+            after: datetime = values.pop("after") or clock.now()
+            count = values.pop("count")
+            # An interval counts from its job's creation.
+            schedule = schedule_of(Job(**values | {"cron": values["cron"] or ""}, created_at=after))
+            later = (time for time in schedule.between(after, schedules.LATEST) if time > after)
+            times = list(islice(later, count))
         warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
         if not times:
-            warnings.append(f"It has no fire time after {timestamps.rfc3339(after)}.")
-        found = {"times": times, "description": schedule.describe(), "warnings": warnings}
-        return Response(FireTimesSerializer(found).data)
+            warnings.append(f"It has no fire time after {rfc3339(after)}.")
+        preview = {"times": times, "description": schedule.describe(), "warnings": warnings}
+        return Response(FireTimesSerializer(preview).data)

@@ -5,8 +5,7 @@ from django.contrib.auth.models import Group
 from django.db import models
 from django.db.models import F, Q
 
-from jobs.schedules.misfire import Misfire
-from runs.models import RunOptionsModel
+from jobs.models.definition import GeneralFields, PolicyFields, ScheduleFields
 from runs.models.blocks import Block
 from runs.models.options import in_readable_range
 
@@ -25,26 +24,10 @@ def new_seed() -> int:
     return secrets.randbits(63)
 
 
-class Job(RunOptionsModel):
+class Job(GeneralFields, ScheduleFields, PolicyFields):
     """What to do and when. Only `jobs.operations` and `jobs.scheduler.steps` write it, under its row lock."""
 
     team = models.ForeignKey(Group, on_delete=models.PROTECT, db_index=False, related_name="+")
-    name = models.CharField(max_length=200)
-    key = models.CharField(max_length=200, default="")
-
-    # At most one of these three. With none, the job follows its upstream jobs.
-    cron = models.CharField(max_length=1000, default="")
-    every_seconds = models.BigIntegerField(null=True)
-    run_at = models.DateTimeField(null=True)
-    timezone = models.CharField(max_length=64, default="UTC")
-    starts_at = models.DateTimeField(null=True)
-    ends_at = models.DateTimeField(null=True)
-    jitter_seconds = models.IntegerField(default=0)
-    misfire = models.CharField(
-        max_length=16,
-        choices=[(policy.value, policy.value) for policy in Misfire],
-        default=Misfire.RUN_ALL.value,
-    )
     alerts_json = models.TextField(default="")
 
     status = models.CharField(max_length=16, choices=JobStatus, default=JobStatus.ACTIVE)

@@ -19,6 +19,7 @@ from runs.formats.validation import int_if_whole
 from runs.limits.queues import load_queues
 from runs.metrics.queue_depth import queue_depths
 from runs.models import Queue
+from runs.models.options import QUEUE_NAME
 from runs.queue import operations
 
 _SETTINGS = ("max_running", "max_per_second", "dedicated")
@@ -97,7 +98,7 @@ class QueueLimits(Page):
     def _form(self, name: str | None) -> QueueForm:
         if name is None:
             return QueueForm(self.posted)
-        if not operations.QUEUE_NAME.match(name):
+        if not QUEUE_NAME.match(name):
             raise Queue.DoesNotExist
         queue = load_queues([name])[name]
         rate = queue.max_per_second and int_if_whole(queue.max_per_second)

@@ -12,9 +12,10 @@ from runs.api.openapi.route_schema import json_pattern
 from runs.api.serializers import QueueSerializer
 from runs.errors import Invalid
 from runs.models import Queue
+from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.queue import operations
 
-_NAME = OpenApiParameter("name", str, "path", pattern=json_pattern(operations.QUEUE_NAME))
+_NAME = OpenApiParameter("name", str, "path", pattern=json_pattern(QUEUE_NAME))
 _LIMIT = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)
 _PAUSE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
 
@@ -30,8 +31,8 @@ class QueueViewSet(ListModelMixin, BaseViewSet):
     @extend_schema("get_queue", [_NAME], summary="Get a queue's settings")
     def retrieve(self, request: Request, name: str) -> Response:
         """Any name is a queue, by default without limits."""
-        if not operations.QUEUE_NAME.match(name):
-            raise NotFound(f"No queue can have that name. {operations.QUEUE_NAME_RULE}")
+        if not QUEUE_NAME.match(name):
+            raise NotFound(f"No queue can have that name. {QUEUE_NAME_RULE}")
         return Response(QueueSerializer(Queue.objects.filter(name=name).first() or Queue(name=name)).data)
 
     @extend_schema("put_queue", [_NAME], summary="Pause or limit a queue", examples=[_LIMIT, _PAUSE])

@@ -13,10 +13,9 @@ from runs.db import clock
 from runs.errors import Invalid
 from runs.formats.storable import compact_json
 from runs.models import Run, RunOptions
-from runs.models.options import READABLE_RANGE
+from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE, READABLE_RANGE
 from runs.models.states import Kind, Overlap, Trigger
 from runs.queue import idempotency_keys
-from runs.queue.operations import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.targets import task_catalog, task_frameworks
 
 

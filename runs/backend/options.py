@@ -6,17 +6,8 @@ from rest_framework import serializers as s
 
 from runs.access.callers import DEFAULT_TEAM
 from runs.errors import Invalid
-from runs.formats import validation
-from runs.formats.validation import StrictSerializer
-
-
-class OptionsSerializer(StrictSerializer):
-    team = s.CharField(max_length=150, default=DEFAULT_TEAM)
-    max_attempts = validation.attempts_field()
-    timeout_seconds = validation.timeout_field()
-    stop_grace_seconds = validation.stop_grace_field()
-    backoff_seconds = validation.backoff_field()
-    backoff_max_seconds = validation.longest_backoff_field()
+from runs.formats.validation import StrictModelSerializer
+from runs.models import Run
 
 
 class BackendOptions(NamedTuple):
@@ -35,3 +26,11 @@ class BackendOptions(NamedTuple):
         serializer = OptionsSerializer()
         serializer.hints = dict.fromkeys(given, f"Unknown option. There are: {', '.join(cls._fields)}.")
         return cls(**serializer.read(given))
+
+
+class OptionsSerializer(StrictModelSerializer):
+    team = s.CharField(max_length=150, default=DEFAULT_TEAM)
+
+    class Meta:
+        model = Run
+        fields = BackendOptions._fields

@@ -1,20 +1,23 @@
-"""Reading what callers send, strictly: an unknown field is a mistake, and every mistake names its field."""
+"""Strict DRF serializers and fields, for all input: from the API, the console, files and settings."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy, deepcopy
 from datetime import datetime
-from functools import cached_property, partial
-from typing import Any
+from enum import Enum
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
+from django.core.validators import RegexValidator
+from django.db import models
 from rest_framework import serializers
 from rest_framework.fields import empty
 
 from runs.errors import Invalid
 from runs.formats.timestamps import rfc3339
 
-YEAR = 366 * 86400
-
+_MAX_ERRORS = 50
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", re.ASCII)
 # DRF would read 5 as "5", "5" as 5 and "no" as false.
 _JSON_TYPES: list[tuple[type, tuple[type, ...], str]] = [
@@ -25,68 +28,8 @@ _JSON_TYPES: list[tuple[type, tuple[type, ...], str]] = [
 ]
 
 
-class StrictSerializer(serializers.Serializer[Any]):
-    # For fields that callers may well send, though they cannot be set: what to do in their place.
-    hints: Mapping[str, str] = {}
-
-    def to_internal_value(self, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            raise serializers.ValidationError({"detail": ["Give a JSON object."]})
-        # Only the given fields are looked at: each of thousands of jobs in a list has twenty defaults.
-        fields, defaults, required, types = self._shape
-        value, errors = dict(defaults), dict[str, Any]()
-        for name in [*data, *(name for name in required if name not in data)]:
-            if name not in fields:
-                if len(errors) < 50:
-                    errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, "Unknown field.")]
-                continue
-            if name in types and data.get(name) is not None and not isinstance(data[name], types[name][0]):
-                errors[name] = [types[name][1]]
-                continue
-            # DRF would check each entry first, and report on each.
-            if isinstance(data.get(name), list) and len(data[name]) > self._max_entries.get(name, math.inf):
-                errors[name] = [f"Give at most {self._max_entries[name]:,} entries."]
-                continue
-            try:
-                value[name] = fields[name].run_validation(data.get(name, empty))
-                if check := getattr(self, f"validate_{name}", None):
-                    value[name] = check(value[name])
-            except serializers.ValidationError as error:
-                errors[name] = error.detail
-        if errors:
-            raise serializers.ValidationError(errors)
-        return value
-
-    @cached_property
-    def _max_entries(self) -> dict[str, int]:
-        return {
-            name: field.max_length
-            for name, field in self.fields.items()
-            if isinstance(field, serializers.ListField) and field.max_length
-        }
-
-    @cached_property
-    def _shape(self) -> tuple[dict[str, Any], dict[str, Any], list[str], dict[str, Any]]:
-        fields = {name: field for name, field in self.fields.items() if not field.read_only}
-        defaults = {name: field.default for name, field in fields.items() if field.default is not empty}
-        types = {
-            name: (given, message)
-            for name, field in fields.items()
-            for kind, given, message in _JSON_TYPES
-            if isinstance(field, kind)
-        }
-        return fields, defaults, [name for name, field in fields.items() if field.required], types
-
-    def read(self, data: Any) -> dict[str, Any]:
-        """The validated data, or Invalid. It keeps no state, so one instance can read thousands."""
-        try:
-            return dict(self.run_validation([] if data is None else data))
-        except serializers.ValidationError as error:
-            raise Invalid(dict(error.detail)) from None  # type: ignore[arg-type]
-
-
 class TimestampField(serializers.DateTimeField):
-    """A time with no offset comes out naive, since only the caller knows the zone in which to read it."""
+    """A date and a time. Without an offset it stays naive, since only the caller knows its time zone."""
 
     def to_internal_value(self, value: Any) -> datetime:
         if isinstance(value, datetime):
@@ -103,10 +46,12 @@ class TimestampField(serializers.DateTimeField):
 
 
 class NumberField(serializers.FloatField):
+    """A finite number. A whole one is read and shown as 10, not as 10.0."""
+
     def to_internal_value(self, data: Any) -> float:
-        if isinstance(data, bool) or not math.isfinite(seconds := super().to_internal_value(data)):
+        if isinstance(data, bool) or not math.isfinite(number := super().to_internal_value(data)):
             self.fail("invalid")
-        return int_if_whole(seconds)
+        return int_if_whole(number)
 
     def to_representation(self, value: Any) -> Any:
         return int_if_whole(value)
@@ -116,9 +61,135 @@ def int_if_whole(number: float) -> float:
     return int(number) if number == int(number) else number
 
 
-# How a run is attempted. A job and a backend's OPTIONS take the same.
-timeout_field = partial(NumberField, min_value=0.001, max_value=YEAR, allow_null=True, default=3600)
-stop_grace_field = partial(NumberField, min_value=0, max_value=86_400, default=10)
-attempts_field = partial(serializers.IntegerField, min_value=1, max_value=1000, default=3)
-backoff_field = partial(NumberField, min_value=0, max_value=YEAR, default=10)
-longest_backoff_field = partial(backoff_field, default=3600)
+def choice_field(values: Iterable[str], **options: Any) -> serializers.ChoiceField:
+    """Return a ChoiceField whose error lists the choices."""
+    choices = list(values)
+    return serializers.ChoiceField(choices, error_messages=choice_errors(choices), **options)
+
+
+def choice_errors(values: Iterable[object]) -> dict[str, Any]:
+    """Return the `error_messages` of a DRF or Django field that takes one of these values."""
+    return {"invalid_choice": f"Choose one of: {', '.join(map(str, values))}."}
+
+
+class StrictSerializer(serializers.Serializer[Any]):
+    """Refuses unknown fields and values of the wrong JSON type. Every error names its field.
+
+    A field's default must be a plain value, not a callable.
+    """
+
+    # What to say in place of "Unknown field", for names that callers are likely to send.
+    hints: Mapping[str, str] = {}
+    _defaults: dict[str, Any] = {}
+
+    def read(self, data: Any) -> dict[str, Any]:
+        """Return the validated data, or raise Invalid. One instance can read any number of inputs."""
+        try:
+            # For None, DRF's own error would name no field.
+            return dict(self.run_validation([] if data is None else data))
+        except serializers.ValidationError as error:
+            raise Invalid(dict(error.detail)) from None  # type: ignore[arg-type]
+
+    def run_validation(self, data: Any = empty) -> Any:
+        if not isinstance(data, Mapping):
+            return super().run_validation(data)
+        narrowed = self._narrow_cached(self._input_names.intersection(data))
+        return super(StrictSerializer, narrowed).run_validation(data)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            raise serializers.ValidationError({"detail": ["Give a JSON object."]})
+        if errors := self._shape_errors(data):
+            data = {name: value for name, value in data.items() if name not in errors}
+        try:
+            values = super().to_internal_value(data)
+        except serializers.ValidationError as error:
+            errors = error.detail | errors  # type: ignore[operator]
+        if errors:
+            raise serializers.ValidationError(errors)
+        return self._defaults | values
+
+    def _shape_errors(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the errors that come before DRF's own: unknown names, wrong types and long lists."""
+        errors: dict[str, Any] = {}
+        for name, value in data.items():
+            if name not in self._input_names:
+                if len(errors) < _MAX_ERRORS:
+                    errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, "Unknown field.")]
+            elif name in self._json_types:
+                types, message = self._json_types[name]
+                if value is not None and not isinstance(value, types):
+                    errors[name] = [message]
+            elif isinstance(value, list):  # DRF would first validate every entry, and report on each.
+                limit = getattr(self.fields[name], "max_length", None)
+                if limit and len(value) > limit:
+                    errors[name] = [f"Give at most {limit:,} entries."]
+        return errors
+
+    def _narrow(self, given: frozenset[str]) -> Self:
+        """Return a copy of this serializer without the optional fields that were not given.
+
+        A job has some twenty defaults. If DRF visited those fields too, validation would take twice as long.
+        """
+        fields = {name: field for name, field in self.fields.items() if not field.read_only}
+        narrowed = copy(self)
+        narrowed.fields = {name: field for name, field in fields.items() if name in given or field.required}  # type: ignore[assignment]
+        narrowed._defaults = {
+            name: field.default for name, field in fields.items() if field.default is not empty
+        }
+        return narrowed
+
+    @cached_property
+    def _narrow_cached(self) -> Callable[[frozenset[str]], Self]:
+        return lru_cache(maxsize=256)(self._narrow)
+
+    @cached_property
+    def _input_names(self) -> frozenset[str]:
+        return frozenset(name for name, field in self.fields.items() if not field.read_only)
+
+    @cached_property
+    def _json_types(self) -> dict[str, tuple[tuple[type, ...], str]]:
+        return {
+            name: (types, message)
+            for name, field in self.fields.items()
+            for field_class, types, message in _JSON_TYPES
+            if isinstance(field, field_class)
+        }
+
+
+class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer[Any]):
+    """Takes each field's type, limits, default and help from the model. It validates, and never saves."""
+
+    serializer_field_mapping = {
+        **serializers.ModelSerializer.serializer_field_mapping,
+        models.BigIntegerField: serializers.IntegerField,  # A host project may have DRF show these as strings.
+        models.DateTimeField: TimestampField,
+        models.FloatField: NumberField,
+    }
+    _fields_by_class: dict[type, dict[str, Any]] = {}
+
+    def get_fields(self) -> dict[str, Any]:
+        # Copying the fields takes half as long as building them from the model, and every request needs them.
+        if type(self) not in self._fields_by_class:
+            self._fields_by_class[type(self)] = super().get_fields()
+        return deepcopy(self._fields_by_class[type(self)])
+
+    def build_standard_field(self, field_name: str, model_field: Any) -> tuple[Any, dict[str, Any]]:
+        field_class, options = super().build_standard_field(field_name, model_field)
+        options.pop("label", None)  # As an OpenAPI title, it would rename the type in generated clients.
+        if model_field.has_default() or model_field.null:
+            options["default"] = default_value(model_field)
+        if model_field.choices:
+            options["error_messages"] = choice_errors(dict(model_field.choices))
+        if any(isinstance(validator, RegexValidator) for validator in options.get("validators", ())):
+            options |= {"max_length": None, "trim_whitespace": False}  # The pattern is the whole rule.
+        return field_class, options
+
+    def get_validators(self) -> list[Any]:
+        return []  # The operations check uniqueness, under their locks.
+
+
+def default_value(model_field: "models.Field[Any, Any]") -> Any:
+    """Return a model field's default as JSON would have it: a choice's value, and not the enum member."""
+    default = model_field.get_default()
+    return default.value if isinstance(default, Enum) else default

@@ -1,14 +1,19 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
 from runs.conf import conf
 from runs.models.states import Kind, Overlap
 from runs.targets import with_defaults
 
+QUEUE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
+QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a letter or a digit."
+YEAR_SECONDS = 366 * 86400
 READABLE_RANGE = (datetime(1900, 1, 1, tzinfo=UTC), datetime(4000, 1, 1, tzinfo=UTC))
 
 
@@ -29,21 +34,76 @@ class RunOptions(NamedTuple):
     stop_grace_seconds: float
 
 
+def between(least: float, most: float) -> list[Any]:
+    """Return the validators of a number's inclusive limits."""
+    return [MinValueValidator(least), MaxValueValidator(most)]
+
+
 class RunOptionsModel(models.Model):
-    queue = models.CharField(max_length=100, default="default")
-    priority = models.IntegerField(default=0)
-    kind = models.CharField(max_length=16, choices=Kind)
+    """The columns of `RunOptions`, on both jobs and runs.
+
+    Each editable field is part of a job's definition, declared only here. See `jobs.models.definition`.
+    """
+
+    queue = models.CharField(
+        max_length=100,
+        default="default",
+        validators=[RegexValidator(QUEUE_NAME.pattern, QUEUE_NAME_RULE)],
+        help_text="Only workers that serve this queue take its runs.",
+    )
+    priority = models.IntegerField(
+        default=0, validators=between(-1_000_000, 1_000_000), help_text="Within the queue, higher goes first."
+    )
+    timeout_seconds = models.FloatField(
+        "timeout",
+        null=True,
+        default=3600,
+        validators=between(0.001, YEAR_SECONDS),
+        help_text="The time limit of one attempt. With no value, there is no limit.",
+    )
+    stop_grace_seconds = models.FloatField(
+        "time to stop",
+        default=10,
+        db_default=10,
+        validators=between(0, 86_400),
+        help_text="For a command or task to clean up after a timeout, cancel or shutdown. Then it is killed.",
+    )
+    max_attempts = models.IntegerField(
+        "attempts",
+        default=3,
+        validators=between(1, 1000),
+        help_text="This includes the first attempt. With 1, a run never starts twice.",
+    )
+    backoff_seconds = models.FloatField(
+        "backoff",
+        default=10,
+        validators=between(0, YEAR_SECONDS),
+        help_text="The wait before the first retry. It doubles with each further retry.",
+    )
+    backoff_max_seconds = models.FloatField(
+        "longest backoff",
+        default=3600,
+        validators=between(0, YEAR_SECONDS),
+        help_text="The wait stops doubling here.",
+    )
+    misfire_grace_seconds = models.IntegerField(
+        "grace",
+        default=60,
+        validators=between(0, YEAR_SECONDS),
+        help_text="A run is missed if it has not started this long after it was due.",
+    )
+    overlap = models.CharField(
+        max_length=16,
+        choices=Overlap,
+        default=Overlap.ALLOW,
+        help_text="What happens when a run is due while an earlier one is unfinished.",
+    )
+
+    kind = models.CharField(max_length=16, choices=Kind, editable=False)
     # Text, because jsonb reorders a body's keys, and firing copies the target without parsing it.
-    target_json = models.TextField()
-    timeout_seconds = models.FloatField(null=True, default=3600)
-    stop_grace_seconds = models.FloatField(default=10, db_default=10)
-    max_attempts = models.IntegerField(default=3)
-    backoff_seconds = models.FloatField(default=10)
-    backoff_max_seconds = models.FloatField(default=3600)
-    misfire_grace_seconds = models.IntegerField(default=60)
-    overlap = models.CharField(max_length=16, choices=Overlap, default=Overlap.ALLOW)
-    # Whether the end of a run leaves a Notice.
-    watched = models.BooleanField(default=False)
+    target_json = models.TextField(editable=False)
+    # Whether the end of a run leaves a RunEnded row.
+    watched = models.BooleanField(default=False, editable=False)
 
     class Meta:
         abstract = True

@@ -61,10 +61,10 @@ class Reason(TextChoices):
 
 
 class Overlap(TextChoices):
-    ALLOW = "allow"
-    SKIP = "skip"
-    QUEUE = "queue"
-    REPLACE = "replace"
+    ALLOW = "allow", "Allow: run side by side"
+    SKIP = "skip", "Skip the new run"
+    QUEUE = "queue", "Queue: one at a time, in order"
+    REPLACE = "replace", "Replace: stop the earlier run"
 
 
 class Outcome(TextChoices):

@@ -1,6 +1,5 @@
 """What people do to runs, queues and workers: the one door for the API, the admin and the commands."""
 
-import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -14,13 +13,11 @@ from runs.db.transactions import bounded_atomic, lock
 from runs.errors import Conflict, Invalid
 from runs.loop import presence
 from runs.models import Process, Queue, Run
+from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.models.states import ProcessRole, Reason, Status
 
 # Sent inside the transaction, with `run`, `action` and `caller`, for whoever keeps the audit trail.
 run_changed = Signal()
-
-QUEUE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
-QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a letter or a digit."
 
 
 def retry(caller: Caller, run_id: int) -> Run:

@@ -10,7 +10,8 @@ from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerial
 from jobs.alerts.rules import WebhookField
 from jobs.api.preview import PreviewSerializer
 from jobs.api.serializers import JobSerializer, KeyedJobSerializer
-from jobs.definitions import KEY_PATTERN, SCHEDULE_KINDS, JobReferenceField, TargetField
+from jobs.definitions import KEY_PATTERN, SCHEDULE_KINDS
+from jobs.definitions.parsing import JobReferenceField, TargetField
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL
@@ -62,6 +63,8 @@ class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        target = schema["properties"]["target"]
+        target |= target.pop("allOf")[0]  # OpenAPI 3.1 allows a description beside a $ref.
         if direction == "response":  # A request may leave these null, to be filled in.
             for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
                 schema["properties"][name]["type"] = kind

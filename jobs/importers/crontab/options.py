@@ -15,7 +15,7 @@ from jobs.importers.crontab.machine_zone import machine_zone
 from jobs.importers.stored_jobs import DEFAULTS
 from runs.access.callers import DEFAULT_TEAM
 from runs.executors.command.accounts import own_account
-from runs.queue.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.targets import USER_NAME, USER_NAME_RULE
 
 # In these directories a crontab has its owner's name.

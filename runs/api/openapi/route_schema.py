@@ -59,7 +59,7 @@ class RouteSchema(AutoSchema):
 
     def _get_request_for_media_type(self, serializer: Any, direction: Any = "request") -> Any:
         schema, required = super()._get_request_for_media_type(serializer, direction)  # type: ignore[no-untyped-call]
-        return schema, required or self.view.takes_list or getattr(serializer, "needs_a_field", False)
+        return schema, required or self.view.takes_list or getattr(serializer, "body_required", False)
 
     def _get_filter_parameters(self) -> Any:
         """From the form fields, which do the checking. The filters' own lookups are not used."""

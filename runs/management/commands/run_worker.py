@@ -10,7 +10,7 @@ from django.core.management.base import CommandError
 from runs import secrets
 from runs.db import clock
 from runs.management.base import LoopCommand
-from runs.queue.operations import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.worker.worker import Worker
 
 _MOST_AT_ONCE = 10_000

@@ -1,0 +1,62 @@
+"""The names and defaults of a definition's fields, read from their declarations on the model.
+
+A project's own models.py may import `jobs.schedule`, so nothing here may need the app registry to be ready.
+"""
+
+from typing import Any
+
+from django.db import models
+
+from jobs.models.definition import GeneralFields, PolicyFields, ScheduleFields
+from runs.formats.validation import default_value
+
+# A definition has each of FIELDS. Times are aware datetimes, and whatever is unset is None.
+Definition = dict[str, Any]
+
+
+def _declared_on(section: type[models.Model]) -> dict[str, Any]:
+    return {field.name: field for field in section._meta.fields if field.editable}
+
+
+def _policies() -> dict[str, Any]:
+    """Return the policies in declared order, except that `misfire` comes just before its grace period."""
+    declared = _declared_on(PolicyFields)
+    names = [name for name in declared if name != "misfire"]
+    names.insert(names.index("misfire_grace_seconds"), "misfire")
+    return {name: declared[name] for name in names}
+
+
+# The model fields of each section, by name.
+GENERAL = _declared_on(GeneralFields)
+SCHEDULE = _declared_on(ScheduleFields)
+POLICIES = _policies()
+COLUMNS = GENERAL | SCHEDULE | POLICIES
+
+# A job has exactly one of these.
+SCHEDULE_KINDS = ("cron", "every_seconds", "run_at", "depends_on")
+# A job that runs after other jobs has none of these.
+TIMED_ONLY_FIELDS = ("starts_at", "ends_at", "jitter_seconds")
+# These are None in a definition, and an empty string in their columns.
+EMPTY_IF_UNSET = ("key", "cron")
+
+# The order is that of an export. `depends_on`, `target` and `alerts` have no column of the same name.
+FIELDS = tuple(dict.fromkeys([*GENERAL, *SCHEDULE_KINDS, *SCHEDULE, "target", *POLICIES, "alerts"]))
+# What `jobs.schedule` takes as further keyword arguments.
+OPTION_FIELDS = tuple(name for name in FIELDS if name not in ("key", "target", *SCHEDULE_KINDS))
+
+DEFAULTS: Definition = dict.fromkeys(FIELDS) | {
+    name: default_value(field)
+    for name, field in COLUMNS.items()
+    if field.has_default() and name not in EMPTY_IF_UNSET
+}
+
+
+def _of_type(*types: type) -> tuple[str, ...]:
+    return tuple(name for name, field in COLUMNS.items() if isinstance(field, types))
+
+
+TIME_FIELDS = _of_type(models.DateTimeField)
+NUMBER_FIELDS = _of_type(models.IntegerField, models.FloatField)
+BOOLEAN_FIELDS = _of_type(models.BooleanField)
+# For these policies, null is a value of its own, and does not mean the default.
+NULLABLE_POLICIES = tuple(name for name, field in POLICIES.items() if field.null)
