@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-from django.db import connection
 from django.db.models import QuerySet
 
 from jobs.models import Alert, AlertEvent, DeliveryStatus
 from jobs.models.alert import DELIVERY_STATUS
 from runs.access.callers import team_ids_of, teams_of
+from runs.db import queries
 from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
 
 
@@ -35,7 +35,7 @@ def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder | None:
         if job_id:
             wanted = alerts.filter(event__in=events, delivery__in=deliveries)
             return (
-                span.of_job(wanted, job_id)
+                span.ids_of_job(wanted, job_id)
                 if job_belongs_to_teams(Alert.objects.all(), job_id, teams)
                 else []
             )
@@ -54,18 +54,11 @@ def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder | None:
 def _head(span: PageRequest, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
     """Through the index that begins with `column`. The value that nothing has is as in `newest_first`."""
     alerts = alerts.filter(**{f"{column}__in": [value, type(value)()]})
-    if span.beyond is not None:
-        alerts = alerts.filter(**{"pk__gt" if span.ascending else "pk__lt": span.beyond})
+    if span.after_id is not None:
+        alerts = alerts.filter(**{"pk__gt" if span.ascending else "pk__lt": span.after_id})
     alerts = alerts.order_by(column, "pk")
-    return (alerts if span.ascending else alerts.reverse()).values_list("pk")[: span.count]
+    return (alerts if span.ascending else alerts.reverse()).values_list("pk")[: span.size]
 
 
 def _merge(span: PageRequest, heads: list[QuerySet[Alert, Any]]) -> list[int]:
-    """In one statement. On SQLite the ORM refuses a union of slices."""
-    parts = [head.query.get_compiler(head.db).as_sql() for head in heads]
-    with connection.cursor() as cursor:
-        cursor.execute(
-            " UNION ALL ".join(f"SELECT * FROM ({sql}) AS head" for sql, _ in parts),
-            [param for _, params in parts for param in params],
-        )
-        return span.merge([pk for (pk,) in cursor])
+    return span.merge([pk for (pk,) in queries.union_all(heads)])

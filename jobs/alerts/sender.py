@@ -36,7 +36,7 @@ class AlertSender:
         heartbeat = [LoopStep(self.beat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
         due = WorkProbe(outbox.PENDING, "due_at")
         return [
-            LoopStep(self.dispatch, 0.5, sign=due, background=True, after_outage=_PEERS_SETTLE),
+            LoopStep(self.dispatch, 0.5, probe=due, background=True, after_outage=_PEERS_SETTLE),
             *heartbeat,
         ]
 

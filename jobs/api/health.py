@@ -9,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from jobs.monitoring import health
 from runs.api.exemptions import exempt_from_project_defaults
 from runs.db import clock, disk
-from runs.db.availability import describe_error
+from runs.db.availability import describe_error, ping
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,7 @@ logger = logging.getLogger(__name__)
 def healthz(request: HttpRequest) -> JsonResponse:
     """Can this process reach its database?"""
     try:
-        with db.connection.cursor() as cursor:
-            cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
+        ping()
     except db.Error as error:
         return _no_database(error)
     return _answer([])

@@ -32,10 +32,10 @@ def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
     def find(span: PageRequest) -> list[int]:
         if key:
             keyed = jobs.filter(key=key, key__gt="")  # the second is the condition of the keys' index
-            return span.merge(*(span.gather(source.filter(pk__in=keyed)) for source in sources))
+            return span.merge(*(span.ids_by_sorting(source.filter(pk__in=keyed)) for source in sources))
         if status in (None, "", JobStatus.ACTIVE) and not sources[0].query.has_filters():
-            return list(span.walk(jobs).values_list("pk", flat=True))
-        return span.search(JobSearchRow.objects.all(), within)
+            return span.ids_in_order(jobs)
+        return span.ids_by_blocks(JobSearchRow.objects.all(), within)
 
     return find
 

@@ -7,7 +7,7 @@ from django.db.models import ProtectedError, RestrictedError
 from jobs.models import JobSearchRow
 from jobs.people import roles
 from jobs.people.names import validate_name
-from runs.db import bulk
+from runs.db import queries
 from runs.db.transactions import indexed_reads
 from runs.errors import Conflict
 from runs.models import Run, Secret
@@ -58,5 +58,5 @@ def delete(team: Group) -> None:
 def _has_runs(team: Group) -> bool:
     runs = Run.objects.filter(team_id=team.pk)
     # Finished runs are indexed by team only under each queue.
-    queues = [queue for (queue,) in bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])]
+    queues = list(queries.distinct_values(Run.objects.filter(FINISHED), "queue"))
     return runs.filter(UNFINISHED).exists() or runs.filter(FINISHED, queue__in=queues).exists()

@@ -42,22 +42,22 @@ def loop_steps() -> list[LoopStep]:
         LoopStep(check_clock, 1),  # first, so that it has seen any time at which a job is fired
         LoopStep(apply_tzdata_update, 60, background=True),
         LoopStep(
-            end_pauses, 1, sign=WorkProbe(Job.objects.filter(paused_until__isnull=False), "paused_until")
+            end_pauses, 1, probe=WorkProbe(Job.objects.filter(paused_until__isnull=False), "paused_until")
         ),
         LoopStep(
             fire_due,
             0.1,
-            sign=WorkProbe(Job.objects.filter(next_run_at__isnull=False), "next_run_at"),
+            probe=WorkProbe(Job.objects.filter(next_run_at__isnull=False), "next_run_at"),
             uses_cursor=True,
         ),
         *queue_steps(),
-        LoopStep(fire_dependents, 0.2, sign=WorkProbe(RunEnded.objects.all())),
+        LoopStep(fire_dependents, 0.2, probe=WorkProbe(RunEnded.objects.all())),
         LoopStep(recover_turns, 5, background=True),
         LoopStep(report_blocking, 5, background=True),
         LoopStep(report_unserved, 5, background=True, after_outage=_WORKERS_REPORT),
-        LoopStep(update_incidents, 0.5, sign=WorkProbe(AlertSignal.objects.all()), background=True),
+        LoopStep(update_incidents, 0.5, probe=WorkProbe(AlertSignal.objects.all()), background=True),
         LoopStep(fire_bursts, 2, background=True),
-        LoopStep(drain_backlogs, 1, sign=WorkProbe(CatchUpRange.objects.all()), background=True),
+        LoopStep(drain_backlogs, 1, probe=WorkProbe(CatchUpRange.objects.all()), background=True),
         LoopStep(prune_runs, 3, background=True),
         LoopStep(prune_jobs, 10, background=True),
         LoopStep(prune_results, 60, background=True),
@@ -65,5 +65,5 @@ def loop_steps() -> list[LoopStep]:
         LoopStep(prune_dead_processes, 60, background=True),
         LoopStep(prune_forms, 60, background=True),
         LoopStep(end_revoked_sessions, 2, background=True),
-        LoopStep(purge_deleted, 5, sign=WorkProbe(DeletedJob.objects.all()), background=True),
+        LoopStep(purge_deleted, 5, probe=WorkProbe(DeletedJob.objects.all()), background=True),
     ]

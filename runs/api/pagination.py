@@ -26,7 +26,7 @@ class NewestFirstPagination(CursorPagination):
         span = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
         rows, self.has_next, self.has_previous = read_list_page(queryset, span, find)
         # The way back from an empty page includes the row that its cursor names.
-        edge = (span.beyond or 0) + (1 if span.ascending else -1)
+        edge = (span.after_id or 0) + (1 if span.ascending else -1)
         self.newest, self.oldest = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
         self.base_url = request.build_absolute_uri()
         return rows

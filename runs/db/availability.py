@@ -10,6 +10,7 @@ from django import db
 from django.core.management.base import CommandError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from runs.db import disk
 
@@ -79,3 +80,8 @@ def _database() -> str:
 def _lacks_migrations() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def ping() -> None:
+    """Read from a table, or raise the database's error. A query without a table may not touch the disk."""
+    MigrationRecorder.Migration.objects.exists()

@@ -1,8 +1,8 @@
-"""A page of a list, from an id: no count and no offset.
+"""Keyset pagination by id, with no count and no offset.
 
-Asked for `ORDER BY id LIMIT n` with a filter, PostgreSQL walks the primary key if it thinks the value common,
-and reads the whole table if that is true only of old rows. So a filtered list gathers ids from an index,
-a few blocks at a time, until it has a page.
+Given a filter and `ORDER BY id LIMIT n`, PostgreSQL walks the primary key if it thinks the value is common.
+If that is true only of old rows, it reads the whole table. So a filtered list first finds its ids through an
+index, a few blocks of ids at a time, and then reads those rows.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,90 +13,108 @@ from django.db.models import F, Max, Min, QuerySet
 
 from runs.models.blocks import BLOCK_BITS
 
-_MOST_BLOCKS_AT_ONCE = 8
+_MAX_BLOCKS_PER_QUERY = 8
 
 _Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
 
 
 def newest_first(rows: _Rows, job_id: int) -> _Rows:
-    """A job's runs, events or alerts, through their index by job and id. Slice it.
+    """Return a job's runs, events or alerts, ordered for their index on job and id. Slice the result.
 
-    Told one job, PostgreSQL may walk the primary key instead, through all that other jobs have done since.
-    No job has the id 0.
+    Given a single job id, PostgreSQL may walk the primary key instead, through every later row of other jobs.
+    The extra id 0, which no job has, prevents that.
     """
     return rows.filter(job_id__in=[job_id, 0]).order_by("-job_id", "-id")
 
 
 def job_belongs_to_teams(rows: QuerySet[Any], job_id: int, team_ids: Collection[int] | None) -> bool:
-    """A job never changes its team, so one of its rows tells. A list would read them all to find none."""
-    team_of_each = newest_first(rows, job_id).values_list("team_id", flat=True)
-    return team_ids is None or team_of_each.first() in team_ids
+    """Return whether the job's rows belong to one of the teams. None stands for all teams.
+
+    A job never changes its team, so one row decides. A filter on the team would read all rows to find none.
+    """
+    teams = newest_first(rows, job_id).values_list("team_id", flat=True)
+    return team_ids is None or teams.first() in team_ids
 
 
 @dataclass(frozen=True)
 class PageRequest:
-    """The first `count` rows that lie beyond an id, or from the start of the list."""
+    """The first `size` rows that come after an id in the list's order, or from the start of the list.
 
-    count: int
-    beyond: int | None = None
+    Each `ids_` method finds the page's ids in a way that suits one kind of index.
+    """
+
+    size: int
+    after_id: int | None = None
     ascending: bool = False
 
-    def walk(self, rows: QuerySet[Any], column: str = "pk") -> QuerySet[Any]:
-        """For rows that an index gives in order of id."""
-        return self._beyond(rows, column).order_by(column if self.ascending else f"-{column}")[: self.count]
+    def apply(self, rows: QuerySet[Any], column: str = "pk") -> QuerySet[Any]:
+        """Filter, order and slice the rows to this page."""
+        return self._after(rows, column).order_by(column if self.ascending else f"-{column}")[: self.size]
 
-    def of_job(self, rows: QuerySet[Any], job_id: int) -> list[int]:
-        rows = newest_first(self._beyond(rows, "pk"), job_id)
-        return list((rows.reverse() if self.ascending else rows).values_list("pk", flat=True)[: self.count])
+    def ids_in_order(self, rows: QuerySet[Any]) -> list[int]:
+        """Return the page's ids, from rows that an index gives in order of id."""
+        return list(self.apply(rows).values_list("pk", flat=True))
 
-    def gather(self, rows: QuerySet[Any]) -> list[int]:
-        """For rows that are few enough to sort. The sum hides the primary key from the planner."""
-        return list(self.walk(rows.alias(place=F("pk") + 0), "place").values_list("pk", flat=True))
+    def ids_of_job(self, rows: QuerySet[Any], job_id: int) -> list[int]:
+        """Return the page's ids, from one job's rows."""
+        rows = newest_first(self._after(rows, "pk"), job_id)
+        return list((rows.reverse() if self.ascending else rows).values_list("pk", flat=True)[: self.size])
 
-    def merge(self, *found: list[int]) -> list[int]:
-        return sorted(set().union(*found), reverse=not self.ascending)[: self.count]
+    def ids_by_sorting(self, rows: QuerySet[Any]) -> list[int]:
+        """Return the page's ids, from rows that are few enough to sort."""
+        rows = rows.alias(place=F("pk") + 0)  # The sum hides the primary key from the planner.
+        return list(self.apply(rows, "place").values_list("pk", flat=True))
 
-    def search(self, table: QuerySet[Any], within: Callable[[range], Iterable[QuerySet[Any]]]) -> list[int]:
-        """`within` gives the matching rows of some blocks of the table, as one query for each index."""
+    def ids_by_blocks(
+        self, table: QuerySet[Any], matching: Callable[[range], Iterable[QuerySet[Any]]]
+    ) -> list[int]:
+        """Return the page's ids. `matching(blocks)` gives the rows in those blocks, in a query per index."""
         ids: list[int] = []
-        for blocks in self._windows(table):
-            ids = self.merge(ids, *map(self.gather, within(blocks)))
-            if len(ids) == self.count:
+        for blocks in self._block_ranges(table):
+            ids = self.merge(ids, *map(self.ids_by_sorting, matching(blocks)))
+            if len(ids) == self.size:
                 break
         return ids
 
-    def _beyond(self, rows: QuerySet[Any], column: str) -> QuerySet[Any]:
-        if self.beyond is None:
-            return rows
-        return rows.filter(**{f"{column}__{'gt' if self.ascending else 'lt'}": self.beyond})
+    def merge(self, *id_lists: list[int]) -> list[int]:
+        """Combine the ids that several queries found into one page."""
+        return sorted(set().union(*id_lists), reverse=not self.ascending)[: self.size]
 
-    def _windows(self, table: QuerySet[Any]) -> Iterator[range]:
+    def _after(self, rows: QuerySet[Any], column: str) -> QuerySet[Any]:
+        if self.after_id is None:
+            return rows
+        return rows.filter(**{f"{column}__{'gt' if self.ascending else 'lt'}": self.after_id})
+
+    def _block_ranges(self, table: QuerySet[Any]) -> Iterator[range]:
+        """Yield the table's remaining blocks in the list's order: first one, then two, then four."""
         low, high = table.aggregate(Min("pk"), Max("pk")).values()
         if low is None:
             return
-        if self.beyond is not None:
-            low, high = (max(low, self.beyond), high) if self.ascending else (low, min(high, self.beyond))
-        blocks, size = range(low >> BLOCK_BITS, (high >> BLOCK_BITS) + 1)[:: 1 if self.ascending else -1], 1
+        if self.after_id is not None:
+            low, high = (max(low, self.after_id), high) if self.ascending else (low, min(high, self.after_id))
+        blocks = range(low >> BLOCK_BITS, (high >> BLOCK_BITS) + 1)[:: 1 if self.ascending else -1]
+        count = 1
         while blocks:
-            yield blocks[:size]
-            blocks, size = blocks[size:], min(2 * size, _MOST_BLOCKS_AT_ONCE)
+            yield blocks[:count]
+            blocks, count = blocks[count:], min(2 * count, _MAX_BLOCKS_PER_QUERY)
 
 
-IdFinder = Callable[[PageRequest], list[int]]
+IdFinder = Callable[[PageRequest], list[int]]  # Returns the ids on a page of a filtered list.
 
 
 def job_finder(rows: QuerySet[Any], job_id: int) -> IdFinder:
-    return lambda span: span.of_job(rows, job_id)
+    """Return the finder for a list of one job's rows."""
+    return lambda page: page.ids_of_job(rows, job_id)
 
 
-def read_page(rows: QuerySet[Any], span: PageRequest, find: IdFinder | None = None) -> list[Any]:
-    """The span of all the rows, or of those whose ids `find` gives."""
+def read_page(rows: QuerySet[Any], page: PageRequest, find: IdFinder | None = None) -> list[Any]:
+    """Return a page of all the rows, or of those whose ids `find` gives."""
     if find is None:
-        return list(span.walk(rows))
-    ids = find(span)
-    found = list(rows.filter(pk__in=ids).order_by("pk" if span.ascending else "-pk"))
-    if len(found) < len(ids) == span.count:  # Some were just deleted, and a short page would end the list.
-        found += read_page(rows, replace(span, count=span.count - len(found), beyond=ids[-1]), find)
+        return list(page.apply(rows))
+    ids = find(page)
+    found = list(rows.filter(pk__in=ids).order_by("pk" if page.ascending else "-pk"))
+    if len(found) < len(ids) == page.size:  # Some were just deleted, and a short page would end the list.
+        found += read_page(rows, replace(page, size=page.size - len(found), after_id=ids[-1]), find)
     return found
 
 
@@ -106,9 +124,11 @@ class ListPage(NamedTuple):
     has_newer: bool
 
 
-def read_list_page(rows: QuerySet[Any], span: PageRequest, find: IdFinder | None = None) -> ListPage:
-    """A page of a list that can be turned both ways."""
-    found = read_page(rows, replace(span, count=span.count + 1), find)
-    more, behind = len(found) > span.count, span.beyond is not None
-    shown = sorted(found[: span.count], key=lambda row: -row.pk)
-    return ListPage(shown, behind, more) if span.ascending else ListPage(shown, more, behind)
+def read_list_page(rows: QuerySet[Any], page: PageRequest, find: IdFinder | None = None) -> ListPage:
+    """Return a page, newest first, and whether there are pages on either side of it."""
+    found = read_page(rows, replace(page, size=page.size + 1), find)
+    has_next, has_previous = len(found) > page.size, page.after_id is not None
+    shown = sorted(found[: page.size], key=lambda row: -row.pk)
+    if page.ascending:
+        return ListPage(shown, has_older=has_previous, has_newer=has_next)
+    return ListPage(shown, has_older=has_next, has_newer=has_previous)

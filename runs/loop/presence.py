@@ -1,4 +1,4 @@
-"""Which schedulers and workers are alive. Each says so from its own loop, so a stuck one falls silent."""
+"""Which schedulers and workers are alive. Each loop writes its own heartbeat, so a stuck one goes silent."""
 
 import os
 import secrets
@@ -19,52 +19,57 @@ from runs.models import Process
 from runs.models.states import ProcessRole
 from runs.version import version
 
-_REMEMBERED = timedelta(hours=1)  # beyond its being taken for dead
+_KEEP_DEAD_FOR = timedelta(hours=1)
 
 
 class Presence:
+    """This process's row in the table of processes."""
+
     def __init__(self, role: ProcessRole, queues: Collection[str] = (), *, once: bool = False) -> None:
-        # The last part tells apart containers that have the same host name and process id.
+        # The random part tells apart containers that have the same host name and process id.
         self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
         self.running = 0
         self.draining = False
-        self._constant = {"role": role, "queue_names": ",".join(sorted(queues)), "version": version()}
-        self._recurs = once and conf.tick_seconds > 0
+        self._identity = {"role": role, "queue_names": ",".join(sorted(queues)), "version": version()}
+        self._started_by_cron = once and conf.tick_seconds > 0
         self._started_at: datetime | None = None
 
-    def chore(self) -> LoopStep:
-        return LoopStep(self.tell, min(conf.lease_seconds / 3, 5))
+    def step(self) -> LoopStep:
+        """Return the loop step that writes the heartbeat."""
+        return LoopStep(self.heartbeat, min(conf.lease_seconds / 3, 5))
 
-    def tell(self, now: datetime) -> int:
+    def heartbeat(self, now: datetime) -> int:
+        """Create or update this process's row. Return 0, so that the loop does not repeat it at once."""
         self._started_at = self._started_at or now
-        news = {"seen_at": now, "running": self.running}
-        if self.draining:  # Never written as False, which would undo a request from the API.
-            news["draining"] = True
-        if not Process.objects.filter(name=self.name).update(**news):
-            Process.objects.create(name=self.name, started_at=self._started_at, **self._constant, **news)
-        if self._constant["role"] == ProcessRole.WORKER:
+        state = {"seen_at": now, "running": self.running}
+        if self.draining:  # Writing False would undo a request from the API.
+            state["draining"] = True
+        if not Process.objects.filter(name=self.name).update(**state):
+            Process.objects.create(name=self.name, started_at=self._started_at, **self._identity, **state)
+        if self._identity["role"] == ProcessRole.WORKER:
             self.check_for_drain()
-        return 0  # it is no work that calls for more
+        return 0
 
     def check_for_drain(self) -> bool:
-        """Return whether this worker drains, having looked for a request from the API."""
+        """Look for a drain request from the API, and return whether this worker is draining."""
         self.draining = self.draining or Process.objects.filter(name=self.name, draining=True).exists()
         return self.draining
 
     def leave(self) -> None:
-        """One that cron starts each tick stays on the list until its successor is due."""
+        """Mark this process as stopped. One that cron starts each tick stays listed until the next is due."""
         with suppress(db.Error):
-            Process.objects.filter(name=self.name).update(stopped=not self._recurs, running=0)
+            Process.objects.filter(name=self.name).update(stopped=not self._started_by_cron, running=0)
 
 
 def silence_limit() -> timedelta:
-    """For how long a process may be silent, or a due job unfired, before something is wrong."""
+    """Return how long a process may be silent, or a due job unfired, before something is wrong."""
     return timedelta(seconds=2 * conf.lease_seconds + conf.tick_seconds)
 
 
 def live(now: datetime) -> QuerySet[Process]:
-    heard = Process.objects.filter(role__in=ProcessRole.values, seen_at__gte=now - silence_limit())
-    return heard.filter(stopped=False).order_by("role", "name")
+    """Return the processes that have a recent heartbeat and have not stopped."""
+    recent = Process.objects.filter(role__in=ProcessRole.values, seen_at__gte=now - silence_limit())
+    return recent.filter(stopped=False).order_by("role", "name")
 
 
 def count_workers(queues: Iterable[str], now: datetime) -> dict[str, int]:
@@ -74,13 +79,14 @@ def count_workers(queues: Iterable[str], now: datetime) -> dict[str, int]:
 
 
 def last_seen(role: ProcessRole) -> datetime | None:
+    """Return the time of the latest heartbeat of any process in this role."""
     return Process.objects.filter(role=role).order_by("-seen_at").values_list("seen_at", flat=True).first()
 
 
 def prune_dead_processes(now: datetime, limit: int = 1000) -> int:
-    dead = Process.objects.filter(
-        role__in=ProcessRole.values, seen_at__lt=now - silence_limit() - _REMEMBERED
-    )
+    """Delete the rows of processes that have long been dead, and return how many."""
+    cutoff = now - silence_limit() - _KEEP_DEAD_FOR
+    dead = Process.objects.filter(role__in=ProcessRole.values, seen_at__lt=cutoff)
     if not has_rows(dead):
         return 0
     with bounded_atomic():

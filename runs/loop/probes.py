@@ -1,4 +1,4 @@
-"""Whether any chore has work, in one statement. An idle loop does little else, so this is its whole cost."""
+"""Check in one query whether any loop step has work. That query is nearly all that an idle loop costs."""
 
 import time
 from collections.abc import Sequence
@@ -6,46 +6,44 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from django.db import connection
 from django.db.models import QuerySet
 
-from runs.db import clock
+from runs.db import clock, queries
 from runs.db.scan_cursor import ScanCursor
 from runs.models.options import READABLE_RANGE
 
 
 class WorkProbe:
-    """There is work if there is any such row; or, given an indexed time, from the earliest of those on."""
+    """Finds work if `rows` is not empty. With an indexed `time_field`, work is due at its earliest value."""
 
-    def __init__(self, rows: QuerySet[Any], field: str | None = None) -> None:
-        self.timed, self.floor = field is not None, ScanCursor()
-        if field:
-            rows = rows.filter(
-                **{f"{field}__gte": READABLE_RANGE[0]}
-            )  # the last parameter: a floor takes its place
-        self._first = rows.order_by(field or "pk").values_list(field or "pk")[:1]
+    def __init__(self, rows: QuerySet[Any], time_field: str | None = None) -> None:
+        self.rows, self.time_field = rows, time_field
+        self.cursor = ScanCursor()
 
-    def sql(self, floor: datetime | None) -> tuple[str, Sequence[Any]]:
-        sql, params = self._compiled
-        return sql, [*params[:-1], connection.ops.adapt_datetimefield_value(floor)] if floor else params
+    def subquery(self, since: datetime | None) -> queries.Statement:
+        """Return the query for the first row's time or id, ignoring times before `since`."""
+        return self._compile(since) if since else self._full_scan
 
     @cached_property
-    def _compiled(self) -> tuple[str, Sequence[Any]]:
-        sql, params = self._first.query.get_compiler(self._first.db).as_sql()
-        return f"({sql})", params
+    def _full_scan(self) -> queries.Statement:
+        return self._compile(READABLE_RANGE[0])
+
+    def _compile(self, since: datetime) -> queries.Statement:
+        rows = self.rows.filter(**{f"{self.time_field}__gte": since}) if self.time_field else self.rows
+        field = self.time_field or "pk"
+        return queries.to_sql(rows.order_by(field).values_list(field)[:1])
 
 
-def read(signs: Sequence[WorkProbe]) -> tuple[datetime, dict[WorkProbe, datetime | None]]:
-    """The time, and when each sign next promises work."""
-    floors = [sign.floor.get() for sign in signs]
-    parts = [(clock.now_sql(), ()), *(sign.sql(floor) for sign, floor in zip(signs, floors, strict=True))]
-    with connection.cursor() as cursor:
-        began = time.monotonic()
-        cursor.execute(f"SELECT {', '.join(sql for sql, _ in parts)}", [p for _, some in parts for p in some])
-        told, *values = cursor.fetchone()
-    took, now, dues = time.monotonic() - began, clock.from_sql(told), dict[WorkProbe, datetime | None]()
-    for sign, floor, value in zip(signs, floors, values, strict=True):
-        dues[sign] = value and (clock.from_sql(value) if sign.timed else now)
-        if sign.timed:
-            sign.floor.note(floor, took, dues[sign], now)
-    return now, dues
+def read(probes: Sequence[WorkProbe]) -> tuple[datetime, dict[WorkProbe, datetime | None]]:
+    """Return the database's time, and when each probe's work is due. None means that it has no work."""
+    starts = {probe: probe.cursor.get() for probe in probes}
+    subqueries = [probe.subquery(since) for probe, since in starts.items()]
+    began = time.monotonic()
+    now, values = queries.time_and_values(subqueries)
+    took = time.monotonic() - began
+    due_times: dict[WorkProbe, datetime | None] = {}
+    for (probe, since), value in zip(starts.items(), values, strict=True):
+        due_times[probe] = value and (clock.from_sql(value) if probe.time_field else now)
+        if probe.time_field:
+            probe.cursor.update(since, took, due_times[probe], now)
+    return now, due_times

@@ -20,12 +20,14 @@ def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
         LoopStep(
             leases.reap,
             1,
-            sign=WorkProbe(runs.filter(LEASED), "lease_expires_at"),
+            probe=WorkProbe(runs.filter(LEASED), "lease_expires_at"),
             after_outage=reconnect_grace_seconds(),
             check_writes_first=True,
         ),
-        LoopStep(queue.wake_delayed, 0.2, sign=WorkProbe(runs.filter(stage=Stage.DELAYED), "ready_at")),
+        LoopStep(queue.wake_delayed, 0.2, probe=WorkProbe(runs.filter(stage=Stage.DELAYED), "ready_at")),
         LoopStep(queue.sweep_missed, 1),
-        LoopStep(queue.pass_turns, 0.2, sign=WorkProbe(OverlapCheck.objects.all())),
-        LoopStep(metrics.roll_up, roll_up_every, sign=WorkProbe(CounterDelta.objects.all()), background=True),
+        LoopStep(queue.pass_turns, 0.2, probe=WorkProbe(OverlapCheck.objects.all())),
+        LoopStep(
+            metrics.roll_up, roll_up_every, probe=WorkProbe(CounterDelta.objects.all()), background=True
+        ),
     ]

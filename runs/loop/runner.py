@@ -1,6 +1,5 @@
-"""Running steps over and over, through whatever the database does."""
+"""Run a process's steps over and over, and keep going through database outages."""
 
-import gc
 import logging
 import math
 import time
@@ -14,60 +13,60 @@ from django import db
 from runs.conf import conf
 from runs.db import clock, disk
 from runs.db.availability import OUTAGE_ERRORS
-from runs.db.scan_cursor import SPARING
+from runs.db.scan_cursor import REST_FACTOR
 from runs.db.write_check import check_writes
 from runs.loop import probes
 from runs.loop.alive_file import AliveFile
 from runs.loop.probes import WorkProbe
+from runs.loop.tuning import MIN_STEP_SECONDS
 
 logger = logging.getLogger(__name__)
 
-MIN_STEP_SECONDS = 0.025  # between steps, so that a steady trickle of work still makes batches
-_BEAT = 0.1
+_GRID_SECONDS = 0.1  # Idle steps wake on multiples of this, so that their probes share a query.
 _RETRY_SECONDS = 0.5
-_SHORTEST_HOLD_UP = 2.0  # seconds; an idle loop may take half as long from one step to the next
-# A nearly full disk takes some writes and refuses others. The log calls that one outage, which is over
+_MIN_STALL_SECONDS = 2.0  # An idle loop may take half as long as this from one step to the next.
+# A nearly full disk accepts some writes and refuses others. The log treats that as one outage, which ends
 # when writes have worked for this long.
 _DISK_STEADY_SECONDS = 10.0
 
 
-def tune_gc() -> None:
-    """A batch is thousands of short-lived objects. By default it sets off dozens of collections."""
-    gc.freeze()
-    gc.set_threshold(50_000)
-
-
 @dataclass
 class LoopStep:
-    """A step that does a bounded amount of work and says how much. It is repeated until that is none."""
+    """A function that takes `now`, does a bounded amount of work, and returns how much.
 
-    step: Callable[..., int]  # takes `now`
-    every: float
-    background: bool = False  # rests for as long as it has worked, to leave the database to the others
-    after_outage: float = 0  # seconds to wait once the database takes writes again
-    # For a step that judges other processes by their silence: a full disk may be what keeps them silent.
+    The loop repeats it until it returns 0, and then waits for `interval` seconds.
+    """
+
+    function: Callable[..., int]
+    interval: float
+    background: bool = False  # Rest for as long as the work took, to leave the database to other steps.
+    after_outage: float = 0  # Wait this many seconds once the database accepts writes again.
+    # Set this on a step that judges other processes by their silence, which a full disk may be causing.
     check_writes_first: bool = False
-    sign: WorkProbe | None = None  # spares the step when there is nothing for it
-    uses_cursor: bool = False  # the step also takes `since`, its sign's floor
-    at: float = 0  # monotonic: when to look again
+    probe: WorkProbe | None = None  # Skip the step when this finds no rows.
+    uses_cursor: bool = False  # Also pass `since`, the position of the probe's cursor.
+    next_at: float = 0  # monotonic
 
-    def do(self, now: datetime) -> int:
+    def run(self, now: datetime) -> int:
+        """Call the function once, schedule the next call, and return how much work it did."""
         if self.check_writes_first:
             check_writes()
         began = time.monotonic()
-        done = (
-            self.step(now, since=self.sign.floor.get()) if self.sign and self.uses_cursor else self.step(now)
-        )
-        ended = time.monotonic()
-        if done:
-            self.at = max(ended + (ended - began) * self.background, began + MIN_STEP_SECONDS)
+        if self.probe and self.uses_cursor:
+            done = self.function(now, since=self.probe.cursor.get())
         else:
-            self.wait(ended + (0 if self.sign else SPARING * (ended - began)))
+            done = self.function(now)
+        ended = time.monotonic()
+        took = ended - began
+        if done:
+            self.next_at = max(ended + took if self.background else ended, began + MIN_STEP_SECONDS)
+        else:
+            self.postpone(ended if self.probe else ended + REST_FACTOR * took)
         return done
 
-    def wait(self, since: float, at_most: float = math.inf) -> None:
-        # On a common beat, so that idle chores wake together and share a statement.
-        self.at = min(round((since + self.every) / _BEAT) * _BEAT, since + at_most)
+    def postpone(self, since: float, at_most: float = math.inf) -> None:
+        """Schedule the next call for one interval after the monotonic time `since`."""
+        self.next_at = min(round((since + self.interval) / _GRID_SECONDS) * _GRID_SECONDS, since + at_most)
 
 
 class _OutageLog:
@@ -100,120 +99,128 @@ class _OutageLog:
 
 
 class Loop:
-    def __init__(self, chores: list[LoopStep]) -> None:
-        self.chores = chores
-        # Monotonic. Set from a failure of the database until it has committed a write again.
+    """Runs each step when it is due. The caller sleeps until `next_at` between calls of `run_due`."""
+
+    def __init__(self, steps: list[LoopStep]) -> None:
+        self.steps = steps
+        # This monotonic time is set from a failure of the database until it commits a write again.
         self.down_since: float | None = None
         self._retry_at = self._check_writes_at = 0.0
-        self._stepped_at, self._held_up_until = time.monotonic(), -math.inf
+        self._last_step_at, self._stall_ended_at = time.monotonic(), -math.inf
         self._log = _OutageLog()
-        self._alive = AliveFile()
-        self._start_over()  # for all that a new process knows, an outage has just ended
+        self._alive_file = AliveFile()
+        self._restart_steps()  # A new process cannot know that an outage has not just ended.
 
     @property
     def next_at(self) -> float:
-        return max(self._retry_at, min(chore.at for chore in self.chores))
+        """The monotonic time at which a step is next due."""
+        return max(self._retry_at, min(step.next_at for step in self.steps))
 
     @property
-    def resting(self) -> bool:
-        """Whether the database has failed just now."""
+    def backing_off(self) -> bool:
+        """Whether the database has just failed, so that it is too soon to try again."""
         return time.monotonic() < self._retry_at
 
     def run_due(self) -> int:
-        """One step of each chore whose time has come. A chore's failure costs the others nothing."""
+        """Run each due step once, and return how much work they did. One's failure does not stop the rest."""
         done = 0
-        for chore in self._with_work():
-            if not (self.resting or self._waits_for_others(chore)):
+        for step in self._steps_with_work():
+            if not (self.backing_off or self._postpone_after_stall(step)):
                 with self.catch_failures():
-                    done += chore.do(clock.now())
+                    done += step.run(clock.now())
         return done
 
-    def _waits_for_others(self, chore: LoopStep) -> bool:
-        """Put off a chore that waits after an outage, if this loop has just been held up.
-
-        A table lock or a paused machine raises no error, but keeps the other processes silent too.
-        """
-        if not chore.after_outage or time.monotonic() >= self._held_up_until + chore.after_outage:
-            return False
-        chore.at = self._held_up_until + chore.after_outage
-        return True
-
-    def _with_work(self) -> list[LoopStep]:
-        moment, was_down = time.monotonic(), self.down_since is not None
-        chores = [chore for chore in self.chores if chore.at <= moment and not self.resting]
-        with_work = []
-        for chore in chores:
-            chore.at = moment + _RETRY_SECONDS
-        if chores:
-            with self.catch_failures():
-                now, dues = probes.read([chore.sign for chore in chores if chore.sign])
-                moment = time.monotonic()
-                for chore in chores:
-                    due = dues[chore.sign] if chore.sign else now
-                    if due and due <= now:
-                        with_work.append(chore)
-                    else:
-                        chore.wait(moment, (due - now).total_seconds() if due else math.inf)
-        # Either the outage goes on, or it has just ended and every chore has been given a new time.
-        return [] if was_down else with_work
-
     def run_all(self, now: datetime) -> int:
-        """All that there is to do as of `now`, and all that follows from it. Failures are the caller's."""
+        """Repeat all steps at `now` until none has work, and return how much they did. Errors propagate."""
         total = 0
-        while done := sum(chore.step(now) for chore in self.chores):
+        while done := sum(step.function(now) for step in self.steps):
             total += done
         return total
 
-    def run_soon(self, *steps: Callable[[datetime], int]) -> None:
-        for chore in self.chores:
-            if chore.step in steps:
-                chore.at = 0
+    def run_soon(self, *functions: Callable[[datetime], int]) -> None:
+        """Make the steps that have these functions due at once."""
+        for step in self.steps:
+            if step.function in functions:
+                step.next_at = 0
 
     @contextmanager
     def catch_failures(self) -> Iterator[None]:
-        """Log a failure and go on. A command's dead connection stays dead unless it is closed."""
+        """Log any exception of the block instead of raising it, and track the start and end of outages."""
         try:
             yield
         except OUTAGE_ERRORS as error:
-            self._failed(error)
+            self._record_failure(error)
             self._retry_at = time.monotonic() + _RETRY_SECONDS
         except Exception:
             logger.exception("A step failed; trying again.")
             db.connection.close()
         else:
-            if self.down_since is not None and self._takes_writes():
+            if self.down_since is not None and self._accepts_writes():
                 self.down_since = None
-                self._start_over()
+                self._restart_steps()
             if self.down_since is None:
                 self._log.worked()
         moment = time.monotonic()
-        if moment - self._stepped_at > max(conf.lease_seconds / 2, _SHORTEST_HOLD_UP):
-            self._held_up_until = moment
-        self._stepped_at = moment
-        self._alive.touch()  # also after a failure: a restart would not bring the database back
+        if moment - self._last_step_at > max(conf.lease_seconds / 2, _MIN_STALL_SECONDS):
+            self._stall_ended_at = moment
+        self._last_step_at = moment
+        self._alive_file.touch()  # Even after a failure, since a restart would not bring the database back.
 
-    def _failed(self, error: db.Error) -> None:
+    def _steps_with_work(self) -> list[LoopStep]:
+        """Probe the due steps in one query, postpone those without work, and return the others."""
+        moment, was_down = time.monotonic(), self.down_since is not None
+        due_steps = [step for step in self.steps if step.next_at <= moment]
+        if not due_steps or self.backing_off:
+            return []
+        for step in due_steps:
+            step.next_at = moment + _RETRY_SECONDS  # This stands if the probe or the step fails.
+        with_work = []
+        with self.catch_failures():
+            now, due_times = probes.read([step.probe for step in due_steps if step.probe])
+            moment = time.monotonic()
+            for step in due_steps:
+                due_at = due_times[step.probe] if step.probe else now
+                if due_at and due_at <= now:
+                    with_work.append(step)
+                else:
+                    step.postpone(moment, (due_at - now).total_seconds() if due_at else math.inf)
+        # If it was down, either the outage goes on, or it has just ended and every step has a new time.
+        return [] if was_down else with_work
+
+    def _postpone_after_stall(self, step: LoopStep) -> bool:
+        """Apply the step's `after_outage` wait if this loop has just stalled. Return whether it must wait.
+
+        A table lock or a paused machine raises no error, but keeps the other processes silent too.
+        """
+        if not step.after_outage or time.monotonic() >= self._stall_ended_at + step.after_outage:
+            return False
+        step.next_at = self._stall_ended_at + step.after_outage
+        return True
+
+    def _record_failure(self, error: db.Error) -> None:
         self._log.failed(error)
         if self.down_since is None:
             self.down_since = time.monotonic()
-        if not disk.problem(error):  # On a full disk the connection is sound, and a new one may fail.
+        # Outside a request, Django replaces a dead connection only if it is closed. On a full disk the
+        # connection still works, and a new one may fail.
+        if not disk.problem(error):
             db.connection.close()
 
-    def _takes_writes(self) -> bool:
-        """Try a write, at most once for each retry interval. The step that succeeded may only have read."""
+    def _accepts_writes(self) -> bool:
+        """Try a write, at most once per retry interval. The step that succeeded may only have read."""
         if time.monotonic() < self._check_writes_at:
             return False
         try:
             check_writes()
         except OUTAGE_ERRORS as error:
-            # No rest follows from this: a smaller write, such as a renewal, may still fit.
-            self._failed(error)
+            # The loop does not back off for this, because a smaller write, such as a renewal, may still fit.
+            self._record_failure(error)
             self._check_writes_at = time.monotonic() + _RETRY_SECONDS
             return False
         except db.Error:
             logger.exception("The database answers, but refused a trial write.")
         return True
 
-    def _start_over(self) -> None:
-        for chore in self.chores:
-            chore.at = time.monotonic() + chore.after_outage
+    def _restart_steps(self) -> None:
+        for step in self.steps:
+            step.next_at = time.monotonic() + step.after_outage

@@ -32,18 +32,22 @@ def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
 
     def find(span: PageRequest) -> list[int]:
         if job_id:
-            return span.of_job(runs, job_id) if job_belongs_to_teams(Run.objects.all(), job_id, teams) else []
+            return (
+                span.ids_of_job(runs, job_id)
+                if job_belongs_to_teams(Run.objects.all(), job_id, teams)
+                else []
+            )
         if not (wanted or status):
-            return list(span.walk(runs).values_list("pk", flat=True))
+            return span.ids_in_order(runs)
         if status in (Status.WAITING, Status.RUNNING):
-            return span.gather(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
+            return span.ids_by_sorting(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
         # These come first, so that a run that finishes meanwhile is seen twice and not never.
-        unfinished = [] if status else span.gather(runs.filter(UNFINISHED))
+        unfinished = [] if status else span.ids_by_sorting(runs.filter(UNFINISHED))
         finished = Run.objects.filter(FINISHED, **wanted)
         if teams is not None and "queue" not in wanted:  # A team's runs are indexed under each queue.
             queues = bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])
             finished = finished.filter(queue__in=[queue for (queue,) in queues])
-        found = span.search(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
+        found = span.ids_by_blocks(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
         return span.merge(unfinished, found)
 
     return find

@@ -46,7 +46,7 @@ class _Outdated(Exception):
 class DatabaseLink:
     def __init__(self, presence: Presence, on_renewal: Callable[[Renewal, float], None]) -> None:
         """`on_renewal` is called at once, on this thread: the rest of the exchange may take long."""
-        self.chores = Loop([presence.chore(), *queue_steps(roll_up_every=_FOLD_EVERY)])
+        self.chores = Loop([presence.step(), *queue_steps(roll_up_every=_FOLD_EVERY)])
         self._presence, self._on_renewal = presence, on_renewal
         self._floor = ScanCursor()
         self._renew_at = self._stops_at = 0.0
@@ -61,18 +61,18 @@ class DatabaseLink:
             (self._release, exchange.unspent),
             (self._ask_for_stops, exchange.held and self._stops_at <= time.monotonic()),
         ):
-            if wanted and not self.chores.resting:
+            if wanted and not self.chores.backing_off:
                 with self.chores.catch_failures():
                     part(exchange)
         if not (exchange.demand or self._presence.draining):
             self._presence.draining = True
-            self.chores.run_soon(self._presence.tell)
-        if exchange.demand and self._was_away() and not self.chores.resting:
+            self.chores.run_soon(self._presence.heartbeat)
+        if exchange.demand and self._was_away() and not self.chores.backing_off:
             with self.chores.catch_failures():
                 self._prepare_to_claim(exchange.demand)
         self._presence.running = len(exchange.held)
         self.chores.run_due()
-        if exchange.demand and not self.chores.resting:
+        if exchange.demand and not self.chores.backing_off:
             with self.chores.catch_failures():
                 self._claim(exchange, exchange.demand)
 
@@ -127,7 +127,7 @@ class DatabaseLink:
             exchange.haul = ClaimResult()
             return
         now = clock.now()
-        self._floor.note(floor, took, head, now)
+        self._floor.update(floor, took, head, now)
         if head is None or self._presence.check_for_drain():
             exchange.haul = ClaimResult()
             return

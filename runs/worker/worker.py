@@ -13,7 +13,7 @@ from runs.conf import conf
 from runs.db.engines.loop_connection import use_loop_connection
 from runs.leases import ClaimRequest, Renewal
 from runs.loop.presence import Presence
-from runs.loop.runner import MIN_STEP_SECONDS, tune_gc
+from runs.loop.tuning import MIN_STEP_SECONDS, tune_gc
 from runs.models.states import Outcome, ProcessRole, Reason
 from runs.worker.active_attempts import ActiveAttempts
 from runs.worker.database_link import DatabaseLink, Exchange

@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs.models import Job, JobSearchRow, JobStatus
 from runs.access.callers import team_ids_of
-from runs.db import bulk
+from runs.db import bulk, queries
 from runs.db.transactions import indexed_reads
 from runs.limits.queues import load_queues
 from runs.models import Process
@@ -20,7 +20,7 @@ def queues(user: Any, live: Sequence[Process]) -> set[str]:
     """Those that an active job of the user's teams names."""
     teams = team_ids_of(user)
     with indexed_reads():
-        named = [name for (name,) in islice(bulk.groups(JobSearchRow, "TRUE", ["queue"]), MOST_QUEUES)]
+        named = list(islice(queries.distinct_values(JobSearchRow.objects.all(), "queue"), MOST_QUEUES))
         return {
             name
             for name, queue in load_queues(named).items()

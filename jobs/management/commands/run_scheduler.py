@@ -11,7 +11,8 @@ from runs import queue, secrets
 from runs.conf import conf
 from runs.db import clock
 from runs.loop.presence import Presence
-from runs.loop.runner import Loop, tune_gc
+from runs.loop.runner import Loop
+from runs.loop.tuning import tune_gc
 from runs.management.base import LoopCommand
 from runs.models.states import ProcessRole
 
@@ -32,7 +33,7 @@ class Command(LoopCommand):
 
 def _run_once(presence: Presence, courier: AlertSender) -> None:
     Loop(steps.loop_steps()).run_all(clock.now())
-    presence.tell(clock.now())
+    presence.heartbeat(clock.now())
     if conf.heartbeat_url:
         courier.beat(clock.now())
     courier.send_all(20)  # bounded, or a receiver that never answers would keep it trying for a day
@@ -40,7 +41,7 @@ def _run_once(presence: Presence, courier: AlertSender) -> None:
 
 
 def _run(presence: Presence, courier: AlertSender) -> None:
-    chores = Loop([presence.chore(), *steps.loop_steps(), *courier.chores()])
+    chores = Loop([presence.step(), *steps.loop_steps(), *courier.chores()])
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
@@ -48,7 +49,7 @@ def _run(presence: Presence, courier: AlertSender) -> None:
     while not stopping.is_set():
         if chores.run_due():
             chores.run_soon(queue.pass_turns)
-        if courier.has_results and not chores.resting:
+        if courier.has_results and not chores.backing_off:
             with chores.catch_failures():
                 courier.collect(clock.now())
         time.sleep(max(0, chores.next_at - time.monotonic()))

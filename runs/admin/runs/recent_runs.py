@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from runs.db.paging import newest_first
+from runs.db import queries
 from runs.models import Run
 
 RECENT_RUN_COUNT = 10
-_ANY_JOB = -1
 
 
 @dataclass
@@ -23,13 +22,8 @@ class RecentRuns:
 
 def recent_runs_by_job(job_ids: Collection[int]) -> dict[int | None, RecentRuns]:
     """By job id, in one query."""
-    if not job_ids:
-        return {}
-    of_one = newest_first(Run.objects.only("job_id", "status", "scheduled_for"), _ANY_JOB)[:RECENT_RUN_COUNT]
-    sql, params = of_one.query.sql_with_params()
-    of_all = " UNION ALL ".join([f"SELECT * FROM ({sql}) AS latest"] * len(job_ids))
+    runs = Run.objects.only("job_id", "status", "scheduled_for")
     found: dict[int | None, RecentRuns] = {}
-    values = [pk if param == _ANY_JOB else param for pk in job_ids for param in params]
-    for run in Run.objects.raw(f"{of_all} ORDER BY 1", values):
+    for run in queries.latest_runs(runs, job_ids, RECENT_RUN_COUNT):
         found.setdefault(run.job_id, RecentRuns()).runs.append(run)
     return found

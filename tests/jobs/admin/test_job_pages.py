@@ -165,7 +165,7 @@ def test_the_list_names_the_teams_if_it_shows_several(console, world):
 
 def test_the_page_of_an_active_job_says_that_no_scheduler_is_there_to_fire_it(console, world):
     url = f"{JOBS}{world.job(10).pk}/"
-    Presence(ProcessRole.WORKER, ["default"]).tell(world.now)
+    Presence(ProcessRole.WORKER, ["default"]).heartbeat(world.now)
     assert "No scheduler is alive" in console.open(url).text
-    Presence(ProcessRole.SCHEDULER).tell(world.now)
+    Presence(ProcessRole.SCHEDULER).heartbeat(world.now)
     assert "No scheduler is alive" not in console.open(url).text

@@ -21,9 +21,9 @@ def look(console, world):
     scheduler = Presence(ProcessRole.SCHEDULER)
 
     def overview(browser=console, queues=("*",)):
-        scheduler.tell(world.now)
+        scheduler.heartbeat(world.now)
         worker = Presence(ProcessRole.WORKER, queues)
-        worker.tell(world.now)
+        worker.heartbeat(world.now)
         metrics.roll_up(world.now)
         shown = browser.open("/admin/")
         worker.leave()
@@ -56,7 +56,7 @@ def test_it_is_the_index_and_has_an_address_of_its_own(console):
 def test_all_is_not_well_from_the_moment_that_the_last_scheduler_or_worker_stops(console, world, gone):
     processes = {role: Presence(role, ["*"]) for role in ProcessRole}
     for process in processes.values():
-        process.tell(world.now)
+        process.heartbeat(world.now)
     assert "All is well" in console.open(OVERVIEW).text
     processes[gone].leave()
     assert f"1 thing needs attention The last {gone} has just stopped." in console.open(OVERVIEW).text
@@ -149,7 +149,7 @@ def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatc
 @pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])
 def test_it_tells_of_processes_what_the_api_does(look, member, world, rights):
     browser = member(None, "default", *rights)
-    Presence(ProcessRole.WORKER, ["ledger"]).tell(world.now)
+    Presence(ProcessRole.WORKER, ["ledger"]).heartbeat(world.now)
     shown, api = look(browser), browser.client.get("/api/v1/processes/")
     assert ("Live workers" in shown.text) == (api.status_code == 200) == ("view_run" in rights)
     assert ("ledger" in shown.text) == (b"ledger" in api.content) == ("view_queue" in rights)

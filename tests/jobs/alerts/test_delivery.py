@@ -220,7 +220,7 @@ def test_the_heartbeat_is_called_once_a_lease_and_only_while_all_is_well(world, 
     scheduler, worker, calls = Presence(ProcessRole.SCHEDULER), Presence(ProcessRole.WORKER), []
     for second, alive in [(0, [scheduler]), (1, [worker]), (20, []), (31, []), (200, [scheduler])]:
         for process in alive:
-            process.tell(at(second))
+            process.heartbeat(at(second))
         for courier in (AlertSender(), AlertSender()):
             courier.beat(at(second))
             courier.wait()

@@ -77,7 +77,7 @@ def test_a_run_that_no_worker_takes_is_overdue_after_its_grace(world, misfire):
     world.job(run_at=at(10), queue="gpu", misfire=misfire, alerts=MAIL)
     world.go(10).schedule().go(70).schedule()
     assert told() == []
-    Presence(ProcessRole.WORKER, ["default"]).tell(at(71))
+    Presence(ProcessRole.WORKER, ["default"]).heartbeat(at(71))
     world.go(71).schedule()
     assert told() == [("missed", 10)]
     assert Alert.objects.get().detail.endswith("No live worker serves the queue gpu.")

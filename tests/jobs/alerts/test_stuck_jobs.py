@@ -193,7 +193,7 @@ def test_a_run_with_no_deadline_is_overdue_in_a_queue_that_no_worker_serves(worl
     wait(overlap=overlap)
     world.go(1060).schedule()
     assert events() == []
-    Presence(ProcessRole.WORKER, ["default"]).tell(at(1061))
+    Presence(ProcessRole.WORKER, ["default"]).heartbeat(at(1061))
     world.go(1061).schedule().go(2000).schedule()
     assert (events(), Incident.objects.get(trouble="missed").count) == (["missed"], 1)
     assert Alert.objects.get().detail.endswith("in time. No live worker serves the queue gpu.")
@@ -205,7 +205,7 @@ def test_a_run_with_no_deadline_is_overdue_in_a_queue_that_no_worker_serves(worl
 def test_it_is_not_while_a_worker_lives_nor_for_a_grace_after_the_last_has_gone(world, wait):
     wait()
     worker = Presence(ProcessRole.WORKER, ["gpu"])
-    worker.tell(world.go(5000).now)
+    worker.heartbeat(world.go(5000).now)
     world.schedule()
     worker.leave()
     world.go(5001).schedule().go(5060).schedule()

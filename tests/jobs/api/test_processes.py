@@ -7,7 +7,7 @@ from runs.models.states import ProcessRole
 
 def announce(role, queues=()):
     process = Presence(role, queues)
-    process.tell(clock.now())
+    process.heartbeat(clock.now())
     return process
 
 
@@ -16,7 +16,7 @@ def test_a_worker_that_is_asked_to_drain_learns_of_it_and_no_longer_serves_its_q
     for _ in range(2):
         assert root.post(f"processes/{worker.name}/drain/")["draining"] is True
     for process in (worker, other):
-        process.tell(clock.now())
+        process.heartbeat(clock.now())
     assert (worker.draining, other.draining) == (True, False)
     assert Process.objects.get(draining=True).name == worker.name
     assert presence.count_workers(["mail", "default"], clock.now()) == {"mail": 0, "default": 1}

@@ -133,7 +133,7 @@ def test_upcoming_then_overdue(world, ask, monkeypatch):
     job = world.job(100, jitter_seconds=20)
     world.go(110).schedule()
     ask(job, 100, "upcoming", "jitter puts it off by 20 s", "in 10 s", "No scheduler is alive")
-    Presence(ProcessRole.SCHEDULER).tell(world.now)
+    Presence(ProcessRole.SCHEDULER).heartbeat(world.now)
     world.go(125)
     ask(job, 100, "overdue", "5 s ago", "1 scheduler is alive", "run_all")
     world.go(500)

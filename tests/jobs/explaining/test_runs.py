@@ -23,9 +23,9 @@ def test_a_run_from_waiting_to_its_end(world, ask):
     job = world.job(100, max_attempts=2)
     world.go(102).schedule()
     assert ask(job, 100, "waiting", "No live worker serves the queue default").run == run_for(job, 100)
-    Presence(ProcessRole.WORKER, ["mail"]).tell(world.now)
+    Presence(ProcessRole.WORKER, ["mail"]).heartbeat(world.now)
     ask(job, 100, "waiting", "No live worker")
-    Presence(ProcessRole.WORKER, ["*"]).tell(world.now)
+    Presence(ProcessRole.WORKER, ["*"]).heartbeat(world.now)
     assert "No live" not in ask(job, 100, "waiting", "waits for a free worker").detail
     (run_id,) = world.claim()
     world.go(107)

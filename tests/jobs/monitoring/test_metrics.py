@@ -124,7 +124,7 @@ def test_lags_depth_and_processes(world, scrape):
     assert scrape()["scheduler_lag_seconds"] == 3
     world.finish(*world.schedule().claim(free=1))
     world.claim(free=1)
-    Presence(ProcessRole.WORKER, ["*"]).tell(world.now)
+    Presence(ProcessRole.WORKER, ["*"]).heartbeat(world.now)
     assert {
         "scheduler_lag_seconds": 0,
         "start_lag_seconds_bucket 2.5 default": 0,
@@ -177,12 +177,12 @@ def test_scheduling_health_gives_its_cause(world, settings):
 
     assert health() == (503, "No scheduler is running. No worker is running.")
     scheduler, worker = Presence(ProcessRole.SCHEDULER), Presence(ProcessRole.WORKER)
-    scheduler.tell(at(0))
-    worker.tell(at(0))
+    scheduler.heartbeat(at(0))
+    worker.heartbeat(at(0))
     world.job(run_at=at(-5000))
     world.go(60)
     assert health() == (200, None)
-    scheduler.tell(world.go(61).now)
+    scheduler.heartbeat(world.go(61).now)
     assert health() == (
         503,
         "No worker has been heard of for 1 min 1 s. "
@@ -199,7 +199,7 @@ def test_processes_lists_the_living_and_forgets_the_dead(world):
     )
     dead, left, alive = (Presence(ProcessRole.WORKER, ["b", "a"]) for _ in range(3))
     for process, second in ((dead, 0), (left, 100), (alive, 100)):
-        process.tell(world.go(second).now)
+        process.heartbeat(world.go(second).now)
     left.leave()
     assert [(p["name"], p["queues"]) for p in root.get("processes/")["results"]] == [(alive.name, ["a", "b"])]
     assert [p["queues"] for p in member.get("processes/")["results"]] == [None]

@@ -135,7 +135,7 @@ def test_rate_limits_queue_clocks_and_heartbeats(world):
     job = world.job(cron="@yearly")
     run_operations.set_queue(world.caller, "default", {"max_per_second": 1})
     operations.run_now(world.caller, job.pk)
-    Presence(ProcessRole.WORKER).tell(world.go(AHEAD).now)
+    Presence(ProcessRole.WORKER).heartbeat(world.go(AHEAD).now)
     assert len(world.work()) == 1
     operations.run_now(world.go(1).caller, job.pk)
     assert world.schedule().go(3).work() == [1]
@@ -145,7 +145,7 @@ def test_rate_limits_queue_clocks_and_heartbeats(world):
 
 
 def test_a_step_that_waited_long_for_its_turn_sees_no_step_back(world):
-    Presence(ProcessRole.WORKER).tell(world.go(100).now)
+    Presence(ProcessRole.WORKER).heartbeat(world.go(100).now)
     check_clock(at(0))
     assert not about_the_clock(world)
 

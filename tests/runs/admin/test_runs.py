@@ -57,7 +57,7 @@ def test_the_page_shows_each_attempt_and_the_result(console, world, monkeypatch)
 def test_the_page_says_what_a_run_waits_for(console, world):
     job = world.job(99, overlap="queue")
     first, second = (operations.run_now(world.go(n).caller, job.pk)[0] for n in (1, 2))
-    Presence(ProcessRole.WORKER, ["default"]).tell(world.schedule().now)
+    Presence(ProcessRole.WORKER, ["default"]).heartbeat(world.schedule().now)
     assert "a free worker that serves the queue default" in console.open(f"{RUNS}{first.pk}/").text
     held = console.open(f"{RUNS}{second.pk}/")
     assert f"It waits for run {first.pk}" in held.text

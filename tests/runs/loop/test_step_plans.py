@@ -81,7 +81,7 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
             leases.stop_requests(run_ids)
             if outcome:
                 world.finish(*run_ids, outcome=outcome)
-        probes.read([chore.sign for chore in steps.loop_steps() if chore.sign])
+        probes.read([step.probe for step in steps.loop_steps() if step.probe])
         assert pruning.prune_runs(at(31 * 86400), limit=20) == 20
     assert len(worst) > 30
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
@@ -138,32 +138,32 @@ def test_the_head_of_a_lane_is_the_same_whatever_the_plan(world):
 
 def test_a_loop_wakes_for_the_next_due_job(world):
     world.job(run_at=at(7.5))
-    (sign,) = (chore.sign for chore in steps.loop_steps() if chore.step is due.fire_due)
-    assert probes.read([sign])[1] == {sign: at(7.5)}
+    (probe,) = (step.probe for step in steps.loop_steps() if step.function is due.fire_due)
+    assert probes.read([probe])[1] == {probe: at(7.5)}
 
 
 def test_the_signs_of_all_chores_take_one_query(world, queries):
     world.go(10**9).job(every=1000)
-    chores = Loop([chore for chore in steps.loop_steps() if chore.sign])
+    loop = Loop([step for step in steps.loop_steps() if step.probe])
     with queries() as seen:
-        assert chores.run_due() == 0
+        assert loop.run_due() == 0
     assert len(seen) == 1
 
 
 def test_after_a_slow_look_what_lies_below_the_floor_waits_for_the_next_full_one(world, monkeypatch):
     moment = [1000.0]
     monkeypatch.setattr("runs.db.scan_cursor.time", SimpleNamespace(monotonic=lambda: moment[0]))
-    (sign,) = (chore.sign for chore in steps.loop_steps() if chore.step is due.fire_due)
-    sign.floor.note(None, took=0.001, head=at(20), now=at(20))
-    assert sign.floor.get() is None
-    sign.floor.note(None, took=0.5, head=at(20), now=at(20))
-    floor = sign.floor.get()
+    (probe,) = (step.probe for step in steps.loop_steps() if step.function is due.fire_due)
+    probe.cursor.update(None, took=0.001, head=at(20), now=at(20))
+    assert probe.cursor.get() is None
+    probe.cursor.update(None, took=0.5, head=at(20), now=at(20))
+    floor = probe.cursor.get()
 
     late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))
-    assert probes.read([sign])[1] == {sign: at(18)}
+    assert probes.read([probe])[1] == {probe: at(18)}
     assert due.fire_due(at(20), since=floor) == 1
     moment[0] += 5
-    assert probes.read([sign])[1] == {sign: at(1)}
+    assert probes.read([probe])[1] == {probe: at(1)}
 
     world.go(20).schedule()
     assert (

@@ -26,7 +26,7 @@ def _forget_the_last_check():
 
 def heard_of(seconds_ago):
     for role in ProcessRole:
-        Presence(role).tell(clock.now() - timedelta(seconds=seconds_ago))
+        Presence(role).heartbeat(clock.now() - timedelta(seconds=seconds_ago))
 
 
 def test_health_and_the_overview_name_it(admin_client):
