@@ -23,8 +23,9 @@ def compose_service(name):
 
 
 def follow(site, heading, *, fails=False):
-    """Run the first example under that heading of docs/backups.md in a shell, and return its output."""
-    section = (ROOT / "docs/backups.md").read_text().split(f"# {heading}\n")[1]
+    """Run the first example under that heading of the manual in a shell, and return its output."""
+    pages = ("back-up-and-restore.md", "move-from-sqlite-to-postgresql.md")
+    section = "".join((ROOT / "docs/how-to" / page).read_text() for page in pages).split(f"# {heading}\n")[1]
     script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
     done = subprocess.run(["sh", "-c", script], cwd=site.folder, env=site.env, capture_output=True, text=True)
     assert bool(done.returncode) == fails, done.stderr

@@ -87,7 +87,8 @@ def test_every_alert_is_tested_and_documented():
         return set(re.findall(r"\bTickbook[A-Z]\w+", file.read_text()))
 
     rules = DEPLOY / "prometheus/rules.yml"
-    assert alerts(rules) == alerts(rules.with_suffix(".test.yml")) == alerts(ROOT / "docs/deployment.md")
+    documented = alerts(ROOT / "docs/reference/metrics.md")
+    assert alerts(rules) == alerts(rules.with_suffix(".test.yml")) == documented
 
 
 @pytest.mark.parametrize(

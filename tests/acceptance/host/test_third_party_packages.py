@@ -85,7 +85,7 @@ def events(sentry):
 
 def test_sentry_gets_one_event_for_each_final_failure_and_what_tasks_send(shop):
     needs("sentry_sdk")
-    (recipe,) = (block for block in blocks("docs/django.md") if "sentry_sdk.init" in block.text)
+    (recipe,) = blocks("docs/how-to/report-errors-to-sentry.md")
     with Receiver() as sentry, Receiver() as server:
         server.script("/hook", Reply(500))
         sentry.script("/api/1/envelope/", Reply(delay=0.1))  # Events are still queued as the tasks end.

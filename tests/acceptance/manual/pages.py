@@ -1,4 +1,4 @@
-"""The README and docs/, parsed: their examples, links, headings and tables."""
+"""Parse the README and docs/ into code blocks, links, headings and tables."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parents[3]
-PAGES = ["README.md", *sorted(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(file.relative_to(ROOT).as_posix() for file in (ROOT / "docs").rglob("*.md"))]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Block:
 
     @property
     def file(self):
-        """The file that its first line puts it in, as `# shop/tasks.py` does."""
+        """Return the file that the first line names, as in `# shop/tasks.py`, or None."""
         return (found := re.match(r"# (\S+\.py)\n", self.text)) and found[1]
 
 
@@ -55,7 +55,7 @@ def links(page):
 
 
 def anchors(page):
-    """As GitHub makes them of the headings."""
+    """Return the anchors that GitHub makes of the page's headings."""
     tokens = _tokens(page)
     titles = (tokens[n + 1].content for n, token in enumerate(tokens) if token.type == "heading_open")
     counts = Counter(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)
@@ -63,7 +63,7 @@ def anchors(page):
 
 
 def first_column(page, heading):
-    """Each piece of code in the first column of the first table under the heading."""
+    """Return the code spans in the first column of the first table under the heading."""
     table = re.search(r"(^\|.*\n)+", source(page).split(f"# {heading}\n")[1], re.MULTILINE)[0]
     cells = (re.split(r"(?<!\\)\|", row)[1] for row in table.splitlines())
     return [code for cell in cells for code in re.findall(r"`(.*?)`", cell)]

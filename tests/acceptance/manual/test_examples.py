@@ -1,95 +1,166 @@
-"""Every block of the README and docs/ is followed as a reader would, or is in `listed.py`."""
+"""Every code block of the README and docs/ is run here, or is listed in `special_blocks.py`."""
 
 import json
 import os
+import re
+import sys
 
 import pytest
 
-from tests.acceptance.manual.listed import LISTED, Covered, followed, listed
-from tests.acceptance.manual.pages import PAGES, ROOT, Block, blocks
-from tests.acceptance.manual.reader import WAYS, Reader
+from tests.acceptance.manual.pages import PAGES, ROOT, Block
+from tests.acceptance.manual.runner import HANDLERS, ExampleRunner
+from tests.acceptance.manual.special_blocks import SPECIAL_BLOCKS, CoveredBy, find_block, runnable_blocks
 from tests.support.deployment import Deployment
 from tests.support.mailbox import Mailbox
 from tests.support.waiting import wait_for
 
-# These have a test of their own below, which also looks at what came of the examples.
-_LOOKED_AFTER = {"README.md", "docs/django.md", "docs/guarantees.md", "docs/monitoring.md", "docs/targets.md"}
+TUTORIAL = "docs/tutorial.md"
+ALERTS = "docs/how-to/get-alerts.md"
+TARGETS = "docs/reference/targets.md"
+PROJECT_PAGES = [
+    "docs/how-to/add-tickbook-to-a-django-project.md",
+    "docs/how-to/report-errors-to-sentry.md",
+    "docs/reference/python-api.md",
+    "docs/guarantees.md",
+]
+# These pages have their own tests, which also check what their examples did.
+TESTED_SEPARATELY = {"README.md", TUTORIAL, ALERTS, TARGETS, *PROJECT_PAGES}
 
 
-@pytest.fixture
-def mailbox():
-    with Mailbox() as mailbox:
-        yield mailbox
-
-
-@pytest.fixture
-def reader_of(mailbox, fresh_install, tmp_path):
-    fresh_install.env["EMAIL_URL"] = mailbox.url
-    return lambda blocks: Reader(fresh_install, tmp_path, blocks)
+def _imitate_a_clone(site):
+    (site.folder / ".venv").symlink_to(sys.prefix)
+    (site.folder / "manage.py").symlink_to(ROOT / "manage.py")
 
 
 @pytest.fixture(scope="module")
-def data_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("migrated")
-    Deployment(folder, folder, {"PATH": os.environ["PATH"]}).run("migrate")
-    return folder / ".tickbook"
+def shared_runner(tmp_path_factory):
+    """Start a web server with no worker, and create the tutorial's token and first job in it."""
+    env = {"PATH": os.environ["PATH"], "TICKBOOK_TASK_MODULES": "shop.tasks"}
+    site = Deployment(tmp_path_factory.mktemp("cwd"), tmp_path_factory.mktemp("logs"), env)
+    try:
+        _imitate_a_clone(site)
+        site.run("migrate")
+        address = site.web().removeprefix("http://")
+        runner = ExampleRunner(site, tmp_path_factory.mktemp("scratch"), address=address)
+        runner.run_blocks(runnable_blocks(TUTORIAL)[:2])
+        yield runner
+    finally:
+        site.end()
 
 
 @pytest.fixture
-def follow(reader_of, data_folder):
-    def follow(page):
-        reader = reader_of(followed(page))
-        reader.start_tickbook(None if page == "README.md" else data_folder)
-        reader.follow()
-        return reader
-
-    return follow
+def runner(shared_runner, tmp_path):
+    """Open a new terminal on the shared web server, with only `$TOKEN` set."""
+    variables = {"TOKEN": shared_runner.env["TOKEN"]}
+    return ExampleRunner(shared_runner.site, tmp_path, address=shared_runner.address, variables=variables)
 
 
-def test_every_block_is_followed_or_listed():
-    unknown = [str(block) for page in PAGES for block in followed(page) if block.language not in WAYS]
-    assert not unknown, "Teach reader.py to follow these, or add them to listed.py."
+@pytest.mark.quick
+def test_every_block_is_runnable_or_listed():
+    unknown = [str(block) for block in runnable_blocks(*PAGES) if block.language not in HANDLERS]
+    assert not unknown, "Give runner.py a handler for these, or add them to special_blocks.py."
 
 
+@pytest.mark.quick
 def test_every_listed_block_and_its_test_exist():
-    for page, entries in LISTED.items():
-        for beginning, why in entries.items():
-            assert listed(page, beginning)
-            if isinstance(why, Covered):
-                assert (f"def {why.test}" if why.test else "") in (ROOT / why.file).read_text()
+    for page, entries in SPECIAL_BLOCKS.items():
+        for beginning, reason in entries.items():
+            assert find_block(page, beginning)
+            if isinstance(reason, CoveredBy):
+                assert f"def {reason.test}" in (ROOT / reason.file).read_text()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if followed(page) and page not in _LOOKED_AFTER])
-def test_the_examples_work(follow, page):
-    assert not any(block.file for block in followed(page)), "Give the page a test that uses its files."
-    follow(page)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if runnable_blocks(page) and page not in TESTED_SEPARATELY]
+)
+def test_the_examples_work(runner, page):
+    blocks = runnable_blocks(page)
+    assert not any(block.file for block in blocks), "Give the page a test that uses its files."
+    runner.run_blocks(blocks)
 
 
-def test_the_readme_leads_to_runs_that_succeed(follow):
-    api = follow("README.md").api
+def test_the_test_alert_arrives(runner):
+    runner.run_blocks(runnable_blocks(ALERTS))
+    with Mailbox() as mailbox:
+        runner.site.run("run_scheduler", "--once", env={"EMAIL_URL": mailbox.url})
+        assert wait_for(lambda: mailbox.messages)[0]["To"] == "oncall@example.com"
+
+
+def test_the_python_target_runs_its_task(runner):
+    runner.run_blocks(runnable_blocks(TARGETS))
+    (job,) = (job for job in runner.created_jobs if job["target"]["type"] == "python")
+    runner.api(f"jobs/{job['id']}/", "PATCH", queue="only-this")
+    run = runner.api(f"jobs/{job['id']}/run/", "POST")
+    runner.site.run("run_worker", "--once", "--queues=only-this")
+    assert runner.api(f"runs/{run['id']}/")["result"] == {"pages": 12}
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("sh", "false\ntrue\n"),
+        ("sh", "false && true\n"),
+        ("sh", 'echo "$NEVER_SET"\n'),
+        ("sh", "tickbook run_worker --help\n"),
+        ("sh", "curl http://127.0.0.1:8000/api/v1/jobs/ | cat\n"),
+        ("python", ">>> 1 + 1\n3\n"),
+        ("ini", "TICKBOOK_LEASE_SECONDS=1\n"),
+        ("ini", "TICKBOOK_LEASE=30\n"),
+        ("text", "Never printed\n"),
+    ],
+)
+def test_a_wrong_example_fails(runner, language, text):
+    with pytest.raises(AssertionError):
+        runner.run_blocks([Block("a page", 1, language, text)])
+
+
+def test_another_host_is_refused_where_jobs_execute(fresh_install, tmp_path):
+    runner = ExampleRunner(fresh_install, tmp_path, executes_jobs=True)
+    with pytest.raises(AssertionError, match="another host"):
+        runner.run_blocks([Block("a page", 1, "sh", "true # https://example.com\n")])
+
+
+def test_the_readme_and_the_tutorial_lead_to_runs_that_succeed(fresh_install, tmp_path):
+    _imitate_a_clone(fresh_install)
+    up = fresh_install.start("up", "--example", "--bind=127.0.0.1:0")
+    up.wait_for_log("Started scheduler")
+    address = re.search(r"Console: +http://(\S+)/admin/", up.log)[1]
+    for page in ("README.md", TUTORIAL):
+        runner = ExampleRunner(fresh_install, tmp_path, address=address, executes_jobs=True)
+        runner.run_blocks(runnable_blocks(page))
+
+    api = runner.api
     jobs = api("jobs/")["results"]
-    assert [job["key"] for job in jobs] == ["disk", "example"]
+    assert [job["key"] for job in jobs] == ["goodbye", "flaky", "hello", "disk", "example"]
     wait_for(lambda: all(any(run["status"] == "succeeded" for run in api.runs(job)) for job in jobs))
 
 
-def test_the_test_alert_arrives(follow, mailbox):
-    follow("docs/monitoring.md")
-    assert wait_for(lambda: mailbox.messages)[0]["To"] == "oncall@example.com"
+_MODELS = """
+class Done(models.Model):
+    key = models.CharField(max_length=200, unique=True)
 
-
-def test_the_python_target_runs_its_task(follow):
-    reader = follow("docs/targets.md")
-    (job,) = (job for job in reader.jobs if job["target"]["type"] == "python")
-    reader.api(f"jobs/{job['id']}/", "PATCH", queue="only-this")
-    run = reader.api(f"jobs/{job['id']}/run/", "POST")
-    reader.site.run("run_worker", "--once", "--queues=only-this")
-    assert reader.api(f"runs/{run['id']}/")["result"] == {"pages": 12}
-
-
-_ASK_THE_PROJECT = """
+def create_invoices():
+    with open("invoices", "a") as file:
+        file.write("created ")
+"""
+_TASK_THAT_REPEATS = """
+@task
+def twice():
+    send_invoices.call()
+    send_invoices.call()
+"""
+_RUN_AND_REPORT = """
 import json
 from django.contrib.auth.models import User
+from django.core.management import call_command
 from django.test import Client
+from shop.tasks import twice
+
+call_command("makemigrations", "shop", verbosity=0)
+call_command("migrate", verbosity=0)
+twice.enqueue()
+twice.enqueue()
+call_command("run_worker", "--once")
 
 client = Client(headers={"Host": "localhost"})
 client.force_login(User.objects.get(username="robot"))
@@ -102,64 +173,19 @@ print(json.dumps({
 """
 
 
-def test_a_new_django_project_gets_tasks_jobs_and_routes(reader_of):
-    reader = reader_of(followed("docs/django.md"))
-    reader.start_project()
-    reader.follow()
-    reader.run("python", "manage.py", "run_worker", "--once")
-    assert json.loads(reader.evaluate(_ASK_THE_PROJECT)) == {
+def test_a_new_django_project_gets_tasks_jobs_and_routes(fresh_install, tmp_path):
+    runner = ExampleRunner(fresh_install, tmp_path, variables={"SENTRY_DSN": ""}, executes_jobs=True)
+    runner.run("django-admin", "startproject", "mysite", ".")
+    runner.run("python", "manage.py", "startapp", "shop")
+    runner.append("settings.py", 'INSTALLED_APPS += ["shop"]\n')
+    runner.run_blocks(runnable_blocks(*PROJECT_PAGES))
+    runner.append("shop/models.py", _MODELS)
+    runner.append("shop/tasks.py", _TASK_THAT_REPEATS)
+
+    assert json.loads(runner.evaluate(_RUN_AND_REPORT)) == {
         "result": "Welcome, user 7",
         "jobs": {"remind:7": "cancelled", "remind:8:daily": "active"},
         "routes": [200, 200, 200],
     }
-
-
-_MODELS = """
-class Done(models.Model):
-    key = models.CharField(max_length=200, unique=True)
-
-def create_invoices():
-    with open("invoices", "a") as file:
-        file.write("created ")
-"""
-_TWICE = """
-@task
-def twice():
-    send_invoices.call()
-    send_invoices.call()
-"""
-
-
-def test_the_idempotent_task_acts_once_for_a_run(reader_of):
-    reader = reader_of(followed("docs/guarantees.md"))
-    reader.start_project()
-    reader.write("settings.py", next(block for block in blocks("docs/django.md") if block.file).text)
-    reader.write("shop/models.py", _MODELS)
-    reader.follow()
-    reader.write("shop/tasks.py", _TWICE)
-    reader.evaluate(
-        "from django.core.management import call_command\n"
-        "from shop.tasks import twice\n"
-        "call_command('makemigrations', 'shop'); call_command('migrate'); twice.enqueue(); twice.enqueue()"
-    )
-    reader.run("python", "manage.py", "run_worker", "--once")
-    assert (reader.site.folder / "invoices").read_text() == "created created "
-
-
-def test_a_wrong_example_is_noticed(reader_of, data_folder):
-    wrong = [
-        ("sh", "false\ntrue\n"),
-        ("sh", "false && true\n"),
-        ("sh", 'echo "$NEVER_SET"\n'),
-        ("sh", "tickbook run_worker --help # on a page with https://example.com\n"),
-        ("python", ">>> 1 + 1\n3\n"),
-        ("ini", "TICKBOOK_LEASE_SECONDS=1\n"),
-        ("ini", "TICKBOOK_LEASE=30\n"),
-        ("text", "Never printed\n"),
-        ("sh", "curl http://127.0.0.1:8000/api/v1/jobs/ | cat\n"),
-    ]
-    reader = reader_of([Block("a page", 1, *each) for each in wrong])
-    reader.start_tickbook(data_folder)
-    for block in reader.blocks:
-        with pytest.raises(AssertionError):
-            WAYS[block.language](reader, block)
+    # The idempotent task of guarantees.md acted once for each of the two runs.
+    assert (fresh_install.folder / "invoices").read_text() == "created created "

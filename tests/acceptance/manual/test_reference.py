@@ -3,31 +3,32 @@
 import argparse
 import re
 
+import pytest
 import trustme
 from django.core.management import get_commands, load_command_class
 
 from runs.management.base import TickbookCommand
 from tests.acceptance.manual.pages import PAGES, ROOT, first_column, source
-from tests.acceptance.manual.reader import load_settings
+from tests.acceptance.manual.runner import load_settings
+
+pytestmark = pytest.mark.quick
 
 APPS = ("scheduler_project", "jobs", "runs")
 CODE = "\n".join(file.read_text() for app in APPS for file in (ROOT / app).rglob("*.py"))
 MANUAL = "\n".join(map(source, PAGES))
-SETTINGS = set(first_column("docs/operations.md", "Settings"))
-USAGES = [
-    usage for usage in first_column("docs/operations.md", "Commands") if not usage.startswith("gunicorn")
-]
-OURS = {name for name, app in get_commands().items() if app in APPS}
+SETTINGS = set(first_column("docs/reference/settings.md", "Settings"))
+USAGES = first_column("docs/reference/commands.md", "Commands")
+OUR_COMMANDS = {name for name, app in get_commands().items() if app in APPS}
 
 
 def _flags(command):
-    def of(parser):
+    def parser_flags(parser):
         for action in parser._actions:
             if isinstance(action, argparse._SubParsersAction):
-                yield from (flag for verb in action.choices.values() for flag in of(verb))
+                yield from (flag for verb in action.choices.values() for flag in parser_flags(verb))
             yield from (flag for flag in action.option_strings if flag.startswith("--"))
 
-    return set(of(command.create_parser("tickbook", "")))
+    return set(parser_flags(command.create_parser("tickbook", "")))
 
 
 def _command(name):
@@ -38,7 +39,7 @@ def _flags_in(text):
     return set(re.findall(r"--[a-z][a-z-]*", text))
 
 
-def test_the_table_of_settings_has_those_that_the_code_reads():
+def test_the_table_of_settings_matches_the_code():
     read = re.findall(r"""(?:\bread\(|environ\.get\(|environ\[|getenv\()\s*"([A-Z_]+)\"""", CODE)
     assert set(read) - {"DJANGO_SETTINGS_MODULE", "TZ"} == SETTINGS
 
@@ -54,12 +55,12 @@ def test_the_example_file_has_every_setting_and_loads(fresh_install):
         load_settings(fresh_install, "\n".join(lines), TICKBOOK_CA_BUNDLE=authority)
 
 
-def test_the_table_of_commands_has_all_of_ours_and_only_what_exists():
-    assert OURS <= {usage.split()[0] for usage in USAGES} <= set(get_commands())
+def test_the_table_of_commands_matches_the_commands():
+    assert OUR_COMMANDS <= {usage.split()[0] for usage in USAGES} <= set(get_commands())
     for usage in USAGES:
         assert _flags_in(usage) <= _flags(_command(usage.split()[0])), usage
 
 
-def test_every_flag_of_ours_is_in_the_manual():
-    ours = {name: _flags(_command(name)) - _flags(TickbookCommand()) for name in OURS - {"migrate"}}
+def test_every_flag_is_in_the_manual():
+    ours = {name: _flags(_command(name)) - _flags(TickbookCommand()) for name in OUR_COMMANDS - {"migrate"}}
     assert not {(name, flag) for name, flags in ours.items() for flag in flags - _flags_in(MANUAL)}

@@ -54,7 +54,7 @@ def test_an_async_task_is_cancelled(one_slot, tmp_path, in_sync_code):
 
 
 def test_the_manuals_example_cleans_up(one_slot, tmp_path, monkeypatch):
-    (example,) = blocks("docs/task-processes.md")
+    (example,) = blocks("docs/reference/task-processes.md")
     log = tmp_path / "log"
     hanging = example.text.replace("time.sleep(600)", f"_hang({str(log)!r})")
     (tmp_path / "deployed.py").write_text(
