@@ -44,7 +44,7 @@ def test_every_command_and_flag_exists():
 
 
 def test_every_setting_exists():
-    readers = (ROOT / "scheduler_project").glob("*.py")
+    readers = (ROOT / "scheduler_project").rglob("*.py")
     known = set(re.findall(r'"(TICKBOOK_\w+)"', "".join(file.read_text() for file in readers)))
     named = set(re.findall(r"TICKBOOK_\w+", TEXT))
     assert named
