@@ -55,7 +55,10 @@ SPECIAL_BLOCKS = {
     "docs/how-to/get-alerts.md": {'{"text": ': _FAILURE},
     "docs/how-to/monitor-tickbook.md": {"2027-01-04 11:00:42": _FAILURE},
     "docs/how-to/move-from-sqlite-to-postgresql.md": {
-        "tickbook migrate": CoveredBy("", "test_everything_arrives_and_scheduling_goes_on")
+        "tickbook migrate": CoveredBy(
+            "tests/acceptance/deploy/test_copy_database.py",
+            "test_all_data_is_copied_and_scheduling_continues",
+        )
     },
     "docs/reference/api.md": {'{"2": ': _sample("test_a_bulk_error_is_as_shown")},
     "docs/reference/task-processes.md": {
