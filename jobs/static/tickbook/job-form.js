@@ -4,13 +4,13 @@
   const form = document.getElementById("job-form");
   const schedule = document.getElementById("schedule");
   const preview = document.getElementById("preview");
-  let timer, latest;
+  let timer, pendingRequest;
 
   function showChosenKinds() {
     for (const chooser of ["schedule", "target", "alerts"]) {
       const chosen = form.querySelector(`[name=${chooser}]:checked`)?.value;
       for (const group of form.querySelectorAll(`[data-${chooser}]`)) {
-        // Disabled too, or the browser would refuse to submit over a field that cannot be seen.
+        // A hidden field is also disabled, or an invalid value in it would stop the browser from submitting.
         group.hidden = group.disabled = !group.dataset[chooser].split(" ").includes(chosen);
       }
     }
@@ -23,8 +23,8 @@
     for (const name of ["csrfmiddlewaretoken", "team", ...names]) {
       if (all.has(name)) body.set(name, all.get(name));
     }
-    latest?.abort(); // A slow answer must not replace a newer one.
-    const {signal} = (latest = new AbortController());
+    pendingRequest?.abort(); // A slow answer must not replace a newer one.
+    const {signal} = (pendingRequest = new AbortController());
     try {
       const response = await fetch(preview.dataset.url, {method: "POST", body, signal, redirect: "error"});
       if (!response.ok) throw new Error(response.statusText);
@@ -34,7 +34,7 @@
     }
   }
 
-  function offerOwnZone() {
+  function offerBrowserZone() {
     const picker = form.querySelector("[name=timezone]");
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     if (zone === picker.value || ![...picker.options].some((option) => option.value === zone)) return;
@@ -54,7 +54,7 @@
     clearTimeout(timer);
     timer = setTimeout(refreshPreview, 200);
   });
-  // Not sooner: going back in history restores the fields' values only by then.
+  // After the Back button, the browser has restored the fields' values only by this event.
   window.addEventListener("pageshow", () => {
     showChosenKinds();
     refreshPreview();
@@ -62,6 +62,6 @@
 
   preview.hidden = false;
   showChosenKinds();
-  offerOwnZone();
+  offerBrowserZone();
   form.querySelector("[aria-invalid=true]:enabled")?.focus();
 }

@@ -1,4 +1,4 @@
-"""The job form. It turns a job into fields, and fields into a definition for `jobs.operations`."""
+"""The job form. It shows a job as form fields, and turns those into a definition for `jobs.operations`."""
 
 from jobs.admin.jobs.form.job_form import JobForm
 

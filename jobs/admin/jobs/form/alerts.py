@@ -1,11 +1,11 @@
-"""The fields that say who is told of what, for a job and for a team's default."""
+"""The form fields for alert rules, of a job or of a team's default."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
 
-from jobs.admin.jobs.form.base import ConditionalForm, code_textarea
+from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_textarea
 from jobs.admin.jobs.form.text_formats import MultilineField
 from jobs.alerts.rules import EMPTY_RULES, AlertRules
 from jobs.models import AlertEvent
@@ -15,7 +15,7 @@ EVENT_LABELS = {
     AlertEvent.MISSED.value: "A run is missed or overdue",
     AlertEvent.RECOVERED.value: "The job recovers",
 }
-_RULES = ("on", "emails", "webhooks")
+_RULE_FIELDS = ("on", "emails", "webhooks")
 
 
 class AlertRulesForm(ConditionalForm):
@@ -29,7 +29,7 @@ class AlertRulesForm(ConditionalForm):
         help_text="One a line; {{secret.NAME}} works here. Each gets JSON that Slack accepts.",
     )
 
-    error_fields: Mapping[str, str] = {f"alerts.{name}": name for name in _RULES}
+    error_fields: Mapping[str, str] = {f"alerts.{name}": name for name in _RULE_FIELDS}
 
     def clean_emails(self) -> list[str]:
         return _lines(self.cleaned_data["emails"])
@@ -38,7 +38,7 @@ class AlertRulesForm(ConditionalForm):
         return _lines(self.cleaned_data["webhooks"])
 
     def rules(self) -> AlertRules:
-        return {name: self.cleaned_data[name] for name in _RULES}
+        return {name: self.cleaned_data[name] for name in _RULE_FIELDS}
 
     def describe(self, path: str, message: str) -> str:
         *_, name, position = ["", *path.split(".")]
@@ -55,15 +55,16 @@ class JobAlertsForm(AlertRulesForm):
         widget=forms.RadioSelect,
     )
 
-    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+    def kinds(self) -> Kinds:
         yield from super().kinds()
-        yield "alerts", {"own": _RULES}
+        yield "alerts", {"own": _RULE_FIELDS}
 
     @property
-    def alerts_refused(self) -> bool:
-        return any(name in self.errors for name in ("alerts", *_RULES))
+    def has_alert_errors(self) -> bool:
+        return any(name in self.errors for name in ("alerts", *_RULE_FIELDS))
 
     def alerts_definition(self) -> dict[str, Any]:
+        """Return the definition's `alerts`, or nothing if the form was sent without that choice."""
         whose = self.cleaned_data["alerts"]
         return {"alerts": self.rules() if whose == "own" else None} if whose else {}
 

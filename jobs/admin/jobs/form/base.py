@@ -1,4 +1,4 @@
-"""Forms in which a choice, such as the kind of target, decides which other fields count."""
+"""The base class of the job form's sections, and the widgets that they share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,10 +7,22 @@ from django import forms
 
 from runs.admin.common.forms import ConsoleForm
 
+# Each field that chooses a kind, with the fields that belong to each of its choices.
+Kinds = Iterator[tuple[str, Mapping[str, Sequence[str]]]]
+
+_CODE: dict[str, Any] = {
+    "class": "code",
+    "spellcheck": "false",
+    "autocapitalize": "off",
+    "autocomplete": "off",
+}
+
 
 class ConditionalForm(ConsoleForm):
-    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
-        """Each choosing field, with the fields that belong to each of its choices."""
+    """A form in which a choice, such as the kind of target, decides which other fields count."""
+
+    def kinds(self) -> Kinds:
+        """Yield each choosing field, with its dependent fields. Every section adds its own."""
         yield from ()
 
     def clean(self) -> dict[str, Any]:
@@ -20,11 +32,11 @@ class ConditionalForm(ConsoleForm):
         return self.cleaned_data
 
     def unused_fields(self, values: Mapping[str, Any]) -> set[str]:
-        """Return the fields that belong only to choices that these values do not make."""
+        """Return the fields that belong only to kinds that these values do not choose."""
         unused: set[str] = set()
-        for chooser, fields in self.kinds():
-            chosen = fields.get(values.get(chooser, ""), ())
-            unused |= {name for some in fields.values() for name in some}.difference(chosen)
+        for chooser, fields_by_kind in self.kinds():
+            chosen = fields_by_kind.get(values.get(chooser, ""), ())
+            unused |= {name for names in fields_by_kind.values() for name in names}.difference(chosen)
         return unused
 
 
@@ -34,11 +46,3 @@ def code_input(placeholder: str = "") -> forms.TextInput:
 
 def code_textarea(rows: int, placeholder: str = "") -> forms.Textarea:
     return forms.Textarea(_CODE | {"rows": rows, "placeholder": placeholder})
-
-
-_CODE: dict[str, Any] = {
-    "class": "code",
-    "spellcheck": "false",
-    "autocapitalize": "off",
-    "autocomplete": "off",
-}

@@ -1,4 +1,4 @@
-"""Times are typed as the job's clocks show them. The operations read them in its zone."""
+"""A form field for a time in the job's zone. It stays naive, and the operations convert it."""
 
 import re
 from datetime import datetime, tzinfo
@@ -9,11 +9,11 @@ from rest_framework.exceptions import ValidationError as ApiValidationError
 
 from runs.formats.validation import TimestampField
 
-_PLAIN = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d)?)?")
+_FITS_PICKER = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d)?)?")
 
 
 def local_time_text(instant: datetime | None, zone: tzinfo) -> str:
-    """Loses nothing: a time in a repeated hour keeps its offset."""
+    """Return the local time in ISO format. In a repeated hour it keeps its offset, to stay unambiguous."""
     if instant is None:
         return ""
     local = instant.astimezone(zone)
@@ -22,13 +22,13 @@ def local_time_text(instant: datetime | None, zone: tzinfo) -> str:
 
 
 class LocalTimeInput(forms.TextInput):
-    """The browser's picker holds no offset and no microseconds, so it gives way to text where they matter."""
+    """The browser's time picker, or a text box for a time with an offset or microseconds."""
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
         context = super().get_context(name, value, attrs)
         widget = context["widget"]
-        # A time that was refused may need an offset.
-        if _PLAIN.fullmatch(value or "") and not (value and widget["attrs"].get("aria-invalid")):
+        # A refused time gets a text box too, since the user may have to add an offset.
+        if _FITS_PICKER.fullmatch(value or "") and not (value and widget["attrs"].get("aria-invalid")):
             widget["type"] = "datetime-local"
             widget["attrs"] |= {"step": 1, "max": "9999-12-31T23:59:59"}
         return context

@@ -1,20 +1,20 @@
-"""The fields that say when a job fires."""
+"""The job form's section for the schedule. The live preview uses it alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from django import forms
 
 from jobs import schedules
-from jobs.admin.jobs.form.base import ConditionalForm, code_input, code_textarea
-from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
+from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_textarea
+from jobs.admin.jobs.form.model_fields import form_field, initial_value
 from jobs.definitions import MAX_INTERVAL_SECONDS, TIME_FIELDS
+from jobs.definitions.fields import SCHEDULE
 from jobs.models import Job
-from jobs.scheduler.timetable import zone_or_utc
 from runs.formats.humanize import span
 
 _BOUNDS = ("starts_at", "ends_at")
-_FIELDS = {
+TIMED_KINDS = ("cron", "interval", "once")
+_FIELDS_BY_KIND = {
     "cron": ("cron", *_BOUNDS),
     "interval": ("every", "unit", *_BOUNDS),
     "once": ("run_at", *_BOUNDS),
@@ -30,39 +30,33 @@ class ScheduleForm(ConditionalForm):
         initial="cron",
         widget=forms.RadioSelect,
     )
-    cron = forms.CharField(
-        label="Cron expression",
-        widget=code_input("0 6 * * MON-FRI"),
-        help_text="Minute, hour, day of the month, month, day of the week; or an alias such as @daily.",
-    )
+    cron = form_field("cron", required=True, widget=code_input("0 6 * * MON-FRI"))
     every = forms.IntegerField(min_value=1)
     unit = forms.TypedChoiceField(choices=_UNITS, coerce=int, initial=60)
-    run_at = LocalTimeField(label="Run at")
+    run_at = form_field("run_at", required=True)
     depends_on = forms.CharField(
         label="Upstream jobs",
         widget=code_textarea(2),
         help_text="Keys or ids of the same team's jobs, one a line. This job runs when each has succeeded.",
     )
-    timezone = forms.ChoiceField(
-        label="Time zone",
-        choices=lambda: [(name, name) for name in schedules.zone_names()],
-        initial="UTC",
-        help_text="The times on this page are read in it.",
+    timezone = form_field(
+        "timezone",
+        required=True,
+        widget=forms.Select(choices=lambda: [(name, name) for name in schedules.zone_names()]),
     )
-    starts_at = LocalTimeField(label="Not before", required=False, help_text="Also where an interval begins.")
-    ends_at = LocalTimeField(label="Not after", required=False)
+    starts_at = form_field("starts_at")
+    ends_at = form_field("ends_at")
 
-    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+    def kinds(self) -> Kinds:
         yield from super().kinds()
-        yield "schedule", _FIELDS
+        yield "schedule", _FIELDS_BY_KIND
 
     def describe(self, path: str, message: str) -> str:
-        if (
-            path == "every_seconds" and str(MAX_INTERVAL_SECONDS) in message
-        ):  # seconds, whatever the unit chosen
+        if path == "every_seconds" and str(MAX_INTERVAL_SECONDS) in message:
+            # The operation states the limit in seconds, whichever unit was chosen.
             return f"An interval may be at most {span(MAX_INTERVAL_SECONDS)}."
         if path in TIME_FIELDS:
-            for name in TIME_FIELDS:
+            for name in self.fields.keys() & TIME_FIELDS:
                 message = message.replace(name, f"“{self.fields[name].label}”")
         return super().describe(path, message)
 
@@ -73,16 +67,14 @@ class ScheduleForm(ConditionalForm):
         return [int(word) if word.isdecimal() and len(word) < 20 else word for word in words]
 
     def schedule_definition(self) -> dict[str, Any]:
-        given = self.cleaned_data
-        definition = {name: given.get(name) for name in ("cron", "depends_on", "timezone", *TIME_FIELDS)}
-        return definition | {"every_seconds": given["every"] * given["unit"] if "every" in given else None}
+        values = self.cleaned_data
+        definition = {name: values.get(name) for name in (*SCHEDULE, "depends_on")}
+        return definition | {"every_seconds": values["every"] * values["unit"] if "every" in values else None}
 
 
 def schedule_initial(job: Job) -> dict[str, Any]:
-    initial: dict[str, Any] = {
-        name: local_time_text(getattr(job, name), zone_or_utc(job)) for name in TIME_FIELDS
-    }
-    initial |= {"schedule": "once" if job.run_at else "cron", "cron": job.cron, "timezone": job.timezone}
+    initial = {name: initial_value(job, name) for name in SCHEDULE}
+    initial["schedule"] = "once" if job.run_at else "cron"
     if job.every_seconds:
         unit = max(unit for unit in _UNITS if job.every_seconds % unit == 0)
         initial |= {"schedule": "interval", "every": job.every_seconds // unit, "unit": unit}

@@ -1,26 +1,30 @@
-"""The fields that say what a job does."""
+"""The job form's section for the target."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
 
 from jobs.admin.jobs.form import text_formats
-from jobs.admin.jobs.form.base import ConditionalForm, code_input, code_textarea
+from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_textarea
 from jobs.admin.jobs.form.text_formats import MultilineField
 from runs.admin.common.target_display import pretty_json
 from runs.models.states import Kind
 from runs.targets import METHODS
 
-# Each part of a target has a field of the same name.
-PARTS: dict[str, tuple[str, ...]] = {
+# The fields of each kind of target. Each has a form field of the same name.
+TARGET_FIELDS: dict[str, tuple[str, ...]] = {
     Kind.HTTP: ("url", "method", "headers", "body", "signing_secret"),
     Kind.COMMAND: ("command", "stdin", "env", "cwd", "user", "cron_env"),
     Kind.PYTHON: ("task", "args", "kwargs"),
 }
-# The field that says how a part's text is to be read. It is declared, and so cleaned, before that part.
-READ_AS = {"body": "body_format", "command": "command_format"}
+# The form field that says how to read another's text. It is declared, and so cleaned, before the other.
+FORMAT_FIELDS = {"body": "body_format", "command": "command_format"}
+_FIELDS_BY_KIND = {
+    kind: [*names, *(FORMAT_FIELDS[name] for name in names if name in FORMAT_FIELDS)]
+    for kind, names in TARGET_FIELDS.items()
+}
 
 
 class TargetForm(ConditionalForm):
@@ -35,9 +39,9 @@ class TargetForm(ConditionalForm):
         label="Send the body as", choices={"json": "JSON", "text": "Text, as it is"}
     )
     body = MultilineField(widget=code_textarea(4), help_text="Empty for none.")
-
     signing_secret = forms.CharField(
         required=False,
+        empty_value=None,
         widget=code_input(),
         help_text="The name of a team's secret that holds a whsec_ key. Empty for unsigned requests.",
     )
@@ -50,22 +54,24 @@ class TargetForm(ConditionalForm):
         widget=code_textarea(3),
         help_text="With no shell, it is split at spaces outside quotes, and nothing is expanded.",
     )
-    stdin = MultilineField(label="Standard input", widget=code_textarea(2))
+    stdin = MultilineField(label="Standard input", empty_value=None, widget=code_textarea(2))
     env = MultilineField(
         label="Environment",
         widget=code_textarea(2),
         help_text=r'One a line, as NAME=value. For line breaks or outer spaces, quote it: NAME="a\nb ".',
     )
-    cwd = forms.CharField(label="Working directory", required=False, widget=code_input())
+    cwd = forms.CharField(label="Working directory", required=False, empty_value=None, widget=code_input())
     user = forms.CharField(
         label="Run as",
         required=False,
+        empty_value=None,
         widget=code_input(),
         help_text="A Unix user; empty for the worker's. Only a worker that runs as root can switch.",
     )
-    cron_env = forms.ChoiceField(
+    cron_env = forms.TypedChoiceField(
         label="Other variables come from",
         required=False,
+        empty_value=None,
         choices={
             "": "The worker",
             "debian": "Debian's cron",
@@ -82,23 +88,18 @@ class TargetForm(ConditionalForm):
         label="Keyword arguments", widget=code_textarea(3, "{}"), help_text="A JSON object."
     )
 
-    def kinds(self) -> Iterator[tuple[str, Mapping[str, Sequence[str]]]]:
+    def kinds(self) -> Kinds:
         yield from super().kinds()
-        yield "target", {kind: [*parts, *(READ_AS.get(p, p) for p in parts)] for kind, parts in PARTS.items()}
+        yield "target", _FIELDS_BY_KIND
 
     def clean_headers(self) -> dict[str, str]:
         return text_formats.read_headers(self.cleaned_data["headers"])
 
     def clean_body(self) -> Any:
         text = self.cleaned_data["body"]
-        return (
-            text_formats.read_json(text, None)
-            if self.cleaned_data.get("body_format") == "json"
-            else text or None
-        )
-
-    def clean_signing_secret(self) -> str | None:
-        return self.cleaned_data["signing_secret"] or None
+        if self.cleaned_data.get("body_format") == "json":
+            return text_formats.read_json(text, None)
+        return text or None
 
     def clean_command(self) -> str | list[str]:
         text: str = self.cleaned_data["command"]
@@ -107,20 +108,8 @@ class TargetForm(ConditionalForm):
         except ValueError as error:
             raise forms.ValidationError(f"This cannot be split into words. {error}.") from None
 
-    def clean_stdin(self) -> str | None:
-        return self.cleaned_data["stdin"] or None
-
     def clean_env(self) -> dict[str, str]:
         return text_formats.read_env(self.cleaned_data["env"])
-
-    def clean_cwd(self) -> str | None:
-        return self.cleaned_data["cwd"] or None
-
-    def clean_user(self) -> str | None:
-        return self.cleaned_data["user"] or None
-
-    def clean_cron_env(self) -> str | None:
-        return self.cleaned_data["cron_env"] or None
 
     def clean_args(self) -> Any:
         return text_formats.read_json(self.cleaned_data["args"], [])
@@ -130,16 +119,16 @@ class TargetForm(ConditionalForm):
 
 
 def target_initial(target: Mapping[str, Any]) -> dict[str, Any]:
-    initial = {"target": target["type"], **{name: target[name] for name in PARTS[target["type"]]}}
+    initial = {"target": target["type"], **{name: target[name] for name in TARGET_FIELDS[target["type"]]}}
     if target["type"] == Kind.HTTP:
         body = target["body"]
         initial["headers"] = text_formats.write_headers(target["headers"])
         initial["body_format"] = "text" if isinstance(body, str) else "json"
         initial["body"] = body if body is None or isinstance(body, str) else pretty_json(body)
     elif target["type"] == Kind.COMMAND:
-        listed = isinstance(target["command"], list)
-        initial["command_format"] = "list" if listed else "shell"
-        initial["command"] = shlex.join(target["command"]) if listed else target["command"]
+        is_list = isinstance(target["command"], list)
+        initial["command_format"] = "list" if is_list else "shell"
+        initial["command"] = shlex.join(target["command"]) if is_list else target["command"]
         initial["env"] = text_formats.write_env(target["env"])
     else:
         initial |= {name: pretty_json(target[name]) if target[name] else "" for name in ("args", "kwargs")}

@@ -1,4 +1,4 @@
-"""Fields for the parts of a target that are more than one line of text."""
+"""How the job form writes headers, environment variables and JSON as text, and reads them back."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -8,13 +8,14 @@ from django import forms
 
 
 class MultilineField(forms.CharField):
-    """Text as it was typed. Browsers send each line break as CRLF, which would break a shell script."""
+    """Text with LF line breaks. Browsers send CRLF, which would break a shell script."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"required": False, "strip": False, **kwargs})
 
-    def to_python(self, value: Any) -> str:
-        return unix_newlines(super().to_python(value) or "")
+    def to_python(self, value: Any) -> str | None:
+        text = super().to_python(value)
+        return text and unix_newlines(text)
 
 
 def unix_newlines(text: str) -> str:
@@ -46,13 +47,13 @@ def read_env(text: str) -> dict[str, str]:
     return _unique([(_unquote(name), _unquote(value)) for name, value in _pairs(text, "=", "NAME=value")])
 
 
-def _pairs(text: str, separator: str, shape: str) -> Iterator[tuple[str, str]]:
+def _pairs(text: str, separator: str, example: str) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(text.split("\n"), 1):
         name, found, value = line.partition(separator)
         if found:
             yield name.strip(), value
         elif line.strip():
-            raise forms.ValidationError(f"Write line {number} as {shape}.")
+            raise forms.ValidationError(f"Write line {number} as {example}.")
 
 
 def _unique(pairs: list[tuple[str, str]]) -> dict[str, str]:
