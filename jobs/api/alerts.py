@@ -1,11 +1,10 @@
-"""`alerts/` and `incidents/`"""
+"""`alerts/` and `incidents/`: what was sent and why, a team's default rules, and test alerts."""
 
 from typing import Any
 
-import django_filters
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_view
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -18,7 +17,7 @@ from jobs.models import Alert, AlertEvent, Channel, DeliveryStatus, Job
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB
 from runs.access.callers import visible_to
 from runs.api.base import BaseViewSet
-from runs.api.filters import IdFilter
+from runs.api.filters import JobIdFilter
 from runs.api.openapi.route_schema import TEAM_PARAMETER
 from runs.api.serializers import TextOrNullField
 from runs.db.paging import IdFinder, job_finder
@@ -26,82 +25,72 @@ from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Incident
 from runs.models.states import Trouble
 
-_DEFAULT = OpenApiExample(
+_RULES_EXAMPLE = OpenApiExample(
     "Mail the team", {"on": ["failed", "missed"], "emails": ["oncall@example.com"]}, request_only=True
 )
 
 
-class AlertSerializer(s.Serializer[Any]):
-    id = s.IntegerField()
-    event = s.ChoiceField(AlertEvent.values)
-    job = s.IntegerField(source="job_id", allow_null=True)
-    run = s.IntegerField(source="run_id", allow_null=True)
-    detail = s.CharField()
-    channel = s.ChoiceField(Channel.values)
-    to = s.CharField(source="place", help_text="The e-mail address, or the webhook's host.")
-    status = s.ChoiceField(DeliveryStatus.values)
-    tries = s.IntegerField()
-    error = TextOrNullField(help_text="Of the latest try.")
+class AlertSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    event = serializers.ChoiceField(AlertEvent.values)
+    job = serializers.IntegerField(source="job_id", allow_null=True)
+    run = serializers.IntegerField(source="run_id", allow_null=True)
+    detail = serializers.CharField()
+    channel = serializers.ChoiceField(Channel.values)
+    to = serializers.CharField(source="place", help_text="The e-mail address, or the webhook's host.")
+    status = serializers.ChoiceField(DeliveryStatus.values)
+    tries = serializers.IntegerField()
+    error = TextOrNullField(help_text="The error of the latest try.")
     created_at = TimestampField()
     sent_at = TimestampField(allow_null=True)
 
 
-class IncidentSerializer(s.Serializer[Any]):
-    id = s.IntegerField()
-    job = s.IntegerField(source="job_id")
-    trouble = s.ChoiceField(Trouble.values)
+class IncidentSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    job = serializers.IntegerField(source="job_id")
+    trouble = serializers.ChoiceField(Trouble.values)
     opened_at = TimestampField()
-    count = s.IntegerField(help_text="The runs or fire times that it has taken in.")
+    count = serializers.IntegerField(help_text="How many runs or fire times it covers.")
     last_at = TimestampField()
-    run = s.IntegerField(source="run_id", allow_null=True, help_text="The latest of them.")
-    cause = s.CharField()
+    run = serializers.IntegerField(source="run_id", allow_null=True, help_text="The latest of those runs.")
+    cause = serializers.CharField()
 
 
 class TrialSerializer(StrictSerializer):
-    job = s.IntegerField(min_value=1, max_value=2**63 - 1, allow_null=True, default=None)
+    job = serializers.IntegerField(min_value=1, max_value=2**63 - 1, allow_null=True, default=None)
 
 
-class TrialSentSerializer(s.Serializer[Any]):
-    count = s.IntegerField()
+class TrialSentSerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField()
 
 
-class OfJobFilter(django_filters.FilterSet):  # type: ignore[misc]
-    job = IdFilter("job_id", min_value=1, max_value=2**63 - 1)
-
-    class Meta:
-        model = Incident
-        fields = ()
-
-
-class _OfTeams(ListModelMixin, BaseViewSet):
-    filterset_class = OfJobFilter
+class _TeamRowsViewSet(ListModelMixin, BaseViewSet):
+    filter_serializer = JobIdFilter
 
     def get_queryset(self) -> QuerySet[Any]:
         return visible_to(super().get_queryset(), self.request.user)
 
 
-class AlertFilter(OfJobFilter):
-    class Meta:
-        model = Alert
-        fields = ()
-
-
 @extend_schema_view(list=extend_schema("list_alerts", summary="List alerts, and whether they arrived"))
-class AlertViewSet(_OfTeams):
+class AlertViewSet(_TeamRowsViewSet):
     queryset = Alert.objects.all()
     serializer_class = AlertSerializer
-    filterset_class = AlertFilter
-    needs = {"list": VIEW_JOB, "default": VIEW_JOB, "put_default": CHANGE_JOB, "test": CHANGE_JOB}
+    action_permissions = {
+        "list": VIEW_JOB,
+        "default": VIEW_JOB,
+        "put_default": CHANGE_JOB,
+        "test": CHANGE_JOB,
+    }
 
-    def finder(self) -> IdFinder | None:
-        return listing.finder(self.request.user, self.filters())
+    def id_finder(self) -> IdFinder | None:
+        return listing.finder(self.request.user, self.filter_values())
 
     def query_parameters(self) -> list[str]:
         return super().query_parameters() if self.action == "list" else ["team"]
 
-    def locate(self) -> None:
-        named = self.action != "list" and self.request.query_params.get("team")
-        self.within = {"team": self.find_team()} if named else {}
+    def load_object(self) -> None:
+        team_given = self.action != "list" and self.request.query_params.get("team")
+        self.team_filter = {"team": self.team_or_404()} if team_given else {}
 
     @extend_schema(
         "get_default_alerts",
@@ -111,7 +100,7 @@ class AlertViewSet(_OfTeams):
     )
     @action(["GET"], detail=False)
     def default(self, request: Request) -> Response:
-        """They hold for each of its jobs whose `alerts` is null."""
+        """They apply to each of the team's jobs whose `alerts` is null."""
         team = self.caller().team(request.query_params.get("team"))
         return Response(visible_alerts(request.user, operations.team_default(team.pk) or EMPTY_RULES))
 
@@ -121,14 +110,14 @@ class AlertViewSet(_OfTeams):
         summary="Set a team's default alerts",
         request=AlertsSerializer,
         responses=AlertsSerializer,
-        examples=[_DEFAULT],
+        examples=[_RULES_EXAMPLE],
     )
     @default.mapping.put
     def put_default(self, request: Request) -> Response:
-        """With no address, nobody is told."""
+        """With no address, nobody is alerted."""
         return Response(
             operations.set_default(
-                self.caller(), request.query_params.get("team"), self.read(AlertsSerializer)
+                self.caller(), request.query_params.get("team"), self.validate_body(AlertsSerializer)
             )
         )
 
@@ -141,32 +130,31 @@ class AlertViewSet(_OfTeams):
     )
     @action(["POST"], detail=False)
     def test(self, request: Request) -> Response:
-        """To each address of the job, or else of the team's default. The list of alerts shows the outcome."""
-        job_id = self.read(TrialSerializer)["job"]
+        """It goes to the job's addresses, or else the team's. The list of alerts shows the outcome."""
+        job_id = self.validate_body(TrialSerializer)["job"]
         if job_id:
-            self.find(Job.objects.only("pk"), f"job {job_id}", pk=job_id, **self.within)
+            self.get_or_404(Job.objects.only("pk"), f"job {job_id}", pk=job_id, **self.team_filter)
         count = operations.send_test(self.caller(), request.query_params.get("team"), job_id)
         return Response({"count": count}, 202)
 
 
 @extend_schema_view(list=extend_schema("list_incidents", summary="List the open incidents"))
-class IncidentViewSet(_OfTeams):
+class IncidentViewSet(_TeamRowsViewSet):
     queryset = Incident.objects.all()
     serializer_class = IncidentSerializer
-    needs = {"list": VIEW_JOB, "destroy": CHANGE_JOB}
+    action_permissions = {"list": VIEW_JOB, "destroy": CHANGE_JOB}
 
-    def finder(self) -> IdFinder | None:
-        job_id = self.filters()["job"]
+    def id_finder(self) -> IdFinder | None:
+        job_id = self.filter_values()["job"]
         return job_finder(self.get_queryset(), job_id) if job_id else None
 
-    def locate(self) -> None:
+    def load_object(self) -> None:
         if self.detail:
-            pk = self.kwargs["id"]
-            self.incident: Incident = self.find(Incident.objects.all(), f"open incident {pk}", pk=pk)
+            self.incident: Incident = self.get_by_id(Incident.objects.all(), "open incident")
 
     @extend_schema("dismiss_incident", summary="Dismiss an incident")
     def destroy(self, request: Request, **_: Any) -> Response:
-        """Nobody is told. The job's next trouble opens a new one."""
-        self.read()
+        """Nobody is alerted. The job's next failed or missed run opens a new incident."""
+        self.validate_body()
         operations.dismiss(self.caller(), self.incident.job_id, self.incident.trouble)
         return Response(status=204)

@@ -1,10 +1,10 @@
-"""`jobs/{id}/explain/`: why a job did or did not run at an instant."""
+"""`jobs/{id}/explain/`: why a job did or did not run at a given time."""
 
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_serializer
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -27,25 +27,19 @@ _EXAMPLE = {
 
 
 @extend_schema_serializer(many=False)
-class ExplanationSerializer(s.Serializer[Any]):
-    verdict = s.ChoiceField(VERDICTS)
-    detail = s.CharField()
-    run = RunSerializer(allow_null=True)
-
-    meanings = {
-        "verdict": "The run's status, or why there is no run.",
-        "detail": "The answer in sentences, for people. Its wording may change.",
-        "run": "Null if there is none, or if you may not view runs.",
-    }
+class ExplanationSerializer(serializers.Serializer[Any]):
+    verdict = serializers.ChoiceField(VERDICTS, help_text="The run's status, or why there is no run.")
+    detail = serializers.CharField(help_text="The answer in sentences, for people. Its wording may change.")
+    run = RunSerializer(allow_null=True, help_text="Null if there is none, or if you may not view runs.")
 
 
 class ExplainViewSet(BaseViewSet):
     serializer_class = ExplanationSerializer
     pagination_class = None  # type: ignore[assignment]
-    needs = {"list": VIEW_JOB}
+    action_permissions = {"list": VIEW_JOB}
 
-    def locate(self) -> None:
-        self.job: Job = self.find(Job.objects.all(), f"job {self.kwargs['id']}", pk=self.kwargs["id"])
+    def load_object(self) -> None:
+        self.job: Job = self.get_by_id(Job.objects.all(), "job")
 
     def query_parameters(self) -> list[str]:
         return ["at"]
@@ -69,6 +63,6 @@ class ExplainViewSet(BaseViewSet):
     def list(self, request: Request, **_: Any) -> Response:
         try:
             at = TimestampField().to_internal_value(request.query_params.get("at"))
-        except s.ValidationError:
+        except serializers.ValidationError:
             raise Invalid({"at": INVALID_TIME}) from None
         return Response(ExplanationSerializer(explaining.explain(self.caller(), self.job, at)).data)

@@ -17,32 +17,31 @@ logger = logging.getLogger(__name__)
 @exempt_from_project_defaults
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    """Can this process reach its database?"""
+    """Return 200 if this process can reach its database, else 503."""
     try:
         ping()
     except db.Error as error:
         return _no_database(error)
-    return _answer([])
+    return _respond([])
 
 
 @exempt_from_project_defaults
 @never_cache
 def scheduling(request: HttpRequest) -> JsonResponse:
-    """Are jobs being fired and run?"""
+    """Return 200 if jobs are being fired and run, else 503 with the reasons."""
     try:
-        return _answer(health.problems(clock.now()))
+        return _respond(health.problems(clock.now()))
     except db.Error as error:
         return _no_database(error)
 
 
 def _no_database(error: db.Error) -> JsonResponse:
-    logger.warning(
-        "%s", describe_error(error)
-    )  # The cause names hosts and paths, so it is not in the answer.
-    return _answer([disk.problem(error) or "The database does not answer."])
+    # The cause names hosts and paths, so it goes to the log and not into the response.
+    logger.warning("%s", describe_error(error))
+    return _respond([disk.problem(error) or "The database does not answer."])
 
 
-def _answer(problems: list[str]) -> JsonResponse:
+def _respond(problems: list[str]) -> JsonResponse:
     if problems:
         return JsonResponse({"status": "unavailable", "detail": " ".join(problems)}, status=503)
     return JsonResponse({"status": "ok"})

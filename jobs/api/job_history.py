@@ -1,4 +1,4 @@
-"""`jobs/{id}/runs/` and `jobs/{id}/events/`"""
+"""`jobs/{id}/runs/` and `jobs/{id}/events/`: a job's runs and its audit trail."""
 
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.mixins import ListModelMixin
@@ -12,25 +12,25 @@ from runs.db.paging import IdFinder, job_finder
 from runs.queue import run_search
 
 
-class _OfJob(BaseViewSet):
-    def locate(self) -> None:
-        self.find(Job.objects.only("pk"), f"job {self.kwargs['id']}", pk=self.kwargs["id"])
+class _UnderJobViewSet(BaseViewSet):
+    def load_object(self) -> None:
+        self.get_by_id(Job.objects.only("pk"), "job")
 
 
 @extend_schema_view(list=extend_schema("list_job_runs", summary="List a job's runs"))
-class JobRunViewSet(_OfJob, RunListViewSet):
-    def finder(self) -> IdFinder:
-        filters, job_id = self.filters(), int(self.kwargs["id"])
+class JobRunViewSet(_UnderJobViewSet, RunListViewSet):
+    def id_finder(self) -> IdFinder:
+        filters, job_id = self.filter_values(), int(self.kwargs["id"])
         if filters["job"] not in (None, job_id):
-            return lambda span: []
+            return lambda page: []
         return run_search.finder(self.request.user, filters | {"job": job_id})
 
 
 @extend_schema_view(list=extend_schema("list_job_events", summary="List a job's audit trail"))
-class JobEventViewSet(ListModelMixin, _OfJob):
+class JobEventViewSet(ListModelMixin, _UnderJobViewSet):
     queryset = AuditEvent.objects.all()
     serializer_class = EventSerializer
-    needs = {"list": VIEW_JOB}
+    action_permissions = {"list": VIEW_JOB}
 
-    def finder(self) -> IdFinder:
+    def id_finder(self) -> IdFinder:
         return job_finder(self.get_queryset(), int(self.kwargs["id"]))

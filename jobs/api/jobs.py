@@ -1,15 +1,15 @@
-"""`jobs/`, and the actions on one job."""
+"""`jobs/`, and the actions on one job. `openapi.job_routes` describes them."""
 
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_view
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import operations
-from jobs.api.filters import JobFilter
 from jobs.api.openapi import job_routes
 from jobs.api.serializers import (
     BackfillSerializer,
@@ -19,77 +19,95 @@ from jobs.api.serializers import (
     RunNowSerializer,
 )
 from jobs.definitions import search
-from jobs.models import Job
+from jobs.models import Job, JobStatus
 from jobs.people.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
 from runs.api.request_body import MIB
 from runs.api.serializers import RunDetailSerializer
 from runs.db.paging import IdFinder
+from runs.formats.validation import choice_field
+
+
+class JobFilter(serializers.Serializer[Any]):
+    status = choice_field(JobStatus.values, required=False)
+    team = serializers.CharField(required=False, help_text="A team's name.")
+    queue = serializers.CharField(required=False, help_text="A queue's name.")
+    key = serializers.CharField(required=False, help_text="A whole key.")
+    search = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        max_length=200,
+        help_text="The start of a name or a key, in any letter case.",
+    )
 
 
 @extend_schema_view(**job_routes.ACTIONS)
 class JobViewSet(ListModelMixin, BaseViewSet):
     queryset = Job.objects.prefetch_related("team", "upstream_edges")
     serializer_class = JobSerializer
-    filterset_class = JobFilter
-    needs = {
+    filter_serializer = JobFilter
+    action_permissions = {
         **dict.fromkeys(("list", "retrieve"), VIEW_JOB),
         **dict.fromkeys(("create", "bulk"), ADD_JOB),
         **dict.fromkeys(("partial_update", "pause", "resume", "cancel", "run", "backfill"), CHANGE_JOB),
         "destroy": DELETE_JOB,
     }
 
-    def finder(self) -> IdFinder:
-        return search.finder(self.request.user, self.filters())
+    def id_finder(self) -> IdFinder:
+        return search.finder(self.request.user, self.filter_values())
 
-    def locate(self) -> None:
+    def load_object(self) -> None:
         if self.detail:
-            self.job: Job = self.find(Job.objects.all(), f"job {self.kwargs['id']}", pk=self.kwargs["id"])
+            self.job: Job = self.get_by_id(Job.objects.all(), "job")
 
     def create(self, request: Request) -> Response:
-        return self._show(operations.create(self.caller(), self.body), 201)
+        return self._respond(operations.create(self.caller(), self.body), 201)
 
-    @action(["POST"], detail=False, max_body=32 * MIB, takes_list=True)
+    @action(["POST"], detail=False, max_body_bytes=32 * MIB, accepts_list=True)
     def bulk(self, request: Request) -> Response:
         return Response(operations.put_many(self.caller(), self.body))
 
     def retrieve(self, request: Request, **_: Any) -> Response:
-        return self._show(self.job)
+        return self._respond(self.job)
 
     def partial_update(self, request: Request, **_: Any) -> Response:
-        return self._show(operations.edit(self.caller(), self.job.pk, self.body))
+        return self._respond(operations.edit(self.caller(), self.job.pk, self.body))
 
     def destroy(self, request: Request, **_: Any) -> Response:
-        self.read()
+        self.validate_body()
         operations.delete(self.caller(), self.job.pk)
         return Response(status=204)
 
     @action(["POST"], detail=True)
     def pause(self, request: Request, **_: Any) -> Response:
-        return self._show(operations.pause(self.caller(), self.job.pk, **self.read(PauseSerializer)))
+        return self._respond(
+            operations.pause(self.caller(), self.job.pk, **self.validate_body(PauseSerializer))
+        )
 
     @action(["POST"], detail=True)
     def resume(self, request: Request, **_: Any) -> Response:
-        return self._show(operations.resume(self.caller(), self.job.pk, **self.read(ResumeSerializer)))
+        return self._respond(
+            operations.resume(self.caller(), self.job.pk, **self.validate_body(ResumeSerializer))
+        )
 
     @action(["POST"], detail=True)
     def cancel(self, request: Request, **_: Any) -> Response:
-        self.read()
-        return self._show(operations.cancel(self.caller(), self.job.pk))
+        self.validate_body()
+        return self._respond(operations.cancel(self.caller(), self.job.pk))
 
     @action(["POST"], detail=True)
     def run(self, request: Request, **_: Any) -> Response:
         key = request.headers.get("Idempotency-Key")
-        run, new = operations.run_now(
-            self.caller(), self.job.pk, request_key=key, **self.read(RunNowSerializer)
+        run, created = operations.run_now(
+            self.caller(), self.job.pk, request_key=key, **self.validate_body(RunNowSerializer)
         )
-        headers = None if new else {"Idempotent-Replayed": "true"}
+        headers = None if created else {"Idempotent-Replayed": "true"}
         return Response(RunDetailSerializer(run).data, 201, headers=headers)
 
     @action(["POST"], detail=True)
     def backfill(self, request: Request, **_: Any) -> Response:
-        count = operations.backfill(self.caller(), self.job.pk, **self.read(BackfillSerializer))
+        count = operations.backfill(self.caller(), self.job.pk, **self.validate_body(BackfillSerializer))
         return Response({"count": count})
 
-    def _show(self, job: Job, status: int = 200) -> Response:
+    def _respond(self, job: Job, status: int = 200) -> Response:
         return Response(self.get_serializer(job).data, status)

@@ -1,4 +1,4 @@
-"""`jobs/by-key/{key}/`"""
+"""`jobs/by-key/{key}/`: a job under the key that its owner gave it."""
 
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.exceptions import NotFound
@@ -14,55 +14,56 @@ from jobs.people.roles import CHANGE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
 from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern
 
-_ADDRESS = [OpenApiParameter("key", str, "path", pattern=json_pattern(KEY_PATTERN)), TEAM_PARAMETER]
+_PARAMETERS = [OpenApiParameter("key", str, "path", pattern=json_pattern(KEY_PATTERN)), TEAM_PARAMETER]
 
 
 class JobByKeyViewSet(BaseViewSet):
     queryset = Job.objects.all()
     serializer_class = JobSerializer
     lookup_url_kwarg = "key"
-    lookup_value_regex = ".+?"  # Any, so that a PUT hears what is wrong with its key.
-    needs = {"retrieve": VIEW_JOB, "update": CHANGE_JOB, "destroy": CHANGE_JOB}
+    lookup_value_regex = ".+?"  # Any key matches, so that a PUT is told what is wrong with a bad one.
+    action_permissions = {"retrieve": VIEW_JOB, "update": CHANGE_JOB, "destroy": CHANGE_JOB}
 
     def query_parameters(self) -> list[str]:
         return ["team"]
 
-    def locate(self) -> None:
+    def load_object(self) -> None:
         key, self.team_name = self.kwargs["key"], self.request.query_params.get("team") or None
         if self.action == "update":
             if self.team_name:  # Otherwise the body may name it.
-                self.find_team()
+                self.team_or_404()
         elif KEY_PATTERN.match(key):
-            what = f"job with the key {key} in the team {(team := self.find_team()).name}"
-            self.job: Job = self.find(Job.objects.all(), what, team=team, key=key, key__gt="")
+            team = self.team_or_404()
+            what = f"job with the key {key} in the team {team.name}"
+            self.job: Job = self.get_or_404(Job.objects.all(), what, team=team, key=key, key__gt="")
         else:
             raise NotFound(f"No job can have that key. {KEY_RULE}")
 
-    @extend_schema("get_job_by_key", _ADDRESS, summary="Get a job by its key")
+    @extend_schema("get_job_by_key", _PARAMETERS, summary="Get a job by its key")
     def retrieve(self, request: Request, key: str) -> Response:
         return Response(self.get_serializer(self.job).data)
 
     @extend_schema(
         "put_job_by_key",
-        _ADDRESS,
+        _PARAMETERS,
         summary="Create or replace a job by its key",
         request=KeyedJobSerializer,
         responses={
-            200: OpenApiResponse(JobSerializer, "Replaced, or as it was."),
+            200: OpenApiResponse(JobSerializer, "Replaced, or unchanged."),
             201: OpenApiResponse(JobSerializer, "Created."),
             409: OpenApiResponse(description="`version` is stale."),
         },
         examples=examples.KEYED_JOBS,
     )
     def update(self, request: Request, key: str) -> Response:
-        """It re-arms a cancelled job, keeps a pause, and changes nothing when repeated."""
+        """This reactivates a cancelled job, keeps a pause, and changes nothing when repeated."""
         job, created = operations.put(self.caller(), key, self.body, self.team_name)
         return Response(self.get_serializer(job).data, 201 if created else 200)
 
-    @extend_schema("cancel_job_by_key", _ADDRESS, summary="Cancel a job by its key")
+    @extend_schema("cancel_job_by_key", _PARAMETERS, summary="Cancel a job by its key")
     def destroy(self, request: Request, key: str) -> Response:
-        """The job and its history stay. 404 if neither a fire time nor an unfinished run was left."""
-        self.read()
+        """The job and its history stay. Answers 404 if it had no fire time or unfinished run left."""
+        self.validate_body()
         if not operations.cancel_by_key(self.caller(), key, self.team_name):
             raise NotFound("This job has neither a fire time nor an unfinished run left to cancel.")
         return Response(status=204)

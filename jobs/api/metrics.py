@@ -1,4 +1,4 @@
-"""`/metrics`"""
+"""`/metrics`, for Prometheus."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from runs.access.permissions import VIEW_METRICS
 from runs.api.base import BaseView
 
 
-class Metrics(BaseView):
+class MetricsView(BaseView):
     schema: Any = None
 
     def get(self, request: Request) -> HttpResponse:
@@ -22,4 +22,4 @@ class Metrics(BaseView):
         )
 
 
-metrics = Metrics.as_view()
+metrics = MetricsView.as_view()

@@ -46,7 +46,7 @@ class FireTimesSerializer(serializers.Serializer[Any]):
 
 class PreviewViewSet(BaseViewSet):
     serializer_class = PreviewSerializer
-    needs = {"create": None}
+    action_permissions = {"create": None}
 
     @extend_schema(
         "preview_schedule",
@@ -56,7 +56,7 @@ class PreviewViewSet(BaseViewSet):
     )
     def create(self, request: Request) -> Response:
         """Returns the fire times that a job would have if it were created at `after`. Nothing is stored."""
-        values = self.read(PreviewSerializer)
+        values = self.validate_body(PreviewSerializer)
         with definitions.schedule_errors():
             resolve_times(values, [*(name for name in definitions.TIME_FIELDS if name in values), "after"])
             after: datetime = values.pop("after") or clock.now()

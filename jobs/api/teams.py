@@ -1,11 +1,11 @@
-"""`teams/`"""
+"""`teams/`: listing and adding teams."""
 
 from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,8 +19,8 @@ from runs.errors import Forbidden
 _NAME = OpenApiParameter("name", {"type": "string", "minLength": 1, "maxLength": 150}, "path")
 
 
-class TeamSerializer(s.Serializer[Any]):
-    name = s.CharField()
+class TeamSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
 
 
 @extend_schema_view(list=extend_schema("list_teams", summary="List your teams"))
@@ -29,14 +29,14 @@ class TeamViewSet(ListModelMixin, BaseViewSet):
     serializer_class = TeamSerializer
     lookup_url_kwarg = "name"
     lookup_value_regex = "[^/]+"
-    needs = {"list": VIEW_JOB, "retrieve": VIEW_JOB, "update": None}
+    action_permissions = {"list": VIEW_JOB, "retrieve": VIEW_JOB, "update": None}
 
     def get_queryset(self) -> QuerySet[Group]:
         return teams_of(self.request.user)
 
-    def locate(self) -> None:
+    def load_object(self) -> None:
         if self.action == "retrieve":
-            self.team = self.find_team(self.kwargs["name"])
+            self.team = self.team_or_404(self.kwargs["name"])
         elif self.action == "update" and not self.caller().unrestricted:
             raise Forbidden({"detail": "Only a superuser can add a team."})
 
@@ -50,12 +50,12 @@ class TeamViewSet(ListModelMixin, BaseViewSet):
         summary="Add a team",
         request=None,
         responses={
-            200: OpenApiResponse(TeamSerializer, "It was there already."),
+            200: OpenApiResponse(TeamSerializer, "It already existed."),
             201: OpenApiResponse(TeamSerializer, "Created."),
         },
     )
     def update(self, request: Request, name: str) -> Response:
         """For superusers only. It changes nothing when repeated."""
-        self.read()
+        self.validate_body()
         team, created = teams.get_or_create(name)
         return Response(TeamSerializer(team).data, 201 if created else 200)

@@ -1,4 +1,4 @@
-"""The whole API. It answers all of `api/` under the prefix at which it is included."""
+"""Every route of the API. This answers all of `api/` under the prefix at which a project includes it."""
 
 from django.urls import include, path, re_path
 

@@ -1,0 +1,1 @@
+"""The REST API for runs, queues, secrets and processes, and the base classes of every route."""

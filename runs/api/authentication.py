@@ -1,7 +1,8 @@
-"""Who is calling: the holder of a token, or someone logged in to the console."""
+"""Authentication by bearer token, or by the console's session."""
 
 from typing import Any
 
+from django.http import HttpRequest
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication, get_authorization_header
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
@@ -10,6 +11,11 @@ from runs.access import sessions, tokens
 from runs.db import clock
 from runs.errors import Forbidden
 from runs.models.token import Token
+
+
+def django_request(request: Request) -> HttpRequest:
+    """Return the request that DRF wraps. DRF has no public name for it, and replaces its user and body."""
+    return request._request
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -31,11 +37,11 @@ class BearerAuthentication(BaseAuthentication):
 
 class ConsoleAuthentication(SessionAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, Any] | None:
-        sessions.log_out_if_revoked(request._request)
-        if not sessions.may_log_in(getattr(request._request, "user", None)):
+        sessions.log_out_if_revoked(django_request(request))
+        if not sessions.may_log_in(getattr(django_request(request), "user", None)):
             return None
         return super().authenticate(request)
 
     def enforce_csrf(self, request: Request) -> None:
         # Given DRF's request, the check would consume the body in search of a form field.
-        super().enforce_csrf(request._request)  # type: ignore[arg-type]
+        super().enforce_csrf(django_request(request))  # type: ignore[arg-type]

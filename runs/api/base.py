@@ -1,12 +1,10 @@
-"""What every route does before its own work. Nothing here depends on a project's REST_FRAMEWORK setting."""
+"""The base classes of every route. They ignore a host project's REST_FRAMEWORK setting."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
-from django_filters.rest_framework import DjangoFilterBackend
-from django_filters.utils import translate_validation
 from rest_framework.exceptions import NotFound
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import JSONParser
@@ -18,7 +16,7 @@ from rest_framework.viewsets import GenericViewSet
 
 from runs.access.callers import Caller, visible_to
 from runs.api import errors
-from runs.api.authentication import BearerAuthentication, ConsoleAuthentication
+from runs.api.authentication import BearerAuthentication, ConsoleAuthentication, django_request
 from runs.api.exemptions import exempt_from_project_defaults
 from runs.api.openapi.route_schema import RouteSchema
 from runs.api.pagination import NewestFirstPagination
@@ -28,7 +26,7 @@ from runs.db.paging import IdFinder
 from runs.errors import Forbidden, Invalid
 from runs.formats.validation import StrictSerializer
 
-ID_PATTERN = "[0-9]{1,18}"  # A longer number is no route, and so never reaches the database.
+ID_PATTERN = "[0-9]{1,18}"  # A longer number matches no route, so it never reaches the database.
 
 
 class AsciiJsonRenderer(JSONRenderer):
@@ -62,50 +60,55 @@ class BaseView(APIView):
 
 
 class BaseViewSet(GenericViewSet[Any], BaseView):
-    """Checks the caller (401), their rate (429), the address (404), the permission (403), the input (400)."""
+    """Checks in this order: caller (401), rate limit (429), URL (404), permission (403), input (400)."""
 
     pagination_class = NewestFirstPagination
-    filter_backends = [DjangoFilterBackend]
-    filterset_class: Any = None
+    filter_backends = []
     lookup_url_kwarg = "id"
     lookup_value_regex = ID_PATTERN
 
-    # Each action's permission, or None if any account will do. An action that is not here fails.
-    needs: Mapping[str, str | None] = {}
-    max_body = 8 * MIB
-    takes_list = False
-    body: Any
+    # Each action's permission, or None if any account will do. An action that is not listed fails.
+    action_permissions: Mapping[str, str | None] = {}
+    # Validates and documents the query parameters of `list`. `id_finder` applies them.
+    filter_serializer: Any = None
+    max_body_bytes = 8 * MIB
+    accepts_list = False  # Whether the body may be a JSON list.
+    body: Any  # The parsed JSON of a request that writes.
 
     @classmethod
     def as_view(cls, actions: Any = None, **options: Any) -> Any:
-        """With no schema, a route stays out of a host project's own OpenAPI document."""
+        # Without a schema, the route stays out of a host project's own OpenAPI document.
         return exempt_from_project_defaults(super().as_view(actions, **options | {"schema": None}))
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         if self.action in (None, "metadata"):
-            return  # 405 follows
-        self.locate()
-        permission = self.needs[self.action]
+            return  # DRF answers 405.
+        self.load_object()
+        permission = self.action_permissions[self.action]
         if permission and not request.user.has_perm(permission):
             raise Forbidden({"detail": f"You need the permission {permission} for this."})
         self._check_query()
         if request.method not in SAFE_METHODS:
-            self.body = read_json(request._request, self.max_body)
-            if not (self.takes_list or isinstance(self.body, dict)):
+            self.body = read_json(django_request(request), self.max_body_bytes)
+            if not (self.accepts_list or isinstance(self.body, dict)):
                 raise Invalid({"detail": "Give a JSON object."})
 
-    def locate(self) -> None:
-        """Find what the address names, or raise NotFound."""
+    def load_object(self) -> None:
+        """Load the object that the URL names, or raise NotFound."""
 
-    def find(self, rows: QuerySet[Any], what: str, **lookup: object) -> Any:
-        """The row, if it belongs to one of the caller's teams."""
+    def get_or_404(self, rows: QuerySet[Any], what: str, **lookup: object) -> Any:
+        """Return the row if it belongs to one of the caller's teams. `what` names it in the error."""
         for row in visible_to(rows, self.request.user).filter(**lookup):
             return row
         raise NotFound(f"There is no {what}.")
 
-    def find_team(self, name: str | None = None) -> Group:
-        """The team in the path or in `?team=`, else the one to assume. Another's is a 404."""
+    def get_by_id(self, rows: QuerySet[Any], noun: str) -> Any:
+        """Return the row whose id is in the URL."""
+        return self.get_or_404(rows, f"{noun} {self.kwargs['id']}", pk=self.kwargs["id"])
+
+    def team_or_404(self, name: str | None = None) -> Group:
+        """Return the named team, or that of `?team=`, or the caller's default. Another's team is a 404."""
         name = name or self.request.query_params.get("team") or None
         try:
             return self.caller().team(name)
@@ -115,29 +118,26 @@ class BaseViewSet(GenericViewSet[Any], BaseView):
             raise
 
     def query_parameters(self) -> list[str]:
+        """Return the names that the query string may have."""
         if self.action != "list":
             return []
-        return [*(self.filterset_class.base_filters if self.filterset_class else ()), "page_size", "cursor"]
+        return [*(self.filter_serializer().fields if self.filterset_class else ()), "page_size", "cursor"]
 
-    def filter_queryset(self, queryset: Any) -> Any:
-        """A filter set only reads and documents the parameters. `finder` applies them."""
-        return queryset
-
-    def finder(self) -> IdFinder | None:
-        """What chooses the rows of a list, unless it shows them all."""
+    def id_finder(self) -> IdFinder | None:
+        """Return the function that finds the ids of a page of the list, or None to list every row."""
         return None
 
-    def filters(self) -> dict[str, Any]:
-        given = self.filterset_class(self.request.query_params, self.queryset)
-        if not given.is_valid():
-            raise translate_validation(given.errors)
-        return dict(given.form.cleaned_data)
+    def filter_values(self) -> dict[str, Any]:
+        """Return the value of each filter, or None where it was not given."""
+        serializer = self.filter_serializer(data=self.request.query_params.dict())
+        serializer.is_valid(raise_exception=True)
+        return {name: serializer.validated_data.get(name) for name in serializer.fields}
 
     def caller(self) -> Caller:
         return Caller.of(self.request.user)
 
-    def read(self, serializer: type[StrictSerializer] = StrictSerializer) -> dict[str, Any]:
-        """The body's fields. By default there may be none."""
+    def validate_body(self, serializer: type[StrictSerializer] = StrictSerializer) -> dict[str, Any]:
+        """Return the body's validated fields. Without a serializer, the body must be empty."""
         return serializer().read(self.body)
 
     def _check_query(self) -> None:
@@ -150,7 +150,7 @@ class BaseViewSet(GenericViewSet[Any], BaseView):
                 problems[name] = "Give this only once."
             elif "\0" in values[0]:
                 problems[name] = "Text must not contain a NUL character (U+0000)."
-            elif not values[0].strip() and name != "search":  # an empty filter would match everything
+            elif not values[0].strip() and name != "search":  # An empty filter would match every row.
                 problems[name] = "Give a value, or leave this out."
         if problems:
             raise Invalid(problems)

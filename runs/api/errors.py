@@ -1,4 +1,4 @@
-"""Every failure as JSON: a list of messages under each field, or under `detail` if no field is to blame."""
+"""Turns every failure into JSON: a list of messages under each field at fault, or else under `detail`."""
 
 import logging
 from collections.abc import Mapping
@@ -23,18 +23,19 @@ _UNREADABLE = (SuspiciousOperation, BadRequest, MultiPartParserError)
 
 
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> Response:
+    """Return the response for an error. This is DRF's exception handler for every route."""
     if isinstance(error, Conflict):
         return Response({**error.errors, **error.facts}, 409)
     if isinstance(error, Refused):
         return Response(error.errors, 403 if isinstance(error, Forbidden) else 400)
     if isinstance(error, APIException):
-        return _from_framework(error)
+        return _drf_error(error)
     if isinstance(error, ObjectDoesNotExist):
         return _detail(str(error), 404)
-    if isinstance(error, RecursionError):  # from the parser, or from a field that prints what it was given
+    if isinstance(error, RecursionError):  # The parser raises it, or a field that prints its input.
         return _detail(f"The body is nested too deeply. Keep to {MAX_DEPTH} levels.", 400)
     if isinstance(error, _UNREADABLE):
-        return _detail(_unreadable(error), 400)
+        return _detail(_why_unreadable(error), 400)
     if isinstance(error, OUTAGE_ERRORS):
         logger.warning("%s", describe_error(error))
         cause = disk.problem(error) or "The database does not answer."
@@ -44,13 +45,13 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> Response:
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """A `handler400`, for what middleware refuses before the API sees it."""
+    """Return JSON for an API request that middleware refused. Use this as `handler400`."""
     if request.path_info.startswith("/api/"):
-        return JsonResponse({"detail": [_unreadable(exception)]}, status=400)
+        return JsonResponse({"detail": [_why_unreadable(exception)]}, status=400)
     return defaults.bad_request(request, exception)
 
 
-def _from_framework(error: APIException) -> Response:
+def _drf_error(error: APIException) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else None
     if isinstance(error, RateLimited):
         headers = {"Retry-After": str(error.wait)}
@@ -61,7 +62,7 @@ def _from_framework(error: APIException) -> Response:
     return _detail(str(error.detail), error.status_code, headers)
 
 
-def _unreadable(error: Exception) -> str:
+def _why_unreadable(error: Exception) -> str:
     if isinstance(error, DisallowedHost):
         return "This server does not answer under that host name. Add the name to ALLOWED_HOSTS."
     return "The request cannot be read. Send JSON, and only the route's own query parameters."

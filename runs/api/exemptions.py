@@ -1,4 +1,4 @@
-"""What a host project imposes on all its views, and Tickbook's must be spared."""
+"""Exempts a view from two things that a host project may impose on all its views."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from django.db.transaction import non_atomic_requests
 
 
 def exempt_from_project_defaults(view: Any) -> Any:
-    """From LoginRequiredMiddleware, which would send a program to a form, and from ATOMIC_REQUESTS.
+    """Return the view, exempt from LoginRequiredMiddleware and from ATOMIC_REQUESTS.
 
-    That transaction would fail before the view could answer 503, and on SQLite hold the write lock for
-    each read. Operations open their own.
+    The middleware would redirect a program to a login form. The transaction would fail before the view could
+    answer 503, and on SQLite would hold the write lock during every read. Operations open their own.
     """
     return login_not_required(non_atomic_requests(view))

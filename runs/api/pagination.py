@@ -1,4 +1,4 @@
-"""Lists, newest first. The cursor is an id: times have ties, and pages by offset get slower as they go."""
+"""Pagination, newest first. The cursor is an id, because times have ties and deep offsets are slow."""
 
 import re
 from typing import Any
@@ -18,31 +18,37 @@ class NewestFirstPagination(CursorPagination):
     ordering = "-id"
     page_size = 100
     page_size_query_param = "page_size"
-    newest: Any  # the ids that the links go on from
-    oldest: Any
+    # The ids from which the `previous` and `next` links continue.
+    newest_id: Any
+    oldest_id: Any
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
-        find, size, cursor = view.finder(), self.get_page_size(request), self.decode_cursor(request)
-        span = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
-        rows, self.has_next, self.has_previous = read_list_page(queryset, span, find)
-        # The way back from an empty page includes the row that its cursor names.
-        edge = (span.after_id or 0) + (1 if span.ascending else -1)
-        self.newest, self.oldest = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
+        finder, size, cursor = view.id_finder(), self.get_page_size(request), self.decode_cursor(request)
+        page = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
+        rows, self.has_next, self.has_previous = read_list_page(queryset, page, finder)
+        # The link back from an empty page must include the row that its cursor names.
+        edge = (page.after_id or 0) + (1 if page.ascending else -1)
+        self.newest_id, self.oldest_id = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
         self.base_url = request.build_absolute_uri()
         return rows
 
     def get_next_link(self) -> str | None:
-        return self.encode_cursor(Cursor(0, False, self.oldest)) if self.has_next else None
+        return self.encode_cursor(Cursor(0, False, self.oldest_id)) if self.has_next else None
 
     def get_previous_link(self) -> str | None:
-        return self.encode_cursor(Cursor(0, True, self.newest)) if self.has_previous else None
+        return self.encode_cursor(Cursor(0, True, self.newest_id)) if self.has_previous else None
 
     def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
         cursor = {"type": "string", "minLength": 1}
         size = {"type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE, "default": self.page_size}
         return [
             {"name": "cursor", "in": "query", "schema": cursor, "description": "From `next` or `previous`."},
-            {"name": "page_size", "in": "query", "schema": size, "description": "The most results to give."},
+            {
+                "name": "page_size",
+                "in": "query",
+                "schema": size,
+                "description": "The most results on a page.",
+            },
         ]
 
     def get_paginated_response_schema(self, schema: Any) -> dict[str, Any]:

@@ -1,10 +1,10 @@
-"""`processes/`"""
+"""`processes/`: the live schedulers and workers."""
 
 from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound
 from rest_framework.mixins import ListModelMixin
@@ -21,21 +21,31 @@ from runs.models.states import ProcessRole
 from runs.queue import operations
 
 
-class ProcessSerializer(s.Serializer[Any]):
-    name = s.CharField(help_text="Host, process id and a random part, as in an attempt's `worker`.")
-    role = s.ChoiceField(ProcessRole.values)
-    version = s.CharField()
-    queues = s.ListField(child=s.CharField(), allow_null=True, help_text="`*` is all that are not dedicated.")
-    running = s.IntegerField(allow_null=True, help_text="The runs that it held when it was last seen.")
-    draining = s.BooleanField(help_text="It claims no more runs, and exits when its own have ended.")
+class ProcessSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(
+        help_text="The host, the process id and a random part, as in an attempt's `worker`."
+    )
+    role = serializers.ChoiceField(ProcessRole.values)
+    version = serializers.CharField()
+    queues = serializers.ListField(
+        child=serializers.CharField(),
+        allow_null=True,
+        help_text="`*` means every queue that is not dedicated.",
+    )
+    running = serializers.IntegerField(
+        allow_null=True, help_text="How many runs it had when it was last seen."
+    )
+    draining = serializers.BooleanField(
+        help_text="It claims no more runs, and exits when its own have ended."
+    )
     started_at = TimestampField()
     seen_at = TimestampField()
 
     def to_representation(self, instance: Process) -> dict[str, Any]:
-        shown = super().to_representation(instance)
-        if not self.context["request"].user.has_perm(VIEW_QUEUE):  # these tell of other teams' work
-            shown.update(queues=None, running=None)
-        return shown
+        data = super().to_representation(instance)
+        if not self.context["request"].user.has_perm(VIEW_QUEUE):  # These two reveal other teams' work.
+            data.update(queues=None, running=None)
+        return data
 
 
 @extend_schema_view(
@@ -50,7 +60,7 @@ class ProcessViewSet(ListModelMixin, BaseViewSet):
     serializer_class = ProcessSerializer
     lookup_url_kwarg = "name"
     lookup_value_regex = r"[^/\x00]+"
-    needs = {"list": VIEW_RUN, "drain": CHANGE_QUEUE}
+    action_permissions = {"list": VIEW_RUN, "drain": CHANGE_QUEUE}
 
     def get_queryset(self) -> QuerySet[Process]:
         return presence.live(clock.now())
@@ -64,8 +74,8 @@ class ProcessViewSet(ListModelMixin, BaseViewSet):
     )
     @action(["POST"], detail=True)
     def drain(self, request: Request, name: str) -> Response:
-        """It claims no more runs, lets its own finish however long they take, and exits with 0."""
-        self.read()
+        """The worker claims no more runs, waits for its own however long they take, and exits with 0."""
+        self.validate_body()
         try:
             return Response(self.get_serializer(operations.drain(self.caller(), name)).data)
         except Process.DoesNotExist:

@@ -1,4 +1,4 @@
-"""`queues/`. They are fleet-wide, so no team scopes them."""
+"""`queues/`. Queues belong to no team."""
 
 from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.exceptions import NotFound
@@ -15,9 +15,9 @@ from runs.models import Queue
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.queue import operations
 
-_NAME = OpenApiParameter("name", str, "path", pattern=json_pattern(QUEUE_NAME))
-_LIMIT = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)
-_PAUSE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
+_NAME_PARAMETER = OpenApiParameter("name", str, "path", pattern=json_pattern(QUEUE_NAME))
+_LIMIT_EXAMPLE = OpenApiExample("Limit it", {"max_running": 20, "max_per_second": 5}, request_only=True)
+_PAUSE_EXAMPLE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
 
 
 @extend_schema_view(list=extend_schema("list_queues", summary="List the queues that have settings"))
@@ -26,23 +26,26 @@ class QueueViewSet(ListModelMixin, BaseViewSet):
     serializer_class = QueueSerializer
     lookup_url_kwarg = "name"
     lookup_value_regex = "[^/]+"
-    needs = {"list": VIEW_QUEUE, "retrieve": VIEW_QUEUE, "update": CHANGE_QUEUE}
+    action_permissions = {"list": VIEW_QUEUE, "retrieve": VIEW_QUEUE, "update": CHANGE_QUEUE}
 
-    @extend_schema("get_queue", [_NAME], summary="Get a queue's settings")
+    @extend_schema("get_queue", [_NAME_PARAMETER], summary="Get a queue's settings")
     def retrieve(self, request: Request, name: str) -> Response:
-        """Any name is a queue, by default without limits."""
+        """Every valid name is a queue. By default it has no limits."""
         if not QUEUE_NAME.match(name):
             raise NotFound(f"No queue can have that name. {QUEUE_NAME_RULE}")
         return Response(QueueSerializer(Queue.objects.filter(name=name).first() or Queue(name=name)).data)
 
-    @extend_schema("put_queue", [_NAME], summary="Pause or limit a queue", examples=[_LIMIT, _PAUSE])
+    @extend_schema(
+        "put_queue",
+        [_NAME_PARAMETER],
+        summary="Pause or limit a queue",
+        examples=[_LIMIT_EXAMPLE, _PAUSE_EXAMPLE],
+    )
     def update(self, request: Request, name: str) -> Response:
-        """Changes only the settings given. Null lifts a limit."""
+        """Changes only the settings given. Null removes a limit."""
         if self.body.pop("name", name) != name:
-            raise Invalid(
-                {"name": "A queue cannot be renamed. Leave this out, or say what the address says."}
-            )
-        if isinstance(most := self.body.get("max_running"), float) and most.is_integer():
-            self.body["max_running"] = int(most)  # JSON has one type of number
+            raise Invalid({"name": "A queue cannot be renamed. Leave this out, or give the name in the URL."})
+        if isinstance(limit := self.body.get("max_running"), float) and limit.is_integer():
+            self.body["max_running"] = int(limit)  # JSON has only one type of number.
         queue, _ = operations.set_queue(self.caller(), name, self.body)
         return Response(QueueSerializer(queue).data)

@@ -1,4 +1,4 @@
-"""A request's body as JSON. DRF would give all routes one size limit, and ignore a chunked body."""
+"""Reads a request's JSON body. DRF would give all routes one size limit, and ignore a chunked body."""
 
 import json
 import math
@@ -11,8 +11,8 @@ from runs.errors import Invalid
 from runs.formats.storable import MAX_DIGITS
 
 MIB = 1024 * 1024
-MAX_VALUES = 1_000_000  # Parsed, a value takes up to 200 bytes, though `{}` is only two.
-_MOST_DISCARDED_MIB = 128
+MAX_VALUES = 1_000_000  # A parsed value takes up to 200 bytes of memory, though `{}` is only two.
+_MAX_DISCARDED_MIB = 128
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 _NOT_A_NUMBER = "NaN and infinity are not JSON. Give a number."
 
@@ -27,12 +27,12 @@ class LengthRequired(APIException):
 
 
 def read_json(request: HttpRequest, limit: int) -> Any:
-    """No body counts as an empty object."""
+    """Return the parsed body, which may have up to `limit` bytes. A missing body counts as `{}`."""
     try:
         raw = _read(request, limit)
     except OSError:
         raise ParseError("The body did not arrive whole. Send it again.") from None
-    # The header tells of a body that broke off, or of a form that the CSRF check has consumed.
+    # With a length but no bytes, the body broke off, or was a form that the CSRF check has consumed.
     if not raw and request.META.get("CONTENT_LENGTH") in (None, "", "0"):
         return {}
     if request.content_type != "application/json":
@@ -51,19 +51,19 @@ def _read(request: HttpRequest, limit: int) -> bytes:
     raw = stream.read(limit + 1)
     if len(raw) <= limit:
         return raw
-    # A client that is still sending would see a reset connection in place of the answer.
-    for _ in range(_MOST_DISCARDED_MIB):
+    # Read on, or a client that is still sending would get a connection reset in place of the response.
+    for _ in range(_MAX_DISCARDED_MIB):
         if not stream.read(MIB):
             break
     raise TooLarge(f"The body may have at most {limit // MIB} MiB ({limit:,} bytes). Send less at once.")
 
 
 def _has_too_many_values(raw: bytes) -> bool:
-    """Count without parsing: each value but the outermost follows a comma or a bracket outside any string."""
+    """Count without parsing: every value but the outermost follows a comma or bracket outside any string."""
     if len(raw) <= MAX_VALUES:
         return False
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    if marks.count(b'"') > 4 * MAX_VALUES:  # A value and its key have four.
+    if marks.count(b'"') > 4 * MAX_VALUES:  # A value and its key have at most four quotes.
         return True
     return sum(map(len, marks.split(b'"')[::2])) > MAX_VALUES
 
@@ -71,12 +71,12 @@ def _has_too_many_values(raw: bytes) -> bool:
 def _parse(raw: bytes) -> Any:
     constants: list[str] = []
 
-    def note(constant: str) -> float:
+    def record_constant(constant: str) -> float:
         constants.append(constant)
         return math.nan
 
     try:
-        data = json.loads(raw.decode("utf-8-sig"), parse_constant=note)
+        data = json.loads(raw.decode("utf-8-sig"), parse_constant=record_constant)
     except UnicodeDecodeError as error:
         raise ParseError(f"Encode the body as UTF-8: byte {error.start} is not.") from None
     except json.JSONDecodeError as error:
@@ -84,15 +84,15 @@ def _parse(raw: bytes) -> Any:
     except ValueError:
         raise ParseError(f"A number may have at most {MAX_DIGITS:,} digits.") from None
     if constants:
-        where = _non_numbers(data)
-        raise Invalid(where if isinstance(where, dict) else {"detail": _NOT_A_NUMBER})
+        errors = _locate_nan(data)
+        raise Invalid(errors if isinstance(errors, dict) else {"detail": _NOT_A_NUMBER})
     return data
 
 
-def _non_numbers(value: Any) -> Any:
-    """The first NaN, as an error under the path that leads to it."""
+def _locate_nan(value: Any) -> Any:
+    """Return an error for the first NaN, nested under the keys that lead to it, or None."""
     if isinstance(value, dict | list):
         for name, member in value.items() if isinstance(value, dict) else enumerate(value):
-            if found := _non_numbers(member):
+            if found := _locate_nan(member):
                 return {str(name)[:100]: found}
     return [_NOT_A_NUMBER] if isinstance(value, float) and math.isnan(value) else None

@@ -1,4 +1,4 @@
-"""Routes that answer with or without the final slash, and the answer where there is no route."""
+"""A router for which the trailing slash is optional, and the view for unknown URLs."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class Router(SimpleRouter):
 
 
 class NoRoute(BaseView):
-    """Only a caller who is authenticated learns which routes exist."""
+    """Answers 404, but only after authentication, so that strangers cannot learn which routes exist."""
 
     schema = None
 

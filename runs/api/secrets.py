@@ -1,8 +1,7 @@
-"""`secrets/`. A value goes in, and never comes out."""
+"""`secrets/`. A value can be written, but no route returns it."""
 
 from typing import Any
 
-import django_filters
 from drf_spectacular.utils import (
     OpenApiExample,
     OpenApiParameter,
@@ -10,7 +9,7 @@ from drf_spectacular.utils import (
     extend_schema,
     extend_schema_view,
 )
-from rest_framework import serializers as s
+from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -26,7 +25,7 @@ from runs.secrets import operations
 from runs.secrets.operations import MAX_VALUE_BYTES
 from runs.targets.placeholders import SECRET_NAME, SECRET_NAME_RULE
 
-_ADDRESS = [OpenApiParameter("name", str, "path", pattern=json_pattern(SECRET_NAME)), TEAM_PARAMETER]
+_PARAMETERS = [OpenApiParameter("name", str, "path", pattern=json_pattern(SECRET_NAME)), TEAM_PARAMETER]
 _TOKEN = OpenApiExample("A token", {"value": "example-token-0123456789"}, request_only=True)
 _WEBHOOK = OpenApiExample("A whole URL", {"value": "https://hooks.example.com/T0/B0/abc"}, request_only=True)
 _STORED = OpenApiExample(
@@ -36,31 +35,30 @@ _STORED = OpenApiExample(
 )
 
 
-class SecretSerializer(s.Serializer[Any]):
-    name = s.CharField()
-    team = s.CharField(source="team.name")
+class SecretSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    team = serializers.CharField(source="team.name")
     updated_at = TimestampField()
-    updated_by = s.CharField(help_text="A user name.")
+    updated_by = serializers.CharField(help_text="A user name.")
 
 
-class ValueField(s.CharField):
-    def run_validation(self, data: Any = s.empty) -> Any:
-        """The operation judges it, and stores it exactly: a number is not taken for a string."""
-        return super().run_validation(data) if data is s.empty else data
+class VerbatimField(serializers.CharField):
+    """Passes its value on untrimmed and unchecked. The operation validates it, and stores it exactly."""
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        return super().run_validation(data) if data is serializers.empty else data
 
 
 class SecretValueSerializer(StrictSerializer):
-    hints = {"team": "Give the team in the address, as ?team=NAME.", "name": "The address gives the name."}
+    hints = {"team": "Give the team in the URL, as ?team=NAME.", "name": "The URL gives the name."}
 
-    value = ValueField(min_length=1, max_length=MAX_VALUE_BYTES, help_text="Up to 32 KiB, stored as given.")
+    value = VerbatimField(
+        min_length=1, max_length=MAX_VALUE_BYTES, help_text="Up to 32 KiB, stored as given."
+    )
 
 
-class SecretFilter(django_filters.FilterSet):  # type: ignore[misc]
-    team = django_filters.CharFilter(help_text="A team's name.")
-
-    class Meta:
-        model = Secret
-        fields = ()
+class SecretFilter(serializers.Serializer[Any]):
+    team = serializers.CharField(required=False, help_text="A team's name.")
 
 
 @extend_schema_view(
@@ -69,55 +67,64 @@ class SecretFilter(django_filters.FilterSet):  # type: ignore[misc]
 class SecretViewSet(ListModelMixin, BaseViewSet):
     queryset = Secret.objects.select_related("team").defer("sealed")
     serializer_class = SecretSerializer
-    filterset_class = SecretFilter
+    filter_serializer = SecretFilter
     lookup_url_kwarg = "name"
     lookup_value_regex = "[^/]+"
-    needs = {"list": VIEW_SECRET, "retrieve": VIEW_SECRET, "update": CHANGE_SECRET, "destroy": CHANGE_SECRET}
+    action_permissions = {
+        "list": VIEW_SECRET,
+        "retrieve": VIEW_SECRET,
+        "update": CHANGE_SECRET,
+        "destroy": CHANGE_SECRET,
+    }
 
     def query_parameters(self) -> list[str]:
         return super().query_parameters() or ["team"]
 
     def filter_queryset(self, queryset: Any) -> Any:
-        rows, team = visible_to(queryset, self.request.user), self.filters()["team"]
+        rows, team = visible_to(queryset, self.request.user), self.filter_values()["team"]
         return rows.filter(team__name=team) if team else rows
 
-    def locate(self) -> None:
+    def load_object(self) -> None:
         if self.action == "list":
             return
-        name, self.team = self.kwargs["name"], self.find_team()
+        name, self.team = self.kwargs["name"], self.team_or_404()
         if self.action == "update":
             return
         if not SECRET_NAME.match(name):
             raise NotFound(f"No secret can have that name. {SECRET_NAME_RULE}")
         what = f"secret {name} in the team {self.team.name}"
-        self.secret: Secret = self.find(self.get_queryset(), what, team=self.team, name=name)
+        self.secret: Secret = self.get_or_404(self.get_queryset(), what, team=self.team, name=name)
 
-    @extend_schema("get_secret", _ADDRESS, summary="See who last set a secret, and when", examples=[_STORED])
+    @extend_schema(
+        "get_secret", _PARAMETERS, summary="See who last set a secret, and when", examples=[_STORED]
+    )
     def retrieve(self, request: Request, name: str) -> Response:
-        """No route gives the value."""
+        """No route returns the value."""
         return Response(SecretSerializer(self.secret).data)
 
     @extend_schema(
         "put_secret",
-        _ADDRESS,
+        _PARAMETERS,
         summary="Create a secret or replace its value",
         request=SecretValueSerializer,
         responses={
             200: OpenApiResponse(SecretSerializer, "Replaced."),
             201: OpenApiResponse(SecretSerializer, "Created."),
-            409: OpenApiResponse(description="The server has no encryption key, or not that of the others."),
+            409: OpenApiResponse(
+                description="The server has no encryption key, or a different one from the other servers."
+            ),
         },
         examples=[_TOKEN, _WEBHOOK, _STORED],
     )
     def update(self, request: Request, name: str) -> Response:
         """The team's targets use it from their next attempt: as `{{secret.NAME}}`, or in `signing_secret`."""
-        value = self.read(SecretValueSerializer)["value"]
+        value = self.validate_body(SecretValueSerializer)["value"]
         secret, created = operations.put(self.caller(), name, value, self.team.name)
         return Response(SecretSerializer(secret).data, 201 if created else 200)
 
-    @extend_schema("delete_secret", _ADDRESS, summary="Delete a secret")
+    @extend_schema("delete_secret", _PARAMETERS, summary="Delete a secret")
     def destroy(self, request: Request, name: str) -> Response:
-        """Attempts that use it fail from then on."""
-        self.read()
+        """From then on, attempts that use it fail."""
+        self.validate_body()
         operations.delete(self.caller(), self.secret)
         return Response(status=204)

@@ -1,0 +1,1 @@
+"""Generates and serves the OpenAPI document."""

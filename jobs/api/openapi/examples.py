@@ -1,8 +1,10 @@
-"""The OpenAPI document's examples. A test sends each request, so none may be refused as time goes by."""
+"""The OpenAPI document's examples. A test sends each request, so their dates must stay valid."""
 
 from typing import Any
 
 from drf_spectacular.utils import OpenApiExample
+
+from jobs.definitions import DEFAULTS
 
 
 def _requests(named: dict[str, Any]) -> list[OpenApiExample]:
@@ -79,10 +81,15 @@ PREVIEWS = _requests(
     }
 )
 
-_FIRED, _BEGAN, _ENDED = "2027-01-31T11:00:00Z", "2027-01-31T11:00:00.040000Z", "2027-01-31T11:00:01.290000Z"
+_FIRED, _STARTED, _ENDED = (
+    "2027-01-31T11:00:00Z",
+    "2027-01-31T11:00:00.040000Z",
+    "2027-01-31T11:00:01.290000Z",
+)
 _TARGET = {**_REPORT, "method": "POST", "headers": {}, "signing_secret": None}
 _JOB = {
     "id": 7,
+    **DEFAULTS,
     "name": "Sales report",
     "key": "sales-report",
     "team": "sales",
@@ -91,21 +98,10 @@ _JOB = {
     "status": "active",
     "next_run_at": "2027-02-01T11:00:00Z",
     "last_scheduled_at": _FIRED,
-    "queue": "default",
-    "priority": 0,
-    "timeout_seconds": 3600,
-    "stop_grace_seconds": 10,
-    "max_attempts": 3,
-    "backoff_seconds": 10,
-    "backoff_max_seconds": 3600,
-    "misfire": "run_all",
-    "misfire_grace_seconds": 60,
-    "overlap": "allow",
-    "jitter_seconds": 0,
     "version": 1,
     "created_at": "2027-01-04T15:20:00Z",
-    **dict.fromkeys(("every_seconds", "run_at", "depends_on", "starts_at", "ends_at", "alerts")),
-    **dict.fromkeys(("pause_reason", "paused_until")),
+    "pause_reason": None,
+    "paused_until": None,
 }
 _RUN = {
     "id": 1042,
@@ -117,14 +113,14 @@ _RUN = {
     "status": "succeeded",
     "scheduled_for": _FIRED,
     "due_at": _FIRED,
-    "started_at": _BEGAN,
+    "started_at": _STARTED,
     "finished_at": _ENDED,
     **dict.fromkeys(("reason", "skipped_count", "skipped_until")),
 }
 _ATTEMPT = {
     "number": 1,
     "worker": "worker-1:4242:5f3a9c1e",
-    "started_at": _BEGAN,
+    "started_at": _STARTED,
     "finished_at": _ENDED,
     "duration_seconds": 1.25,
     "outcome": "succeeded",
@@ -133,8 +129,8 @@ _ATTEMPT = {
     "output": "Built.",
     "error": "",
 }
-# By the name of their schema.
-ANSWERS = {
+# The key is the name of the example's schema.
+RESPONSES = {
     "Job": _JOB,
     "Run": _RUN,
     "RunDetail": {**_RUN, "result": None, "target": _TARGET, "attempts": [_ATTEMPT]},

@@ -1,6 +1,7 @@
-"""What drf-spectacular cannot tell from a job's fields. Importing this registers it.
+"""What drf-spectacular cannot infer about a job's fields. Importing this module registers the extensions.
 
-It is not said on the fields themselves, because schedulers import those.
+The fields carry no such annotations themselves, so that schedulers need not import drf-spectacular.
+`_map_serializer` is private, but it is what drf-spectacular's documentation has an extension call.
 """
 
 from typing import Any
@@ -16,20 +17,22 @@ from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL
 
-_SET: dict[str, Any] = {"not": {"enum": [None, []]}}
+_NOT_EMPTY: dict[str, Any] = {"not": {"enum": [None, []]}}
 _UNTIMED = {"starts_at": {"type": "null"}, "ends_at": {"type": "null"}, "jitter_seconds": {"const": 0}}
 
 
 def _given(name: str) -> dict[str, Any]:
-    return {"required": [name], "properties": {name: _SET}}
+    """Return a schema that matches an object in which this field is set."""
+    return {"required": [name], "properties": {name: _NOT_EMPTY}}
 
 
-def _schedule(schema: dict[str, Any], *, may_keep: bool = False) -> None:
+def _add_schedule_rules(schema: dict[str, Any], *, optional: bool = False) -> None:
+    """Require exactly one kind of schedule, or at most one if it is optional."""
     properties = schema["properties"]
     properties["cron"]["format"], properties["timezone"]["format"] = "cron", "time-zone"
     kinds = [_given(kind) for kind in SCHEDULE_KINDS if kind in properties]
-    # Within allOf, client generators pass over a rule and keep the fields.
-    schema["allOf"] = [{"oneOf": [*kinds, {"not": {"anyOf": kinds}}] if may_keep else kinds}]
+    # Client generators skip a rule inside allOf, and keep the fields.
+    schema["allOf"] = [{"oneOf": [*kinds, {"not": {"anyOf": kinds}}] if optional else kinds}]
 
 
 class _Target(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
@@ -43,11 +46,8 @@ class _Reference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-ca
     target_class = JobReferenceField
 
     def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
-        return (
-            {"oneOf": [ID_SCHEMA, {"type": "string", "pattern": json_pattern(KEY_PATTERN)}]}
-            if direction == "request"
-            else ID_SCHEMA
-        )
+        key = {"type": "string", "pattern": json_pattern(KEY_PATTERN)}
+        return {"oneOf": [ID_SCHEMA, key]} if direction == "request" else ID_SCHEMA
 
 
 class _Webhook(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
@@ -65,11 +65,11 @@ class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
         target = schema["properties"]["target"]
         target |= target.pop("allOf")[0]  # OpenAPI 3.1 allows a description beside a $ref.
-        if direction == "response":  # A request may leave these null, to be filled in.
+        if direction == "response":  # Only a request may have null for these.
             for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
                 schema["properties"][name]["type"] = kind
             return schema
-        _schedule(schema, may_keep=self.target.partial)
+        _add_schedule_rules(schema, optional=self.target.partial)
         schema["allOf"].append({"if": _given("depends_on"), "then": {"properties": _UNTIMED}})
         if not (self.target.partial or isinstance(self.target, KeyedJobSerializer)):
             schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
@@ -81,5 +81,5 @@ class _Preview(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
-        _schedule(schema)
+        _add_schedule_rules(schema)
         return schema

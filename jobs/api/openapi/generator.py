@@ -1,4 +1,4 @@
-"""The OpenAPI document: Tickbook's routes alone, whatever a host project has told DRF and drf-spectacular."""
+"""Generates the OpenAPI document of Tickbook's routes alone, whatever a host project's DRF settings are."""
 
 import threading
 from collections.abc import Iterator
@@ -26,16 +26,16 @@ Distributed cron and delayed jobs. A **job** says what to do (its **target**) an
 fire times becomes one **run**, which has one or more **attempts**.
 
 - Send a token as `Authorization: Bearer TOKEN`, or be logged in to the console.
-- Times in answers are in UTC. One sent without an offset is read in the job's zone, or as a filter in UTC.
+- Times in responses are in UTC. One sent without an offset is read in the job's zone, or as a filter in UTC.
 - Lists are newest first. Follow `next` until it is null.
-- An unknown field or parameter is a mistake. Answers may gain fields.
+- An unknown field or parameter is an error. Responses may gain fields.
 """
 _TAGS = {
     "jobs": "What to run, and when.",
     "runs": "Each fire time's execution, with its attempts.",
     "preview": "A schedule's fire times, before there is a job.",
     "secrets": "A team's credentials, for `{{secret.NAME}}` in targets. They can be written but not read.",
-    "alerts": "Who is told, for those of a team's jobs that do not say.",
+    "alerts": "Sent alerts, and each team's default rules.",
     "incidents": "What alerts are sent about.",
     "teams": "Who owns jobs, runs and secrets.",
     "queues": "Fleet-wide pauses and limits.",
@@ -58,15 +58,15 @@ _SETTINGS = {
         "securitySchemes": {"token": _TOKEN},
     },
 }
-_patching = threading.Lock()
+_settings_lock = threading.Lock()
 
 
 @contextmanager
 def _own_settings() -> Iterator[None]:
-    """drf-spectacular has one set of settings for the process. Its own way to patch them does not nest."""
+    """Apply our settings, and then restore the project's. drf-spectacular's own patching does not nest."""
     ours = SpectacularSettings(_SETTINGS, SPECTACULAR_DEFAULTS, IMPORT_STRINGS)  # type: ignore[arg-type]
     values = {name: getattr(ours, name) for name in SPECTACULAR_DEFAULTS}
-    with _patching:
+    with _settings_lock:
         before = dict(vars(spectacular_settings))
         vars(spectacular_settings).update(values)
         try:
@@ -82,16 +82,19 @@ class _Routes(generators.EndpointEnumerator):
         return path.startswith("/api/v1/") and issubclass(getattr(callback, "cls", object), BaseViewSet)
 
 
-def _schema_class(*described: Any) -> Any:
-    """`@extend_schema` subclasses the project's DEFAULT_SCHEMA_CLASS. Put ours in its place."""
-    classes = (cls for schema in described for cls in schema.__mro__)
+def _schema_class(*schema_classes: Any) -> Any:
+    """Return a class that has these `@extend_schema` classes on top of RouteSchema.
+
+    The decorator subclasses the project's DEFAULT_SCHEMA_CLASS, which a host project may have replaced.
+    """
+    classes = (cls for schema in schema_classes for cls in schema.__mro__)
     layers = dict.fromkeys(cls for cls in classes if cls.__module__ == extend_schema.__module__)
 
-    class Relaid(type):
+    class OnRouteSchema(type):
         def mro(cls) -> list[type]:
             return [cls, *layers, *RouteSchema.__mro__]
 
-    return Relaid("DescribedRoute", (RouteSchema,), {})
+    return OnRouteSchema("DescribedRoute", (RouteSchema,), {})
 
 
 class Generator(generators.SchemaGenerator):
@@ -102,13 +105,13 @@ class Generator(generators.SchemaGenerator):
 
     def create_view(self, callback: Any, method: str, request: Any = None) -> Any:
         view: Any = BaseSchemaGenerator.create_view(self, callback, method, None)
-        of_action = getattr(getattr(view, view.action), "kwargs", {}).get("schema", object)
-        self._set_schema_to_view(view, _schema_class(of_action, type(callback.cls.schema))())  # type: ignore[no-untyped-call]
+        action_schema = getattr(getattr(view, view.action), "kwargs", {}).get("schema", object)
+        self._set_schema_to_view(view, _schema_class(action_schema, type(callback.cls.schema))())  # type: ignore[no-untyped-call]
         return view
 
     def get_schema(self, request: Any = None, public: bool = True) -> Any:
         with _own_settings():
             document = super().get_schema(None, public=True)  # type: ignore[no-untyped-call]
-        for name, example in examples.ANSWERS.items():
+        for name, example in examples.RESPONSES.items():
             document["components"]["schemas"][name]["examples"] = [example]
         return {**document, "security": [{"token": []}]}

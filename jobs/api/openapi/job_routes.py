@@ -1,4 +1,4 @@
-"""What the OpenAPI document says of each action of `jobs/`."""
+"""The OpenAPI description of each action of `JobViewSet`."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _REQUEST_KEY = OpenApiParameter(
     "Idempotency-Key",
     {"type": "string", "maxLength": MAX_REQUEST_KEY_LENGTH},
     "header",
-    description="Your own id for this request. Sent again for the same job, it gives the first run.",
+    description="Your own id for this request. Repeating it for the same job returns the first run.",
 )
 _REPLAYED = OpenApiParameter(
     "Idempotent-Replayed",
@@ -37,8 +37,8 @@ _REPLAYED = OpenApiParameter(
 )
 
 
-def _unless(conflict: str, answer: Any = JobSerializer, status: int = 200) -> dict[int, Any]:
-    return {status: answer, 409: OpenApiResponse(description=conflict)}
+def _responses(conflict: str, success: Any = JobSerializer, status: int = 200) -> dict[int, Any]:
+    return {status: success, 409: OpenApiResponse(description=conflict)}
 
 
 ACTIONS = {
@@ -47,7 +47,7 @@ ACTIONS = {
         "create_job",
         summary="Create a job",
         description="Give a `target`, and exactly one of `cron`, `every_seconds`, `run_at` and `depends_on`.",
-        responses=_unless("The key is in use, by the job of this `id`.", status=201),
+        responses=_responses("The key is in use, by the job of this `id`.", status=201),
         examples=examples.JOBS,
     ),
     "bulk": extend_schema(
@@ -57,7 +57,7 @@ ACTIONS = {
         request={
             "application/json": {"type": "array", "items": ref("JobRequest"), "maxItems": MAX_BULK_JOBS}
         },
-        responses=_unless("A `version` is stale.", _IDS),
+        responses=_responses("A `version` is stale.", _IDS),
         examples=examples.MANY_JOBS,
     ),
     "retrieve": extend_schema("get_job", summary="Get a job"),
@@ -66,21 +66,21 @@ ACTIONS = {
         summary="Edit a job",
         description="Changes the fields given. `target` and `alerts` are replaced whole, and naming one kind "
         "of schedule unsets the others.",
-        responses=_unless("`version` is stale, the key is in use, or the job is cancelled."),
+        responses=_responses("`version` is stale, the key is in use, or the job is cancelled."),
         examples=examples.EDITS,
     ),
     "destroy": extend_schema(
         "delete_job",
         summary="Delete a job",
-        description="Its history goes too, in the background. Cancel the job to keep that.",
-        responses=_unless("Other jobs depend on it.", None, 204),
+        description="Its history is deleted too, in the background. To keep the history, cancel the job.",
+        responses=_responses("Other jobs depend on it.", None, 204),
     ),
     "pause": extend_schema(
         "pause_job",
         summary="Pause a job",
-        description="Once this has answered, the schedule makes no more runs. Retries and manual runs go on.",
+        description="From then on, the schedule creates no runs. Retries and manual runs continue.",
         request=PauseSerializer,
-        responses=_unless(
+        responses=_responses(
             "The job is cancelled; or, without `replace`, this would shorten its pause or change another's."
         ),
         examples=examples.PAUSES,
@@ -88,9 +88,9 @@ ACTIONS = {
     "resume": extend_schema(
         "resume_job",
         summary="Resume a job",
-        description="It goes on from its next future fire time.",
+        description="The job continues from its next future fire time.",
         request=ResumeSerializer,
-        responses=_unless("The job is cancelled."),
+        responses=_responses("The job is cancelled."),
         examples=examples.RESUMPTIONS,
     ),
     "cancel": extend_schema(
@@ -103,7 +103,7 @@ ACTIONS = {
         "run_job",
         [_REQUEST_KEY, _REPLAYED],
         summary="Run a job now",
-        description="Makes a manual run of today's definition.",
+        description="Creates a manual run with the job's current definition.",
         request=RunNowSerializer,
         responses={201: RunDetailSerializer},
         examples=examples.MANUAL_RUNS,

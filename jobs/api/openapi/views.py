@@ -21,7 +21,7 @@ def _document() -> Any:
 @exempt_from_project_defaults
 @require_safe
 def schema(request: HttpRequest) -> HttpResponse:
-    prefix = escape_uri_path(request.path.rpartition("/api/v1/")[0])  # a proxy's, or a host project's
+    prefix = escape_uri_path(request.path.rpartition("/api/v1/")[0])  # From a proxy or a host project.
     document = {**_document(), "servers": [{"url": prefix or "/"}]}
     match request.GET.get("format", "json"):
         case "json":

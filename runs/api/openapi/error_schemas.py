@@ -1,4 +1,4 @@
-"""The error answers in OpenAPI's terms. `errors` makes them."""
+"""The OpenAPI schemas of the error responses that `runs.api.errors` makes."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ SCHEMAS = {
         "are under their positions, from 0."
     ),
     "Conflict": _errors(
-        "As `Errors`, with facts that help a program to go on.",
+        "As `Errors`, with facts that help a program to continue.",
         id={**_ID, "description": "The job that has the key."},
         current_version={"type": "integer", "description": "The job's version, if yours was stale."},
         dependents={"type": "array", "items": _ID, "description": "Up to 100 jobs that depend on this one."},
@@ -43,19 +43,19 @@ def _header(name: str, description: str, **schema: Any) -> dict[str, Any]:
     return {"headers": {name: {"description": description, "required": True, "schema": schema}}}
 
 
-_CHALLENGE = _header("WWW-Authenticate", "How to authenticate.", type="string", const="Bearer")
-_WAIT = _header("Retry-After", "Seconds to wait.", type="integer", minimum=1, maximum=60)
+_AUTHENTICATE = _header("WWW-Authenticate", "How to authenticate.", type="string", const="Bearer")
+_RETRY_AFTER = _header("Retry-After", "Seconds to wait.", type="integer", minimum=1, maximum=60)
 
-# Each status with its name, its meaning and its headers.
+# Each status has a component's name, a description and headers.
 _COMMON: dict[str, tuple[str, str, dict[str, Any]]] = {
     "400": ("Invalid", "A wrong value, or an unknown field or parameter. Nothing was stored.", {}),
-    "401": ("Unauthenticated", "No valid token or login.", _CHALLENGE),
+    "401": ("Unauthenticated", "No valid token or login.", _AUTHENTICATE),
     "403": ("Forbidden", "A permission is missing, or a console login's CSRF token.", {}),
     "404": ("NotFound", "There is no such object, or it belongs to another team.", {}),
     "413": ("TooLarge", "The body is too large.", {}),
     "415": ("NotJson", "The body was not sent as `application/json`.", {}),
-    "429": ("TooManyRequests", "The rate limit is used up for this minute. Nothing was done.", _WAIT),
-    "503": ("Unavailable", "The database is down or full. A write may have taken effect.", _WAIT),
+    "429": ("TooManyRequests", "The rate limit is used up for this minute. Nothing was done.", _RETRY_AFTER),
+    "503": ("Unavailable", "The database is down or full. A write may have taken effect.", _RETRY_AFTER),
 }
 _EXAMPLES = {
     "400": {"target": {"url": ["Begin the URL with http:// or https://."]}},
@@ -70,12 +70,12 @@ _EXAMPLES = {
     "503": {"detail": ["The database does not answer. Try again shortly."]},
 }
 RESPONSES = {
-    name: {"description": meaning, **headers, "content": content(status, _EXAMPLES[status])}
-    for status, (name, meaning, headers) in _COMMON.items()
+    name: {"description": description, **headers, "content": content(status, _EXAMPLES[status])}
+    for status, (name, description, headers) in _COMMON.items()
 }
 
 
-def common(*, with_body: bool) -> dict[str, Any]:
-    """What any route may answer."""
+def common_responses(*, with_body: bool) -> dict[str, Any]:
+    """Return the error responses that any route may give, by status."""
     statuses = (status for status in _COMMON if with_body or status not in ("413", "415"))
     return {status: ref(_COMMON[status][0], "responses") for status in statuses}

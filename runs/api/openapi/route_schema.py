@@ -1,4 +1,4 @@
-"""How a route is described in OpenAPI. Its `@extend_schema` need say only what is its own."""
+"""Describes a route in OpenAPI. It adds what all routes share, so `@extend_schema` says only the rest."""
 
 import re
 from http import HTTPStatus
@@ -20,68 +20,54 @@ TEAM_PARAMETER = OpenApiParameter(
 
 
 def json_pattern(regex: re.Pattern[str]) -> str:
-    """In JavaScript's dialect, which JSON Schema uses."""
+    """Return the pattern in JavaScript's dialect, which JSON Schema uses."""
     return regex.pattern.replace(r"\A", "^").replace(r"\Z", "$")
 
 
 class RouteSchema(AutoSchema):
-    view: Any  # a Resource
+    view: Any  # a BaseViewSet
 
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the route's operation, with the common errors and the permission that it needs."""
         if operation := super().get_operation(*args, **kwargs):
             own = operation["responses"]
-            for status, answer in own.items():
-                answer["description"] = answer["description"] or f"{HTTPStatus(int(status)).phrase}."
+            for status, response in own.items():
+                response["description"] = response["description"] or f"{HTTPStatus(int(status)).phrase}."
                 if status >= "400":
-                    answer.setdefault("content", error_schemas.content(status))
-            common = error_schemas.common(with_body=self.method not in SAFE_METHODS)
+                    response.setdefault("content", error_schemas.content(status))
+            common = error_schemas.common_responses(with_body=self.method not in SAFE_METHODS)
             operation["responses"] = dict(sorted({**common, **own}.items()))
-            if permission := self.view.needs[self.view.action]:
-                told = operation.get("description", "")
-                operation["description"] = f"{told}\n\nNeeds the permission `{permission}`.".lstrip()
+            if permission := self.view.action_permissions[self.view.action]:
+                description = operation.get("description", "")
+                operation["description"] = f"{description}\n\nNeeds the permission `{permission}`.".lstrip()
         return operation
 
     def get_description(self) -> str:  # type: ignore[override]
-        """A class's docstring is for those who read the source."""
+        """Return the action's docstring. That of its class is for readers of the source."""
         return get_doc(getattr(self.view, self.view.action))
 
     def get_auth(self) -> list[dict[str, Any]]:
         return []  # The document states it once, for all routes.
 
     def get_override_parameters(self) -> list[Any]:
-        return [OpenApiParameter("id", ID_SCHEMA, "path")] if "{id}" in self.path else []
-
-    def get_filter_backends(self) -> list[Any]:
-        return super().get_filter_backends() if self.view.filterset_class else []
+        parameters: list[Any] = [OpenApiParameter("id", ID_SCHEMA, "path")] if "{id}" in self.path else []
+        if self.view.action == "list" and self.view.filter_serializer:
+            parameters.append(self.view.filter_serializer)
+        return parameters
 
     def get_paginated_name(self, serializer_name: str) -> str:
         return f"{serializer_name}Page"
 
+    # The next three methods are private in drf-spectacular, which has no public hook for what they change.
+
     def _get_request_for_media_type(self, serializer: Any, direction: Any = "request") -> Any:
         schema, required = super()._get_request_for_media_type(serializer, direction)  # type: ignore[no-untyped-call]
-        return schema, required or self.view.takes_list or getattr(serializer, "body_required", False)
-
-    def _get_filter_parameters(self) -> Any:
-        """From the form fields, which do the checking. The filters' own lookups are not used."""
-        parameters = super()._get_filter_parameters()  # type: ignore[no-untyped-call]
-        for parameter in parameters:
-            field, schema = (
-                self.view.filterset_class.base_filters[parameter["name"]].field,
-                parameter["schema"],
-            )
-            if getattr(field, "min_value", None):
-                parameter["schema"] = ID_SCHEMA
-            elif getattr(field, "max_length", None):
-                schema["maxLength"] = field.max_length
-            elif schema == {"type": "string"}:
-                schema["minLength"] = 1
-        return parameters
+        return schema, required or self.view.accepts_list or getattr(serializer, "body_required", False)
 
     def _map_serializer_field(self, field: Any, direction: Any, bypass_extensions: bool = False) -> Any:
         schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
-        if schema and {} in schema.get(
-            "oneOf", ()
-        ):  # "Anything or null" would match null twice, and so refuse it.
+        # Null would match both sides of "anything, or null", and so oneOf would refuse it.
+        if schema and {} in schema.get("oneOf", ()):
             del schema["oneOf"]
         if schema and isinstance(field, IntegerField) and field.field_name in ("id", "job", "run"):
             schema["format"] = "int64"
@@ -89,15 +75,12 @@ class RouteSchema(AutoSchema):
 
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
         schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
-        schema.pop("description", None)
+        schema.pop("description", None)  # A serializer's docstring is for readers of the source.
         properties = schema.get("properties", {})
-        for name, meaning in getattr(serializer, "meanings", {}).items():
-            if name in properties:
-                properties[name]["description"] = meaning
-        # A client that filled in a PATCH's defaults would reset those fields.
+        # A client that filled in the defaults of a PATCH would reset those fields.
         if direction == "response" or (serializer.root is serializer and serializer.partial):
-            for described in properties.values():
-                described.pop("default", None)
+            for field_schema in properties.values():
+                field_schema.pop("default", None)
         if direction == "response":
             schema["required"] = [name for name in properties if not serializer.fields[name].write_only]
         elif isinstance(serializer, StrictSerializer):

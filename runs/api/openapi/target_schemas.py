@@ -1,4 +1,4 @@
-"""Targets in OpenAPI's terms. `runs.targets` does the checking, and a test holds the two together."""
+"""The OpenAPI schemas of targets. `runs.targets` validates them, and a test checks that the two agree."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ _TEXT_OR_NULL = {"type": ["string", "null"]}
 _HEADERS = _strings(
     "^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$", {"type": "string", "maxLength": targets.MAX_HEADER}
 )
-_WORDS = {"oneOf": [{**_ARGUMENT, "minLength": 1}, {"type": "array", "items": _ARGUMENT, "minItems": 1}]}
+_COMMAND = {"oneOf": [{**_ARGUMENT, "minLength": 1}, {"type": "array", "items": _ARGUMENT, "minItems": 1}]}
 _TASK = {
     "type": "string",
     "format": "python-path",
@@ -43,7 +43,7 @@ _TASK = {
     "maxLength": targets.MAX_TASK_PATH,
 }
 
-# What each type does, and its fields. One with no default is required.
+# Each kind of target has a description and fields. A field without a default is required.
 _TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "http": (
         "A request. Only 2xx succeeds, and redirects are not followed.",
@@ -62,7 +62,9 @@ _TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "command": (
         "A program on a worker. It succeeds with the exit code 0.",
         {
-            "command": _field(_WORDS, "A string runs in `env.SHELL` or /bin/sh; a list runs with no shell."),
+            "command": _field(
+                _COMMAND, "A string runs in `env.SHELL` or /bin/sh; a list runs with no shell."
+            ),
             "stdin": _field(_TEXT_OR_NULL, "Its standard input.", default=None),
             "env": _field(_strings("^[^=]+$", _ARGUMENT), "Values may hold `{{secret.NAME}}`.", default={}),
             "cwd": _field(
@@ -92,7 +94,7 @@ _TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
 
 
 def _schemas(suffix: str) -> dict[str, Any]:
-    """Requests may leave out what has a default. Answers have every field."""
+    """Return the schemas for requests, which may omit defaults, or with no suffix those for responses."""
     names = {kind: f"{kind.title()}Target{suffix}" for kind in _TYPES}
     schemas: dict[str, Any] = {
         f"Target{suffix}": {

@@ -11,7 +11,7 @@ from tests.support.api_client import Api, create_token
 @pytest.fixture(autouse=True)
 def _own_meter(monkeypatch):
     """Token ids recur, so the requests of earlier tests would decide which one here writes the count."""
-    monkeypatch.setattr(RateLimitThrottle, "meter", RequestCounter())
+    monkeypatch.setattr(RateLimitThrottle, "counter", RequestCounter())
 
 
 @pytest.fixture
