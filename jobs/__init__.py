@@ -1,4 +1,4 @@
-"""Decides when things run. An application's own code uses `schedule`, `move` and `cancel`."""
+"""Decides when jobs run. An application's own code uses `schedule`, `move` and `cancel`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from jobs.operations.python_api import Scheduled, cancel, move, schedule
     from runs.errors import Refused
 else:
-    # Django imports this package before any model can be.
+    # Django imports this package before models can be imported, so these names load on first use.
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'jobs' has no attribute {name!r}")
-        return getattr(
-            import_module("runs.errors" if name == "Refused" else "jobs.operations.python_api"), name
-        )
+        module = "runs.errors" if name == "Refused" else "jobs.operations.python_api"
+        return getattr(import_module(module), name)

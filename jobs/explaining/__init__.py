@@ -1,6 +1,6 @@
-"""Why a job did or did not run at an instant: one answer, for the API, the console and the terminal.
+"""Explains why a job did or did not run at a given time, for the API, the console and the commands.
 
-`verdicts.explain` gives the order in which the evidence is weighed. It takes no lock and changes nothing.
+Start at `verdicts.explain`, which picks the module for each case. It takes no lock and changes nothing.
 """
 
 from jobs.explaining.answer import Explanation, Verdict

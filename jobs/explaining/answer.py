@@ -1,4 +1,4 @@
-"""The question, and the shape of its answer."""
+"""The question about a job and a time, and the explanation that answers it."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -7,7 +7,8 @@ from functools import cached_property
 from django.db.models import TextChoices
 
 from jobs.models import Job
-from jobs.operations.job_history import JobHistory
+from jobs.operations import audit
+from jobs.operations.job_history import JobHistory, PastEvent
 from jobs.scheduler.timetable import zone_or_utc
 from runs.formats.humanize import format_time
 from runs.models import Run
@@ -15,7 +16,7 @@ from runs.models.states import Status
 
 
 class Verdict(TextChoices):
-    """For an instant that has no run. One that has takes the run's status."""
+    """The verdicts for a time that has no run. Otherwise the verdict is the run's status."""
 
     PAUSED = "paused"
     NOT_SCHEDULED = "not_scheduled"
@@ -31,14 +32,14 @@ VERDICTS = [*Status.values, *Verdict.values]
 class Explanation:
     verdict: str
     at: datetime
-    sentences: list[str]  # plain text, which may quote what users and jobs wrote
+    sentences: list[str]  # Plain text, which may quote what users and jobs wrote.
     run: Run | None = None
-    other_runs: list[int] = field(default_factory=list)  # those that the sentences name
-    upstream: list[Job] = field(default_factory=list)  # likewise
-    before: datetime | None = None  # the nearest fire times
+    other_runs: list[int] = field(default_factory=list)  # The runs that the sentences mention.
+    upstream: list[Job] = field(default_factory=list)  # The jobs that the sentences mention.
+    before: datetime | None = None  # The nearest fire times.
     after: datetime | None = None
     can_backfill: bool = False
-    in_gap: bool = False  # the clocks jumped over the time asked for, and `at` is when they did
+    in_gap: bool = False  # True if the clocks skipped the given time. Then `at` is when they did.
 
     @property
     def detail(self) -> str:
@@ -54,12 +55,17 @@ class Question:
 
     @property
     def through(self) -> datetime:
-        """Times are shown to the second, so a whole second stands for all of it."""
+        """Return the end of the range in question. A whole second stands for all of that second."""
         return self.at if self.at.microsecond else self.at + timedelta(seconds=1) - timedelta.resolution
 
     @cached_property
-    def trail(self) -> JobHistory:
+    def history(self) -> JobHistory:
         return JobHistory(self.job)
 
-    def time(self, instant: datetime) -> str:
+    def format(self, instant: datetime) -> str:
         return format_time(instant, zone_or_utc(self.job))
+
+    def by(self, event: PastEvent) -> str:
+        """Return " by WHO at WHEN", or "" for an event that was too old to be read from the audit trail."""
+        who = "the scheduler" if event.actor == audit.SCHEDULER else event.actor
+        return f" by {who} at {self.format(event.at)}" if event.action else ""

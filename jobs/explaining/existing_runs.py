@@ -1,4 +1,4 @@
-"""The story of a run that exists."""
+"""Explains a time that has a run: when it started, how it is doing, or how it ended."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -10,11 +10,11 @@ from runs.models import Attempt, Run
 from runs.models.states import Halt, Outcome, Status, Trigger
 from runs.queue import wait_reasons
 
-_ORIGINS: dict[str, str] = {
+_TRIGGERS: dict[str, str] = {
     Trigger.MANUAL: "The job was run by hand.",
     Trigger.BACKFILL: "This time was backfilled.",
 }
-_ENDINGS: dict[str, str] = {
+_OUTCOMES: dict[str, str] = {
     Outcome.FAILED: "failed",
     Outcome.TIMED_OUT: "timed out",
     Outcome.LOST: "was lost with its worker",
@@ -22,29 +22,30 @@ _ENDINGS: dict[str, str] = {
 }
 
 
-def explain_run(asked: Question, run: Run, time: datetime) -> Explanation:
-    """`time` is the run's own, or one in its stretch."""
-    answer = Explanation(run.status, time, [_ORIGINS[run.trigger]] if run.trigger in _ORIGINS else [], run)
+def explain_run(question: Question, run: Run, time: datetime) -> Explanation:
+    """Return the explanation of a run. `time` is the run's own, or one in its skipped stretch."""
+    answer = Explanation(run.status, time, [_TRIGGERS[run.trigger]] if run.trigger in _TRIGGERS else [], run)
     if run.status == Status.WAITING:
         ahead = wait_reasons.blocking_run_id(run)
         answer.other_runs += [ahead] if ahead else []
         answer.sentences += [
-            _beginning(asked, run) or f"Run {run.pk} has not begun.",
-            *_last_attempt(asked, run),
-            *wait_reasons.explain_wait(run, ahead, asked.now, asked.time),
+            _start(question, run) or f"Run {run.pk} has not begun.",
+            *_last_attempt(question, run),
+            *wait_reasons.explain_wait(run, ahead, question.now, question.format),
         ]
     elif run.status == Status.RUNNING:
-        answer.sentences += _running(asked, run)
+        answer.sentences += _running(question, run)
     elif run.status in (Status.SKIPPED, Status.CANCELLED):
-        answer.sentences += filter(None, [_beginning(asked, run) if run.status == Status.CANCELLED else ""])
-        skipped_runs.tell_why(asked, run, answer)
-        answer.can_backfill = run.trigger != Trigger.MANUAL and time <= asked.now
+        if run.status == Status.CANCELLED and run.started_at:
+            answer.sentences.append(_start(question, run))
+        skipped_runs.add_cause(question, run, answer)
+        answer.can_backfill = run.trigger != Trigger.MANUAL and time <= question.now
     else:
-        answer.sentences += _ended(asked, run)
+        answer.sentences += _ended(question, run)
     return answer
 
 
-def _beginning(asked: Question, run: Run) -> str:
+def _start(question: Question, run: Run) -> str:
     if not run.started_at:
         return ""
     late = run.started_at - run.due_at
@@ -52,39 +53,40 @@ def _beginning(asked: Question, run: Run) -> str:
     jitter = run.due_at - run.scheduled_for
     if run.trigger == Trigger.SCHEDULE and jitter:
         how += f" (jitter had put it off by {span(jitter)})"
-    return f"Run {run.pk} began at {asked.time(run.started_at)}, {how}."
+    return f"Run {run.pk} began at {question.format(run.started_at)}, {how}."
 
 
-def _running(asked: Question, run: Run) -> Iterator[str]:
+def _running(question: Question, run: Run) -> Iterator[str]:
     assert run.claimed_at
-    yield _beginning(asked, run)
-    worker = f" on {run.worker}" if asked.may_see_runs else ""
-    yield f"Attempt {run.attempt} has been running{worker} for {span(asked.now - run.claimed_at)}."
-    if run.lease_expires_at and run.lease_expires_at < asked.now:
-        yield f"Its lease ran out at {asked.time(run.lease_expires_at)}, so its worker may be dead."
+    yield _start(question, run)
+    worker = f" on {run.worker}" if question.may_see_runs else ""
+    yield f"Attempt {run.attempt} has been running{worker} for {span(question.now - run.claimed_at)}."
+    if run.lease_expires_at and run.lease_expires_at < question.now:
+        yield f"Its lease ran out at {question.format(run.lease_expires_at)}, so its worker may be dead."
     if run.halt == Halt.STOP:
         yield "Its worker has been asked to stop it."
     elif run.halt == Halt.NO_RETRY:
         yield "The job was cancelled: this attempt may finish, but there will be no other."
 
 
-def _ended(asked: Question, run: Run) -> Iterator[str]:
+def _ended(question: Question, run: Run) -> Iterator[str]:
     assert run.finished_at
-    yield _beginning(asked, run)
+    yield _start(question, run)
     took = span(run.finished_at - (run.started_at or run.finished_at))
     if run.status == Status.SUCCEEDED and run.attempt == 1:
         yield f"It succeeded in {took}."
     elif run.status == Status.SUCCEEDED:
-        yield f"It succeeded at attempt {run.attempt}, at {asked.time(run.finished_at)}."
+        yield f"It succeeded at attempt {run.attempt}, at {question.format(run.finished_at)}."
     else:
-        yield f"It failed for good at {asked.time(run.finished_at)}, after {format_count(run.attempt, 'attempt')}."
-        yield from _last_attempt(asked, run)
+        attempts = format_count(run.attempt, "attempt")
+        yield f"It failed for good at {question.format(run.finished_at)}, after {attempts}."
+        yield from _last_attempt(question, run)
 
 
-def _last_attempt(asked: Question, run: Run) -> Iterator[str]:
-    if not (asked.may_see_runs and run.attempt):
+def _last_attempt(question: Question, run: Run) -> Iterator[str]:
+    if not (question.may_see_runs and run.attempt):
         return
-    last = Attempt.objects.filter(run_id=run.pk, number=run.attempt, outcome__in=_ENDINGS)
+    last = Attempt.objects.filter(run_id=run.pk, number=run.attempt, outcome__in=_OUTCOMES)
     for outcome, error in last.values_list("outcome", "error"):
         why = f": {quoted(error_summary(error))}" if error.strip() else "."
-        yield f"Attempt {run.attempt} {_ENDINGS[outcome]}{why}"
+        yield f"Attempt {run.attempt} {_OUTCOMES[outcome]}{why}"

@@ -1,4 +1,4 @@
-"""Why a run was skipped or cancelled, and by whom or what."""
+"""Explains why a run was skipped or cancelled, and by whom or what."""
 
 from datetime import datetime
 
@@ -8,28 +8,28 @@ from jobs.explaining import pause_history, run_lookup
 from jobs.explaining.answer import Explanation, Question
 from jobs.models import AuditAction, Job
 from jobs.operations.job_history import recent_events
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.timetable import timetable_of
 from runs.formats.humanize import quoted, span
 from runs.models import Attempt, Run
 from runs.models.states import Lane, Overlap, Reason, Status, Trigger
 from runs.queue import overlap
 
 
-def tell_why(asked: Question, run: Run, answer: Explanation) -> None:
+def add_cause(question: Question, run: Run, answer: Explanation) -> None:
     assert run.finished_at
     if run.status == Status.SKIPPED:
         what = "It was skipped"
     else:
         what = "It was cancelled" if run.started_at else f"Run {run.pk} was cancelled before it began"
-    cause, *more = _cause(asked, run, run.finished_at, answer)
+    cause, *more = _cause(question, run, run.finished_at, answer)
     answer.sentences += [f"{what}, because {cause}.", *more]
     if run.stretch_until and (run.stretch_count or 0) > 1:
-        first, last = asked.time(run.scheduled_for), asked.time(run.stretch_until)
+        first, last = question.format(run.scheduled_for), question.format(run.stretch_until)
         answer.sentences.append(f"In all, {run.stretch_count:,} fire times were, from {first} to {last}.")
 
 
-def _cause(asked: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
-    """A clause, and any further sentences."""
+def _cause(question: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
+    """Return the clause that follows "because", and any further sentences."""
     match run.reason:
         case Reason.MISFIRE:
             late = span(end - (answer.at + (run.due_at - run.scheduled_for)))
@@ -41,59 +41,59 @@ def _cause(asked: Question, run: Run, end: datetime, answer: Explanation) -> lis
         case Reason.OVERLAP if run.overlap == Overlap.REPLACE:
             return ["a later run took its place before it began (overlap: replace)"]
         case Reason.OVERLAP:
-            return _overlap(asked, run, end, answer)
+            return _overlap(question, run, end, answer)
         case Reason.REPLACED:
             return ["a later run replaced it (overlap: replace)"]
         case Reason.UPSTREAM_FAILED:
-            return _upstream_failure(asked, run, answer)
+            return _upstream_failure(question, run, answer)
         case Reason.PAUSED:
-            return _pause(asked, run, end)
+            return _pause(question, run, end)
         case Reason.CANCELLED:
-            return [_cancellation(asked, run, end)]
+            return [_cancellation(question, run, end)]
         case Reason.RESCHEDULED:
-            edits = [deed for deed in asked.trail.deeds if deed.at <= end and "run_at" in deed.changes]
-            return [f"the job's time was moved{pause_history.by(asked, edits[-1]) if edits else ''}"]
+            edits = [
+                event for event in question.history.events if event.at <= end and "run_at" in event.changes
+            ]
+            return [f"the job's time was moved{question.by(edits[-1]) if edits else ''}"]
         case Reason.BROKEN_SCHEDULE:
             return ["the job's fire times from here on could not be computed"]
     return [f"of this: {run.get_reason_display()}"]
 
 
-def _overlap(asked: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
+def _overlap(question: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
     if run.overlap == Overlap.QUEUE:
         return [f"{overlap.MAX_QUEUED} earlier runs were waiting for their turn already (overlap: queue)"]
-    rival = _in_the_way(asked, run, end)
-    if rival is None:
+    other = _overlapping_run(question, run, end)
+    if other is None:
         return ["an earlier run was unfinished (overlap: skip)"]
-    answer.other_runs.append(rival.pk)
-    since = f"That one ended at {asked.time(rival.finished_at)}." if rival.finished_at else ""
+    answer.other_runs.append(other.pk)
+    since = f"That one ended at {question.format(other.finished_at)}." if other.finished_at else ""
     return [
-        f"run {rival.pk}, for {asked.time(rival.scheduled_for)}, was unfinished (overlap: skip)",
-        since or f"That one is still {rival.status}.",
+        f"run {other.pk}, for {question.format(other.scheduled_for)}, was unfinished (overlap: skip)",
+        since or f"That one is still {other.status}.",
     ]
 
 
-def _in_the_way(asked: Question, run: Run, then: datetime) -> Run | None:
-    ids = list(
-        run_lookup.newest_runs(asked.job.pk, run.pk).values_list("id", flat=True)[
-            : run_lookup.MAX_RUNS_SEARCHED
-        ]
-    )
-    ids += Run.objects.filter(job_id=asked.job.pk, has_turn=True).values_list("id", flat=True)
-    open_then = run_lookup.runs().filter(Q(finished_at=None) | Q(finished_at__gte=then), pk__in=ids)
-    rivals = open_then.exclude(status=Status.SKIPPED).exclude(trigger=Trigger.BACKFILL)
-    retries = recent_events(asked.job.pk).filter(action=AuditAction.RUN_RETRIED, at__gt=then)
+def _overlapping_run(question: Question, run: Run, then: datetime) -> Run | None:
+    """Return the earlier run that was unfinished when this one was skipped."""
+    earlier = run_lookup.newest_runs(question.job.pk, run.pk).values_list("id", flat=True)
+    ids = list(earlier[: run_lookup.MAX_RUNS_SEARCHED])
+    ids += Run.objects.filter(job_id=question.job.pk, has_turn=True).values_list("id", flat=True)
+    unfinished = run_lookup.runs().filter(Q(finished_at=None) | Q(finished_at__gte=then), pk__in=ids)
+    candidates = unfinished.exclude(status=Status.SKIPPED).exclude(trigger=Trigger.BACKFILL)
+    retries = recent_events(question.job.pk).filter(action=AuditAction.RUN_RETRIED, at__gt=then)
     retried = set(retries.values_list("changes__run", flat=True))
-    for rival in sorted(rivals, key=lambda r: (r.lane != Lane.ON_TIME, r.finished_at == then, -r.pk)):
-        # One that was retried since may have been over at the time.
-        under_way = Attempt.objects.filter(run_id=rival.pk, started_at__lte=then, finished_at__gte=then)
-        if rival.pk < run.pk and (rival.pk not in retried or under_way.exists()):
-            return rival
+    for other in sorted(candidates, key=lambda r: (r.lane != Lane.ON_TIME, r.finished_at == then, -r.pk)):
+        # A run that was retried since then may have been finished at the time.
+        under_way = Attempt.objects.filter(run_id=other.pk, started_at__lte=then, finished_at__gte=then)
+        if other.pk < run.pk and (other.pk not in retried or under_way.exists()):
+            return other
     return None
 
 
-def _upstream_failure(asked: Question, run: Run, answer: Explanation) -> list[str]:
-    table, time = Timetable(asked.job), run.scheduled_for
-    for cause in run_lookup.of_any_trigger(asked.job.depends_on, time, time):
+def _upstream_failure(question: Question, run: Run, answer: Explanation) -> list[str]:
+    table, time = timetable_of(question.job), run.scheduled_for
+    for cause in run_lookup.runs_at(question.job.depends_on, time, time):
         # The skipped run's key follows from that of the run that caused it.
         if table.key(time, cause.idempotency_key.bytes) != run.idempotency_key:
             continue
@@ -106,25 +106,27 @@ def _upstream_failure(asked: Question, run: Run, answer: Explanation) -> list[st
             if cause.status == Status.SUCCEEDED:
                 return [f"{which} failed", "That run has since been retried, and succeeded."]
             others = " and each other upstream job has an unused success for that time"
-            also = others if len(asked.job.depends_on) > 1 else ""
+            also = others if len(question.job.depends_on) > 1 else ""
             return [f"{which} failed", f"If a retry of that run succeeds{also}, this one is revived."]
     return ["an upstream job failed"]
 
 
-def _pause(asked: Question, run: Run, end: datetime) -> list[str]:
-    pauses = [deed for deed in asked.trail.deeds if deed.action == AuditAction.PAUSED and deed.at <= end]
+def _pause(question: Question, run: Run, end: datetime) -> list[str]:
+    pauses = [
+        event for event in question.history.events if event.action == AuditAction.PAUSED and event.at <= end
+    ]
     if run.status == Status.CANCELLED:
-        who = pause_history.by(asked, pauses[-1]) if pauses else ""
+        who = question.by(pauses[-1]) if pauses else ""
         return [f"the job was paused{who}, and its waiting runs were cancelled with that"]
-    eras = [era for era in asked.trail.eras if era.pauses and era.since <= end]
+    periods = [period for period in question.history.periods if period.pauses and period.since <= end]
     cause = "the job was paused" + ("" if run.trigger == Trigger.DEPENDENCY else " before it was fired")
-    return [cause, *(pause_history.pause_story(asked, eras[-1]) if eras else ())]
+    return [cause, *(pause_history.describe_pause(question, periods[-1]) if periods else ())]
 
 
-def _cancellation(asked: Question, run: Run, end: datetime) -> str:
+def _cancellation(question: Question, run: Run, end: datetime) -> str:
     of_run = Q(action=AuditAction.RUN_CANCELLED, changes__run=run.pk)
-    events = recent_events(asked.job.pk).filter(of_run | Q(action=AuditAction.CANCELLED), at__lte=end)
+    events = recent_events(question.job.pk).filter(of_run | Q(action=AuditAction.CANCELLED), at__lte=end)
     for action, actor, at in events.reverse().values_list("action", "actor", "at")[:1]:
         what = "asked for that" if action == AuditAction.RUN_CANCELLED else "cancelled the job"
-        return f"{actor} {what} at {asked.time(at)}"
+        return f"{actor} {what} at {question.format(at)}"
     return "someone cancelled it, or its job"

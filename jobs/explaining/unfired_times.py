@@ -1,4 +1,4 @@
-"""Fire times that have no run: those still to be fired, and those that never will be."""
+"""Explains fire times that have no run: those still to be fired, and those that never will be."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -6,9 +6,9 @@ from datetime import datetime
 from jobs.explaining import pause_history
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.models import AuditAction, Job, JobStatus
-from jobs.operations import audit
+from jobs.operations import audit, status
 from jobs.operations.job_history import SchedulePeriod
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.timetable import jitter_of, timetable_of
 from jobs.schedules.misfire import Misfire
 from runs.conf import conf
 from runs.formats.humanize import format_count, relative, span
@@ -17,73 +17,82 @@ from runs.loop import presence
 from runs.models.states import ProcessRole
 from runs.queue import wait_reasons
 
-_ONCE_MISSED: dict[str, str] = {
+_IF_MISSED: dict[str, str] = {
     Misfire.RUN_ALL: "It will still be run, however late (misfire: run_all).",
     Misfire.RUN_LATEST: "Once missed, it is run only if it is the newest fire time (misfire: run_latest).",
     Misfire.SKIP: "Once missed, it is skipped (misfire: skip).",
 }
 
 
-def is_to_fire(asked: Question, time: datetime) -> bool:
-    """Whether a scheduler will yet come to this time of today's schedule, if nobody changes anything."""
-    job, table = asked.job, Timetable(asked.job)
+def will_fire(question: Question, time: datetime) -> bool:
+    """Return whether a scheduler will still fire this time of the current schedule, if nothing changes."""
+    job, table = question.job, timetable_of(question.job)
     if job.status == JobStatus.PAUSED and job.paused_until and job.run_at:
-        return job.paused_until <= max(time + table.offset, asked.now)
+        return job.paused_until <= max(time + table.jitter, question.now)
     if job.status == JobStatus.PAUSED and job.paused_until:
-        return time + table.offset >= job.paused_until and time > (job.last_scheduled_at or job.created_at)
-    if job.status in (JobStatus.PAUSED, JobStatus.CANCELLED):
+        return time + table.jitter >= job.paused_until and time > (job.last_scheduled_at or job.created_at)
+    if status.is_stopped(job):
         return False
-    return time > asked.now or bool(table.pending and table.pending <= time)
+    return time > question.now or bool(table.next_fire_time and table.next_fire_time <= time)
 
 
-def to_fire(asked: Question, time: datetime) -> Explanation:
-    job, now = asked.job, asked.now
-    due = time + Timetable(job).offset
+def explain_pending(question: Question, time: datetime) -> Explanation:
+    job, now = question.job, question.now
+    due = time + jitter_of(job)
     if due <= now:
-        late = f"It was due at {asked.time(due)}, {relative(due, now)}, and has not been fired."
-        return Explanation(Verdict.OVERDUE, time, [late, schedulers(asked), _ONCE_MISSED[job.misfire]])
-    return Explanation(Verdict.UPCOMING, time, list(_upcoming(asked, time, due)))
+        late = f"It was due at {question.format(due)}, {relative(due, now)}, and has not been fired."
+        return Explanation(Verdict.OVERDUE, time, [late, scheduler_status(question), _IF_MISSED[job.misfire]])
+    return Explanation(Verdict.UPCOMING, time, list(_upcoming(question, time, due)))
 
 
-def in_backlog(asked: Question, time: datetime) -> Explanation:
+def explain_in_backlog(question: Question, time: datetime) -> Explanation:
     what = "It is due, and in a backlog of the job's fire times that is being worked off, oldest first."
-    return Explanation(Verdict.OVERDUE, time, [what, schedulers(asked), _ONCE_MISSED[asked.job.misfire]])
+    return Explanation(
+        Verdict.OVERDUE, time, [what, scheduler_status(question), _IF_MISSED[question.job.misfire]]
+    )
 
 
-def schedulers(asked: Question) -> str:
-    if alive := presence.live(asked.now).filter(role=ProcessRole.SCHEDULER).count():
-        return f"{format_count(alive, 'scheduler')} {'is' if alive == 1 else 'are'} alive, and should come to it."
+def scheduler_status(question: Question) -> str:
+    if alive := presence.live(question.now).filter(role=ProcessRole.SCHEDULER).count():
+        verb = "is" if alive == 1 else "are"
+        return f"{format_count(alive, 'scheduler')} {verb} alive, and should come to it."
     heard = presence.last_seen(ProcessRole.SCHEDULER)
-    last = f" (the last was heard of at {asked.time(heard)})" if heard else ""
+    last = f" (the last was heard of at {question.format(heard)})" if heard else ""
     return f"No scheduler is alive{last}: start one with “run_scheduler”."
 
 
-def never_fired(asked: Question, time: datetime) -> Explanation:
-    """For a time that was on the job's schedule of the day, has no run, and is not to be fired."""
-    passed = list(_eras_until_due(asked, time))
-    era = passed[-1]
-    if was_pruned(asked.job, time) and (not era.stopped or was_backfilled(asked, time)):
-        return pruned(asked, time)
-    # A stop within the jitter can cost the fire time, though it was over when that was due.
-    era = next((era for era in reversed(passed) if era.stopped), None) or _broken(asked, time) or era
-    if era.cancel:
+def explain_never_fired(question: Question, time: datetime) -> Explanation:
+    """Explain a time that was on the job's schedule then, has no run, and will not be fired."""
+    passed = list(_periods_until_due(question, time))
+    period = passed[-1]
+    if was_pruned(question.job, time) and (not period.stopped or was_backfilled(question, time)):
+        return explain_pruned(question, time)
+    # A pause during the jitter can drop the fire time, even if it had ended when the run was due.
+    period = (
+        next((period for period in reversed(passed) if period.stopped), None)
+        or _paused_as_broken(question, time)
+        or period
+    )
+    if period.cancel:
         return Explanation(
-            Verdict.NOT_SCHEDULED, time, [f"The job was cancelled{pause_history.by(asked, era.cancel)}."]
+            Verdict.NOT_SCHEDULED, time, [f"The job was cancelled{question.by(period.cancel)}."]
         )
-    if era.pauses:
-        return paused(asked, time, era)
-    edit = next((later.edit for later in asked.trail.eras if later.edit and later.since >= time), None)
+    if period.pauses:
+        return explain_paused(question, time, period)
+    edit = next(
+        (later.edit for later in question.history.periods if later.edit and later.since >= time), None
+    )
     if edit:
-        why = f"It had not been fired when the job's schedule was changed{pause_history.by(asked, edit)}."
+        why = f"It had not been fired when the job's schedule was changed{question.by(edit)}."
     else:
         why = "It fits the job's schedule as that is computed today, but no run was recorded for it."
     return Explanation(Verdict.NOT_SCHEDULED, time, [why])
 
 
-def paused(asked: Question, time: datetime, era: SchedulePeriod) -> Explanation:
-    first = f"It {'falls' if time > asked.now else 'fell'} in a pause."
-    answer = Explanation(Verdict.PAUSED, time, [first, *pause_history.pause_story(asked, era)])
-    if pause_history.end_of_pause(asked, era) is None and asked.job.run_at == time:
+def explain_paused(question: Question, time: datetime, period: SchedulePeriod) -> Explanation:
+    first = f"It {'falls' if time > question.now else 'fell'} in a pause."
+    answer = Explanation(Verdict.PAUSED, time, [first, *pause_history.describe_pause(question, period)])
+    if pause_history.end_of_pause(question, period) is None and question.job.run_at == time:
         answer.sentences.append("A one-time job is kept: when it resumes, its misfire policy applies.")
     return answer
 
@@ -92,61 +101,58 @@ def was_pruned(job: Job, time: datetime) -> bool:
     return bool(job.pruned_until and time <= job.pruned_until)
 
 
-def pruned(asked: Question, time: datetime) -> Explanation:
-    assert asked.job.pruned_until
-    gone = f"The job's history up to {asked.time(asked.job.pruned_until)} has been pruned"
+def explain_pruned(question: Question, time: datetime) -> Explanation:
+    assert question.job.pruned_until
+    gone = f"The job's history up to {question.format(question.job.pruned_until)} has been pruned"
     kept = f"Runs are kept for {conf.retention_days:g} days."
-    return Explanation(
-        Verdict.PRUNED, time, [f"{gone}, so what became of this time is no longer known.", kept]
-    )
+    return Explanation(Verdict.PRUNED, time, [f"{gone}, so this time's outcome is unknown.", kept])
 
 
-def was_backfilled(asked: Question, time: datetime) -> bool:
-    """Whether someone had a run made for this time afterwards."""
-    trail = asked.trail
-    for era in trail.eras:
-        if era.until < time or not (era.schedule and era.schedule.stretch(time, time)):
+def was_backfilled(question: Question, time: datetime) -> bool:
+    """Return whether the audit trail shows that a run was created for this time afterwards."""
+    history = question.history
+    for period in history.periods:
+        if period.until < time or not (period.schedule and period.schedule.stretch(time, time)):
             continue
-        if era.job.run_at and not era.stopped:
+        if period.job.run_at and not period.stopped:
             return True
-        for deed in (deed for deed in trail.deeds if era.since <= deed.at <= era.until):
-            start, end = deed.instant("start"), deed.instant("end")
-            if deed.changes.get("backfilled_runs") and era.pauses:
-                start, end = era.pauses[0].at - era.offset, deed.at - era.offset
-            if start and end and start <= time <= min(end, deed.at - era.offset):
+        for event in (event for event in history.events if period.since <= event.at <= period.until):
+            start, end = event.instant("start"), event.instant("end")
+            if event.changes.get("backfilled_runs") and period.pauses:
+                start, end = period.pauses[0].at - period.jitter, event.at - period.jitter
+            if start and end and start <= time <= min(end, event.at - period.jitter):
                 return True
     return False
 
 
-def _upcoming(asked: Question, time: datetime, due: datetime) -> Iterator[str]:
-    job, now = asked.job, asked.now
+def _upcoming(question: Question, time: datetime, due: datetime) -> Iterator[str]:
+    job, now = question.job, question.now
     if due == time:
         yield f"It is a fire time, and is due {relative(due, now)}."
     else:
         jitter = f"jitter puts it off by {span(due - time)}"
-        yield f"It is a fire time, but {jitter}: it is due at {asked.time(due)}, {relative(due, now)}."
+        yield f"It is a fire time, but {jitter}: it is due at {question.format(due)}, {relative(due, now)}."
     if job.paused_until and job.paused_until > now:
-        yield f"The job is paused now, but resumes by itself at {asked.time(job.paused_until)}."
+        yield f"The job is paused now, but resumes by itself at {question.format(job.paused_until)}."
     if not presence.live(now).filter(role=ProcessRole.SCHEDULER).exists():
-        yield schedulers(asked)
+        yield scheduler_status(question)
     if load_queues([job.queue])[job.queue].paused:
         yield f"The queue {job.queue} is paused, and will hold its run back until it is resumed."
     if nobody := wait_reasons.explain_unserved_queue(job.queue, now):
         yield nobody
 
 
-def _eras_until_due(asked: Question, time: datetime) -> Iterator[SchedulePeriod]:
-    for era in asked.trail.eras:
-        if era.until >= time or era is asked.trail.eras[-1]:
-            yield era
-            if time + era.offset <= era.until:
+def _periods_until_due(question: Question, time: datetime) -> Iterator[SchedulePeriod]:
+    for period in question.history.periods:
+        if period.until >= time or period is question.history.current:
+            yield period
+            if time + period.jitter <= period.until:
                 return
 
 
-def _broken(asked: Question, time: datetime) -> SchedulePeriod | None:
-    """A scheduler's pause reaches back to the first fire time that it could not fire."""
-    following = next((era for era in asked.trail.eras if era.since >= time), None)
+def _paused_as_broken(question: Question, time: datetime) -> SchedulePeriod | None:
+    """Return the next period if a scheduler paused the job: that pause covers the time that it failed on."""
+    following = next((period for period in question.history.periods if period.since >= time), None)
     pause = following.pauses[0] if following and following.pauses else None
-    return (
-        following if pause and (pause.action, pause.actor) == (AuditAction.PAUSED, audit.SCHEDULER) else None
-    )
+    by_scheduler = pause and (pause.action, pause.actor) == (AuditAction.PAUSED, audit.SCHEDULER)
+    return following if by_scheduler else None

@@ -84,7 +84,8 @@ def compute(teams: Sequence[int] | None, now: datetime) -> Forecast:
 
 def _jobs(teams: Sequence[int] | None, end: datetime) -> tuple[list[tuple[Any, float]], bool]:
     """Jobs that fire before `end`, each with the number that it stands for; and whether any were sampled."""
-    coming = Job.objects.filter(next_run_at__lt=end).values_list("team_id", *timetable.TIMING, named=True)
+    columns = ("team_id", *timetable.TIMING_COLUMNS)
+    coming = Job.objects.filter(next_run_at__lt=end).values_list(*columns, named=True)
     if teams is not None:
         ids = list(
             JobSearchRow.objects.filter(team_id__in=teams).values_list("id", flat=True)[: MAX_JOBS_READ + 1]

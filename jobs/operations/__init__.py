@@ -1,4 +1,4 @@
-"""What people do to jobs: the one door for the API, the admin and the commands.
+"""Every change that people make to jobs. The API, the console and the commands all go through here.
 
 Each operation checks its caller's permission, waits for the job's row lock, and leaves an audit event if it
 changed anything. It raises `runs.errors.Refused`, having stored nothing, or `Job.DoesNotExist` for a job that
@@ -6,7 +6,7 @@ the caller cannot see. A time without an offset is read in the job's zone.
 """
 
 from jobs.operations.backfills import MAX_BACKFILL_RUNS, backfill, count_pause_backfill
-from jobs.operations.batches import InitialStatus, JobBatch
+from jobs.operations.batches import JobBatch
 from jobs.operations.create_edit import MAX_BULK_JOBS, create, edit, put, put_many
 from jobs.operations.lifecycle import (
     cancel,
@@ -18,6 +18,7 @@ from jobs.operations.lifecycle import (
     resume,
 )
 from jobs.operations.manual_runs import run_now
+from jobs.operations.status import InitialStatus
 
 __all__ = [
     "MAX_BACKFILL_RUNS",

@@ -1,4 +1,4 @@
-"""The audit trail. Each event is written in the transaction of the change that it tells of."""
+"""Writes the audit trail. Each event is written in the transaction of the change that it describes."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from runs.db import bulk
 from runs.errors import Conflict
 from runs.models import Run
 
-SCHEDULER = "scheduler"  # the actor of what no person did
+SCHEDULER = "scheduler"  # The actor of the changes that no person made.
 
 
 def event_row(caller: Caller, job_id: int, action: str, reason: str = "", **changes: Any) -> dict[str, Any]:
@@ -27,12 +27,13 @@ def record(caller: Caller, job_id: int, action: str, reason: str = "", **changes
     record_all([event_row(caller, job_id, action, reason, **changes)])
 
 
-def record_all(entries: list[dict[str, Any]]) -> None:
-    bulk.insert(AuditEvent, entries)
+def record_all(rows: list[dict[str, Any]]) -> None:
+    bulk.insert(AuditEvent, rows)
 
 
 def on_run_changed(run: Run, action: str, caller: Caller, **_: Any) -> None:
+    """Record that someone retried or cancelled a job's run. This receives a signal from the queue."""
     if run.job_id is not None:
         if action == AuditAction.RUN_RETRIED and not Job.objects.filter(pk=run.job_id).exists():
-            raise Conflict({"job": "This run's job has been deleted."})  # which undoes the retry
+            raise Conflict({"job": "This run's job has been deleted."})  # This rolls the retry back.
         record(caller, run.job_id, action, run=run.pk)

@@ -1,7 +1,7 @@
-"""Running fire times of the past that have not run."""
+"""Creates runs for past fire times that have not run."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 from uuid import UUID
 
@@ -14,8 +14,8 @@ from jobs.operations.job_history import JobHistory
 from jobs.operations.locks import atomic, lock_for_change
 from jobs.people.roles import CHANGE_JOB
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import Timetable, schedule_from_json, schedule_of
-from jobs.schedules import EARLIEST, Schedule, Stretch
+from jobs.scheduler.timetable import jitter_of, schedule_of, timetable_of
+from jobs.schedules import EARLIEST, MICROSECOND, Schedule, ScheduleSpec, Stretch
 from runs import queue
 from runs.access.callers import Caller, visible_to
 from runs.db.transactions import indexed_reads, lock
@@ -25,7 +25,7 @@ from runs.models import Run
 from runs.models.states import Reason, Status, Trigger
 
 MAX_BACKFILL_RUNS = 50_000
-_TICK = timedelta.resolution
+_KEYS_PER_QUERY = 5000
 
 
 def backfill(
@@ -40,20 +40,19 @@ def backfill(
         with indexed_reads(), definitions.schedule_errors():
             job = visible_to(Job.objects.all(), caller.user).get(pk=job_id)
             found = _Backfill(job, caller.now, "end", locking=False)
-            found.leave_to_scheduler()
+            found.exclude_pending()
             return found.add_range(*_checked_range(job, start, end, caller.now, force=force))
     with atomic():
         job = lock_for_change(caller, job_id)
         start, end = _checked_range(job, start, end, caller.now, force=force)
         # The scheduler's work comes first, or it could later skip a time that is run here.
-        if status.flush(job, caller.now, through=caller.now - Timetable(job).offset):
+        if status.fire_pending(job, caller.now, through=caller.now - jitter_of(job)):
             job.save()
         found = _Backfill(job, caller.now, "end")
         if count := found.add_range(start, end):
-            found.record()
-            audit.record(
-                caller, job.pk, AuditAction.BACKFILLED, start=rfc3339(start), end=rfc3339(end), count=count
-            )
+            found.save()
+            details = {"start": rfc3339(start), "end": rfc3339(end), "count": count}
+            audit.record(caller, job.pk, AuditAction.BACKFILLED, "", **details)
     return count
 
 
@@ -61,12 +60,12 @@ def backfill_pause(job: Job, now: datetime) -> int:
     """Run the fire times of a locked job's pause, and return how many."""
     found = _Backfill(job, now, "backfill")
     count = found.add_pause()
-    found.record()
+    found.save()
     return count
 
 
 def count_pause_backfill(job: Job, now: datetime) -> int:
-    """Count the runs that a resume with backfill would make, without a lock. Refuses as that would."""
+    """Count the runs that a resume with backfill would make, without a lock. Raises as that would."""
     if job.status != JobStatus.PAUSED or (job.paused_until and job.paused_until <= now):
         return 0
     with indexed_reads(), definitions.schedule_errors():
@@ -76,10 +75,8 @@ def count_pause_backfill(job: Job, now: datetime) -> int:
 def _checked_range(
     job: Job, start: datetime, end: datetime, now: datetime, *, force: bool
 ) -> tuple[datetime, datetime]:
-    start, end = (
-        definitions.resolve_time(start, job.timezone, "start"),
-        definitions.resolve_time(end, job.timezone, "end"),
-    )
+    start = definitions.resolve_time(start, job.timezone, "start")
+    end = definitions.resolve_time(end, job.timezone, "end")
     if end < start:
         raise Invalid({"end": "This is before start."})
     if end > now:
@@ -93,54 +90,54 @@ def _checked_range(
 def _schedules_of_pause(job: Job, now: datetime) -> Iterator[tuple[Schedule, datetime, datetime]]:
     """Yield each schedule that was in force in the job's pause, with the range in which it was."""
     assert job.paused_at
-    trail = JobHistory(job)
-    began = job.paused_at - trail.era_at(job.paused_at).offset
-    start = max(began, job.created_at, (job.pruned_until or EARLIEST) + _TICK)
-    if job.run_at:  # whenever that time was given; the ones that it replaced are not owed
+    history = JobHistory(job)
+    began = job.paused_at - history.period_at(job.paused_at).jitter
+    start = max(began, job.created_at, (job.pruned_until or EARLIEST) + MICROSECOND)
+    if job.run_at:  # Only the current run_at counts, whenever it was set.
         yield schedule_of(job), start, now
     schedule = None
-    for era in reversed(trail.eras):
-        if era.until < start:
+    for period in reversed(history.periods):
+        if period.until < start:
             break
-        # A schedule that cannot be computed was paused for that. The one that corrected it stands in.
-        schedule = None if era.job.run_at or era.job.dependent else era.schedule or schedule
+        # If a schedule could not be computed, the one that corrected it is used in its place.
+        schedule = None if period.job.run_at or period.job.dependent else period.schedule or schedule
         if schedule:
-            first = start if era is trail.eras[0] else max(start, era.since + _TICK)
-            yield schedule, first, min(era.until, now)
+            first = start if period is history.periods[0] else max(start, period.since + MICROSECOND)
+            yield schedule, first, min(period.until, now)
 
 
-def _unrun(job: Job, start: datetime, end: datetime) -> QuerySet[Run]:
+def _skipped_or_cancelled(job: Job, start: datetime, end: datetime) -> QuerySet[Run]:
     runs = Run.objects.filter(~Q(reason=""), job_id=job.pk, status__in=[Status.SKIPPED, Status.CANCELLED])
     reaching = Q(scheduled_for__gte=start) | Q(stretch_until__gte=start)
     return runs.filter(reaching, scheduled_for__lte=end).exclude(trigger=Trigger.MANUAL)
 
 
 class _Backfill:
-    """Finds the fire times to run. Only `record` writes."""
+    """Collects the fire times to run. Only `save` writes. `field` is the one that a refusal names."""
 
     def __init__(self, job: Job, now: datetime, field: str, *, locking: bool = True) -> None:
         self.job, self.now, self.field, self.locking = job, now, field, locking
-        self.table = Timetable(job)
-        self.backlogs = list(job.backlogs.all())
+        self.table = timetable_of(job)
+        self.backlog = list(job.backlogs.all())
         self.being_fired: set[UUID] = set()
-        self.orders: dict[object, queue.NewRun] = {}  # by key
+        self.runs: dict[UUID, queue.NewRun] = {}  # By idempotency key.
         self.still_skipped: list[queue.NewRun] = []
         self.shortened: list[tuple[int, Stretch]] = []
 
-    def leave_to_scheduler(self) -> None:
-        """Pass over the due fire times that a real backfill would first fire as a scheduler does."""
-        if self.table.pending:
-            firing = FiringBatch(self.now)
-            firing.flush(self.table, self.now - self.table.offset)
-            self.backlogs += firing.backlogs
-            self.being_fired = {order.key for order in firing.orders if not order.skip}
+    def exclude_pending(self) -> None:
+        """Exclude from a dry run the due fire times, which a real backfill would first fire as usual."""
+        if self.table.next_fire_time:
+            batch = FiringBatch(self.now)
+            batch.flush(self.table, self.now - self.table.jitter)
+            self.backlog += batch.backlog
+            self.being_fired = {run.key for run in batch.runs if not run.skip}
 
     def add_range(self, start: datetime, end: datetime) -> int:
-        """Add the present schedule's fire times in the range. Returns how many have been found."""
-        self._revive(_unrun(self.job, start, end), start, end)
+        """Add the current schedule's fire times in the range. Returns how many have been found."""
+        self._revive(_skipped_or_cancelled(self.job, start, end), start, end)
         if not self.job.dependent:
             self._add_unrecorded(schedule_of(self.job), start, end)
-        return len(self.orders)
+        return len(self.runs)
 
     def add_pause(self) -> int:
         """Add the fire times since the pause began, and those that it skipped then. Returns how many."""
@@ -154,65 +151,66 @@ class _Backfill:
         self._revive(skipped, EARLIEST, self.now)
         for schedule, start, end in _schedules_of_pause(self.job, self.now):
             self._add_unrecorded(schedule, start, end)
-        return len(self.orders)
+        return len(self.runs)
 
-    def record(self) -> None:
+    def save(self) -> None:
         for run_id, stretch in self.shortened:
             queue.shorten_stretch(run_id, stretch.count, stretch.last)
-        orders = sorted(self.orders.values(), key=lambda order: order.scheduled_for)
-        queue.enqueue([*orders, *self.still_skipped], self.now)
+        runs = sorted(self.runs.values(), key=lambda run: run.scheduled_for)
+        queue.enqueue([*runs, *self.still_skipped], self.now)
 
-    def _revive(self, unrun: QuerySet[Run], start: datetime, end: datetime) -> None:
-        self._refuse_too_many(unrun.count())
-        unrun = unrun.defer("target_json")
-        for run in lock(unrun) if self.locking else unrun:
+    def _revive(self, stored: QuerySet[Run], start: datetime, end: datetime) -> None:
+        self._refuse_too_many(stored.count())
+        stored = stored.defer("target_json")
+        for run in lock(stored) if self.locking else stored:
             if run.stretch_until:
                 self._split(run, start, end)
             else:
                 self._add(run.scheduled_for, run)
 
     def _add_unrecorded(self, schedule: Schedule, start: datetime, end: datetime) -> None:
-        # A time that still waits out its jitter is the scheduler's, and so is one in a backlog.
-        times = self._listed(schedule.between(start, min(end, self.now - self.table.offset)))
-        for backlog in self.backlogs:
-            owed = schedule_from_json(backlog.schedule)
-            times = [t for t in times if not (backlog.first <= t <= backlog.until and owed.stretch(t, t))]
-        for at in range(0, len(times), 5000):
-            some = {self.table.key(time): time for time in times[at : at + 5000]}
+        # A scheduler will fire a time whose jitter is not over, and one that is in the backlog.
+        times = self._bounded_list(schedule.between(start, min(end, self.now - self.table.jitter)))
+        for each in self.backlog:
+            deferred = ScheduleSpec.from_json(each.schedule).build()
+            times = [t for t in times if not (each.first <= t <= each.until and deferred.stretch(t, t))]
+        for at in range(0, len(times), _KEYS_PER_QUERY):
+            some = {self.table.key(time): time for time in times[at : at + _KEYS_PER_QUERY]}
             recorded = Run.objects.filter(idempotency_key__in=some).values_list("idempotency_key", flat=True)
             for key in some.keys() - set(recorded) - self.being_fired:
-                if key not in self.orders:
+                if key not in self.runs:
                     self._add(some[key], None)
 
     def _split(self, run: Run, start: datetime, end: datetime) -> None:
         """Take the range out of a skipped stretch. What lies before it and after it stays skipped."""
         assert run.stretch_until
-        schedule, first, last = schedule_from_json(run.stretch_schedule), run.scheduled_for, run.stretch_until
-        inside = self._listed(schedule.between(max(first, start), min(last, end)))
+        spec = ScheduleSpec.from_json(run.stretch_schedule)
+        schedule, first, last = spec.build(), run.scheduled_for, run.stretch_until
+        inside = self._bounded_list(schedule.between(max(first, start), min(last, end)))
         if not inside:
             return
         for time in inside:
             self._add(time, run if time == first else None)
-        if before := schedule.stretch(first, inside[0] - _TICK):
+        if before := schedule.stretch(first, inside[0] - MICROSECOND):
             self.shortened.append((run.pk, before))
-        if after := schedule.stretch(inside[-1] + _TICK, last):
-            rest = self.table.skip(after, run.reason, run.stretch_schedule)
+        if after := schedule.stretch(inside[-1] + MICROSECOND, last):
+            rest = self.table.skipped_run(after, run.reason, spec)
             rest.skip = rest.skip and rest.skip._replace(counted=True)
             self.still_skipped.append(rest)
 
     def _add(self, time: datetime, revives: Run | None) -> None:
-        order = self.table.order(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)
-        order.due_at = min(order.due_at, self.now)
-        order.revives = revives.pk if revives else None
-        self.orders[order.key] = order
-        self._refuse_too_many(len(self.orders))
+        run = self.table.new_run(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)
+        run.due_at = min(run.due_at, self.now)
+        run.revives = revives.pk if revives else None
+        self.runs[run.key] = run
+        self._refuse_too_many(len(self.runs))
 
-    def _listed(self, times: Iterable[datetime]) -> list[datetime]:
+    def _bounded_list(self, times: Iterable[datetime]) -> list[datetime]:
         listed = list(islice(times, MAX_BACKFILL_RUNS + 1))
         self._refuse_too_many(len(listed))
         return listed
 
     def _refuse_too_many(self, count: int) -> None:
         if count > MAX_BACKFILL_RUNS:
-            message = f"That is more than {MAX_BACKFILL_RUNS:,} fire times. Backfill them in several shorter ranges."
-            raise Invalid({self.field: message})
+            cause = f"That is more than {MAX_BACKFILL_RUNS:,} fire times."
+            raise Invalid({self.field: f"{cause} Backfill them in several shorter ranges."})

@@ -1,8 +1,9 @@
-"""Creating jobs and changing their definitions."""
+"""Creates jobs and changes their definitions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from django.db.models import Q
@@ -12,7 +13,7 @@ from jobs.definitions import Definition, secret_hosts
 from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
 from jobs.models.search_row import search_row_for
 from jobs.operations import audit, dependencies
-from jobs.operations.locks import atomic, lock_for_change, lock_jobs, retry_on_race
+from jobs.operations.locks import atomic, bring_up_to_date, lock_for_change, lock_jobs, retry_on_race
 from jobs.operations.revisions import RevisionWriter, new_job_row
 from jobs.people.roles import ADD_JOB, CHANGE_JOB
 from runs.access.callers import Caller
@@ -20,19 +21,24 @@ from runs.db import bulk
 from runs.errors import Conflict, Invalid, Refused
 
 MAX_BULK_JOBS = 5000
+_MAX_ERRORS = 100
+_Identity = tuple[int, str | None]  # A team's id and a job's key.
 
 
 class _Draft(NamedTuple):
+    """A parsed definition that is yet to be stored."""
+
     team_id: int
     definition: Definition
-    position: int | None = None  # in a list, for errors
+    position: int | None = None  # Its index in a bulk request, for error messages.
 
     @property
-    def identity(self) -> tuple[int, str | None]:
+    def identity(self) -> _Identity:
         return self.team_id, self.definition["key"]
 
 
 def create(caller: Caller, data: Any) -> Job:
+    """Create a job and return it. Raises Conflict if its key is in use."""
     caller.require(ADD_JOB, "create a job")
     definition = definitions.parse(data)
     ((job_id, _),) = _store(caller, [_Draft(caller.team(definition["team"]).pk, definition)], replace=False)
@@ -40,7 +46,7 @@ def create(caller: Caller, data: Any) -> Job:
 
 
 def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[Job, bool]:
-    """Create the job of this key, or replace its definition. Returns it, and whether it is new."""
+    """Create the job with this key, or replace its definition. Returns it, and whether it is new."""
     caller.require(CHANGE_JOB, "put a job")
     if isinstance(data, Mapping):
         for name, value in (("key", key), ("team", team)):
@@ -48,19 +54,18 @@ def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[J
                 raise Invalid({name: f"The address says {value!r}. Leave this out, or say the same."})
         data = {**data, "key": key, "team": team or data.get("team")}
     definition = definitions.parse(data)
-    ((job_id, created),) = _store(
-        caller, [_Draft(caller.team(definition["team"]).pk, definition)], replace=True
-    )
+    draft = _Draft(caller.team(definition["team"]).pk, definition)
+    ((job_id, created),) = _store(caller, [draft], replace=True)
     return Job.objects.get(pk=job_id), created
 
 
 def put_many(caller: Caller, items: Any) -> list[int]:
-    """Create each job, or replace it if its key exists; all or nothing. Errors are keyed by position."""
+    """Create or replace all of the jobs or none, and return their ids. Errors are keyed by position."""
     caller.require(ADD_JOB, "create jobs")
     if not isinstance(items, list) or len(items) > MAX_BULK_JOBS:
         raise Invalid({"detail": f"Give a list of up to {MAX_BULK_JOBS:,} jobs."})
     team_id = cache(lambda name: caller.team(name).pk)
-    drafts, errors, seen = [], dict[str, Any](), dict[tuple[int, str | None], int]()
+    drafts, errors, seen = [], dict[str, Any](), dict[_Identity, int]()
     for index, data in enumerate(items):
         try:
             definition = definitions.parse(data)
@@ -69,7 +74,7 @@ def put_many(caller: Caller, items: Any) -> list[int]:
                 raise Invalid({"key": f"Item {seen[draft.identity]} has the same key."})
         except Invalid as error:
             errors[str(index)] = error.errors
-            if len(errors) == 100:
+            if len(errors) == _MAX_ERRORS:
                 break
     if errors:
         raise Invalid(errors)
@@ -78,7 +83,7 @@ def put_many(caller: Caller, items: Any) -> list[int]:
 
 @retry_on_race
 def edit(caller: Caller, job_id: int, changes: Any) -> Job:
-    """Change some fields. With `version` among them, refuse if someone else's edit came first."""
+    """Change some fields and return the job. With `version`, refuse if someone else's edit came first."""
     caller.require(CHANGE_JOB, "change a job")
     with atomic():
         if isinstance(changes, Mapping) and changes.get("depends_on"):
@@ -88,59 +93,60 @@ def edit(caller: Caller, job_id: int, changes: Any) -> Job:
         if definition["team"] not in (None, job.team.name):
             raise Invalid({"team": "A job cannot move to another team. Create it there."})
         if job.status == JobStatus.CANCELLED:
-            raise Conflict(
-                {"status": "This job is cancelled. Put its definition by key, or create a new job."}
-            )
+            message = "This job is cancelled. Put its definition by key, or create a new job."
+            raise Conflict({"status": message})
         if definition["key"] not in (None, job.key):
             for other in Job.objects.filter(team_id=job.team_id, key=definition["key"], key__gt=""):
                 raise _key_in_use(other)
-        revisions = RevisionWriter(caller, [job])
-        revisions.revise(job, definition)
-        revisions.refuse_cycle(job_id)
-        revisions.save()
+        writer = RevisionWriter(caller, [job])
+        writer.revise(job, definition)
+        writer.refuse_cycle(job_id)
+        writer.save()
         return Job.objects.get(pk=job_id)
 
 
 @retry_on_race
 def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[tuple[int, bool]]:
+    """Store the drafts, and return each one's job id and whether that job is new."""
     with atomic():
         if teams := {draft.team_id for draft in drafts if draft.definition["depends_on"]}:
             dependencies.lock_graphs(teams)
-        jobs = {(job.team_id, job.key): job for job in _lock_by_key(caller, drafts)}
+        jobs = _lock_by_key(caller, drafts)
+        bring_up_to_date(list(jobs.values()), caller.now)
         if jobs and not replace:
             raise _key_in_use(*jobs.values())
         new = [draft for draft in drafts if draft.identity not in jobs]
         ids = _insert(caller, new)
-        revisions = RevisionWriter(caller, list(jobs.values()))
+        writer = RevisionWriter(caller, list(jobs.values()))
         stored = []
         # Edges come after all the inserts, so a job may name one that is later in the list.
         for draft in drafts:
-            with _about(draft):
-                if job := jobs.get(draft.identity):  # type: ignore[arg-type]
-                    revisions.revise(job, draft.definition)
+            with _errors_of(draft):
+                if job := jobs.get(draft.identity):
+                    writer.revise(job, draft.definition)
                     stored.append((job.pk, False))
                 else:
                     stored.append((job_id := next(ids), True))
-                    if upstream_ids := dependencies.resolve_upstream_ids(
-                        draft.team_id, draft.definition["depends_on"]
-                    ):
-                        revisions.link(Job(pk=job_id, name=draft.definition["name"]), upstream_ids)
+                    references = draft.definition["depends_on"]
+                    if upstream_ids := dependencies.resolve_upstream_ids(draft.team_id, references):
+                        writer.link(Job(pk=job_id, name=draft.definition["name"]), upstream_ids)
         for draft, (job_id, _) in zip(reversed(drafts), reversed(stored), strict=True):
-            with _about(draft):
-                revisions.refuse_cycle(job_id)
-        revisions.save()
+            with _errors_of(draft):
+                writer.refuse_cycle(job_id)
+        writer.save()
     return stored
 
 
 def _insert(caller: Caller, drafts: Sequence[_Draft]) -> Iterator[int]:
     rows = []
     for draft in drafts:
-        with _about(draft):
+        with _errors_of(draft):
             rows.append(new_job_row(caller, draft.team_id, draft.definition))
     return iter(insert_jobs(caller, rows))
 
 
 def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = "") -> list[int]:
+    """Insert jobs with their search rows and audit events, and return their ids."""
     secret_hosts.record_uses(caller, rows)
     ids = bulk.insert_returning_ids(Job, rows)
     bulk.insert(JobSearchRow, list(map(search_row_for, ids, rows)))
@@ -148,15 +154,15 @@ def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = ""
     return ids
 
 
-def _lock_by_key(caller: Caller, drafts: Sequence[_Draft]) -> list[Job]:
+def _lock_by_key(caller: Caller, drafts: Sequence[_Draft]) -> dict[_Identity, Job]:
     keys: dict[int, list[str]] = {}
     for team_id, key in (draft.identity for draft in drafts):
         if key:
             keys.setdefault(team_id, []).append(key)
     if not keys:
-        return []
-    named = Q(*(Q(team_id=team_id, key__in=some) for team_id, some in keys.items()), _connector=Q.OR)
-    return lock_jobs(caller, Job.objects.filter(named, key__gt=""))
+        return {}
+    named = reduce(or_, (Q(team_id=team_id, key__in=some) for team_id, some in keys.items()))
+    return {(job.team_id, job.key): job for job in lock_jobs(caller, Job.objects.filter(named, key__gt=""))}
 
 
 def _key_in_use(job: Job) -> Conflict:
@@ -164,7 +170,8 @@ def _key_in_use(job: Job) -> Conflict:
 
 
 @contextmanager
-def _about(draft: _Draft) -> Iterator[None]:
+def _errors_of(draft: _Draft) -> Iterator[None]:
+    """Key a refusal by the draft's position, if it has one."""
     try:
         with definitions.schedule_errors():
             yield

@@ -1,6 +1,6 @@
-"""The edges between jobs."""
+"""Adds and removes the dependencies between jobs, and checks them for cycles."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 
@@ -11,16 +11,16 @@ from jobs.models import Dependency, Job
 from runs import queue
 from runs.db import bulk
 from runs.db.transactions import lock
-from runs.errors import Invalid
+from runs.errors import Invalid, Refused
 
 
 def lock_graphs(team_ids: Iterable[int]) -> None:
-    """Before any job's lock. Two edits that each add half of a cycle must not both pass the check."""
+    """Lock the teams, before any job, or two edits that each add half of a cycle could both pass."""
     lock(Group.objects.filter(pk__in=set(team_ids)).values_list("pk"))
 
 
 def resolve_upstream_ids(team_id: int, references: Collection[int | str] | None) -> list[int] | None:
-    """The ids of the jobs given by id or key. Only the same team's can be named."""
+    """Return the sorted ids of the team's jobs with these ids or keys."""
     if not references:
         return None
     ids = [reference for reference in references if isinstance(reference, int)]
@@ -37,29 +37,45 @@ def set_upstreams(job: Job, upstream_ids: Collection[int], now: datetime) -> set
     edges = Dependency.objects.filter(downstream_id=job.pk)
     edges.exclude(upstream_id__in=upstream_ids).delete()
     added = set(upstream_ids) - set(edges.values_list("upstream_id", flat=True))
-    # Under its lock no run of an upstream job is made, so none can miss being watched.
-    upstreams = dict(lock(Job.objects.filter(pk__in=added).values_list("pk", "watched")))
-    if gone := added - upstreams.keys():
-        raise Invalid({"depends_on": f"Job {min(gone)} has just been deleted."})
-    for upstream_id in (pk for pk, watched in upstreams.items() if not watched):
-        Job.objects.filter(pk=upstream_id).update(watched=True)
-        queue.mark_watched(upstream_id)
-    Dependency.objects.bulk_create(
-        Dependency(upstream_id=pk, downstream_id=job.pk, created_at=now) for pk in added
-    )
+    add_edges({job.pk: added}, now, Invalid)
     return added
 
 
+def add_edges(
+    upstream_ids: Mapping[int, Collection[int]],
+    now: datetime,
+    error: type[Refused],
+    new: Set[int] = frozenset(),
+) -> None:
+    """Make each job depend on its upstream jobs. The `new` jobs have no runs yet.
+
+    Raises `error` if an upstream job has been deleted.
+    """
+    if not (wanted := {pk for some in upstream_ids.values() for pk in some}):
+        return
+    # No run of an upstream job is created while it is locked, so none can miss being watched.
+    watched = dict(lock(Job.objects.filter(bulk.IdIn("id", wanted)).values_list("pk", "watched")))
+    if gone := wanted - watched.keys():
+        raise error({"depends_on": f"Job {min(gone)} has just been deleted."})
+    unwatched = [pk for pk in watched if not watched[pk]]
+    bulk.update(Job, [{"id": pk, "watched": True} for pk in unwatched])
+    for pk in unwatched:
+        if pk not in new:
+            queue.mark_watched(pk)
+    edges = ((up, down) for down, some in upstream_ids.items() for up in some)
+    bulk.insert(
+        Dependency, [{"upstream_id": up, "downstream_id": down, "created_at": now} for up, down in edges]
+    )
+
+
 def refuse_cycle(job: Job, upstream_ids: set[int]) -> None:
+    """Raise Invalid, naming the jobs, if one of these upstream jobs is also downstream of the job."""
     came_from: dict[int, int] = {}
     reached = {job.pk}
     while reached and not reached & upstream_ids:
         edges = Dependency.objects.filter(bulk.IdIn("upstream_id", reached))
-        step = {
-            down: up
-            for up, down in edges.values_list("upstream_id", "downstream_id")
-            if down not in came_from
-        }
+        pairs = edges.values_list("upstream_id", "downstream_id")
+        step = {down: up for up, down in pairs if down not in came_from}
         came_from |= step
         reached = set(step)
     if reached:
@@ -72,7 +88,7 @@ def refuse_cycle(job: Job, upstream_ids: set[int]) -> None:
 
 
 def find_cycle(upstream_ids: Mapping[int, Collection[int]]) -> list[int]:
-    """Return a cycle that these jobs would be in with these upstream jobs, each before its upstream."""
+    """Return a cycle that these planned dependencies would make, with each job before its upstream."""
     graph = {pk: list(some) for pk, some in upstream_ids.items()}
     reached = set(graph)
     while reached := {up for pk in reached for up in graph[pk]} - graph.keys():

@@ -1,4 +1,4 @@
-"""The job that `up --example` adds, so that a newcomer has runs to look at."""
+"""The job that `up --example` adds, so that a new user has runs to look at."""
 
 from jobs import operations
 from jobs.models import Job

@@ -1,4 +1,4 @@
-"""A job's past, rebuilt from its audit trail: which schedule it had when, and when that was stopped."""
+"""Rebuilds a job's past from its audit trail: which schedule it had when, and when it was stopped."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -11,17 +11,16 @@ from django.db.models import F, Q, QuerySet
 
 from jobs.definitions import TIME_FIELDS
 from jobs.models import AuditAction, AuditEvent, Job, JobStatus
-from jobs.scheduler.timetable import Timetable, schedule_of
-from jobs.schedules import EARLIEST, LATEST, Schedule, ScheduleError
+from jobs.scheduler.timetable import jitter_of, schedule_of
+from jobs.schedules import EARLIEST, LATEST, SCHEDULE_FIELDS, Schedule, ScheduleError
 from runs.db.paging import newest_first
 
 # Events are never pruned, and a program may add one with each request.
 MAX_EVENTS_SEARCHED = 20_000
 MAX_EVENTS_READ = 1000
 
-_SCHEDULE = ("cron", "every_seconds", "run_at", "timezone", "starts_at", "ends_at")
-_EDITED = (*_SCHEDULE, "jitter_seconds", "status")
-# Only these keys are read: an edit also holds the whole target, twice.
+_EDITED = (*SCHEDULE_FIELDS, "jitter_seconds", "status")
+# Only these keys are read, because an edit also holds the whole target, twice.
 _KEYS = (*_EDITED, "until", "replaced", "cancelled_runs", "backfilled_runs", "start", "end")
 _STOPS_AND_STARTS = (AuditAction.PAUSED, AuditAction.RESUMED, AuditAction.CANCELLED)
 
@@ -39,13 +38,13 @@ class PastEvent(NamedTuple):
 
 @dataclass(frozen=True)
 class SchedulePeriod:
-    """From after `since` to `until`, nothing that bears on the job's firing changed."""
+    """A time, from after `since` up to `until`, in which nothing that affects the job's firing changed."""
 
-    job: Job  # with the schedule and the jitter that it had then
+    job: Job  # A copy, with the schedule and the jitter that the job had then.
     since: datetime
     until: datetime = LATEST
-    edit: PastEvent | None = None  # what gave it that schedule
-    pauses: tuple[PastEvent, ...] = ()  # if paused: what began the pause, then each change to it
+    edit: PastEvent | None = None  # The edit that set this schedule.
+    pauses: tuple[PastEvent, ...] = ()  # If paused: the event that began the pause, then each change.
     cancel: PastEvent | None = None
 
     @property
@@ -53,12 +52,12 @@ class SchedulePeriod:
         return bool(self.pauses or self.cancel)
 
     @property
-    def offset(self) -> timedelta:
-        return Timetable(self.job).offset
+    def jitter(self) -> timedelta:
+        return jitter_of(self.job)
 
     @property
     def schedule(self) -> Schedule | None:
-        """None for a job that follows others, and for a schedule that cannot be computed."""
+        """Return the schedule, or None if the job had none or it cannot be computed."""
         try:
             return schedule_of(self.job)
         except ScheduleError:
@@ -68,78 +67,82 @@ class SchedulePeriod:
 class JobHistory:
     def __init__(self, job: Job) -> None:
         self.job = job
-        events = recent_events(job.pk)
+        recent = recent_events(job.pk)
         wanted = Q(action__in=[*_STOPS_AND_STARTS, AuditAction.BACKFILLED, AuditAction.CREATED])
         wanted |= Q(action=AuditAction.EDITED, changes__has_any_keys=_EDITED)
         columns = ("action", "actor", "at", "reason", *(f"changes__{key}" for key in _KEYS))
-        rows = events.filter(wanted).reverse().values_list(*columns)[:MAX_EVENTS_READ]
-        self.deeds = [PastEvent(*row[:4], _changes(row[4:])) for row in rows][::-1]  # type: ignore[call-arg]
-        # Before this, the trail was not read.
-        self.known_from = EARLIEST
-        if not (self.deeds and self.deeds[0].action == AuditAction.CREATED):
-            oldest = events.values_list("at", flat=True).first()
-            self.known_from = self.deeds[0].at if len(self.deeds) == MAX_EVENTS_READ else oldest or EARLIEST
-        eras = list(self._eras())
-        self.eras = [replace(era, until=following.since) for era, following in pairwise(eras)] + eras[-1:]
+        rows = recent.filter(wanted).reverse().values_list(*columns)[:MAX_EVENTS_READ]
+        self.events = [PastEvent._make((*row[:4], _changes(row[4:]))) for row in rows][::-1]
+        self.known_from = EARLIEST  # The audit trail was not read further back than this.
+        if not (self.events and self.events[0].action == AuditAction.CREATED):
+            oldest = recent.values_list("at", flat=True).first()
+            self.known_from = self.events[0].at if len(self.events) == MAX_EVENTS_READ else oldest or EARLIEST
+        periods = list(self._periods())
+        self.current = periods[-1]
+        self.periods = [
+            *(replace(period, until=later.since) for period, later in pairwise(periods)),
+            self.current,
+        ]
 
-    def era_at(self, instant: datetime) -> SchedulePeriod:
-        """A change applies to the fire times after it. The first era also answers for all before it."""
-        return next((era for era in self.eras if instant <= era.until), self.eras[-1])
+    def period_at(self, instant: datetime) -> SchedulePeriod:
+        """Return the period that holds the instant. The first one also covers all earlier times."""
+        return next((period for period in self.periods if instant <= period.until), self.current)
 
-    def after(self, deed: PastEvent, *actions: str) -> PastEvent | None:
-        later = self.deeds[next(at for at, other in enumerate(self.deeds) if other is deed) + 1 :]
+    def after(self, event: PastEvent, *actions: str) -> PastEvent | None:
+        """Return the first later event with one of these actions."""
+        later = self.events[next(at for at, other in enumerate(self.events) if other is event) + 1 :]
         return next((other for other in later if other.action in actions), None)
 
-    def _eras(self) -> Iterator[SchedulePeriod]:
+    def _periods(self) -> Iterator[SchedulePeriod]:
         jobs = [self.job]
-        for deed in reversed(self.deeds):
-            jobs.append(_undone(jobs[-1], deed))
-        era = self._first_era(jobs.pop())
-        yield era
-        for deed in self.deeds:
-            changed = self._changed(replace(era, job=jobs.pop()), deed)
-            if changed != era or changed.job is not era.job:
+        for event in reversed(self.events):
+            jobs.append(_job_before(jobs[-1], event))
+        period = self._first_period(jobs.pop())
+        yield period
+        for event in self.events:
+            changed = self._period_after(replace(period, job=jobs.pop()), event)
+            if changed != period or changed.job is not period.job:
                 # Each caller reads the clock before it has the lock, so times can be a little out of order.
-                era = replace(changed, since=max(deed.at, era.since))
-                yield era
+                period = replace(changed, since=max(event.at, period.since))
+                yield period
 
-    def _first_era(self, job: Job) -> SchedulePeriod:
-        """Where the trail was not read to its start, what follows tells how the job stood."""
-        era = SchedulePeriod(job, job.created_at)
-        first = next((d for d in self.deeds if d.action in _STOPS_AND_STARTS or "status" in d.changes), None)
+    def _first_period(self, job: Job) -> SchedulePeriod:
+        """Return the first period. If its events were too old to read, infer its status from later ones."""
+        period = SchedulePeriod(job, job.created_at)
+        first = next((e for e in self.events if e.action in _STOPS_AND_STARTS or "status" in e.changes), None)
         unread = PastEvent("", "", self.known_from, "", {})
         if (first.action == AuditAction.RESUMED) if first else job.status == JobStatus.PAUSED:
-            return replace(era, pauses=(unread,))
+            return replace(period, pauses=(unread,))
         if (first.action == AuditAction.EDITED) if first else job.status == JobStatus.CANCELLED:
-            return replace(era, cancel=unread)
-        return era
+            return replace(period, cancel=unread)
+        return period
 
-    def _changed(self, era: SchedulePeriod, deed: PastEvent) -> SchedulePeriod:
-        if deed.action == AuditAction.EDITED:
-            edit = deed if deed.changes.keys() & set(_SCHEDULE) else era.edit
-            return replace(era, edit=edit, cancel=None if "status" in deed.changes else era.cancel)
-        if deed.action == AuditAction.RESUMED:
-            return replace(era, pauses=())
-        if deed.action == AuditAction.CANCELLED:
-            return replace(era, pauses=(), cancel=era.cancel or deed)
-        if deed.action == AuditAction.PAUSED and not self._only_cancelled_runs(era, deed):
-            return replace(era, pauses=(*era.pauses, deed))
-        return era
+    def _period_after(self, period: SchedulePeriod, event: PastEvent) -> SchedulePeriod:
+        if event.action == AuditAction.EDITED:
+            edit = event if event.changes.keys() & set(SCHEDULE_FIELDS) else period.edit
+            return replace(period, edit=edit, cancel=None if "status" in event.changes else period.cancel)
+        if event.action == AuditAction.RESUMED:
+            return replace(period, pauses=())
+        if event.action == AuditAction.CANCELLED:
+            return replace(period, pauses=(), cancel=period.cancel or event)
+        if event.action == AuditAction.PAUSED and not self._only_cancelled_runs(period, event):
+            return replace(period, pauses=(*period.pauses, event))
+        return period
 
-    def _only_cancelled_runs(self, era: SchedulePeriod, pause: PastEvent) -> bool:
-        """`cancel_waiting` leaves an event even where the job was paused already, or had nothing to fire."""
+    def _only_cancelled_runs(self, period: SchedulePeriod, pause: PastEvent) -> bool:
+        """Return whether this event only records `cancel_waiting` on a job that was paused or completed."""
         if not pause.changes.get("cancelled_runs"):
             return False
-        if era.pauses:
+        if period.pauses:
             return not (pause.reason or pause.instant("until") or pause.changes.get("replaced"))
-        if not era.schedule or era.schedule.next_after(pause.at - era.offset):
+        if not period.schedule or period.schedule.next_after(pause.at - period.jitter):
             return False
         end = self.after(pause, *_STOPS_AND_STARTS)
         return self.job.paused_at != pause.at and not (end and end.action == AuditAction.RESUMED)
 
 
 def recent_events(job_id: int) -> QuerySet[AuditEvent]:
-    """A job's latest events, oldest first and few enough to sort. The sum hides the primary key."""
+    """Return a job's latest events, oldest first. Adding 0 keeps the planner off the primary key's index."""
     latest = newest_first(AuditEvent.objects.all(), job_id).values("id")[:MAX_EVENTS_SEARCHED]
     return AuditEvent.objects.filter(pk__in=latest).order_by(F("id") + 0)
 
@@ -148,12 +151,12 @@ def _changes(values: tuple[Any, ...]) -> dict[str, Any]:
     return {key: value for key, value in zip(_KEYS, values, strict=True) if value is not None}
 
 
-def _undone(job: Job, deed: PastEvent) -> Job:
-    if deed.action != AuditAction.EDITED:
+def _job_before(job: Job, event: PastEvent) -> Job:
+    if event.action != AuditAction.EDITED:
         return job
     job = copy(job)
-    for name in deed.changes.keys() - {"status"}:
-        before = deed.changes[name]["before"]
+    for name in event.changes.keys() - {"status"}:
+        before = event.changes[name]["before"]
         setattr(job, name, _instant(before) if name in TIME_FIELDS else before)
     job.cron = job.cron or ""
     return job

@@ -1,4 +1,4 @@
-"""Pause, resume, cancel and delete. The first three can be repeated harmlessly."""
+"""Pauses, resumes, cancels and deletes jobs. The first three are safe to repeat."""
 
 from datetime import datetime
 from typing import Any
@@ -8,9 +8,10 @@ from jobs.models import AuditAction, DeletedJob, Job, JobSearchRow, JobStatus
 from jobs.operations import audit, status
 from jobs.operations.backfills import backfill_pause
 from jobs.operations.job_history import JobHistory
-from jobs.operations.locks import atomic, lock_for_change, lock_jobs
+from jobs.operations.locks import atomic, lock_for_change, lock_for_change_by_key
 from jobs.people.roles import CHANGE_JOB, DELETE_JOB
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.firing import FiringBatch
+from jobs.scheduler.timetable import jitter_of, timetable_of
 from runs import queue
 from runs.access.callers import Caller
 from runs.errors import Conflict, Invalid
@@ -47,9 +48,7 @@ def pause(
             raise Invalid({"until": "Give a time in the future."})
         changed = job.status == JobStatus.ACTIVE
         if changed:
-            status.deactivate(job, JobStatus.PAUSED, Reason.PAUSED, caller.now)
-            queue.move_stale_time(job.pk, None, caller.now)
-            job.paused_at = caller.now
+            status.pause(job, caller.now)
         elif job.status == JobStatus.PAUSED and (reason or until or replace):
             changed = (reason, until) != (job.pause_reason, job.paused_until)
             if changed and not replace:
@@ -57,49 +56,38 @@ def pause(
         if changed:
             job.pause_reason, job.paused_until = reason, until
             job.save()
-        if cancel_waiting:
-            status.skip_backlogs(job, Reason.PAUSED, caller.now)
-        waiting = Run.objects.filter(job_id=job.pk, status=Status.WAITING)
-        cancelled = queue.cancel(waiting, Reason.PAUSED, caller.now) if cancel_waiting else 0
+        cancelled = _cancel_waiting(job, caller.now) if cancel_waiting else 0
         if changed or cancelled:
-            audit.record(
-                caller,
-                job.pk,
-                AuditAction.PAUSED,
-                reason,
-                until=until and rfc3339(until),
-                cancelled_runs=cancelled,
-                **({"replaced": True} if changed and replace else {}),
-            )
+            details = {"until": until and rfc3339(until), "cancelled_runs": cancelled}
+            if changed and replace:
+                details["replaced"] = True
+            audit.record(caller, job.pk, AuditAction.PAUSED, reason, **details)
     return job
 
 
-def pause_unless_paused(caller: Caller, job_id: int, **terms: Any) -> Job | None:
+def pause_unless_paused(caller: Caller, job_id: int, **options: Any) -> Job | None:
     """Pause as `pause` does. If the job is paused already, change nothing and return None."""
     caller.require(CHANGE_JOB, "pause a job")
     with atomic():
-        return (
-            None
-            if lock_for_change(caller, job_id).status == JobStatus.PAUSED
-            else pause(caller, job_id, **terms)
-        )
+        job = lock_for_change(caller, job_id)
+        return None if job.status == JobStatus.PAUSED else pause(caller, job_id, **options)
 
 
 def paused_by(job: Job) -> str:
-    """Return who gave a paused job its present reason and end, or "" if the trail does not tell."""
-    pauses = JobHistory(job).eras[-1].pauses
+    """Return who gave a paused job its current reason and end, or "" if the audit trail does not say."""
+    pauses = JobHistory(job).current.pauses
     return pauses[-1].actor if pauses else ""
 
 
 def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
-    """Go on from the next future fire time; with `backfill`, also run those of the pause."""
+    """Continue from the next future fire time, and return the job. `backfill` also runs the missed ones."""
     caller.require(CHANGE_JOB, "resume a job")
     with atomic():
         job = _lock_uncancelled(caller, job_id)
         if job.status != JobStatus.PAUSED:
             return job
         backfilled = backfill_pause(job, caller.now) if backfill else 0
-        status.activate(job, caller.now, after=caller.now - Timetable(job).offset)
+        status.activate(job, caller.now, after=caller.now - jitter_of(job))
         queue.move_stale_time(job.pk, job.next_run_at, caller.now)
         job.save()
         audit.record(caller, job.pk, AuditAction.RESUMED, backfilled_runs=backfilled)
@@ -107,7 +95,7 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
 
 
 def cancel(caller: Caller, job_id: int) -> Job:
-    """End the schedule. Waiting runs are cancelled; running ones finish, but are not retried."""
+    """End the schedule, and return the job. Waiting runs are cancelled; running ones are not retried."""
     caller.require(CHANGE_JOB, "cancel a job")
     with atomic():
         job = lock_for_change(caller, job_id)
@@ -116,14 +104,14 @@ def cancel(caller: Caller, job_id: int) -> Job:
 
 
 def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
-    """Returns whether there was anything to cancel: a fire time or an unfinished run."""
+    """Cancel the job, and return whether there was anything to cancel: a fire time or an unfinished run."""
     caller.require(CHANGE_JOB, "cancel a job")
     if not definitions.KEY_PATTERN.match(key):
         return False
     with atomic():
-        for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
-            armed = job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.backlogs.exists()
-            if armed or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
+        if job := lock_for_change_by_key(caller, key, team):
+            has_fire_times = job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.backlogs.exists()
+            if has_fire_times or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
                 _cancel(caller, job)
                 return True
     return False
@@ -135,18 +123,25 @@ def delete(caller: Caller, job_id: int) -> None:
     with atomic():
         job = lock_for_change(caller, job_id)
         edges = job.downstream_edges.order_by("downstream_id")
-        if followers := dict(edges.values_list("downstream_id", "downstream__name")[:100]):
-            named = quoted_list(list(followers.values()))
+        if dependents := dict(edges.values_list("downstream_id", "downstream__name")[:100]):
+            named = quoted_list(list(dependents.values()))
             message = f"Other jobs depend on this one. Change or delete them first: {named}."
-            raise Conflict({"detail": message}, dependents=list(followers))
+            raise Conflict({"detail": message}, dependents=list(dependents))
         queue.cancel_job_runs(job.pk, caller.now)
-        audit.record(
-            caller, job.pk, AuditAction.DELETED, name=job.name, key=job.key or None, team=job.team.name
-        )
+        details = {"name": job.name, "key": job.key or None, "team": job.team.name}
+        audit.record(caller, job.pk, AuditAction.DELETED, "", **details)
         DeletedJob.objects.create(job_id=job.pk)
         JobSearchRow.objects.filter(pk=job.pk).delete()
         Incident.objects.filter(job_id=job.pk).delete()
         job.delete()
+
+
+def _cancel_waiting(job: Job, now: datetime) -> int:
+    """Skip the job's backlog and cancel its waiting runs. Returns how many runs that was."""
+    batch = FiringBatch(now)
+    batch.skip_backlog(timetable_of(job), Reason.PAUSED)
+    batch.save()
+    return queue.cancel(Run.objects.filter(job_id=job.pk, status=Status.WAITING), Reason.PAUSED, now)
 
 
 def _refuse_shortening(job: Job, until: datetime | None) -> None:
@@ -160,9 +155,7 @@ def _refuse_shortening(job: Job, until: datetime | None) -> None:
 
 def _cancel(caller: Caller, job: Job) -> None:
     was = job.status
-    status.deactivate(job, JobStatus.CANCELLED, Reason.CANCELLED, caller.now)
-    job.paused_at, job.paused_until, job.pause_reason = None, None, ""
-    job.clear_from = caller.now if job.run_at else None
+    status.cancel(job, caller.now)
     job.save()
     Incident.objects.filter(job_id=job.pk).delete()
     if queue.cancel_job_runs(job.pk, caller.now) or was != JobStatus.CANCELLED:

@@ -1,7 +1,8 @@
-"""How every operation gets hold of its jobs."""
+"""The transaction and the row locks with which every operation begins."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -10,9 +11,10 @@ from django.db.models import QuerySet
 
 from jobs.definitions import schedule_errors
 from jobs.models import Job
-from jobs.operations.status import end_pause_if_over, unfire
+from jobs.operations import status
+from jobs.scheduler import fire_ahead
 from runs.access.callers import Caller, visible_to
-from runs.db import bulk, transactions
+from runs.db import transactions
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -23,28 +25,39 @@ _LOST_RACE = ("23505", "40P01", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_P
 
 @contextmanager
 def atomic() -> Iterator[None]:
+    """Open an operation's transaction, in which a ScheduleError becomes Invalid."""
     with transactions.bounded_atomic(idle_timeout_seconds=30), schedule_errors():
         yield
 
 
 def lock_jobs(caller: Caller, jobs: QuerySet[Job]) -> list[Job]:
-    locked: list[Job] = transactions.lock(visible_to(jobs, caller.user))
-    rewound = ("id", "status", "next_run_at", "last_scheduled_at")
-    bulk.update(Job, [{name: getattr(job, name) for name in rewound} for job in unfire(locked, caller.now)])
-    for job in locked:
-        if end_pause_if_over(job, caller.now):
-            job.save()
-    return locked
+    """Wait for the locks of the jobs that the caller may see, and return those jobs. Writes nothing."""
+    return transactions.lock(visible_to(jobs, caller.user))
+
+
+def bring_up_to_date(jobs: list[Job], now: datetime) -> None:
+    """Make locked jobs match the clock, so that a change does not depend on how far a scheduler has got."""
+    fire_ahead.undo(jobs, now)
+    status.end_expired_pauses(jobs, now)
 
 
 def lock_for_change(caller: Caller, job_id: int) -> Job:
-    for job in lock_jobs(caller, Job.objects.filter(pk=job_id)):
-        return job
-    raise Job.DoesNotExist(f"There is no job {job_id}.")
+    """Lock the job, bring it up to date and return it."""
+    if not (jobs := lock_jobs(caller, Job.objects.filter(pk=job_id))):
+        raise Job.DoesNotExist(f"There is no job {job_id}.")
+    bring_up_to_date(jobs, caller.now)
+    return jobs[0]
+
+
+def lock_for_change_by_key(caller: Caller, key: str, team: str | None) -> Job | None:
+    """Lock the job with this key, bring it up to date and return it, if there is one."""
+    jobs = lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt=""))
+    bring_up_to_date(jobs, caller.now)
+    return jobs[0] if jobs else None
 
 
 def retry_on_race(operation: Callable[_P, _T]) -> Callable[_P, _T]:
-    """A key that is not there yet cannot be locked. The loser of a race for it starts over, and finds it."""
+    """Repeat the operation if it loses a race. A key that does not exist yet cannot be locked."""
 
     @wraps(operation)
     def retrying(*args: _P.args, **kwargs: _P.kwargs) -> _T:

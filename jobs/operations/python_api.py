@@ -1,4 +1,4 @@
-"""Jobs by key, for an application's own code. `jobs` exports what is public here.
+"""`jobs.schedule`, `jobs.move` and `jobs.cancel`, with which an application's own code manages jobs by key.
 
 Each function joins the caller's transaction, if there is one, and works inside a savepoint: a refusal
 stores nothing and leaves that transaction usable.
@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from typing import Any, Protocol
 
 from jobs import definitions, operations
 from jobs.models import Job, JobStatus
-from jobs.operations.locks import atomic, lock_jobs
+from jobs.operations.locks import atomic, lock_for_change_by_key
 from runs.access.callers import DEFAULT_TEAM, Caller
 from runs.backend.task_targets import target_for_task, task_defaults
 from runs.db import clock
@@ -23,11 +23,12 @@ from runs.models.run import UNFINISHED
 from runs.models.states import Trigger
 from runs.targets import task_catalog
 
-ACTOR = "application"  # in the audit trail
+ACTOR = "application"  # The name in the audit trail.
+_OPTIONS = set(definitions.FIELDS) - {"key", "target", *definitions.SCHEDULE_KINDS}
 
 
 class Task(Protocol):
-    """What `@task` makes, in either framework."""
+    """A function decorated with `@task`, from Django or from django-tasks."""
 
     @property
     def queue_name(self) -> str: ...
@@ -35,27 +36,6 @@ class Task(Protocol):
     def priority(self) -> int: ...
     @property
     def run_after(self) -> datetime | None: ...
-
-
-class Options(TypedDict, total=False):
-    """A job's other fields, as the REST API has them."""
-
-    name: str
-    timezone: str
-    starts_at: datetime | None
-    ends_at: datetime | None
-    queue: str
-    priority: int
-    timeout_seconds: float | None
-    stop_grace_seconds: float
-    max_attempts: int
-    backoff_seconds: float
-    backoff_max_seconds: float
-    misfire: Literal["run_all", "run_latest", "skip"]
-    misfire_grace_seconds: int
-    overlap: Literal["allow", "skip", "queue", "replace"]
-    jitter_seconds: int
-    alerts: dict[str, list[str]] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +58,14 @@ def schedule(
     every: timedelta | None = None,
     cron: str | None = None,
     team: str = DEFAULT_TEAM,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Scheduled:
-    """Create the job of this key, or redefine it. Give one of `at`, `after`, `every` and `cron`.
+    """Create or redefine the job with this key. Give one of `at`, `after`, `every` and `cron`.
 
-    The job takes the task's queue, priority and backend options, unless `options` has others.
+    `options` are the job's other fields, as in the REST API. They override the task's queue, priority and
+    backend options.
     """
-    if unknown := options.keys() - Options.__annotations__.keys():
+    if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"schedule() got an unexpected keyword argument {min(unknown)!r}")
     try:
         target = target_for_task(task, args, {} if kwargs is None else kwargs)
@@ -92,7 +73,7 @@ def schedule(
         raise Invalid({"task": str(refusal)}) from None
     if task.run_after:
         raise Invalid({"task": "Leave out run_after, and give its time as `at`."})
-    for name in ("starts_at", "ends_at"):
+    for name in definitions.TIME_FIELDS:
         _require_aware(name, options.get(name))
     caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after, every=every, cron=cron) as timing:
@@ -104,25 +85,25 @@ def schedule(
 def move(
     key: str, *, at: datetime | None = None, after: timedelta | None = None, team: str = DEFAULT_TEAM
 ) -> bool:
-    """Give a one-time job another time. False if there is none, or it was cancelled, or it has begun."""
+    """Give a one-time job another time. Returns False if it does not exist, is cancelled, or has begun."""
     caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after) as timing, atomic():
-        for job in lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt="")):
+        if job := lock_for_change_by_key(caller, key, team):
             if not job.run_at:
                 raise Conflict({"key": "Only a one-time job can be moved. Schedule this one again."})
-            if _is_ahead(job, job.run_at):
+            if _has_yet_to_start(job, job.run_at):
                 operations.edit(caller, job.pk, timing)
                 return True
     return False
 
 
 def cancel(key: str, *, team: str = DEFAULT_TEAM) -> bool:
-    """End the job's schedule and its waiting runs. False if it had no fire time or unfinished run left."""
+    """Cancel the job and its waiting runs. Returns False if it had no fire time or unfinished run left."""
     return operations.cancel_by_key(_caller(key, team), key, team)
 
 
 def _caller(key: object, team: object) -> Caller:
-    """A key that no job can have is a mistake, and not one more job that is not there."""
+    """Check the key and the team, and return the caller. A malformed key is an error, not a missing job."""
     if not (isinstance(key, str) and definitions.KEY_PATTERN.match(key)):
         raise Invalid({"key": definitions.KEY_RULE})
     if not isinstance(team, str):
@@ -130,28 +111,27 @@ def _caller(key: object, team: object) -> Caller:
     return Caller(ACTOR, clock.now())
 
 
-def _is_ahead(job: Job, run_at: datetime) -> bool:
+def _has_yet_to_start(job: Job, run_at: datetime) -> bool:
     if job.status != JobStatus.COMPLETED:
         return job.status != JobStatus.CANCELLED
-    # Locked, or a worker could begin it between this look and the move, and it would run twice.
-    unbegun = Run.objects.filter(UNFINISHED, job_id=job.pk, trigger=Trigger.SCHEDULE, attempt=0)
-    return bool(lock(unbegun.filter(scheduled_for=run_at).values_list("pk")))
+    # Lock the run, or a worker could start it between this check and the move, and it would run twice.
+    not_started = Run.objects.filter(UNFINISHED, job_id=job.pk, trigger=Trigger.SCHEDULE, attempt=0)
+    return bool(lock(not_started.filter(scheduled_for=run_at).values_list("pk")))
 
 
 @contextmanager
-def _timing(now: datetime, **ways: Any) -> Iterator[dict[str, Any]]:
-    """The one way that was given, as a job's field. Refusals of that field get the caller's name for it."""
-    given = [(name, value) for name, value in ways.items() if value is not None]
+def _timing(now: datetime, **arguments: Any) -> Iterator[dict[str, Any]]:
+    """Yield the one timing argument as a job's field. An error in that field gets the argument's name."""
+    given = [(name, value) for name, value in arguments.items() if value is not None]
     if len(given) != 1:
-        raise Invalid({"detail": f"Give exactly one of {', '.join(ways)}."})
+        raise Invalid({"detail": f"Give exactly one of {', '.join(arguments)}."})
     ((name, value),) = given
     field, value = _as_field(name, value, now)
     try:
         yield {field: value}
     except Invalid as error:
-        raise Invalid(
-            {name if about == field else about: why for about, why in error.errors.items()}
-        ) from None
+        errors = {name if key == field else key: message for key, message in error.errors.items()}
+        raise Invalid(errors) from None
 
 
 def _as_field(name: str, value: Any, now: datetime) -> tuple[str, Any]:

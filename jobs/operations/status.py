@@ -1,29 +1,54 @@
-"""Starting and stopping the schedule of a locked job. These change the instance; the caller saves it."""
+"""Every change of a job's status. No other module assigns it, and a test checks that.
+
+A job is active while it has a next fire time or follows upstream jobs, and completed once it has no fire time
+left, unless someone has paused or cancelled it. The caller holds the job's lock. Unless a function says
+otherwise, it changes the instance and the caller saves it.
+"""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from jobs.models import AuditAction, Job, JobStatus
 from jobs.operations import audit
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import Timetable, schedule_of
-from jobs.schedules import ScheduleError
+from jobs.scheduler.timetable import Timetable, jitter_of, schedule_of, timetable_of
+from jobs.schedules import MICROSECOND, ScheduleError
 from jobs.schedules.misfire import Misfire
 from runs import queue
 from runs.access.callers import Caller
+from runs.db import bulk
 from runs.db.transactions import lock
 from runs.models import Run
 from runs.models.states import Reason, Status, Trouble
 from runs.queue import alert_signals
 
 
-def activate(job: Job, now: datetime, after: datetime) -> None:
-    """Make the job active, from its first fire time later than `after`; a one-time job's may be earlier."""
-    if job.status == JobStatus.PAUSED:
-        queue.resume_job(job.pk, now)
-    set_active(job, now, after)
-    if job.run_at and job.status == JobStatus.COMPLETED:
-        _revive_once(job, job.run_at, now)
+class InitialStatus(NamedTuple):
+    """The status with which an importer creates a job."""
+
+    status: str = JobStatus.ACTIVE
+    pause_reason: str = ""
+    paused_until: datetime | None = None
+
+
+def is_stopped(job: Job) -> bool:
+    return job.status in (JobStatus.PAUSED, JobStatus.CANCELLED)
+
+
+def has_fired(job: Job, now: datetime) -> bool:
+    """Return whether a one-time job's `run_at` has a run, or had one that was pruned."""
+    if job.run_at is None or job.run_at > max(now, job.last_scheduled_at or now):
+        return False
+    if job.pruned_until and job.run_at <= job.pruned_until:
+        return True
+    return Run.objects.filter(idempotency_key=timetable_of(job).key(job.run_at)).exists()
+
+
+def set_next_fire_time(job: Job, fire_time: datetime | None) -> None:
+    """Make the job active and due at this fire time, or completed if there is none."""
+    job.next_run_at = fire_time and fire_time + jitter_of(job)
+    job.status = JobStatus.ACTIVE if fire_time else JobStatus.COMPLETED
 
 
 def set_active(job: Job, now: datetime, after: datetime) -> None:
@@ -36,100 +61,120 @@ def set_active(job: Job, now: datetime, after: datetime) -> None:
         set_next_fire_time(job, schedule_of(job).next_after(max(after, job.last_scheduled_at or after)))
 
 
-def has_fired(job: Job, now: datetime) -> bool:
-    """Tell whether a one-time job's `run_at` has a run, or had one that was pruned."""
-    if job.run_at is None or job.run_at > max(now, job.last_scheduled_at or now):
+def activate(job: Job, now: datetime, after: datetime) -> None:
+    """Start the schedule at its first fire time later than `after`. A one-time job's may be earlier."""
+    if job.status == JobStatus.PAUSED:
+        queue.resume_job(job.pk, now)
+    set_active(job, now, after)
+    if job.run_at and job.status == JobStatus.COMPLETED:
+        runs: list[Run] = lock(Run.objects.filter(idempotency_key=timetable_of(job).key(job.run_at)))
+        if runs and _was_stopped_before_start(runs[0]):
+            set_next_fire_time(job, job.run_at)
+            fire_pending(job, now, job.run_at, revives=runs[0].pk)
+
+
+def fire_pending(job: Job, now: datetime, through: datetime, revives: int | None = None) -> bool:
+    """Fire the times up to `through` that no scheduler has fired yet. Returns whether there were any."""
+    table, batch = timetable_of(job), FiringBatch(now)
+    if table.next_fire_time is None or table.next_fire_time > through:
         return False
-    if job.pruned_until and job.run_at <= job.pruned_until:
-        return True
-    return Run.objects.filter(idempotency_key=Timetable(job).key(job.run_at)).exists()
-
-
-def set_next_fire_time(job: Job, time: datetime | None) -> None:
-    job.next_run_at = Timetable(job).due(time)
-    job.status = JobStatus.ACTIVE if time else JobStatus.COMPLETED
-
-
-def flush(job: Job, now: datetime, through: datetime, revives: int | None = None) -> bool:
-    """Fire what the scheduler has yet to, up to `through`. Returns whether there was anything."""
-    table = Timetable(job)
-    if table.pending is None or table.pending > through:
-        return False
-    firing = FiringBatch(now)
-    set_next_fire_time(job, firing.flush(table, through))
-    for order in firing.orders:
-        order.revives = revives
-    job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
-    firing.record()
+    set_next_fire_time(job, batch.flush(table, through))
+    for run in batch.runs:
+        run.revives = revives
+    job.last_scheduled_at = batch.last_scheduled_at(table)
+    batch.save()
     return True
 
 
-def deactivate(job: Job, status: str, reason: str, now: datetime) -> None:
-    """Stop the schedule. Fire times that were due, but had no run yet, are recorded as skipped."""
-    table, firing = Timetable(job), FiringBatch(now)
-    if status != JobStatus.PAUSED:  # a pause holds missed fire times
-        firing.skip_backlogs(table, reason)
-    firing.skip_due(table, reason)
-    job.last_scheduled_at = firing.latest.get(job.id, job.last_scheduled_at)
-    firing.record()
-    if status == JobStatus.PAUSED:
-        queue.pause_job(job.pk)
-    job.status, job.next_run_at = status, None
+def pause(job: Job, now: datetime) -> None:
+    """Pause an active job. Due fire times that have no run yet are skipped, but its backlog is kept."""
+    _skip_due(job, Reason.PAUSED, FiringBatch(now))
+    set_paused(job, since=now, until=None, reason="")
+    queue.move_stale_time(job.pk, None, now)
 
 
-def skip_backlogs(job: Job, reason: str, now: datetime) -> None:
-    """Record the missed fire times that have no run yet as skipped."""
-    firing = FiringBatch(now)
-    firing.skip_backlogs(Timetable(job), reason)
-    firing.record()
-
-
-def unfire(jobs: Iterable[Job], now: datetime) -> list[Job]:
-    """Take back the runs that were recorded ahead of their time. Returns the jobs that had one."""
-    armed = (job for job in jobs if job.status in (JobStatus.ACTIVE, JobStatus.COMPLETED))
-    ahead = {job.pk: job for job in armed if (job.last_scheduled_at or now) > now}
-    recalled = queue.withdraw_early_runs(ahead, now)
-    for job_id, time, time_before in recalled:
-        set_next_fire_time(ahead[job_id], time)
-        ahead[job_id].last_scheduled_at = time_before
-    return [ahead[job_id] for job_id, _, _ in recalled]
-
-
-def end_pause_if_over(job: Job, now: datetime) -> bool:
-    """A pause ends at its `until`, however much later anyone comes to see to it."""
-    until = job.paused_until
-    if until is None or until > now:
-        return False
-    try:
-        activate(job, now, until - Timetable(job).offset - timedelta.resolution)
-    except ScheduleError as error:
-        pause_broken(job, error, now)
-    else:
-        if job.misfire == Misfire.RUN_LATEST:
-            queue.move_stale_time(job.id, job.next_run_at, now)
-        audit.record(Caller(audit.SCHEDULER, until), job.id, AuditAction.RESUMED, "The pause ran out.")
-    return True
-
-
-def pause_broken(job: Job, error: Exception, now: datetime) -> None:
-    """Left active, a job whose schedule cannot be computed would stay at the head of the due ones."""
-    job.paused_at = Timetable(job).pending or job.paused_at or now  # so a resume can backfill from there
-    job.status, job.next_run_at, job.paused_until = JobStatus.PAUSED, None, None
+def set_paused(job: Job, *, since: datetime, until: datetime | None, reason: str) -> None:
+    """Mark the job as paused, here and in the queue."""
     queue.pause_job(job.pk)
-    job.pause_reason = f"Its schedule cannot be computed. {error}"
-    audit.record(Caller(audit.SCHEDULER, now), job.id, AuditAction.PAUSED, job.pause_reason)
+    job.status, job.next_run_at = JobStatus.PAUSED, None
+    job.paused_at, job.paused_until, job.pause_reason = since, until, reason
+
+
+def pause_broken(job: Job, error: ScheduleError, now: datetime) -> None:
+    """Pause a job whose schedule cannot be computed, and alert. Left active, it would be due for ever."""
+    since = timetable_of(job).next_fire_time or job.paused_at or now  # A resume can backfill from there.
+    set_paused(job, since=since, until=None, reason=f"Its schedule cannot be computed. {error}")
+    audit.record(Caller(audit.SCHEDULER, now), job.pk, AuditAction.PAUSED, job.pause_reason)
     cause = f"The job was paused. {job.pause_reason}"
-    alert_signals.record([alert_signals.NewSignal(job.id, None, job.paused_at, Trouble.MISSED, cause)], now)
+    alert_signals.record([alert_signals.NewSignal(job.pk, None, since, Trouble.MISSED, cause)], now)
 
 
-def _revive_once(job: Job, run_at: datetime, now: datetime) -> None:
-    runs: list[Run] = lock(Run.objects.filter(idempotency_key=Timetable(job).key(run_at)))
-    if runs and _put_off(runs[0]):
-        set_next_fire_time(job, run_at)
-        flush(job, now, run_at, revives=runs[0].pk)
+def end_expired_pauses(jobs: Iterable[Job], now: datetime) -> None:
+    """Resume and save the jobs whose pause has expired, as of its end however long ago that was."""
+    for job in jobs:
+        if (until := job.paused_until) is None or until > now:
+            continue
+        try:
+            activate(job, now, after=until - jitter_of(job) - MICROSECOND)
+        except ScheduleError as error:
+            pause_broken(job, error, now)
+        else:
+            if job.misfire == Misfire.RUN_LATEST:
+                queue.move_stale_time(job.pk, job.next_run_at, now)
+            audit.record(Caller(audit.SCHEDULER, until), job.pk, AuditAction.RESUMED, "The pause ran out.")
+        job.save()
 
 
-def _put_off(run: Run) -> bool:
-    """Whether someone stopped it before it began; a policy's skip stands."""
+def cancel(job: Job, now: datetime) -> None:
+    """Cancel the job. Its backlog, and due fire times that have no run yet, are skipped."""
+    batch = FiringBatch(now)
+    batch.skip_backlog(timetable_of(job), Reason.CANCELLED)
+    _skip_due(job, Reason.CANCELLED, batch)
+    for name, value in cancelled_row(job, now).items():
+        setattr(job, name, value)
+
+
+def save_all(jobs: Iterable[Job], *other_columns: str) -> None:
+    """Store the status, `next_run_at` and these other columns of many jobs at once."""
+    columns = ("id", "status", "next_run_at", *other_columns)
+    bulk.update(Job, [{name: getattr(job, name) for name in columns} for job in jobs])
+
+
+def advanced_row(table: Timetable, next_time: datetime | None, last_time: datetime | None) -> dict[str, Any]:
+    """Return the columns to update after a job was fired: `set_next_fire_time` without an instance."""
+    return {
+        "id": table.id,
+        "status": JobStatus.ACTIVE if next_time else JobStatus.COMPLETED,
+        "next_run_at": table.due_at(next_time),
+        "last_scheduled_at": last_time,
+    }
+
+
+def cancelled_row(job: Job, now: datetime) -> dict[str, Any]:
+    """Return the columns to update when a job is cancelled."""
+    cleared = {"next_run_at": None, "paused_at": None, "paused_until": None, "pause_reason": ""}
+    return {"id": job.pk, "status": JobStatus.CANCELLED, "clear_from": job.run_at and now, **cleared}
+
+
+def inactive_columns(initial: InitialStatus, run_at: datetime | None, now: datetime) -> dict[str, Any]:
+    """Return the columns of a new job that starts as paused, cancelled or completed."""
+    row = {"status": initial.status, "next_run_at": None, "created_at": now, "armed_at": now}
+    if initial.status == JobStatus.PAUSED:
+        row |= {"paused_at": now, "paused_until": initial.paused_until, "pause_reason": initial.pause_reason}
+    elif run_at:
+        row["clear_from"] = now  # It has no run through which retention would find it.
+        if run_at <= now:
+            row["pruned_until"] = run_at  # This keeps a later edit from firing it.
+    return row
+
+
+def _skip_due(job: Job, reason: str, batch: FiringBatch) -> None:
+    batch.skip_due(table := timetable_of(job), reason)
+    job.last_scheduled_at = batch.last_scheduled_at(table)
+    batch.save()
+
+
+def _was_stopped_before_start(run: Run) -> bool:
+    """Return whether a person stopped the run, so that it may be revived. A policy's skip is final."""
     stopped = run.status == Status.CANCELLED or run.reason in (Reason.PAUSED, Reason.CANCELLED)
     return stopped and run.attempt == 0 and run.finished_at is not None

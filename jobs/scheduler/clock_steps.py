@@ -1,21 +1,22 @@
-"""Noticing that the clock has gone back, and letting the jobs go on from the present.
+"""Detects that the clock has gone back, and makes the jobs continue from the present.
 
 What was written while the clock was ahead lies in the future, and everything would wait for that time to
-come again. A fire time whose run has begun is not repeated: its idempotency key is taken.
+come again. A fire time whose run has begun is not repeated: its idempotency key is in use.
 """
 
 import logging
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from django.db.models import Max, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
-from jobs.models import Alert, AuditAction, AuditEvent, CatchUpRange, ClockState, Dependency, Job, JobStatus
+from jobs.models import Alert, AuditAction, AuditEvent, CatchUpRange, ClockState, Dependency, Job
 from jobs.operations import audit, status
 from jobs.operations.job_history import JobHistory
-from jobs.scheduler.timetable import schedule_from_json
-from jobs.schedules import ScheduleError
+from jobs.schedules import ScheduleError, ScheduleSpec
 from runs import queue
 from runs.db import bulk, clock
 from runs.db.transactions import bounded_atomic, lock, lock_available
@@ -28,14 +29,14 @@ from runs.queue import clock_rewind
 
 logger = logging.getLogger(__name__)
 
-_TOLERANCE = timedelta(seconds=10)  # a smaller step is waited out
-_LOOK_EVERY = timedelta(seconds=5)
-_NEWEST_EVENTS = 100  # a sample, so that many edits cost a look no more than a few
+_TOLERANCE = timedelta(seconds=10)  # The jobs simply wait out a smaller step.
+_CHECK_EVERY = timedelta(seconds=5)
+_NEWEST_EVENTS = 100  # Only a sample is read, so that many edits do not slow a check down.
 _JOB_TIMES = ("created_at", "armed_at", "paused_at", "last_scheduled_at")
 
 
 class ClockStep(NamedTuple):
-    at: datetime  # when it was noticed
+    at: datetime  # When the step was noticed.
     ahead_until: datetime
     ran_early: int = 0
     corrected: bool = False
@@ -48,83 +49,81 @@ class ClockStep(NamedTuple):
         if not self.corrected:
             return f"{cause} Jobs wait until a scheduler has corrected their times."
         early = format_count(self.ran_early, "fire time")
-        return f"{cause} The jobs go on" + (
-            f", but do not repeat {early} that ran early." if self.ran_early else "."
-        )
+        exception = f", but do not repeat {early} that ran early" if self.ran_early else ""
+        return f"{cause} The jobs go on{exception}."
 
 
 def last_step(now: datetime) -> ClockStep | None:
     """Return the step back that the clock has not yet made up for, if there is one. Writes nothing."""
-    watch = ClockState.objects.filter(pk=1).first()
-    if ahead_until := _future_time(watch, now):
+    state = ClockState.objects.filter(pk=1).first()
+    if ahead_until := _future_time(state, now):
         return ClockStep(now, ahead_until)
-    if watch and watch.went_back_at and watch.went_back_from and now < watch.went_back_from:
-        return ClockStep(watch.went_back_at, watch.went_back_from, watch.ran_early, watch.rewound_to is None)
+    if state and state.went_back_at and state.went_back_from and now < state.went_back_from:
+        return ClockStep(state.went_back_at, state.went_back_from, state.ran_early, state.rewound_to is None)
     return None
 
 
 def check_clock(now: datetime, limit: int = 500) -> int:
-    """Note the time. After a step back, go through all jobs once, `limit` a call. Returns how many."""
-    watch, new = ClockState.objects.get_or_create(pk=1, defaults={"latest": now})
-    if not new and watch.rewound_to is None and abs(now - watch.latest) < _LOOK_EVERY:
+    """Record the time. After a step back, correct the next `limit` jobs, and return how many."""
+    state, new = ClockState.objects.get_or_create(pk=1, defaults={"latest": now})
+    if not new and state.rewound_to is None and abs(now - state.latest) < _CHECK_EVERY:
         return 0
     with bounded_atomic():
         locked: list[ClockState] = lock_available(ClockState.objects.all())
         if not locked:
             return 0
-        watch = locked[0]
+        state = locked[0]
         last_event_id = AuditEvent.objects.aggregate(last=Max("id", default=0))["last"]
         if new:
-            watch.last_event_id = max(0, last_event_id - 1)  # rather than read the whole trail
-        if ahead_until := _future_time(watch, now):
-            _begin_rewinding(watch, ahead_until, max(now, clock.now()))
-        watch.latest, watch.last_event_id = now, last_event_id
-        done = 0 if watch.rewound_to is None else _rewind_next(watch, max(now, clock.now()), limit)
-        watch.save()
+            state.last_event_id = max(0, last_event_id - 1)  # This avoids reading the whole audit trail.
+        if ahead_until := _future_time(state, now):
+            _begin_rewinding(state, ahead_until, max(now, clock.now()))
+        state.latest, state.last_event_id = now, last_event_id
+        done = 0 if state.rewound_to is None else _rewind_next(state, max(now, clock.now()), limit)
+        state.save()
     return done
 
 
-def _future_time(watch: ClockState | None, now: datetime) -> datetime | None:
+def _future_time(state: ClockState | None, now: datetime) -> datetime | None:
     """Return the latest time that a process is known to have read, if that is in the future."""
     seen = [presence.last_seen(role) for role in ProcessRole]
-    if watch:
-        events = AuditEvent.objects.filter(pk__gt=watch.last_event_id).order_by("-pk")[:_NEWEST_EVENTS]
-        seen += [watch.latest, *events.values_list("at", flat=True)]
+    if state:
+        events = AuditEvent.objects.filter(pk__gt=state.last_event_id).order_by("-pk")[:_NEWEST_EVENTS]
+        seen += [state.latest, *events.values_list("at", flat=True)]
     latest = max(filter(None, seen), default=now)
-    # `now` may be old after a wait. A time that is read after those rows cannot be.
+    # `now` may be stale after a wait, so read the clock again, after those rows.
     return latest if latest > now + _TOLERANCE and latest > clock.now() + _TOLERANCE else None
 
 
-def _begin_rewinding(watch: ClockState, ahead_until: datetime, now: datetime) -> None:
-    watch.went_back_at, watch.went_back_from, watch.rewound_to = now, ahead_until, 0
-    watch.ran_early = clock_rewind.count_started_early(now)
+def _begin_rewinding(state: ClockState, ahead_until: datetime, now: datetime) -> None:
+    state.went_back_at, state.went_back_from, state.rewound_to = now, ahead_until, 0
+    state.ran_early = clock_rewind.count_started_early(now)
     clock_rewind.rewind(now)
-    Dependency.objects.filter(created_at__gt=now).update(created_at=now)  # only later successes count
+    Dependency.objects.filter(created_at__gt=now).update(created_at=now)  # Only later successes count.
     Alert.objects.filter(due_at__gt=now).update(due_at=now)
-    logger.warning("%s", ClockStep(now, ahead_until, watch.ran_early, corrected=True))
+    logger.warning("%s", ClockStep(now, ahead_until, state.ran_early, corrected=True))
 
 
-def _rewind_next(watch: ClockState, now: datetime, limit: int) -> int:
-    ids = list(
-        Job.objects.filter(pk__gt=watch.rewound_to).order_by("pk").values_list("pk", flat=True)[:limit]
-    )
-    ahead = Q(*((f"{name}__gt", now) for name in _JOB_TIMES), _connector=Q.OR)
+def _rewind_next(state: ClockState, now: datetime, limit: int) -> int:
+    remaining = Job.objects.filter(pk__gt=state.rewound_to).order_by("pk")
+    ids = list(remaining.values_list("pk", flat=True)[:limit])
+    ahead = reduce(or_, (Q((f"{name}__gt", now)) for name in _JOB_TIMES))
     wanted = set(Job.objects.filter(ahead, bulk.IdIn("id", ids)).values_list("pk", flat=True))
     jobs: list[Job] = lock_available(Job.objects.filter(bulk.IdIn("id", wanted)))
     if jobs:
         _rewind_jobs(jobs, now)
     if busy := wanted - {job.pk for job in jobs}:
-        watch.rewound_to = min(busy) - 1
+        state.rewound_to = min(busy) - 1
         return 0
-    watch.rewound_to = ids[-1] if len(ids) == limit else None
+    state.rewound_to = ids[-1] if len(ids) == limit else None
     return len(ids)
 
 
 def _rewind_jobs(jobs: list[Job], now: datetime) -> None:
     ids = [job.pk for job in jobs]
     clock_rewind.withdraw_future(ids, now)
-    _end_stretches(ids, now)
-    _forget_false_misses(ids, now)
+    _shorten_stretches(ids, now)
+    _close_false_incidents(ids, now)
     backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", ids))
     backlogs.filter(first__gt=now).delete()
     backlogs.filter(until__gt=now).update(until=now)
@@ -133,25 +132,24 @@ def _rewind_jobs(jobs: list[Job], now: datetime) -> None:
     last_fired = dict(Job.objects.filter(bulk.IdIn("id", ids)).values_list("pk", newest))
     for job in jobs:
         _rewind_job(job, last_fired[job.pk], now)
-    fields = ("id", "status", "next_run_at", "paused_until", "pause_reason", *_JOB_TIMES)
-    bulk.update(Job, [{name: getattr(job, name) for name in fields} for job in jobs])
+    status.save_all(jobs, "paused_until", "pause_reason", *_JOB_TIMES)
 
 
-def _forget_false_misses(job_ids: list[int], now: datetime) -> None:
-    """Close the `missed` incidents that the wrong clock opened, unless a run of the job is still owed."""
-    owed = Run.objects.filter(UNFINISHED, bulk.IdIn("job_id", job_ids), status=Status.WAITING)
-    on_time = set(job_ids) - set(owed.values_list("job_id", flat=True).distinct())
+def _close_false_incidents(job_ids: list[int], now: datetime) -> None:
+    """Close the `missed` incidents that the wrong clock opened, unless the job still has a waiting run."""
+    waiting = Run.objects.filter(UNFINISHED, bulk.IdIn("job_id", job_ids), status=Status.WAITING)
+    on_time = set(job_ids) - set(waiting.values_list("job_id", flat=True).distinct())
     missed = Q(bulk.IdIn("job_id", on_time), trouble=Trouble.MISSED)
     AlertSignal.objects.filter(missed, at__gt=now).delete()
     Incident.objects.filter(missed, opened_at__gt=now).delete()
 
 
-def _end_stretches(job_ids: list[int], now: datetime) -> None:
+def _shorten_stretches(job_ids: list[int], now: datetime) -> None:
     """Cut each record of skipped fire times off at the present."""
     skipped = Run.objects.filter(~Q(reason=""), bulk.IdIn("job_id", job_ids), status=Status.SKIPPED)
     for run in lock(skipped.filter(stretch_until__gt=now)):
         try:
-            past = schedule_from_json(run.stretch_schedule).stretch(run.scheduled_for, now)
+            past = ScheduleSpec.from_json(run.stretch_schedule).build().stretch(run.scheduled_for, now)
         except ScheduleError:
             continue
         if past:
@@ -159,16 +157,18 @@ def _end_stretches(job_ids: list[int], now: datetime) -> None:
 
 
 def _rewind_job(job: Job, last_fired: datetime | None, now: datetime) -> None:
-    if job.status in (JobStatus.ACTIVE, JobStatus.COMPLETED) and (job.armed_at or now) > now:
+    if not status.is_stopped(job) and (job.armed_at or now) > now:
         _restore_pause(job, now)
-    job.created_at = min(job.created_at, now)  # an interval's grid begins there
+    job.created_at = min(job.created_at, now)  # An interval counts from here.
     job.armed_at = job.armed_at and min(job.armed_at, now)
     job.paused_at = job.paused_at and min(job.paused_at, now)
     if job.dependent:
         job.last_scheduled_at = job.last_scheduled_at and min(job.last_scheduled_at, now)
-    elif not status.has_fired(job, now):  # a one-time job that ran early keeps that time, and stays completed
+    elif not status.has_fired(
+        job, now
+    ):  # A one-time job that ran early keeps that time, and stays completed.
         job.last_scheduled_at = last_fired
-    if job.status in (JobStatus.ACTIVE, JobStatus.COMPLETED):
+    if not status.is_stopped(job):
         try:
             status.set_active(job, now, after=now)
         except ScheduleError as error:
@@ -177,11 +177,10 @@ def _rewind_job(job: Job, last_fired: datetime | None, now: datetime) -> None:
 
 def _restore_pause(job: Job, now: datetime) -> None:
     """Undo the end of a pause whose `until` has not really come."""
-    turns = job.events.filter(action__in=[AuditAction.PAUSED, AuditAction.RESUMED, AuditAction.CANCELLED])
-    last = turns.order_by("-id").first()
+    changes = job.events.filter(action__in=[AuditAction.PAUSED, AuditAction.RESUMED, AuditAction.CANCELLED])
+    last = changes.order_by("-id").first()
     if last and last.action == AuditAction.RESUMED and last.actor == audit.SCHEDULER and last.at > now:
         last.delete()
-        queue.pause_job(job.pk)
-        pauses = JobHistory(job).eras[-1].pauses
-        job.status, job.next_run_at, job.paused_until = JobStatus.PAUSED, None, last.at
-        job.paused_at, job.pause_reason = (pauses[0].at, pauses[-1].reason) if pauses else (now, "")
+        pauses = JobHistory(job).current.pauses
+        since, reason = (pauses[0].at, pauses[-1].reason) if pauses else (now, "")
+        status.set_paused(job, since=since, until=last.at, reason=reason)

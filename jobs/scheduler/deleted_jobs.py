@@ -1,4 +1,4 @@
-"""Removing the history of deleted jobs, a batch at a time."""
+"""Removes the history of deleted jobs, a batch at a time."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from runs.queue import retention
 
 
 def purge_deleted(now: datetime, limit: int = 1000) -> int:
-    """Returns how many rows were removed. A run that is still running is left for a later step."""
+    """Remove a batch of runs and audit events, and return how many rows. A running run is left for later."""
     with bounded_atomic():
         job_ids = set(lock_available(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
         runs = Run.objects.filter(bulk.IdIn("job_id", job_ids))

@@ -1,16 +1,14 @@
-"""Firing by the clock. A run is recorded, and its job moved on, in one transaction."""
+"""The steps that fire jobs by the clock. Each records runs and advances their jobs in one transaction."""
 
 import logging
-from collections.abc import Sized
 from datetime import datetime
 
 from django.db.models import QuerySet
 
-from jobs.models import CatchUpRange, Job, JobStatus
+from jobs.models import CatchUpRange, Job
 from jobs.operations import status
-from jobs.scheduler import timetable
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.timetable import Timetable, lock_timetables
 from jobs.schedules import ScheduleError
 from runs import queue
 from runs.db import bulk
@@ -19,91 +17,83 @@ from runs.models.states import Overlap
 
 logger = logging.getLogger(__name__)
 
-_RUNS_PER_STEP = 2000  # about; shared among the jobs of the step, so that one far behind delays no other
+_RUNS_PER_STEP = 2000  # The jobs of a step share these, so that one that is far behind delays no other.
 
 
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
-    """Fire up to `limit` due jobs. Returns how many."""
+    """Fire up to `limit` due jobs, and return how many."""
     due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
     return fire(due.filter(next_run_at__gte=since) if since else due, now, limit)
 
 
-def fire(due: QuerySet[Job], now: datetime, limit: int) -> int:
+def fire(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
+    """Fire up to `limit` of these jobs, and return how many."""
     with bounded_atomic():
-        jobs = _take_rows(due, limit)
-        backlogged = _with_backlog([job.id for job in jobs if job.overlap == Overlap.QUEUE])
-        firing, moved, room = FiringBatch(now), [], _room(jobs)
-        for job in jobs:
-            table = Timetable(job)
+        tables = _lock_for_firing(jobs, limit)
+        backlogged = _with_backlog([table.id for table in tables if table.options.overlap == Overlap.QUEUE])
+        batch, advanced, runs_per_job = FiringBatch(now), [], _runs_per_job(len(tables))
+        for table in tables:
             try:
-                time = firing.fire(table, room, has_backlog=job.id in backlogged)
+                next_time = batch.fire(table, runs_per_job, has_backlog=table.id in backlogged)
             except ScheduleError as error:
-                _pause_broken(job.id, error, now)
-                continue
-            moved.append(
-                {
-                    "id": job.id,
-                    "status": JobStatus.ACTIVE if time else JobStatus.COMPLETED,
-                    "next_run_at": table.due(time),
-                    "last_scheduled_at": firing.latest.get(job.id, job.last_scheduled_at),
-                }
-            )
-        firing.record()
-        bulk.update(Job, moved)
-    return len(jobs)
+                _pause_broken(table.id, error, now)
+            else:
+                advanced.append(status.advanced_row(table, next_time, batch.last_scheduled_at(table)))
+        batch.save()
+        bulk.update(Job, advanced)
+    return len(tables)
 
 
 def drain_backlogs(now: datetime, limit: int = 200) -> int:
-    """Record runs for the oldest backlogs, each job's in order. Returns how many jobs that was."""
+    """Record runs for the oldest backlogs, and return the number of jobs."""
     job_ids = set(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
         return 0
     with bounded_atomic():
-        jobs = {job.id: job for job in _take_rows(Job.objects.filter(bulk.IdIn("id", job_ids)))}
-        backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", jobs)).order_by("-id")
-        firing, moved, spent = FiringBatch(now), [], []
-        for backlog in {backlog.job_id: backlog for backlog in backlogs}.values():
+        tables = {table.id: table for table in _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))}
+        newest_first = CatchUpRange.objects.filter(bulk.IdIn("job_id", tables)).order_by("-id")
+        oldest_by_job = {deferred.job_id: deferred for deferred in newest_first}
+        batch, advanced, finished = FiringBatch(now), [], []
+        for job_id, deferred in oldest_by_job.items():
             try:
-                time = firing.drain(Timetable(jobs[backlog.job_id]), backlog, _room(jobs))
+                first_left = batch.catch_up(tables[job_id], deferred, _runs_per_job(len(tables)))
             except ScheduleError as error:
-                time = None
-                firing.abandon(Timetable(jobs[backlog.job_id]), backlog.first)
-                logger.error("A backlog cannot be computed: %s", error, extra={"job": backlog.job_id})
-            if time:
-                moved.append({"id": backlog.pk, "first": time})
+                first_left = None
+                batch.skip_uncomputable(tables[job_id], deferred.first)
+                logger.error("A backlog cannot be computed: %s", error, extra={"job": job_id})
+            if first_left:
+                advanced.append({"id": deferred.pk, "first": first_left})
             else:
-                spent.append(backlog.pk)
-        firing.record()
-        bulk.update(CatchUpRange, moved)
-        bulk.delete(CatchUpRange, "id", spent)
-    return len(jobs)
+                finished.append(deferred.pk)
+        batch.save()
+        bulk.update(CatchUpRange, advanced)
+        bulk.delete(CatchUpRange, "id", finished)
+    return len(tables)
 
 
 def end_pauses(now: datetime, limit: int = 200) -> int:
-    """Resume the jobs whose pause has run out. Returns how many."""
-    over = Job.objects.filter(paused_until__lte=now).order_by("paused_until")
+    """Resume up to `limit` jobs whose pause has expired, and return how many."""
     with bounded_atomic():
-        jobs = lock_available(over, limit)
-        for job in jobs:
-            status.end_pause_if_over(job, now)
-            job.save()
+        jobs = lock_available(Job.objects.filter(paused_until__lte=now).order_by("paused_until"), limit)
+        status.end_expired_pauses(jobs, now)
     return len(jobs)
 
 
-def _take_rows(jobs: QuerySet[Job], limit: int | None = None) -> list[Job]:
-    """Rows that read like jobs. Making model instances would take longer than all the rest."""
-    rows = lock_available(jobs.values_list(*timetable.FIELDS, named=True), limit)
-    busy = queue.lock_runs_to_replace(job.id for job in rows if job.overlap == Overlap.REPLACE)
-    return [job for job in rows if job.id not in busy]
+def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[Timetable]:
+    """Lock the available jobs, and return those whose firing would not wait for a run's lock."""
+    tables = lock_timetables(jobs, limit)
+    replacing = (table.id for table in tables if table.options.overlap == Overlap.REPLACE)
+    busy = queue.lock_runs_to_replace(replacing)
+    return [table for table in tables if table.id not in busy]
 
 
 def _with_backlog(job_ids: list[int]) -> set[int]:
-    backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", job_ids))
-    return set(backlogs.values_list("job_id", flat=True)) if job_ids else set()
+    ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", job_ids))
+    return set(ranges.values_list("job_id", flat=True)) if job_ids else set()
 
 
-def _room(jobs: Sized) -> int:
-    return max(1, _RUNS_PER_STEP // max(1, len(jobs)))
+def _runs_per_job(job_count: int) -> int:
+    return max(1, _RUNS_PER_STEP // max(1, job_count))
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

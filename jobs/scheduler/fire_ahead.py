@@ -1,29 +1,47 @@
-"""The top of the hour. Recording runs is two fifths of a burst's work, and can be done beforehand.
+"""Records the runs of a burst, such as the top of the hour, shortly before they are due; and undoes that.
 
-No worker takes such a run before it is due, and any operation on its job takes it back (`arming.unfire`).
-So a pause or an edit in those last seconds does just what it would have done.
+Recording runs is two fifths of a burst's work. No worker claims such a run early, and every operation on a
+job calls `undo` first, so a pause or an edit in those last seconds has its usual effect.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db.models import Count
 
 from jobs.models import Job
-from jobs.scheduler.due import fire
+from jobs.operations import status
+from jobs.scheduler import due
+from runs import queue
 from runs.models.states import Overlap
 
-MIN_BURST_JOBS = 5000  # fewer are fired well within a second
-AHEAD = timedelta(seconds=20)
+MIN_BURST_JOBS = 5000  # Fewer jobs than this are fired well within a second.
+_LEAD_TIME = timedelta(seconds=20)
 
 
 def fire_bursts(now: datetime, limit: int = 1000) -> int:
-    """Fire up to `limit` of a crowd of jobs that will soon be due at the same instant. Returns how many."""
-    soon = Job.objects.filter(next_run_at__gt=now, next_run_at__lte=now + AHEAD).order_by("next_run_at")
-    for instant, _ in (
-        soon.values_list("next_run_at").annotate(jobs=Count("*")).filter(jobs__gte=MIN_BURST_JOBS)
-    ):
-        # What any other overlap policy does depends on what is running when the time comes.
-        crowd = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0)
-        if fired := fire(crowd.exclude(last_scheduled_at__gt=now), instant, limit):
+    """Fire up to `limit` of many jobs that will soon be due at the same instant, and return how many."""
+    soon = Job.objects.filter(next_run_at__gt=now, next_run_at__lte=now + _LEAD_TIME).order_by("next_run_at")
+    bursts = soon.values_list("next_run_at").annotate(jobs=Count("*")).filter(jobs__gte=MIN_BURST_JOBS)
+    for instant, _ in bursts:
+        # The other overlap policies depend on what is running when the time comes.
+        jobs = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0)
+        if fired := due.fire(jobs.exclude(last_scheduled_at__gt=now), instant, limit):
             return fired
     return 0
+
+
+def is_fired_ahead(job: Job, now: datetime) -> bool:
+    return job.last_scheduled_at is not None and job.last_scheduled_at > now
+
+
+def undo(jobs: Iterable[Job], now: datetime) -> None:
+    """Delete the locked jobs' runs that were recorded ahead, and set those jobs back to before that."""
+    ahead = {job.pk: job for job in jobs if is_fired_ahead(job, now) and not status.is_stopped(job)}
+    changed = []
+    for job_id, fire_time, previous_time in queue.withdraw_early_runs(ahead, now):
+        job = ahead[job_id]
+        status.set_next_fire_time(job, fire_time)
+        job.last_scheduled_at = previous_time
+        changed.append(job)
+    status.save_all(changed, "last_scheduled_at")

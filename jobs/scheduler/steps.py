@@ -1,4 +1,4 @@
-"""What a scheduler does. Any number run at once, with no leader: they share rows by skipping locked ones."""
+"""The steps of a scheduler's loop, each with the seconds between its turns."""
 
 from jobs.alerts.incidents import update_incidents
 from jobs.alerts.outbox import prune_alerts
@@ -8,7 +8,7 @@ from jobs.scheduler.deleted_jobs import purge_deleted
 from jobs.scheduler.dependents import fire_dependents
 from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due
 from jobs.scheduler.fire_ahead import fire_bursts
-from jobs.scheduler.pruning import KEPT_PER_JOB, prune_jobs, prune_results, prune_runs
+from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs
 from jobs.scheduler.tzdata_updates import apply_tzdata_update
 from runs.access.form_retention import prune_forms
 from runs.access.sessions import end_revoked_sessions
@@ -19,42 +19,23 @@ from runs.loop.runner import LoopStep
 from runs.models import AlertSignal, RunEnded
 from runs.queue import recover_turns, report_blocking, report_unserved
 
-__all__ = [
-    "KEPT_PER_JOB",
-    "apply_tzdata_update",
-    "drain_backlogs",
-    "end_pauses",
-    "fire_bursts",
-    "fire_dependents",
-    "fire_due",
-    "loop_steps",
-    "prune_jobs",
-    "prune_runs",
-    "purge_deleted",
-]
-
-# After an outage every worker looks dead. Living ones get this long to say otherwise.
-_WORKERS_REPORT = 3.0
+# After an outage every worker looks dead. The living ones get this long to send a heartbeat.
+_HEARTBEAT_GRACE_SECONDS = 3.0
 
 
 def loop_steps() -> list[LoopStep]:
+    due = WorkProbe(Job.objects.filter(next_run_at__isnull=False), "next_run_at")
+    pause_ends = WorkProbe(Job.objects.filter(paused_until__isnull=False), "paused_until")
     return [
-        LoopStep(check_clock, 1),  # first, so that it has seen any time at which a job is fired
+        LoopStep(check_clock, 1),  # This is first, so that it has seen any time at which a job is fired.
         LoopStep(apply_tzdata_update, 60, background=True),
-        LoopStep(
-            end_pauses, 1, probe=WorkProbe(Job.objects.filter(paused_until__isnull=False), "paused_until")
-        ),
-        LoopStep(
-            fire_due,
-            0.1,
-            probe=WorkProbe(Job.objects.filter(next_run_at__isnull=False), "next_run_at"),
-            uses_cursor=True,
-        ),
+        LoopStep(end_pauses, 1, probe=pause_ends),
+        LoopStep(fire_due, 0.1, probe=due, uses_cursor=True),
         *queue_steps(),
         LoopStep(fire_dependents, 0.2, probe=WorkProbe(RunEnded.objects.all())),
         LoopStep(recover_turns, 5, background=True),
         LoopStep(report_blocking, 5, background=True),
-        LoopStep(report_unserved, 5, background=True, after_outage=_WORKERS_REPORT),
+        LoopStep(report_unserved, 5, background=True, after_outage=_HEARTBEAT_GRACE_SECONDS),
         LoopStep(update_incidents, 0.5, probe=WorkProbe(AlertSignal.objects.all()), background=True),
         LoopStep(fire_bursts, 2, background=True),
         LoopStep(drain_backlogs, 1, probe=WorkProbe(CatchUpRange.objects.all()), background=True),

@@ -1,105 +1,122 @@
-"""A job's schedule, jitter and keys, and the orders that it places with the queue."""
+"""Reads a job's schedule and jitter, and makes the runs for its fire times."""
 
-import json
 from datetime import UTC, datetime, timedelta, tzinfo
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
+
+from django.db.models import QuerySet
 
 from jobs import schedules
 from jobs.models import Job
-from jobs.schedules import Schedule, Stretch
+from jobs.schedules import SCHEDULE_FIELDS, Schedule, ScheduleSpec, Stretch
+from runs.db.transactions import lock_available
 from runs.models import RunOptions
 from runs.models.states import Lane, Trigger
 from runs.queue import NewRun, Skip, idempotency_keys
 
-# What a Timetable and the firing read, for a caller that passes rows in place of Job instances.
-TIMING = (
-    *("cron", "every_seconds", "run_at", "timezone", "starts_at", "ends_at", "created_at"),
-    *("seed", "jitter_seconds", "next_run_at", "last_scheduled_at"),
+# The columns that say when a job fires, for queries that leave out the rest.
+TIMING_COLUMNS = (
+    *SCHEDULE_FIELDS,
+    *("created_at", "armed_at", "seed", "jitter_seconds", "next_run_at", "last_scheduled_at"),
 )
-FIELDS = ("id", "team_id", "misfire", "armed_at", *TIMING, *RunOptions._fields)
-
-_read_terms = attrgetter(*RunOptions._fields)
 
 
-def terms_of(job: Job) -> RunOptions:
-    return RunOptions._make(_read_terms(job))
+class Timetable(NamedTuple):
+    """A snapshot of what firing needs from a job. The fields up to `spec` are the job's own columns."""
+
+    seed: int
+    jitter_seconds: int
+    created_at: datetime
+    id: int
+    team_id: int
+    misfire: str
+    armed_at: datetime | None
+    next_run_at: datetime | None
+    last_scheduled_at: datetime | None
+    spec: ScheduleSpec
+    options: RunOptions
+    jitter: timedelta  # A run is due this long after its fire time.
+
+    @property
+    def next_fire_time(self) -> datetime | None:
+        """Return the first fire time that has no run yet."""
+        return self.next_run_at and self.next_run_at - self.jitter
+
+    def due_at(self, fire_time: datetime | None) -> datetime | None:
+        return fire_time and fire_time + self.jitter
+
+    def key(self, fire_time: datetime, cause: bytes = b"") -> UUID:
+        """Return a run's idempotency key. For a dependent job, `cause` holds the upstream runs' keys."""
+        return idempotency_keys.derive(fire_time, self.key_source(cause))
+
+    def key_source(self, cause: bytes) -> bytes:
+        return b"%d:%d:%b" % (self.id, self.seed, cause)
+
+    def new_run(self, time: datetime, trigger: str = Trigger.SCHEDULE, key: UUID | None = None) -> NewRun:
+        lane = Lane.CATCH_UP if trigger == Trigger.BACKFILL else Lane.ON_TIME
+        key = key or self.key(time)
+        return NewRun(key, self.id, self.team_id, self.options, trigger, time, time + self.jitter, lane)
+
+    def skipped_run(self, stretch: Stretch, reason: str, spec: ScheduleSpec) -> NewRun:
+        """Return one skipped run that stands for a whole stretch of the fire times of `spec`."""
+        run = self.new_run(stretch.first)
+        many = stretch.count > 1
+        run.skip = Skip(reason, stretch.count, stretch.last, spec.to_json()) if many else Skip(reason)
+        return run
+
+
+_SPEC_AT = Timetable._fields.index("spec")
+_OPTIONS_AT = _SPEC_AT + len(SCHEDULE_FIELDS)
+_COLUMNS = (*Timetable._fields[:_SPEC_AT], *SCHEDULE_FIELDS, *RunOptions._fields)
+_read_columns = attrgetter(*_COLUMNS)
+_read_schedule = attrgetter(*SCHEDULE_FIELDS)
+_read_options = attrgetter(*RunOptions._fields)
+
+
+def timetable_of(job: Job) -> Timetable:
+    return _timetable(_read_columns(job))
+
+
+def lock_timetables(jobs: QuerySet[Job], limit: int | None = None) -> list[Timetable]:
+    """Lock the jobs that nobody else holds, and return their timetables.
+
+    This makes no model instances, which would take longer than all the rest of firing.
+    """
+    return [_timetable(row) for row in lock_available(jobs.values_list(*_COLUMNS), limit)]
 
 
 def schedule_of(job: Job) -> Schedule:
-    """Raises ScheduleError for a dependent job, which has none, and for one that no longer parses."""
-    return schedules.build(**_recipe(job))
+    """Return the job's schedule. Raises ScheduleError for a dependent job, or if it cannot be computed."""
+    return _spec(_read_schedule(job), job.created_at).build()
 
 
-def schedule_from_json(note: str) -> Schedule:
-    recipe = json.loads(note)
-    for name in _INSTANTS:
-        recipe[name] = recipe[name] and datetime.fromisoformat(recipe[name])
-    return schedules.build(**recipe)
+def options_of(job: Job) -> RunOptions:
+    return RunOptions._make(_read_options(job))
+
+
+def jitter_of(job: Job) -> timedelta:
+    return schedules.jitter_offset(job.seed, job.jitter_seconds)
 
 
 def zone_or_utc(job: Job) -> tzinfo:
-    """A job whose zone has left the zone database must still be shown, so that it can be mended."""
+    """Return the job's zone, or UTC if tzdata has dropped it, so that the job can be shown and corrected."""
     try:
         return schedules.zone(job.timezone)
     except schedules.ScheduleError:
         return UTC
 
 
-class Timetable:
-    __slots__ = ("job", "offset", "terms")
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.terms = terms_of(job)
-        self.offset = schedules.jitter_offset(job.seed, job.jitter_seconds)
-
-    @property
-    def pending(self) -> datetime | None:
-        """The first fire time that has no run yet."""
-        return self.job.next_run_at and self.job.next_run_at - self.offset
-
-    def due(self, time: datetime | None) -> datetime | None:
-        return time and time + self.offset
-
-    def note(self) -> str:
-        """The schedule as it is now, for `schedule_from_json`."""
-        return json.dumps(_recipe(self.job), default=datetime.isoformat)
-
-    def key(self, time: datetime, cause: bytes = b"") -> UUID:
-        return idempotency_keys.derive(time, self.source(cause))
-
-    def source(self, cause: bytes) -> bytes:
-        return b"%d:%d:%b" % (self.job.id, self.job.seed, cause)
-
-    def order(self, time: datetime, trigger: str = Trigger.SCHEDULE, key: UUID | None = None) -> NewRun:
-        job = self.job
-        lane = Lane.CATCH_UP if trigger == Trigger.BACKFILL else Lane.ON_TIME
-        return NewRun(
-            key or self.key(time), job.id, job.team_id, self.terms, trigger, time, time + self.offset, lane
-        )
-
-    def skip(self, stretch: Stretch, reason: str, note: str = "") -> NewRun:
-        order = self.order(stretch.first)
-        many = stretch.count > 1
-        order.skip = Skip(reason, stretch.count, stretch.last, note or self.note()) if many else Skip(reason)
-        return order
+def _timetable(row: tuple[Any, ...]) -> Timetable:
+    seed, jitter_seconds, created_at = row[:3]
+    spec, options = _spec(row[_SPEC_AT:_OPTIONS_AT], created_at), RunOptions._make(row[_OPTIONS_AT:])
+    return Timetable._make((*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
 
 
-_INSTANTS = ("run_at", "origin", "starts_at", "ends_at")
-
-
-def _recipe(job: Job) -> dict[str, Any]:
-    origin = None
-    if job.every_seconds:
-        origin = job.starts_at or job.created_at.replace(microsecond=0) + timedelta(seconds=1)
-    return {
-        "cron": job.cron,
-        "every_seconds": job.every_seconds,
-        "run_at": job.run_at,
-        "timezone": job.timezone,
-        "origin": origin,
-        "starts_at": job.starts_at,
-        "ends_at": job.ends_at,
-    }
+def _spec(values: tuple[Any, ...], created_at: datetime) -> ScheduleSpec:
+    """Return the job's spec. An interval with no `starts_at` counts from the second after its creation."""
+    spec = ScheduleSpec(*values)
+    if spec.every_seconds:
+        origin = spec.starts_at or created_at.replace(microsecond=0) + timedelta(seconds=1)
+        return ScheduleSpec._make((*values, origin))
+    return spec

@@ -1,7 +1,10 @@
-"""A cron pattern in a time zone. Clock changes follow Debian cron.
+"""A cron schedule: a pattern in a time zone.
 
-Within a span of one UTC offset, readings of the wall clock and instants map one to one, so the rules for a
-change apply only where a span starts. Instants are compared as UTC seconds, never as local times.
+Clock changes follow Debian cron. A fixed time fires once at the end of a gap that skips it, and only once in
+a repeated hour. croniter's own search gets both wrong, and can count only by iterating.
+
+While the UTC offset stays the same, wall times and instants map one to one, so those rules apply only where
+an offset span starts. Instants are compared as UTC seconds, never as local times.
 """
 
 from dataclasses import dataclass
@@ -14,8 +17,8 @@ from jobs.schedules.descriptions import describe
 from jobs.schedules.pattern import Pattern
 from jobs.schedules.utc_offsets import DAY, OffsetSpan, span_at
 
-# A pattern may match only inside gaps, for ever. The rarest day that does come takes 40 years.
-_HORIZON = 100 * 365 * DAY
+# The search is bounded because a pattern may match only inside gaps. The rarest real day takes 40 years.
+_SEARCH_SECONDS = 100 * 365 * DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +42,8 @@ class Cron(Schedule):
         stop = epoch_seconds(end) + 1
         while instant < stop:
             span = span_at(self.zone, instant)
-            low, high = _first_reading(pattern, span, instant), min(span.end, stop) + span.offset
-            if made_up_reading(pattern, span, instant) is not None:
+            low, high = _first_wall_time(pattern, span, instant), min(span.end, stop) + span.offset
+            if match_in_gap(pattern, span, instant) is not None:
                 count, last = count + 1, instant
                 low += 1  # A match at the very end of the gap is the same fire time.
             if matches := pattern.count(low, high):
@@ -50,35 +53,35 @@ class Cron(Schedule):
 
 
 def epoch_seconds(instant: datetime) -> int:
-    """Whole seconds since 1970, rounded down. A float timestamp loses microseconds in far years."""
+    """Return whole seconds since 1970, rounded down. A float timestamp loses microseconds in far years."""
     elapsed = instant - EARLIEST
     return elapsed.days * DAY + elapsed.seconds
 
 
-def made_up_reading(pattern: Pattern, span: OffsetSpan, instant: int) -> int | None:
-    """If a gap ends at this instant, the first reading in it for which the pattern fires now."""
+def match_in_gap(pattern: Pattern, span: OffsetSpan, instant: int) -> int | None:
+    """If a gap ends at this instant, return the first fixed time that it skipped, which fires now."""
     if instant == span.start and pattern.fixed_time and span.offset_before < span.offset:
-        reading = pattern.first_from(instant + span.offset_before)
-        if reading < instant + span.offset:
-            return reading
+        wall_time = pattern.first_from(instant + span.offset_before)
+        if wall_time < instant + span.offset:
+            return wall_time
     return None
 
 
-def _first_reading(pattern: Pattern, span: OffsetSpan, instant: int) -> int:
-    """The first reading that may fire from this instant on. A fixed time has had its turn in a repeat."""
-    reading = instant + span.offset
-    return max(reading, span.start + span.offset_before) if pattern.fixed_time else reading
+def _first_wall_time(pattern: Pattern, span: OffsetSpan, instant: int) -> int:
+    """Return the first wall time that may fire from this instant. A fixed time skips a repeated hour."""
+    wall_time = instant + span.offset
+    return max(wall_time, span.start + span.offset_before) if pattern.fixed_time else wall_time
 
 
 @lru_cache(maxsize=32768)  # Jobs that are due together mostly ask the same question.
 def _search(pattern: Pattern, zone: ZoneInfo, start: datetime) -> datetime | None:
     instant = epoch_seconds(start) + (start.microsecond > 0)
-    horizon = instant + _HORIZON
+    horizon = instant + _SEARCH_SECONDS
     while instant < horizon:
         span = span_at(zone, instant)
-        if made_up_reading(pattern, span, instant) is not None:
+        if match_in_gap(pattern, span, instant) is not None:
             return datetime.fromtimestamp(instant, UTC)
-        found = pattern.first_from(_first_reading(pattern, span, instant)) - span.offset
+        found = pattern.first_from(_first_wall_time(pattern, span, instant)) - span.offset
         if found < span.end:
             return datetime.fromtimestamp(found, UTC)
         instant = span.end

@@ -1,4 +1,7 @@
-"""The two day fields, whose items may also move with the month: L, L-3, LW, 15W, 5L and 5#3."""
+"""Parses the two day fields, which also take items relative to the month: L, L-3, LW, 15W, 5L and 5#3.
+
+croniter refuses some of those, and others in a list, so only the plain items go to it.
+"""
 
 import re
 from typing import NamedTuple
@@ -9,23 +12,23 @@ from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, CronField, parse_fi
 
 class DayField(NamedTuple):
     numbers: tuple[int, ...]
-    moving: tuple[str, ...]  # In upper case, with numbers for names, and L always as L-0.
+    relative: tuple[str, ...]  # In upper case, with numbers for names. L is spelled L-0.
     warnings: tuple[str, ...]
 
 
 def parse_day_field(field: CronField, text: str) -> DayField:
-    read = _moving_date if field is DAY_OF_MONTH else _moving_weekday
-    plain, moving = [], []
+    parse_relative = _relative_date if field is DAY_OF_MONTH else _relative_weekday
+    plain, relative = [], []
     for item in text.split(","):
-        if found := read(item):
-            moving.append(found)
+        if found := parse_relative(item):
+            relative.append(found)
         else:
             plain.append(item)
     numbers, warnings = parse_field(field, ",".join(plain)) if plain else ((), ())
-    return DayField(numbers, tuple(dict.fromkeys(moving)), warnings)
+    return DayField(numbers, tuple(dict.fromkeys(relative)), warnings)
 
 
-def _moving_date(item: str) -> str | None:
+def _relative_date(item: str) -> str | None:
     if item == "lw":
         return "LW"
     if match := re.fullmatch(r"([0-9]+)w", item):
@@ -37,7 +40,7 @@ def _moving_date(item: str) -> str | None:
     return None
 
 
-def _moving_weekday(item: str) -> str | None:
+def _relative_weekday(item: str) -> str | None:
     if item == "l":
         raise DAY_OF_WEEK.error(
             "L alone is ambiguous. Write SAT for Saturday, or 5L for the last Friday of the month."

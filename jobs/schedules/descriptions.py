@@ -1,4 +1,4 @@
-"""A cron pattern in words.
+"""Describes a cron pattern in English.
 
 cron-descriptor is given the values that were parsed, a field at a time, and never the user's text: it would
 call `*/90` "every 90 minutes", and it has its own idea of how the two day fields combine.
@@ -33,16 +33,18 @@ def _times(minutes: tuple[int, ...], hours: tuple[int, ...]) -> str:
         return f"At {', '.join(others)} and {last}" if others else f"At {last}"
     if len(minutes) == 1 or len(hours) == 24:
         hour = _clock_field(hours, 24)
-    else:  # As ranges, or "every 5 minutes" would be said to happen "at 09:00" or "every 2 hours".
-        hour = ",".join(f"{run[0]}-{run[-1]}" for run in _runs(hours))
-    words = _reader(minute=_clock_field(minutes, 60), hour=hour).get_time_of_day_description()
+    else:  # Use ranges, or "every 5 minutes" would be said to happen "at 09:00" or "every 2 hours".
+        hour = ",".join(f"{group[0]}-{group[-1]}" for group in _consecutive(hours))
+    words = _descriptor(minute=_clock_field(minutes, 60), hour=hour).get_time_of_day_description()
     return re.sub(r"\b1 minutes", "1 minute", words.removesuffix(", every hour"))
 
 
 def _days(days: Days) -> str:
-    dates = [_phrase(_reader(date=item).get_day_of_month_description()) for item in _items(days.dates, 31)]
+    dates = [
+        _phrase(_descriptor(date=item).get_day_of_month_description()) for item in _items(days.dates, 31)
+    ]
     weekdays = [
-        _phrase(_reader(weekday=item).get_day_of_week_description()) for item in _items(days.weekdays, 7)
+        _phrase(_descriptor(weekday=item).get_day_of_week_description()) for item in _items(days.weekdays, 7)
     ]
     if days.either:
         return ", or ".join(dates + weekdays) if dates and weekdays else ""
@@ -52,16 +54,16 @@ def _days(days: Days) -> str:
 
 
 def _items(field: DayField, size: int) -> list[str]:
-    """The parts of a day field to describe one by one; none if it matches every day."""
+    """Return the parts of a day field to describe one by one, or none if it matches every day."""
     if len(field.numbers) == size:
         return []
-    return [*([_listed(field.numbers)] if field.numbers else []), *field.moving]
+    return [*([_cron_list(field.numbers)] if field.numbers else []), *field.relative]
 
 
 def _months(months: tuple[int, ...]) -> str:
     if len(months) == 12:
         return ""
-    return "only " + _phrase(_reader(month=_listed(months)).get_month_description(), "in")
+    return "only " + _phrase(_descriptor(month=_cron_list(months)).get_month_description(), "in")
 
 
 def _phrase(words: str, preposition: str = "on") -> str:
@@ -75,20 +77,22 @@ def _clock_field(numbers: tuple[int, ...], size: int) -> str:
     # "Every n" is true only of a step that also holds across the end of the hour or the day.
     if len(numbers) > 1 and size % numbers[1] == 0 and numbers == tuple(range(0, size, numbers[1])):
         return f"*/{numbers[1]}"
-    return _listed(numbers)
+    return _cron_list(numbers)
 
 
-def _listed(numbers: tuple[int, ...]) -> str:
-    """The numbers as a cron list, with three or more in a row as a range."""
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(run) for run in _runs(numbers))
+def _cron_list(numbers: tuple[int, ...]) -> str:
+    """Return the numbers as a cron list, with three or more in a row as a range."""
+    return ",".join(
+        f"{group[0]}-{group[-1]}" if len(group) > 2 else ",".join(group) for group in _consecutive(numbers)
+    )
 
 
-def _runs(numbers: tuple[int, ...]) -> list[list[str]]:
+def _consecutive(numbers: tuple[int, ...]) -> list[list[str]]:
     groups = groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
     return [[str(number) for _, number in group] for _, group in groups]
 
 
-def _reader(
+def _descriptor(
     minute: str = "*", hour: str = "*", date: str = "*", month: str = "*", weekday: str = "*"
 ) -> ExpressionDescriptor:
     return ExpressionDescriptor(f"{minute} {hour} {date} {month} {weekday}", _OPTIONS)

@@ -1,4 +1,4 @@
-"""What a refused schedule raises."""
+"""The errors that an invalid schedule raises."""
 
 
 class ScheduleError(ValueError):
@@ -18,5 +18,5 @@ class NeverFires(ScheduleError):
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, and with no NUL or lone surrogate to break where it is stored."""
+    """Quote a user's text for a message: shortened, and with NUL and lone surrogates escaped."""
     return repr(text if len(text) <= 40 else text[:40] + "...")

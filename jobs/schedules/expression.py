@@ -1,7 +1,7 @@
-"""From the text of a cron expression to its pattern.
+"""Parses the text of a cron expression into a Pattern.
 
-croniter does not parse it: it reads `5-5` as every value, forgets which fields began with a star, and
-accepts seconds and random values.
+Whether a field begins with a star decides how the day fields combine, and what a clock change does.
+That is read from the text here, because croniter's expansion of `0-23` and of `*` is the same.
 """
 
 from functools import lru_cache
@@ -26,7 +26,7 @@ _ALIASES = {
 
 
 def normalize_cron(text: str) -> str:
-    """The expression as it is stored: fields joined by one space, letter case and aliases as written."""
+    """Return the form to store: one space between fields, with letter case and aliases as written."""
     return parse(text).text
 
 

@@ -1,9 +1,16 @@
-"""The grammar that the five cron fields share: lists of values, ranges and steps."""
+"""Expands the lists, ranges and steps of one cron field to its values.
+
+`croniter.expand` does the expanding. Each item is first checked here, because croniter's errors do not name
+the field, and it accepts forms on which crons disagree. The item is then respelled in numbers, because
+croniter refuses `monday`, and reads `5-5` (in 6.0 also `59/15`) as the whole field.
+"""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
+
+from croniter import croniter
 
 from jobs.schedules.errors import ScheduleError, quoted
 
@@ -14,16 +21,17 @@ _RANDOM = re.compile(r"[rh](\(.*\))?(/.*)?|.*~.*")
 @dataclass(frozen=True, eq=False)
 class CronField:
     name: str
+    position: int
     low: int
     high: int
-    size: int  # How many different values there are: weekdays 0 and 7 are one.
+    size: int  # The number of different values. Weekdays 0 and 7 are the same.
     names: tuple[str, ...] = ()
 
     def error(self, cause: str) -> ScheduleError:
         return ScheduleError("cron", f"In the {self.name} field, {cause}")
 
     def number(self, word: str) -> int:
-        """The value of a number or a name, which may be cut short after its third letter."""
+        """Return the value of a number or a name. A name may be shortened to three letters or more."""
         if word.isdecimal() and self.low <= int(word) <= self.high:
             return int(word)
         for number, name in enumerate(self.names, self.low):
@@ -37,31 +45,31 @@ class CronField:
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
 
-MINUTE = CronField("minute", 0, 59, 60)
-HOUR = CronField("hour", 0, 23, 24)
-DAY_OF_MONTH = CronField("day-of-month", 1, 31, 31)
-MONTH = CronField("month", 1, 12, 12, tuple(_MONTHS.split()))
-DAY_OF_WEEK = CronField("day-of-week", 0, 7, 7, tuple(_WEEKDAYS.split()))
+MINUTE = CronField("minute", 0, low=0, high=59, size=60)
+HOUR = CronField("hour", 1, low=0, high=23, size=24)
+DAY_OF_MONTH = CronField("day-of-month", 2, low=1, high=31, size=31)
+MONTH = CronField("month", 3, low=1, high=12, size=12, names=tuple(_MONTHS.split()))
+DAY_OF_WEEK = CronField("day-of-week", 4, low=0, high=7, size=7, names=tuple(_WEEKDAYS.split()))
 
 
-class Values(NamedTuple):
+class FieldValues(NamedTuple):
     numbers: tuple[int, ...]  # Ascending. Sunday is 0.
     warnings: tuple[str, ...]
 
 
-@lru_cache(maxsize=4096)
-def parse_field(field: CronField, text: str) -> Values:
-    """The values of a field that is given in lower case."""
-    numbers: set[int] = set()
+@lru_cache(maxsize=4096)  # Expressions differ far more than their single fields do.
+def parse_field(field: CronField, text: str) -> FieldValues:
+    """Return the values of a field, which must be in lower case."""
     warnings: list[str] = []
-    for item in text.split(","):
-        numbers.update(_parse_item(field, item, warnings))
-    if field is DAY_OF_WEEK:
-        numbers = {number % 7 for number in numbers}
-    return Values(tuple(sorted(numbers)), tuple(dict.fromkeys(warnings)))
+    expression = ["*"] * 5
+    expression[field.position] = ",".join(_respell(field, item, warnings) for item in text.split(","))
+    values = croniter.expand(" ".join(expression))[0][field.position]
+    numbers = range(field.low, field.low + field.size) if "*" in values else sorted(map(int, values))
+    return FieldValues(tuple(numbers), tuple(dict.fromkeys(warnings)))
 
 
-def _parse_item(field: CronField, item: str, warnings: list[str]) -> range:
+def _respell(field: CronField, item: str, warnings: list[str]) -> str:
+    """Check one item of a list, and return it in a form that croniter reads correctly."""
     match = _ITEM.fullmatch(item)
     if match is None or match["first"] in ("r", "h"):
         raise field.error(_why_unreadable(item))
@@ -72,14 +80,14 @@ def _parse_item(field: CronField, item: str, warnings: list[str]) -> range:
     if match["first"] is None:
         first, last = field.low, field.high
     elif match["last"] is not None:
-        first, last = _ordered(field, item, field.number(match["first"]), field.number(match["last"]))
+        first, last = _ascending(field, item, field.number(match["first"]), field.number(match["last"]))
     else:
         first = field.number(match["first"])
         last = field.high if match["step"] else first
         if field is DAY_OF_WEEK and match["step"] and 0 < first < 7 and (7 - first) % step == 0:
             raise field.error(
-                f"{quoted(item)} takes in Sunday in some crons and not in others. "
-                f"Write {first}-7/{step} to have it, or {first}-6/{step} to leave it out."
+                f"{quoted(item)} includes Sunday in some crons and not in others. "
+                f"Write {first}-7/{step} to include it, or {first}-6/{step} to leave it out."
             )
 
     if step > field.size or (match["last"] and 0 < last - first < step):
@@ -87,10 +95,10 @@ def _parse_item(field: CronField, item: str, warnings: list[str]) -> range:
             f"In the {field.name} field, the step of {quoted(item)} is larger than its range, so it matches "
             f"only {first}. For an interval that does not fit the field, use every_seconds."
         )
-    return range(first, last + 1, step)
+    return f"{first}-{last}/{step}" if first + step <= last else str(first)
 
 
-def _ordered(field: CronField, item: str, first: int, last: int) -> tuple[int, int]:
+def _ascending(field: CronField, item: str, first: int, last: int) -> tuple[int, int]:
     if first <= last:
         return first, last
     if field is DAY_OF_WEEK and (last == 0 or first == 7):

@@ -1,4 +1,4 @@
-"""A schedule on a fixed grid of real time, which no clock change moves."""
+"""A schedule that fires every so many seconds of elapsed time. Clock changes do not affect it."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

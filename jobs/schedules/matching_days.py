@@ -1,23 +1,21 @@
-"""The calendar days that an expression matches.
+"""Finds and counts the calendar days that a cron expression matches.
 
 A day is its number since 1970-01-01. A month's matches are a bit mask, with the first day in bit 0.
 """
 
 from calendar import monthrange
-from datetime import UTC, date, datetime
-from functools import cache, lru_cache
+from datetime import date
+from functools import lru_cache
 from itertools import product
-
-from croniter import croniter
 
 from jobs.schedules.day_fields import DayField
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_LENGTHS = {2: (28, 29), 4: (30,), 6: (30,), 9: (30,), 11: (30,)}
+_MONTH_LENGTHS = {2: (28, 29), 4: (30,), 6: (30,), 9: (30,), 11: (30,)}
 
 
 class Days:
-    """`first_from` and `last_until` are only for days that `ever_match`, and so recur within 40 years."""
+    """Check `ever_match` first: otherwise `first_from` and `last_until` never find a day."""
 
     __slots__ = ("_masks", "dates", "either", "months", "weekdays")
 
@@ -25,11 +23,11 @@ class Days:
         self.dates = dates
         self.months = months
         self.weekdays = weekdays
-        self.either = either  # One day field is enough; otherwise a day must match both.
-        self._masks: dict[tuple[int, int], int] = {}  # By length and first weekday: 28 at most.
+        self.either = either  # True if a day needs to match only one of the two day fields.
+        self._masks: dict[tuple[int, int], int] = {}  # Keyed by a month's shape: length and first weekday.
 
     def ever_match(self) -> bool:
-        lengths = {length for month in self.months for length in _LENGTHS.get(month, (31,))}
+        lengths = {length for month in self.months for length in _MONTH_LENGTHS.get(month, (31,))}
         return any(self._mask(shape) for shape in product(lengths, range(7)))
 
     def first_from(self, day: int) -> int:
@@ -47,7 +45,7 @@ class Days:
             day = start - 1
 
     def count(self, day: int, stop: int) -> int:
-        """How many days match from `day` up to, but without, `stop`."""
+        """Count the matching days from `day` up to `stop`, which is exclusive."""
         total = 0
         while day < stop:
             start, end, mask = self._month_of(day)
@@ -56,17 +54,19 @@ class Days:
         return total
 
     def _month_of(self, day: int) -> tuple[int, int, int]:
+        """Return the first day of the day's month, the first day of the next, and the month's mask."""
         start, month, shape = _locate(day)
         return start, start + shape[0], self._mask(shape) if month in self.months else 0
 
     def _mask(self, shape: tuple[int, int]) -> int:
         mask = self._masks.get(shape)
         if mask is None:
-            length, opens_on = shape
-            dates = {*self.dates.numbers, *(_date_of(item, length, opens_on) for item in self.dates.moving)}
-            weekdays = {_weekday_of(item, length, opens_on) for item in self.weekdays.moving}
+            length, first_weekday = shape
+            dates = {_date_of(item, length, first_weekday) for item in self.dates.relative}
+            dates.update(self.dates.numbers)
+            weekdays = {_weekday_of(item, length, first_weekday) for item in self.weekdays.relative}
             for weekday in self.weekdays.numbers:
-                weekdays.update(range((weekday - opens_on) % 7 + 1, 32, 7))
+                weekdays.update(range((weekday - first_weekday) % 7 + 1, 32, 7))
             matches = dates | weekdays if self.either else dates & weekdays
             mask = self._masks[shape] = sum(1 << (day - 1) for day in matches if 1 <= day <= length)
         return mask
@@ -74,20 +74,20 @@ class Days:
 
 @lru_cache(maxsize=4096)
 def _locate(day: int) -> tuple[int, int, tuple[int, int]]:
-    """The first day of the day's month, that month's number, and its length and first weekday."""
+    """Return the first day, the number and the shape of the day's month."""
     when = date.fromordinal(day + _EPOCH)
     from_monday, length = monthrange(when.year, when.month)
     return day - when.day + 1, when.month, (length, (from_monday + 1) % 7)
 
 
-def _date_of(item: str, length: int, opens_on: int) -> int:
-    """The day of L-n, LW or nW, below 1 if the month has none. croniter would put 31W in February."""
+def _date_of(item: str, length: int, first_weekday: int) -> int:
+    """Return the date of L-n, LW or nW, below 1 if the month has none. croniter puts 31W in February."""
     if item.startswith("L-"):
         return length - int(item[2:])
     day = length if item == "LW" else int(item[:-1])
     if day > length:
         return 0
-    weekday = (opens_on + day - 1) % 7
+    weekday = (first_weekday + day - 1) % 7
     if weekday == 6:
         return day - 1 if day > 1 else day + 2
     if weekday == 0:
@@ -95,11 +95,8 @@ def _date_of(item: str, length: int, opens_on: int) -> int:
     return day
 
 
-@cache  # Bounded: 42 items in 28 shapes of month.
-def _weekday_of(item: str, length: int, opens_on: int) -> int:
-    """The day of 5#3 or 5L, or 0 if the month has none. croniter looks in any month of the same shape."""
-    month = {28: 2, 29: 2, 30: 4, 31: 1}[length]
-    year = next(year for year in range(2000, 2028) if monthrange(year, month) == ((opens_on - 1) % 7, length))
-    spelled = f"L{item[0]}" if item.endswith("L") else item
-    found = croniter(f"0 12 * * {spelled}", datetime(year, month, 1, tzinfo=UTC)).get_next(datetime)
-    return found.day if found.month == month else 0
+def _weekday_of(item: str, length: int, first_weekday: int) -> int:
+    """Return the date of 5#3 or 5L, above `length` if the month has none."""
+    first = (int(item[0]) - first_weekday) % 7 + 1
+    weeks_later = (length - first) // 7 if item.endswith("L") else int(item[2]) - 1
+    return first + 7 * weeks_later

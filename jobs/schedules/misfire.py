@@ -1,4 +1,4 @@
-"""Which of the fire times that are due get a run, in work that is bounded however many they are."""
+"""Decides which due fire times get a run and which are skipped. The work is bounded however many are due."""
 
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -16,31 +16,31 @@ class Misfire(StrEnum):
 class PlannedRun(NamedTuple):
     time: datetime
     missed: bool
-    stale_at: datetime | None  # from then on it is not worth running, if missed
+    stale_at: datetime | None  # From then on, a missed run is skipped.
 
 
 class MisfirePlan(NamedTuple):
-    skipped: Stretch | None  # all before the firings
-    firings: list[PlannedRun]
-    next: datetime | None  # the first fire time that the plan does not account for
+    skipped: Stretch | None  # These all come before the runs.
+    runs: list[PlannedRun]
+    next: datetime | None  # The first fire time that the plan does not cover.
 
 
 def plan(
-    schedule: Schedule, first: datetime, policy: str, *, missed_before: datetime, due_by: datetime, room: int
+    schedule: Schedule, first: datetime, policy: str, *, missed_before: datetime, due_by: datetime, limit: int
 ) -> MisfirePlan:
-    """Account for the fire times from `first` to `due_by`, with at most `room` firings."""
+    """Return the plan for the fire times from `first` to `due_by`, with at most `limit` runs."""
     skipped = _to_skip(schedule, first, policy, missed_before, due_by) if first < missed_before else None
     time = schedule.next_after(skipped.last) if skipped else first
-    firings: list[PlannedRun] = []
-    while time is not None and time <= due_by and len(firings) < room:
+    runs: list[PlannedRun] = []
+    while time is not None and time <= due_by and len(runs) < limit:
         following = schedule.next_after(time)
-        firings.append(PlannedRun(time, time < missed_before, stale_at(policy, time, following)))
+        runs.append(PlannedRun(time, time < missed_before, stale_at(policy, time, following)))
         time = following
-    return MisfirePlan(skipped, firings, time)
+    return MisfirePlan(skipped, runs, time)
 
 
 def stale_at(policy: str, time: datetime, following: datetime | None) -> datetime | None:
-    """The whole of a policy, for a run that exists: `runs` applies it when the workers were away."""
+    """Return when the run for `time` goes stale. The queue needs only this to apply the policy later."""
     if policy == Misfire.RUN_ALL:
         return None
     return following if policy == Misfire.RUN_LATEST else time

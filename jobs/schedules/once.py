@@ -1,4 +1,4 @@
-"""A schedule of one instant."""
+"""A schedule that fires once."""
 
 from dataclasses import dataclass
 from datetime import datetime

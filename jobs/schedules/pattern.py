@@ -1,6 +1,7 @@
-"""The readings of a wall clock that an expression matches, in no zone.
+"""Finds and counts the wall times that a cron expression matches, with no regard to time zones.
 
-A reading is a number of seconds since that clock showed 1970-01-01 00:00.
+A wall time is the number of seconds since the local clock showed 1970-01-01 00:00. A slot is the index of
+one of a day's matching times.
 """
 
 from bisect import bisect_left
@@ -15,23 +16,23 @@ class Pattern:
     minutes: tuple[int, ...]
     hours: tuple[int, ...]
     days: Days
-    fixed_time: bool  # Neither minute nor hour begins with a star: gaps are made up, repeats left out.
+    fixed_time: bool  # True if neither the minute nor the hour field begins with a star.
     warnings: tuple[str, ...]
 
-    def first_from(self, reading: int) -> int:
-        day, slot = self._locate(reading)
+    def first_from(self, wall_time: int) -> int:
+        day, slot = self._locate(wall_time)
         if slot == len(self.hours) * len(self.minutes):
             day, slot = day + 1, 0
         found = self.days.first_from(day)
-        return self._reading(found, slot if found == day else 0)
+        return self._wall_time(found, slot if found == day else 0)
 
-    def last_before(self, reading: int) -> int:
-        day, slot = self._locate(reading)
+    def last_before(self, wall_time: int) -> int:
+        day, slot = self._locate(wall_time)
         found = self.days.last_until(day if slot else day - 1)
-        return self._reading(found, (slot if found == day else len(self.hours) * len(self.minutes)) - 1)
+        return self._wall_time(found, (slot if found == day else len(self.hours) * len(self.minutes)) - 1)
 
     def count(self, start: int, stop: int) -> int:
-        """How many readings match from `start` up to, but without, `stop`."""
+        """Count the matching wall times from `start` up to `stop`, which is exclusive."""
         if start >= stop:
             return 0
         (first_day, first_slot), (last_day, last_slot) = self._locate(start), self._locate(stop)
@@ -41,13 +42,13 @@ class Pattern:
             + self.days.count(last_day, last_day + 1) * last_slot
         )
 
-    def _locate(self, reading: int) -> tuple[int, int]:
-        """The reading's day, and how many of a matching day's times come before the reading."""
-        day, minutes = divmod((reading + 59) // 60, 1440)
+    def _locate(self, wall_time: int) -> tuple[int, int]:
+        """Return the wall time's day, and the first slot that is not before it."""
+        day, minutes = divmod((wall_time + 59) // 60, 1440)
         hour, minute = divmod(minutes, 60)
         slot = bisect_left(self.hours, hour) * len(self.minutes)
         return day, slot + bisect_left(self.minutes, minute) if hour in self.hours else slot
 
-    def _reading(self, day: int, slot: int) -> int:
+    def _wall_time(self, day: int, slot: int) -> int:
         hour, minute = divmod(slot, len(self.minutes))
         return day * 86400 + self.hours[hour] * 3600 + self.minutes[minute] * 60

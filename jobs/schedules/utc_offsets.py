@@ -1,4 +1,4 @@
-"""A zone's time line, cut into spans of one UTC offset. Instants are whole seconds since 1970."""
+"""Cuts a zone's time line into spans with one UTC offset each. Instants are whole seconds since 1970."""
 
 from bisect import bisect_left
 from datetime import datetime
@@ -21,7 +21,7 @@ class OffsetSpan(NamedTuple):
 
 
 def span_at(zone: ZoneInfo, instant: int) -> OffsetSpan:
-    """The span that holds the instant. If a change still has any bearing on it, the span starts there."""
+    """Return the span that holds the instant. If a clock change still affects it, the span starts there."""
     for span in _spans(zone, instant // _BLOCK):
         if instant < span.end:
             break

@@ -1,4 +1,4 @@
-"""Time zones from the tzdata package alone: the system's own data differs from machine to machine."""
+"""Loads time zones from the tzdata package only, because the system's data differs between machines."""
 
 from datetime import datetime
 from functools import cache
@@ -21,7 +21,7 @@ def zone_names() -> list[str]:
 
 
 def zone_name(name: str) -> str:
-    """The database's spelling of a name given in any letter case."""
+    """Return tzdata's spelling of a name given in any letter case."""
     try:
         return _NAMES[name.strip().lower()]
     except KeyError:
@@ -35,7 +35,7 @@ def zone(name: str) -> ZoneInfo:
 
 
 def to_utc(naive: datetime, zone_name: str, *, field: str = "run_at") -> datetime:
-    """The one instant at which the zone's clocks show this time. An error about the time names `field`."""
+    """Return the instant of a local time. Raises ScheduleError for `field` if it is skipped or repeated."""
     local = zone(zone_name)
     before, after = naive.replace(tzinfo=local, fold=0), naive.replace(tzinfo=local, fold=1)
     instant = checked_instant(field, before)
@@ -49,7 +49,7 @@ def to_utc(naive: datetime, zone_name: str, *, field: str = "run_at") -> datetim
     )
 
 
-@cache  # Bounded: only the database's own names get here.
+@cache  # The cache is bounded, because only valid names get here.
 def _load(name: str) -> ZoneInfo:
     with (files(tzdata) / "zoneinfo" / name).open("rb") as file:
         return ZoneInfo.from_file(file, key=name)

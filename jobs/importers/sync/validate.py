@@ -23,7 +23,7 @@ from jobs.models import Dependency, Job, JobStatus
 from jobs.operations import dependencies, status
 from jobs.operations.batches import initial_row
 from jobs.operations.revisions import Revision, plan_revision
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.timetable import jitter_of
 from runs.access.callers import DEFAULT_TEAM, Caller
 from runs.db import bulk
 from runs.errors import Refused
@@ -78,7 +78,7 @@ class Prepared:
         ):
             self.revisions[step], job = revision, revision.job
         if step.resume:
-            status.set_active(job := copy(job), caller.now, after=caller.now - Timetable(job).offset)
+            status.set_active(job := copy(job), caller.now, after=caller.now - jitter_of(job))
         step.status, step.next_run_at = job.status, job.next_run_at
         if restores_paused(step) and job.status == JobStatus.ACTIVE:
             step.status, step.next_run_at = JobStatus.PAUSED, None

@@ -14,7 +14,7 @@ from jobs.management.job_subcommands.base import IN_ITS_ZONE, Verb, add_job, ins
 from jobs.management.job_subcommands.show import schedule_text
 from jobs.management.lookups import shell_caller
 from jobs.models import Job, JobStatus
-from jobs.scheduler.timetable import Timetable, schedule_of
+from jobs.scheduler.timetable import jitter_of, schedule_of
 from runs.db import clock
 from runs.formats import timestamps
 from runs.formats.humanize import relative, span
@@ -70,7 +70,7 @@ class Next(Verb):
             return [], ["It has no times of its own: it fires when each upstream job has succeeded."]
         if job.status == JobStatus.PAUSED and not job.paused_until:
             return [], ["The job is paused, and will not fire until it is resumed."]
-        schedule, offset, warnings = schedule_of(job), Timetable(job).offset, []
+        schedule, offset, warnings = schedule_of(job), jitter_of(job), []
         start = after + timedelta.resolution
         if job.paused_until:
             warnings.append(f"The job is paused until {self.time(job.paused_until)}.")

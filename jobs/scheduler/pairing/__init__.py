@@ -1,5 +1,1 @@
-"""Deciding which runs of a job's several upstream jobs belong together."""
-
-from jobs.scheduler.pairing.matching import Match, Matcher, UpstreamRun, load_matchers
-
-__all__ = ["Match", "Matcher", "UpstreamRun", "load_matchers"]
+"""Decides which runs belong together when a job depends on several upstream jobs. Start at `rounds`."""

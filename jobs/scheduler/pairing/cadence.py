@@ -1,4 +1,4 @@
-"""How often, and when, a recurring job fires. Pure: no database and no clock."""
+"""How often, and when, a recurring job fires. This uses neither the database nor a clock."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,15 +6,14 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
 
-from jobs.schedules import EARLIEST, LATEST, Schedule
+from jobs.schedules import EARLIEST, LATEST, MICROSECOND, Schedule
 from jobs.schedules.cron import Cron
 from jobs.schedules.interval import Interval
 
-_TICK = timedelta.resolution
 _YEAR = timedelta(days=365)
 # Schedules are compared from a fixed Monday, 1 January, so that the result never changes.
 _REFERENCE = datetime(2024, 1, 1, tzinfo=UTC)
-_SAME_RATE = 1.05  # a weekly schedule fires 52 or 53 times a year
+_SAME_RATE = 1.05  # A weekly schedule fires 52 or 53 times a year.
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,23 @@ class Cadence:
     """A recurring schedule without its `starts_at` and `ends_at`."""
 
     schedule: Schedule
-    period_seconds: float  # the mean time between two fire times
+    period_seconds: float  # The mean time between two fire times.
 
     def after(self, time: datetime) -> datetime:
         """Return the first fire time later than `time`, or the end of time."""
-        return self.schedule.next_after(time) or LATEST + _TICK
+        return self.schedule.next_after(time) or LATEST + MICROSECOND
 
     def at_or_before(self, time: datetime) -> datetime:
         """Return the last fire time that is not later than `time`, or the beginning of time."""
-        reach, most = timedelta(seconds=self.period_seconds), time - EARLIEST
-        while not (found := self.schedule.stretch(time - min(reach, most), time)) and reach < most:
+        reach, max_reach = timedelta(seconds=self.period_seconds), time - EARLIEST
+        while not (found := self.schedule.stretch(time - min(reach, max_reach), time)) and reach < max_reach:
             reach *= 4
         return found.last if found else EARLIEST
 
     def fires_at(self, time: datetime) -> bool:
-        return self.schedule.next_after(time - _TICK) == time
+        return self.schedule.next_after(time - MICROSECOND) == time
 
-    def keeps_pace_with(self, slower: "Cadence") -> bool:
+    def has_rate_of(self, slower: "Cadence") -> bool:
         """Return whether the two fire about equally often."""
         return self.period_seconds * _SAME_RATE >= slower.period_seconds
 
@@ -51,7 +50,7 @@ def cadence_of(schedule: Schedule) -> Cadence | None:
         origin = EARLIEST + (endless.origin - EARLIEST) % endless.every
         return Cadence(replace(endless, origin=origin), endless.every.total_seconds())
     if isinstance(endless, Cron):
-        year = endless.stretch(_REFERENCE, _REFERENCE + _YEAR - _TICK)
+        year = endless.stretch(_REFERENCE, _REFERENCE + _YEAR - MICROSECOND)
         return Cadence(endless, _YEAR.total_seconds() / (year.count if year else 0.25))
     return None
 
@@ -64,10 +63,10 @@ def leading_cadence(cadences: Collection[Cadence]) -> Cadence | None:
     if not cadences:
         return None
     slowest = max(cadences, key=lambda cadence: cadence.period_seconds)
-    peers = [cadence for cadence in cadences if cadence.keeps_pace_with(slowest)]
-    # From local midnight, so that 00:00 and 12:00, whose gaps are equal, stay in one calendar day.
+    peers = [cadence for cadence in cadences if cadence.has_rate_of(slowest)]
+    # Start at local midnight, so that 00:00 and 12:00, whose gaps are equal, stay in one calendar day.
     zones = [peer.schedule.zone for peer in peers if isinstance(peer.schedule, Cron)]
-    start = _REFERENCE.replace(tzinfo=min(zones, key=str, default=UTC)).astimezone(UTC) - _TICK
+    start = _REFERENCE.replace(tzinfo=min(zones, key=str, default=UTC)).astimezone(UTC) - MICROSECOND
     firsts = {peer: peer.after(start) for peer in peers}
     peers.sort(key=lambda peer: (firsts[peer], peer.period_seconds))
     times = [*(firsts[peer] for peer in peers), peers[0].after(firsts[peers[0]])]

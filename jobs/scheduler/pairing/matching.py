@@ -1,4 +1,4 @@
-"""The upstream results that a job has not used yet, and the search for a full set among them.
+"""Keeps the upstream results that a job has not used yet, and finds a complete set among them.
 
 An edge holds its upstream job's newest unused success. Older ones, and failures, are `EarlierResult` rows,
 so a job whose upstream jobs keep in step writes none.
@@ -28,8 +28,8 @@ class UpstreamRun(NamedTuple):
 
 
 class Match(NamedTuple):
-    successes: list[UpstreamRun]  # one of each upstream job
-    failures: list[UpstreamRun]  # the failed runs that these make up for
+    successes: list[UpstreamRun]  # One for each upstream job.
+    failures: list[UpstreamRun]  # The failed runs that those successes make up for.
 
 
 class Matcher:
@@ -43,20 +43,20 @@ class Matcher:
         self._has_earlier = has_earlier
         self._loaded_rounds: set[datetime] = set()
         self._loaded_ids: set[int] = set()
-        self._earlier: dict[int, list[EarlierResult]] = defaultdict(list)  # by the edge's id
+        self._earlier: dict[int, list[EarlierResult]] = defaultdict(list)  # By the edge's id.
 
-    def succeeded(self, edge: Dependency, result: UpstreamRun, now: datetime) -> Match | None:
-        """Note a success. If that completes a set, use the set up and return it."""
+    def add_success(self, edge: Dependency, result: UpstreamRun, now: datetime) -> Match | None:
+        """Add a success. If it completes a set, consume the set and return it."""
         *older, newest = sorted(filter(None, [_newest(edge), result]))
         edge.success_scheduled_for, edge.success_key = newest
         for displaced in older:
             if self._is_worth_keeping(edge, displaced.scheduled_for):
                 self._keep(edge, displaced, now, succeeded=True)
         round_at = self._round_of(edge, result.scheduled_for)
-        return (round_at and self._match_round(round_at, result.scheduled_for)) or self._match_by_hand()
+        return (round_at and self._match_round(round_at, result.scheduled_for)) or self._match_manual_runs()
 
-    def failed(self, edge: Dependency, result: UpstreamRun, now: datetime) -> Match | None:
-        """Note a failure. If a later run of the same job stands in for it, use that set up and return it."""
+    def add_failure(self, edge: Dependency, result: UpstreamRun, now: datetime) -> Match | None:
+        """Add a failure. If a later run of the same job can replace it, consume that set and return it."""
         if not (round_at := self.rounds.round_of(edge.upstream_id, result.scheduled_for)):
             return None
         self._keep(edge, result, now, succeeded=False)
@@ -83,7 +83,7 @@ class Matcher:
         """Return the round that a success may complete. A one-time job joins the latest that has begun."""
         if self.upstreams[edge.upstream_id].cadence:
             return self.rounds.round_of(edge.upstream_id, time)
-        if self.rounds.pace is None:
+        if self.rounds.leader is None:
             return EARLIEST
         begun = (
             self.rounds.round_of(other.upstream_id, other.success_scheduled_for)
@@ -98,7 +98,7 @@ class Matcher:
             if not (successes := self._successes(edge, round_at)):
                 return None
             chosen[edge] = min(successes, key=lambda result: (abs(result.scheduled_for - near), result))
-        if any(self._has_better_to_come(edge, chosen[edge], round_at, near) for edge in self.edges):
+        if any(self._expects_nearer_run(edge, chosen[edge], round_at, near) for edge in self.edges):
             return None
         through, failures = max(chosen.values()).scheduled_for, []
         for edge in self.edges:
@@ -110,9 +110,9 @@ class Matcher:
                 edge.success_key = edge.success_scheduled_for = None
         return Match(list(chosen.values()), failures)
 
-    def _match_by_hand(self) -> Match | None:
+    def _match_manual_runs(self) -> Match | None:
         """Pair manual runs that lie in different rounds, if no upstream job was due between them."""
-        if self.rounds.pace is None or not all(edge.success_key for edge in self.edges):
+        if self.rounds.leader is None or not all(edge.success_key for edge in self.edges):
             return None
         newest = {edge: result for edge in self.edges if (result := _newest(edge))}
         latest = max(newest.values()).scheduled_for
@@ -125,11 +125,11 @@ class Matcher:
             edge.success_key = edge.success_scheduled_for = None
         return Match(list(newest.values()), [])
 
-    def _has_better_to_come(
+    def _expects_nearer_run(
         self, edge: Dependency, chosen: UpstreamRun, round_at: datetime, near: datetime
     ) -> bool:
         time, run_at = chosen.scheduled_for, self.upstreams[edge.upstream_id].run_at
-        if run_at:  # a one-time job may have been given a new time since
+        if run_at:  # A one-time job may have been given a new time since.
             return run_at > time and abs(run_at - near) < abs(time - near)
         if self.needs(edge, time):
             return False
@@ -144,7 +144,7 @@ class Matcher:
         return expected.exists()
 
     def _is_worth_keeping(self, edge: Dependency, time: datetime) -> bool:
-        """Return whether a round may need this success. One stand-in a round is enough."""
+        """Return whether a round may need this success. One substitute for each round is enough."""
         if not (round_at := self.rounds.round_of(edge.upstream_id, time)):
             return False
         return self.needs(edge, time) or not any(row.succeeded for row in self._rows(edge, round_at))
@@ -165,7 +165,7 @@ class Matcher:
         return newest if newest and window.holds(newest.scheduled_for) else None
 
     def _rows(self, edge: Dependency, round_at: datetime) -> list[EarlierResult]:
-        if self._has_earlier and self.rounds.pace and round_at not in self._loaded_rounds:
+        if self._has_earlier and self.rounds.leader and round_at not in self._loaded_rounds:
             self._load(round_at)
         window = self.rounds.windows(round_at)[edge.upstream_id]
         return [row for row in self._earlier[edge.pk] if window.holds(row.scheduled_for)]
@@ -186,11 +186,11 @@ class Matcher:
 
 
 def load_matchers(edges: Collection[Dependency]) -> dict[int, Matcher]:
-    """Return, by job id, the progress of the jobs that have more than one of these upstream edges."""
-    into = defaultdict(list)
+    """Return a matcher, by job id, for each job that has more than one of these upstream edges."""
+    edges_into = defaultdict(list)
     for edge in sorted(edges, key=lambda edge: edge.upstream_id):
-        into[edge.downstream_id].append(edge)
-    joining = [edge for edge in edges if len(into[edge.downstream_id]) > 1]
+        edges_into[edge.downstream_id].append(edge)
+    joining = [edge for edge in edges if len(edges_into[edge.downstream_id]) > 1]
     if not joining:
         return {}
     upstreams = read_upstreams({edge.upstream_id for edge in joining})
@@ -201,7 +201,7 @@ def load_matchers(edges: Collection[Dependency]) -> dict[int, Matcher]:
     has_earlier = set(with_earlier.values_list("downstream_id", flat=True))
     return {
         job_id: Matcher(its_edges, upstreams, has_earlier=job_id in has_earlier)
-        for job_id, its_edges in into.items()
+        for job_id, its_edges in edges_into.items()
         if len(its_edges) > 1
     }
 

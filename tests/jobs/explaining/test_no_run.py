@@ -174,7 +174,7 @@ def test_pruning_forgets_runs_but_not_pauses_or_schedules(world, ask):
     ask(job, 80, "succeeded")
 
 
-@pytest.mark.parametrize("limit", ["MOST_READ", "MOST_SEARCHED"])
+@pytest.mark.parametrize("limit", ["MAX_EVENTS_READ", "MAX_EVENTS_SEARCHED"])
 def test_it_says_so_when_the_trail_is_too_long_to_read(world, ask, monkeypatch, limit):
     monkeypatch.setattr(f"jobs.operations.job_history.{limit}", 3)
     job = world.job(10)

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from jobs.models import Alert, AuditAction
 from jobs.operations import audit
-from jobs.scheduler.timetable import Timetable
+from jobs.scheduler.timetable import timetable_of
 from runs import queue
 from runs.queue import Skip
 from tests.support.api_client import Api, create_token
@@ -22,7 +22,7 @@ LISTS = ["jobs/{}/runs/?", "runs/?job={}&", "jobs/{}/events/?", "alerts/?job={}&
 
 
 def leave_history(world, job):
-    orders = [Timetable(job).order(at(10 * step)) for step in range(1, LONG)]
+    orders = [timetable_of(job).new_run(at(10 * step)) for step in range(1, LONG)]
     for order in orders:
         order.skip = Skip("misfire")
     queue.enqueue(orders, world.now + timedelta(days=1))
