@@ -121,7 +121,8 @@ class BaseViewSet(GenericViewSet[Any], BaseView):
         """Return the names that the query string may have."""
         if self.action != "list":
             return []
-        return [*(self.filter_serializer().fields if self.filterset_class else ()), "page_size", "cursor"]
+        filters = self.filter_serializer().fields if self.filter_serializer else ()
+        return [*filters, "page_size", "cursor"]
 
     def id_finder(self) -> IdFinder | None:
         """Return the function that finds the ids of a page of the list, or None to list every row."""
