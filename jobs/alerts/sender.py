@@ -13,7 +13,7 @@ from runs import secrets
 from runs.conf import conf
 from runs.db import clock
 from runs.db.transactions import bounded_atomic
-from runs.limits.queues import lock_throttle
+from runs.limits.throttles import lock_throttle
 from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
 

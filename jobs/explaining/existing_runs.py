@@ -7,7 +7,8 @@ from jobs.explaining import skipped_runs
 from jobs.explaining.answer import Explanation, Question
 from runs.formats.humanize import error_summary, format_count, quoted, span
 from runs.models import Attempt, Run
-from runs.models.states import Halt, Outcome, Status, Trigger
+from runs.models.states import Halt, Status, Trigger
+from runs.protocol import Outcome
 from runs.queue import wait_reasons
 
 _TRIGGERS: dict[str, str] = {

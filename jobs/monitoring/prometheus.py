@@ -17,7 +17,8 @@ from runs.loop import presence
 from runs.metrics import Counts, Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Incident, Queue
-from runs.models.states import Outcome, ProcessRole, Reason, Status, Trigger, Trouble
+from runs.models.states import ProcessRole, Reason, Status, Trigger, Trouble
+from runs.protocol import Outcome
 
 _ENDS = [Status.SUCCEEDED.value, Status.FAILED.value, Status.CANCELLED.value]
 _SKIPS = [reason for reason in Reason.values if reason not in (Reason.REPLACED, Reason.RESCHEDULED)]
@@ -25,7 +26,7 @@ _SKIPS = [reason for reason in Reason.values if reason not in (Reason.REPLACED, 
 _COUNTERS = (
     ("runs_created", "Runs recorded, skipped ones too.", Measure.CREATED, "trigger", Trigger.values),
     ("runs_finished", "Runs that ended, but for skipped ones.", Measure.ENDED, "status", _ENDS),
-    ("attempts", "Attempts that ended.", Measure.ATTEMPTS, "outcome", Outcome.values),
+    ("attempts", "Attempts that ended.", Measure.ATTEMPTS, "outcome", [*map(str, Outcome)]),
     ("skips", "Fire times that were not executed.", Measure.SKIPPED, "reason", _SKIPS),
 )
 

@@ -18,7 +18,7 @@ from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
 from runs.models import Run, RunEnded
 from runs.models.states import Overlap, Reason, Status, Trigger
-from runs.queue import idempotency_keys, outbox
+from runs.queue import idempotency_keys
 
 _EDGES_PER_STEP = 2000
 _FIRST_KEY_WITHOUT_TIME = idempotency_keys.lower_bound(LATEST)
@@ -123,11 +123,6 @@ def _enqueue(planned: list[_DependentRun], now: datetime) -> list[queue.NewRun]:
         if run.revives or run.key not in stored:
             orders.append(run)
     queue.enqueue(orders, now)
-    # A failure is passed down a chain, so that each job in it shows why it did not run.
-    blocked = [o for o in orders if o.terms.watched and o.skip and o.skip.reason == Reason.UPSTREAM_FAILED]
-    outbox.notify(
-        (outbox.Ended(o.job_id, o.key, o.scheduled_for, Status.SKIPPED) for o in blocked if o.job_id), now
-    )
     return orders
 
 

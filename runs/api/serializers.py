@@ -7,7 +7,8 @@ from rest_framework import serializers
 
 from runs.api.openapi.error_schemas import ref
 from runs.formats.validation import NumberField, StrictSerializer, TimestampField
-from runs.models.states import Outcome, Status, Trigger
+from runs.models.states import Status, Trigger
+from runs.protocol import Outcome
 from runs.targets.redaction import redact_target
 
 
@@ -39,7 +40,7 @@ class AttemptSerializer(serializers.Serializer[Any]):
     finished_at = TimestampField(allow_null=True)
     duration_seconds = NumberField(allow_null=True)
     outcome = ChoiceOrNullField(
-        Outcome.values, allow_null=True, help_text="Null while the attempt is under way."
+        [outcome.value for outcome in Outcome], allow_null=True, help_text="Null while the attempt is under way."
     )
     exit_code = serializers.IntegerField(allow_null=True)
     http_status = serializers.IntegerField(allow_null=True)

@@ -10,7 +10,8 @@ from runs.backend import AttemptFailed, RunCancelled, TickbookBackend
 from runs.conf import conf
 from runs.executors.python import error_text
 from runs.models import Attempt, Run
-from runs.models.states import Outcome, Reason, Status, Trigger
+from runs.models.states import Reason, Status, Trigger
+from runs.protocol import Outcome
 from runs.queue import idempotency_keys
 from runs.targets import task_catalog, task_frameworks
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 from runs import context
 from runs.backend import TickbookBackend, results
 from runs.models import Run
-from runs.models.states import Outcome
+from runs.protocol import Outcome
 from runs.targets.task_frameworks import Framework
 
 logger = logging.getLogger(__name__)

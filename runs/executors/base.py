@@ -1,41 +1,9 @@
 """What the worker and the executors say to each other. All calls are made on the worker's event loop."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Protocol
+from typing import Protocol
 
-from runs.targets.placeholders import SecretValues
-
-
-@dataclass(slots=True)
-class ClaimedRun:
-    """One attempt of one run. An executor holds at most one attempt of a run at a time."""
-
-    run_id: int
-    job_id: int | None
-    idempotency_key: str
-    scheduled_for: datetime
-    attempt: int
-    target: dict[str, Any]
-    secrets: SecretValues | None = None  # None if the target names none
-
-
-@dataclass(slots=True)
-class AttemptResult:
-    """How an attempt ended. Its text is bounded, and safe to store in any database."""
-
-    outcome: str
-    began: float  # time.monotonic() when the target began
-    ended: float
-    output: str = ""
-    error: str = ""
-    exit_code: int | None = None
-    http_status: int | None = None
-    result: str | None = None  # what a task returned, as JSON text
-    retryable: bool = True
-    retry_after: float | None = None  # seconds that the other side asked to be left alone
-    task_missing: bool = False  # this worker's code has no such task, so none of it ran
+from runs.protocol import AttemptResult, ClaimedRun
 
 
 class Listener(Protocol):

@@ -9,10 +9,10 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
 
-from runs.executors.base import AttemptResult, ClaimedRun, Executor, Listener
+from runs.executors.base import Executor, Listener
 from runs.executors.output.capture import OutputBuffer, truncate_error
 from runs.executors.output.masking import SecretMask
-from runs.models.states import Outcome
+from runs.protocol import AttemptResult, ClaimedRun, Outcome
 from runs.targets.placeholders import UnusableSecret
 from runs.targets.redaction import values_to_mask
 
@@ -116,7 +116,7 @@ def _report(work: ClaimedRun, error: BaseException, mask: SecretMask | None) -> 
     """The error of an attempt whose target could not be executed. A fault's traceback is logged."""
     if isinstance(error, UnusableSecret):
         return str(error)
-    ids = {"job": work.job_id, "run": work.run_id, "attempt": work.attempt}
+    ids = {"job": work.context.job_id, "run": work.run_id, "attempt": work.context.attempt}
     # As text and not as exc_info, which a handler would print unmasked.
     trace = truncate_error("".join(traceback.format_exception(error)).rstrip(), mask)
     logger.error("The run could not be executed.\n%s", trace, extra=ids)

@@ -1,23 +1,10 @@
-"""The consumer's transitions. A write counts only if the run's status, attempt and worker still match."""
+"""The queue's side of a worker's work: claim runs, renew or release their leases, and record the results.
 
-from runs.leases.claims import Capacity, Claim, ClaimRequest, ClaimResult, claim, earliest_due
-from runs.leases.renewals import Lease, Renewal, release, renew, retry_forbidden, stop_requests
-from runs.leases.results import Report, finish, reap
+A worker's write counts only while the run's status, attempt and worker match its lease: see `fencing`.
+"""
 
-__all__ = [
-    "Capacity",
-    "Claim",
-    "ClaimRequest",
-    "ClaimResult",
-    "Lease",
-    "Renewal",
-    "Report",
-    "claim",
-    "earliest_due",
-    "finish",
-    "reap",
-    "release",
-    "renew",
-    "retry_forbidden",
-    "stop_requests",
-]
+from runs.leases.claims import claim, earliest_due
+from runs.leases.renewals import release, renew, retry_forbidden, stop_requests
+from runs.leases.results import finish, reap
+
+__all__ = ["claim", "earliest_due", "finish", "reap", "release", "renew", "retry_forbidden", "stop_requests"]

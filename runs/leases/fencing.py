@@ -1,50 +1,50 @@
-"""Give a run back to a worker that was declared lost and has returned."""
+"""Checks a worker's leases before any write, so that a worker whose attempt was replaced changes nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Any
 
 from runs.db import bulk
+from runs.db.transactions import lock_available_rows
 from runs.models import Attempt, Run
-from runs.models.states import Halt, Outcome, Status
+from runs.models.rows import LeaseRow
+from runs.models.states import Status
+from runs.protocol import Lease, Outcome
+from runs.queue import transitions
 
-_FIELDS = ("id", "job_id", "attempt", "status", "attempts_spent", "max_attempts", "ready_at")
 
+def lock_leased(
+    leases: Collection[Lease], now: datetime, *, restorable: Iterable[Lease]
+) -> tuple[list[LeaseRow], set[int]]:
+    """Lock the runs that are still under these leases, without waiting for any.
 
-def restore_lost(leases: Collection[tuple[int, int, str]], now: datetime) -> set[int]:
-    """Make the runs running again, unless a later attempt has replaced them or they were cancelled.
-
-    The caller has locked the runs, and must renew or end each lease in the same transaction.
-    Returns the ids of the restored runs.
+    Return those runs, and the ids of the runs that another transaction has locked, to be tried again.
+    A `restorable` lease counts even if it was declared lost, provided that nothing has replaced it.
     """
-    ids = [run_id for run_id, _, _ in leases]
+    expected = {lease.run_id: (*lease, Status.RUNNING) for lease in leases}
+    locked = lock_available_rows(Run.objects.filter(bulk.IdIn("id", expected)), LeaseRow)
+    runs = [run for run in locked if (run.id, run.attempt, run.worker, run.status) == expected[run.id]]
+    if len(runs) == len(expected):
+        return runs, set()
+    not_running = {run.id: run for run in locked if run.status != Status.RUNNING}
+    if lost := {lease: not_running[lease.run_id] for lease in restorable if lease.run_id in not_running}:
+        runs += restore_lost(lost, now)
+    # The visible state of a locked row proves nothing: the lock may be that of our own uncommitted claim.
+    busy = Run.objects.filter(bulk.IdIn("id", expected.keys() - {run.id for run in locked}))
+    return runs, set(busy.values_list("id", flat=True))
+
+
+def restore_lost(runs: dict[Lease, LeaseRow], now: datetime) -> list[LeaseRow]:
+    """Make locked runs running again, unless they were cancelled or have had a later attempt. Return them.
+
+    The caller must renew or end each lease in the same transaction.
+    """
     # The run's own `worker` is no proof: another worker may have claimed the run and handed it back.
-    lost = Attempt.objects.filter(bulk.IdIn("run_id", ids), outcome=Outcome.LOST)
-    attempts = {(each.run_id, each.number, each.worker): each for each in lost.defer("output", "error")}
-    ours = {attempt.run_id: attempt for lease in leases if (attempt := attempts.get(lease))}
-    runs = Run.objects.filter(bulk.IdIn("id", ours), status__in=[Status.WAITING, Status.FAILED])
-    restored = [run for run in runs.values_list(*_FIELDS, named=True) if run.attempt == ours[run.id].number]
-    bulk.update(Run, [_running_again(run, ours[run.id], now) for run in restored])
-    for run in restored:
-        Attempt.objects.filter(run_id=run.id, number=run.attempt).delete()
-    return {run.id for run in restored}
-
-
-def _running_again(run: Any, attempt: Attempt, now: datetime) -> dict[str, Any]:
-    # A run fails with attempts left only if its job was cancelled, and that still holds.
-    no_retry = run.status == Status.FAILED and run.attempts_spent < run.max_attempts
-    return {
-        "id": run.id,
-        "status": Status.RUNNING,
-        "stage": "",
-        "finished_at": None,
-        "miss_at": None,
-        "ready_at": min(run.ready_at, attempt.started_at),
-        "worker": attempt.worker,
-        "claimed_at": attempt.started_at,
-        "lease_expires_at": now,
-        "halt": Halt.NO_RETRY if no_retry else "",
-        "attempts_spent": max(run.attempts_spent, 1),  # A retry by hand may have reset it.
-        "kept": False,
-        "watched": run.job_id is not None,  # Its job may have gained dependents since it failed.
-    }
+    lost = Attempt.objects.filter(bulk.IdIn("run_id", [lease.run_id for lease in runs]), outcome=Outcome.LOST)
+    changes = []
+    for attempt in lost.defer("output", "error"):
+        run = runs.get(Lease(attempt.run_id, attempt.number, attempt.worker))
+        if run and run.attempt == attempt.number and run.status in (Status.WAITING, Status.FAILED):
+            changes.append(transitions.restore(run, attempt, now))
+            Attempt.objects.filter(run_id=run.id, number=run.attempt).delete()
+    bulk.update(Run, changes)
+    return bulk.read_rows(Run.objects.filter(bulk.IdIn("id", [change["id"] for change in changes])), LeaseRow)

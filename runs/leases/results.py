@@ -1,167 +1,137 @@
-"""The end of an attempt, as its worker reports it or as the reaper finds it, and what follows for the run."""
+"""Recording the end of an attempt, as its worker reports it or as the reaper finds it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
 
 from django.db import DataError
 
 from runs.db import bulk
-from runs.db.transactions import bounded_atomic, lock_available
-from runs.executors.base import AttemptResult
-from runs.leases import aftermath, backoff, missing_tasks
-from runs.leases.renewals import Lease, lock_held
-from runs.limits.queues import load_queues
+from runs.db.transactions import bounded_atomic, lock_available_rows
+from runs.leases import attempt_log, backoff, fencing, missing_tasks
+from runs.metrics import Measure
 from runs.models import Attempt, Run
-from runs.models.options import grace_period
-from runs.models.states import Halt, Lane, Outcome, Reason, Stage, Status
+from runs.models.rows import AttemptRow, Columns, LeaseRow
+from runs.models.states import Halt, Trigger
+from runs.protocol import AttemptResult, Lease, Outcome
+from runs.queue import transitions
+from runs.queue.finalize import Effects
+from runs.queue.start_deadlines import StartDeadlines
 
-_FIELDS = (
-    *("job_id", "idempotency_key", "scheduled_for", "started_at", "claimed_at", "ready_at", "halt", "reason"),
-    *("attempts_spent", "max_attempts", "backoff_seconds", "backoff_max_seconds", "overlap", "watched"),
-    *(
-        "team_id",
-        "queue",
-        "trigger",
-        "lane",
-        "misfire_grace_seconds",
-        "stale_at",
-        "task_missing_since",
-        "piled_up",
-    ),
-)
 _LOST = AttemptResult(
     Outcome.LOST, 0, 0, error="The worker stopped renewing its lease: it died, froze or was cut off."
 )
 
 
-class Report(NamedTuple):
-    lease: Lease
-    ending: AttemptResult
-    started_at: datetime
-    finished_at: datetime
+def finish(results: Sequence[tuple[Lease, AttemptResult]], now: datetime, monotonic_now: float) -> set[int]:
+    """Record the attempts that nothing has replaced, and drop the others. Return the run ids to try again.
 
-
-def finish(reports: Sequence[Report], now: datetime) -> set[int]:
-    """Record the attempts that nothing has replaced, and drop the others. Returns the ids to try again."""
+    `monotonic_now` is the worker's clock at `now`. It dates the times in the results.
+    """
     try:
-        return _finish(reports, now)
+        return _finish(results, now, monotonic_now)
     except (DataError, UnicodeError) as error:
-        if len(reports) > 1:
-            return {run_id for report in reports for run_id in finish([report], now)}
+        if len(results) > 1:
+            return {run_id for each in results for run_id in finish([each], now, monotonic_now)}
         # Output is scrubbed, but a database whose encoding is not UTF-8 can still refuse it.
+        ((lease, result),) = results
         note = f"Its output and result could not be stored: {ascii(str(error))[:500]}"
-        bare = replace(reports[0].ending, output="", result=None, error=note)
-        return _finish([reports[0]._replace(ending=bare)], now)
-
-
-def _finish(reports: Sequence[Report], now: datetime) -> set[int]:
-    by_run = {report.lease.run_id: report for report in reports}
-    with bounded_atomic():
-        results = (report.lease for report in reports if report.ending.outcome != Outcome.LOST)
-        runs, busy = lock_held([report.lease for report in reports], *_FIELDS, restorable=results, now=now)
-        missing = {
-            run.id: run
-            for run in runs
-            if by_run[run.id].ending.task_missing and missing_tasks.may_wait(run, now)
-        }
-        if missing:
-            missing_tasks.postpone(list(missing.values()), now)
-        _end([(run, by_run[run.id]) for run in runs if run.id not in missing], now)
-    return busy
+        return _finish([(lease, replace(result, output="", result=None, error=note))], now, monotonic_now)
 
 
 def reap(now: datetime, limit: int = 1000) -> int:
-    """End as lost the attempts whose leases have run out."""
+    """End as lost the attempts whose leases have expired. Return how many."""
     expired = Run.objects.filter(lease_expires_at__lt=now).order_by("lease_expires_at")
     with bounded_atomic():
-        runs = lock_available(expired.values_list("id", "attempt", "worker", *_FIELDS, named=True), limit)
-        _end([(run, Report(Lease(*run[:3]), _LOST, run.claimed_at, now)) for run in runs], now)
+        runs = lock_available_rows(expired, LeaseRow, limit)
+        ended = [(run, _LOST, _attempt_row(run, _LOST, run.claimed_at, now)) for run in runs]
+        effects = Effects(now)
+        _record(ended, StartDeadlines((run.queue for run in runs), now), effects)
+        effects.save()
     return len(runs)
 
 
-def _end(ended: list[tuple[Any, Report]], now: datetime) -> None:
-    runs = [run for run, _ in ended]
-    attempts = [_attempt(run, report) for run, report in ended]
-    rows = [
-        _next_state(run, report.ending, attempt)
-        for (run, report), attempt in zip(ended, attempts, strict=True)
-    ]
-    _await_retries(runs, rows, now)
-    bulk.insert(Attempt, attempts)
-    bulk.update(Run, rows)
-    aftermath.follow([aftermath.End(*each) for each in zip(runs, attempts, rows, strict=True)], now)
+def _finish(results: Sequence[tuple[Lease, AttemptResult]], now: datetime, monotonic_now: float) -> set[int]:
+    by_run = {lease.run_id: result for lease, result in results}
+    restorable = (lease for lease, result in results if result.outcome != Outcome.LOST)
+    with bounded_atomic():
+        runs, busy = fencing.lock_leased([lease for lease, _ in results], now, restorable=restorable)
+        deadlines, effects = StartDeadlines((run.queue for run in runs), now), Effects(now)
+        ended, postponed = [], []
+        for run in runs:
+            result = by_run[run.id]
+            if result.task_missing and missing_tasks.may_wait(run, now):
+                postponed.append(missing_tasks.postpone(run, deadlines, effects))
+                continue
+            started_at = now - timedelta(seconds=monotonic_now - result.began)
+            finished_at = now - timedelta(seconds=monotonic_now - result.ended)
+            ended.append((run, result, _attempt_row(run, result, started_at, finished_at)))
+        bulk.update(Run, postponed)
+        _record(ended, deadlines, effects)
+        effects.save()
+    return busy
 
 
-def _attempt(run: Any, report: Report) -> dict[str, Any]:
-    ending = report.ending
-    # A claim reads the clock before it looks, and the run may have become ready in between.
-    started_at = max(report.started_at, run.claimed_at, run.ready_at)
+def _attempt_row(
+    run: LeaseRow, result: AttemptResult, started_at: datetime, finished_at: datetime
+) -> AttemptRow:
+    # A claim reads the clock before it searches, and the run may have become ready in between.
+    started_at = max(started_at, run.claimed_at, run.ready_at)
     return {
         "run_id": run.id,
         "number": run.attempt,
         "worker": run.worker,
         "started_at": started_at,
-        "finished_at": max(report.finished_at, started_at),
-        "outcome": ending.outcome,
-        "exit_code": ending.exit_code,
-        "http_status": ending.http_status,
-        "output": ending.output,
-        "error": ending.error,
+        "finished_at": max(finished_at, started_at),
+        "outcome": result.outcome,
+        "exit_code": result.exit_code,
+        "http_status": result.http_status,
+        "output": result.output,
+        "error": result.error,
     }
 
 
-def _next_state(run: Any, ending: AttemptResult, attempt: dict[str, Any]) -> dict[str, Any]:
-    status = _status_after(run, ending)
-    again = status == Status.WAITING
-    return {
-        "id": run.id,
-        "status": status,
-        "reason": (run.reason or Reason.CANCELLED) if status == Status.CANCELLED else "",
-        "stage": Stage.DELAYED if again else "",
-        "ready_at": attempt["finished_at"] + _wait(run, ending) if again else run.ready_at,
-        "started_at": attempt["started_at"] if run.attempt == 1 else run.started_at,
-        "finished_at": None if again else attempt["finished_at"],
-        "attempts_spent": run.attempts_spent - (ending.outcome == Outcome.INTERRUPTED),
-        "result_json": ending.result if ending.result not in (None, "null") else "",
-        "lease_expires_at": None,
-        "miss_at": None,
-        "halt": "",
-        "task_missing_since": None,
-    }
+def _record(
+    ended: list[tuple[LeaseRow, AttemptResult, AttemptRow]], deadlines: StartDeadlines, effects: Effects
+) -> None:
+    """Insert, count and log the attempts, and move each run to its next state."""
+    changes, logged = [], []
+    for run, result, attempt in ended:
+        change = _transition(run, result, attempt, deadlines, effects)
+        change["result_json"] = "" if result.result in (None, "null") else result.result
+        changes.append(change)
+        logged.append((run, attempt, change["status"]))
+        effects.counters.count(run.team_id, run.queue, Measure.ATTEMPTS, result.outcome)
+        if run.attempt == 1 and run.trigger != Trigger.BACKFILL:
+            lag = attempt["started_at"] - run.ready_at
+            effects.counters.count_lag(run.team_id, run.queue, lag.total_seconds())
+    bulk.insert(Attempt, [attempt for _, _, attempt in ended])
+    bulk.update(Run, changes)
+    attempt_log.write(logged)
 
 
-def _await_retries(runs: list[Any], rows: list[dict[str, Any]], now: datetime) -> None:
-    """A job's retry that no worker takes is overdue, like its first attempt."""
-    again = [(run, row) for run, row in zip(runs, rows, strict=True) if row["stage"] and run.job_id]
-    queues = load_queues(run.queue for run, _ in again)
-    for run, row in again:
-        if run.lane == Lane.ON_TIME:
-            row["miss_at"] = (
-                row["ready_at"] + grace_period(run.misfire_grace_seconds) - queues[run.queue].held(now)
-            )
-
-
-def _status_after(run: Any, ending: AttemptResult) -> str:
-    if ending.outcome == Outcome.SUCCEEDED:
-        return Status.SUCCEEDED
+def _transition(
+    run: LeaseRow, result: AttemptResult, attempt: AttemptRow, deadlines: StartDeadlines, effects: Effects
+) -> Columns:
+    """Choose what follows the attempt, and return the run's new columns."""
+    if result.outcome == Outcome.SUCCEEDED:
+        return transitions.succeed(run, attempt, effects)
     if run.halt == Halt.STOP:
-        return Status.CANCELLED
-    if run.max_attempts == 1:  # at most once, however it ended
-        return Status.FAILED
-    if ending.outcome == Outcome.INTERRUPTED:
-        return Status.CANCELLED if run.halt else Status.WAITING
-    if run.halt or not ending.retryable or ending.task_missing or run.attempts_spent >= run.max_attempts:
-        return Status.FAILED
-    return Status.WAITING
+        return transitions.cancel(run, attempt, effects)
+    if run.max_attempts == 1:  # The run executes at most once, however the attempt ended.
+        return transitions.fail(run, attempt, effects)
+    if result.outcome == Outcome.INTERRUPTED:
+        if run.halt:
+            return transitions.cancel(run, attempt, effects)
+    elif run.halt or not result.retryable or result.task_missing or run.attempts_spent >= run.max_attempts:
+        return transitions.fail(run, attempt, effects)
+    return transitions.retry(run, attempt, attempt["finished_at"] + _backoff(run, result), deadlines, effects)
 
 
-def _wait(run: Any, ending: AttemptResult) -> timedelta:
-    if ending.outcome in (Outcome.LOST, Outcome.INTERRUPTED):
-        return timedelta(0)  # backoff spares a target in trouble, and this was the worker's
-    return timedelta(
-        seconds=backoff.wait_seconds(
-            run.attempts_spent, run.backoff_seconds, run.backoff_max_seconds, ending.retry_after
-        )
+def _backoff(run: LeaseRow, result: AttemptResult) -> timedelta:
+    if result.outcome in (Outcome.LOST, Outcome.INTERRUPTED):
+        return timedelta(0)  # Backoff protects a target that is in trouble, and here the worker was.
+    seconds = backoff.wait_seconds(
+        run.attempts_spent, run.backoff_seconds, run.backoff_max_seconds, result.retry_after
     )
+    return timedelta(seconds=seconds)

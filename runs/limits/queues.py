@@ -1,97 +1,60 @@
-"""How many runs a queue's settings, and the fleet's rate for catching up, allow to start."""
+"""A queue's settings, and its limits `max_running` and `max_per_second`."""
 
-import sys
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from runs.conf import conf
 from runs.db.transactions import lock_available
-from runs.models import Queue, Run, Throttle
+from runs.limits.gate import UNLIMITED, Gate
+from runs.models import Queue, Run
 from runs.models.run import LEASED
-
-UNLIMITED = sys.maxsize
-_CATCH_UP = "catch-up"
+from runs.models.states import Overlap
 
 
 def load_queues(names: Iterable[str]) -> dict[str, Queue]:
-    """Each queue's settings: those stored, or none."""
-    unset = {name: Queue(name=name) for name in set(names)}
-    return unset | Queue.objects.in_bulk(list(unset), field_name="name")
+    """Return each queue's settings by name. A queue that has no row gets an unsaved one with the defaults."""
+    defaults = {name: Queue(name=name) for name in set(names)}
+    return defaults | Queue.objects.in_bulk(list(defaults), field_name="name")
 
 
-def lock_throttle(name: str) -> Throttle | None:
-    """Locked, and made if need be. None if someone else holds it."""
-    row = Throttle.objects.filter(name=name)
-    if not (locked := lock_available(row)) and not row.exists():
-        Throttle.objects.bulk_create([Throttle(name=name)], ignore_conflicts=True)
-        locked = lock_available(row)
-    return locked[0] if locked else None
+def is_exclusive(overlap: str, queue: Queue) -> bool:
+    """Return whether a rule limits how many such runs execute at once, so that a lost one must be stopped."""
+    return overlap != Overlap.ALLOW or queue.max_running is not None
 
 
-class QueueGate:
-    """One claim's passage through a queue's limits, under the lock on the queue's row."""
-
+class QueueGate(Gate):
     def __init__(self, queue: Queue, now: datetime) -> None:
-        self.queue, self.now = queue, now
-        self.passed = 0
-        self.limited = queue.limited
-        self.busy = False  # another worker is at the gate
-        self.by_count = self.by_rate = UNLIMITED
+        self.queue, self._now, self.limited = queue, now, queue.limited
+        self._has_lock, self._free_places = False, UNLIMITED
         if not queue.limited:
             return
         locked = lock_available(Queue.objects.filter(pk=queue.pk))
-        if not locked or locked[0].paused:
-            self.busy, self.by_rate = True, 0
+        if not locked or locked[0].paused:  # Another claim is using the gate, or the queue was just paused.
+            self.allowed = 0
             return
         self.queue = queue = locked[0]
+        self._has_lock = True
         if queue.max_running is not None:
-            self.by_count = queue.max_running - Run.objects.filter(LEASED, queue=queue.name).count()
+            running = Run.objects.filter(LEASED, queue=queue.name).count()
+            self.allowed = self._free_places = queue.max_running - running
         if queue.max_per_second is not None:
-            self.by_rate = queue.starts_allowed(queue.max_per_second, now)
-
-    @property
-    def room(self) -> int:
-        return max(0, min(self.by_count, self.by_rate) - self.passed)
+            self.allowed = min(self.allowed, queue.starts_allowed(queue.max_per_second, now))
 
     @property
     def opens_soon(self) -> bool:
-        """Whether, if shut, it waits only for time to pass, and not for a run to finish."""
-        return self.passed < self.by_count
+        return self.started < self._free_places
 
-    def close(self) -> None:
+    def save(self) -> None:
+        """Record the starts. If the gate is full, stop the queue's clock, so that no run is missed for it."""
         queue, rate = self.queue, self.queue.max_per_second
-        if self.busy or not queue.limited:
+        if not (self._has_lock and queue.limited):
             return
-        if rate is not None and self.passed:
-            queue.pay(self.passed, rate, self.now)
-        # A hold lasts until well after the next look, and no longer: an outage is not the limit's doing.
-        lasts = timedelta(seconds=3 + conf.tick_seconds + (1 / rate if rate else 0))
-        renew = not self.room and queue.held_until < self.now + lasts - timedelta(seconds=1)
-        if renew:
-            queue.hold(self.now, lasts)
-        if renew or self.passed:
+        if rate is not None and self.started:
+            queue.pay(self.started, rate, self._now)
+        # The clock stops until well after the next claim, and no longer: time in an outage must count.
+        duration = timedelta(seconds=3 + conf.tick_seconds + (1 / rate if rate else 0))
+        extend = not self.room and queue.held_until < self._now + duration - timedelta(seconds=1)
+        if extend:
+            queue.hold(self._now, duration)
+        if extend or self.started:
             queue.save(update_fields=["paid_until", "held_before", "held_from", "held_until"])
-
-
-class CatchUpGate:
-    """One claim's share of TICKBOOK_CATCHUP_PER_SECOND."""
-
-    opens_soon = True
-
-    def __init__(self, now: datetime) -> None:
-        self.now, self.rate = now, conf.catchup_per_second
-        self.passed = 0
-        self.limited = bool(self.rate)
-        self.throttle = lock_throttle(_CATCH_UP) if self.rate else None
-        self.allowed = 0 if self.rate else UNLIMITED
-        if self.throttle:
-            self.allowed = self.throttle.starts_allowed(self.rate, now)
-
-    @property
-    def room(self) -> int:
-        return self.allowed - self.passed
-
-    def close(self) -> None:
-        if self.throttle and self.passed:
-            self.throttle.pay(self.passed, self.rate, self.now)
-            self.throttle.save(update_fields=["paid_until"])

@@ -8,7 +8,7 @@ from typing import Any
 
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic
-from runs.limits.queues import lock_throttle
+from runs.limits.throttles import lock_throttle
 from runs.metrics.counts import Counts
 from runs.models import CounterDelta, CounterMinute, CounterTotal
 from runs.models.counters import WHOLE_FLEET

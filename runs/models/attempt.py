@@ -1,6 +1,6 @@
 from django.db import models
 
-from runs.models.states import Outcome
+from runs.protocol import Outcome
 
 
 class Attempt(models.Model):
@@ -18,7 +18,9 @@ class Attempt(models.Model):
     worker = models.CharField(max_length=200)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField()
-    outcome = models.CharField(max_length=16, choices=Outcome)
+    outcome = models.CharField(
+        max_length=16, choices=[(each.value, each.replace("_", " ").title()) for each in Outcome]
+    )
     exit_code = models.IntegerField(null=True)
     http_status = models.IntegerField(null=True)
     output = models.TextField(default="")

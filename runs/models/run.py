@@ -15,7 +15,6 @@ UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
 LEASED = Q(lease_expires_at__isnull=False)
 BEHIND_SCHEDULE = Q(lane=Lane.CATCH_UP) | Q(piled_up=True)
-TAKES_TURNS = ~Q(overlap=Overlap.ALLOW) | BEHIND_SCHEDULE
 _IN_PLAY = Q(status__in=[Status.WAITING, Status.RUNNING])
 
 

@@ -67,15 +67,6 @@ class Overlap(TextChoices):
     REPLACE = "replace", "Replace: stop the earlier run"
 
 
-class Outcome(TextChoices):
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    TIMED_OUT = "timed_out"
-    LOST = "lost"
-    INTERRUPTED = "interrupted"
-    CANCELLED = "cancelled"
-
-
 class Kind(TextChoices):
     HTTP = "http", "HTTP request"
     COMMAND = "command", "Command"

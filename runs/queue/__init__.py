@@ -1,5 +1,6 @@
 """The producer's transitions: all that happens to a run before, between and after a worker's leases."""
 
+from runs.models.rows import NewRun, Skip
 from runs.queue.blocking_alerts import report_blocking
 from runs.queue.changes import (
     apply_misfire_policy,
@@ -11,10 +12,11 @@ from runs.queue.changes import (
     retry,
     shorten_stretch,
 )
-from runs.queue.new_runs import NewRun, Skip, enqueue, lock_runs_to_replace, withdraw_early_runs
+from runs.queue.delayed_runs import wake_delayed
+from runs.queue.missed_runs import sweep_missed
+from runs.queue.new_runs import enqueue, lock_runs_to_replace, withdraw_early_runs
 from runs.queue.paused_jobs import pause_job, paused_among, resume_job
 from runs.queue.pile_ups import hold_pile_ups, hold_unserved_pile_ups
-from runs.queue.timers import sweep_missed, wake_delayed
 from runs.queue.turns import pass_turns, recover_turns
 from runs.queue.unserved_alerts import report_unserved
 

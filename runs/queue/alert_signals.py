@@ -1,51 +1,39 @@
-"""What a transition tells those who raise alerts, in the transition's own transaction."""
+"""Signals for the alerts: a run has failed, is late, or has succeeded after one of those."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from uuid import UUID
 
-from django.db import connection
-
 from runs.db import bulk
-from runs.models import AlertSignal, Incident
+from runs.models import AlertSignal
+from runs.models.rows import LeaseRow, SummaryRow, WaitRow
 
 
 class NewSignal(NamedTuple):
-    job_id: int
+    """An `AlertSignal` to record."""
+
+    job_id: int | None
     idempotency_key: UUID | None
-    scheduled_for: datetime
-    trouble: str = ""  # none is a success
+    scheduled_for: datetime | None
+    trouble: str = ""  # empty for a success
     cause: str = ""
     times: int = 1
 
-
-def record(found: Iterable[NewSignal], now: datetime) -> None:
-    bulk.insert(AlertSignal, [each._asdict() | {"at": now} for each in found])
-
-
-def troubled(job_ids: Collection[int]) -> set[int]:
-    """Those of the jobs whose successes are news.
-
-    One statement, since a scheduler turns a finding into an incident, and two could miss both.
-    """
-    if not job_ids:
-        return set()
-    among, listed = bulk.among_sql("job_id", job_ids)
-    with connection.cursor() as cursor:  # each batch asks this, and the ORM would take longer than the server
-        cursor.execute(
-            f"SELECT job_id FROM {Incident._meta.db_table} WHERE {among}"
-            f" UNION SELECT job_id FROM {AlertSignal._meta.db_table} WHERE {among} AND trouble <> ''",
-            [listed, listed],
-        )
-        return {job_id for (job_id,) in cursor}
+    @classmethod
+    def of(
+        cls, run: LeaseRow | WaitRow | SummaryRow, trouble: str = "", cause: str = "", times: int = 1
+    ) -> Self:
+        return cls(run.job_id, run.idempotency_key, run.scheduled_for, trouble, cause, times)
 
 
-def task_missing(queue: str) -> str:
-    """Return the cause for a run that is late because the workers' code lacks its task."""
-    return f"No worker of the queue {queue} has its task."
+def record(signals: Iterable[NewSignal], now: datetime) -> None:
+    """Insert the signals. Call it in the transaction of the change that they report."""
+    bulk.insert(AlertSignal, [signal._asdict() | {"at": now} for signal in signals])
 
 
-def unbegun(queue: str, attempts: int) -> str:
-    """The cause of a run's being late."""
-    return f"No worker of the queue {queue} began {'its retry' if attempts else 'it'} in time."
+def late_cause(run: LeaseRow | WaitRow, *, task_missing: bool = False) -> str:
+    """Return the sentence that says why the run is late."""
+    if task_missing:
+        return f"No worker of the queue {run.queue} has its task."
+    return f"No worker of the queue {run.queue} began {'its retry' if run.attempt else 'it'} in time."

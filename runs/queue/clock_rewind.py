@@ -13,7 +13,8 @@ from runs.metrics import Counters, Measure
 from runs.models import Attempt, Process, Queue, Run, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger
-from runs.queue import idempotency_keys, outbox
+from runs.queue import idempotency_keys
+from runs.queue.overlap import request_overlap_checks
 
 _FIRE_TIMES = Q(trigger__in=[Trigger.SCHEDULE, Trigger.BACKFILL])
 
@@ -46,7 +47,7 @@ def withdraw_future(job_ids: Collection[int], now: datetime) -> None:
     runs = lock(future.filter(UNFINISHED).values_list(*fields, named=True))
     runs += lock(future.filter(~Q(reason=""), status=Status.SKIPPED).values_list(*fields, named=True))
     bulk.delete(Run, "id", [run.id for run in runs])
-    outbox.request_overlap_checks({run.job_id for run in runs})  # one of them may have had its job's turn
+    request_overlap_checks({run.job_id for run in runs})  # one of them may have had its job's turn
     sheet = Counters()
     for run in runs:
         sheet.count(run.team_id, run.queue, Measure.RECALLED, run.trigger)

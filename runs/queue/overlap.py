@@ -1,33 +1,32 @@
-"""What becomes of a new run when its job has unfinished ones. Pure: `runs.queue` supplies the facts."""
+"""Which runs of a job go one at a time, and what the overlap policy does with a new run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
 
+from runs.db import bulk
+from runs.models import OverlapCheck, Run
+from runs.models.rows import LeaseRow, NewRun, SummaryRow, WaitRow, WakeRow
 from runs.models.states import Lane, Overlap
 
-MAX_QUEUED = 100  # behind the one whose turn it is
+MAX_QUEUED = 100  # behind the run that has the turn
+
+_AnyRun = Run | NewRun | WakeRow | WaitRow | LeaseRow | SummaryRow
 
 
-class Placed(Protocol):
-    """The fields of a run that decide whether it waits for others of its job."""
-
-    @property
-    def overlap(self) -> str: ...
-    @property
-    def lane(self) -> int: ...
-    @property
-    def piled_up(self) -> bool: ...
-
-
-def behind_schedule(run: Placed) -> bool:
+def behind_schedule(run: _AnyRun) -> bool:
     """Return whether the run was missed, backfilled or piled up."""
     return run.lane == Lane.CATCH_UP or run.piled_up
 
 
-def takes_turns(run: Placed) -> bool:
+def takes_turns(run: _AnyRun) -> bool:
     """Return whether the run starts only when it has its job's turn."""
-    return run.overlap != Overlap.ALLOW or behind_schedule(run)
+    return run.overlap != Overlap.ALLOW or run.lane == Lane.CATCH_UP or run.piled_up
+
+
+def request_overlap_checks(job_ids: Iterable[int | None]) -> None:
+    """Have `pass_turns` look at these jobs. Call it in any transaction that changes runs that take turns."""
+    bulk.insert(OverlapCheck, [{"job_id": job_id} for job_id in set(job_ids) if job_id is not None])
 
 
 class Admission(Enum):
@@ -38,17 +37,18 @@ class Admission(Enum):
 
 
 @dataclass
-class Line:
-    """The unfinished runs of one job.
+class UnfinishedRuns:
+    """What the overlap policy must know of one job's runs.
 
-    Only *rivals* count against a new run: not those that are missed or backfilled, nor those that
-    arrived while one of these had the turn. So catching up gets nothing skipped or replaced.
+    Only *rivals* count against a new run. A missed or backfilled run is no rival, and neither is a run that
+    arrived while such a run had the turn. So catching up never gets a run skipped or replaced.
     """
 
     rivals: int = 0
     catching_up: bool = False
 
     def admit(self, policy: str, lane: int) -> Admission:
+        """Count a new run in, and return what happens to it."""
         if lane == Lane.CATCH_UP:
             self.catching_up = True
             return Admission.WAIT

@@ -12,7 +12,7 @@ from runs.db.transactions import lock
 from runs.models import PausedJob, Run
 from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
 from runs.models.states import Lane, Stage, Status
-from runs.queue import outbox
+from runs.queue.overlap import request_overlap_checks
 
 
 def pause_job(job_id: int) -> None:
@@ -27,7 +27,7 @@ def pause_job(job_id: int) -> None:
         BEHIND_SCHEDULE, has_turn=True, status=Status.WAITING, attempts_spent=0
     )
     if about_to_start.update(stage=Stage.HELD, has_turn=False) or next_ids:
-        outbox.request_overlap_checks([job_id])
+        request_overlap_checks([job_id])
 
 
 def resume_job(job_id: int, now: datetime) -> None:
@@ -36,7 +36,7 @@ def resume_job(job_id: int, now: datetime) -> None:
     if was_paused and (next_ids := _next_in_each_lane(job_id)):
         # Time spent in the pause does not count as waiting for a worker.
         Run.objects.filter(pk__in=next_ids, stage=Stage.HELD, ready_at__lt=now).update(ready_at=now)
-        outbox.request_overlap_checks([job_id])
+        request_overlap_checks([job_id])
 
 
 def paused_among(job_ids: Iterable[int | None]) -> set[int]:

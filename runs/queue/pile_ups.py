@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from runs.conf import conf
-from runs.db import bulk
+from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, indexed_reads, lock_available
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.models import Run
 from runs.models.states import Lane, Overlap, ProcessRole, Stage, Trigger
-from runs.queue import outbox
+from runs.queue.overlap import request_overlap_checks
 
 # A worker reports at least every 5 seconds. One that was killed counts as live for much longer than this.
 _SILENCE = timedelta(seconds=10)
@@ -40,7 +40,7 @@ def hold_pile_ups(queue: str, now: datetime) -> int:
     with bounded_atomic(idle_timeout_seconds=30):
         run_ids = lock_available(waiting.filter(bulk.IdIn("job_id", job_ids)).values_list("id", flat=True))
         Run.objects.filter(bulk.IdIn("id", run_ids)).update(stage=Stage.HELD, piled_up=True)
-        outbox.request_overlap_checks(job_ids)
+        request_overlap_checks(job_ids)
     return len(run_ids)
 
 
@@ -49,7 +49,7 @@ def hold_unserved_pile_ups(queues: Collection[str], now: datetime) -> int:
 
     A worker calls this when it starts or reconnects, before it reports that it is alive.
     """
-    names = [name for (name,) in bulk.groups(Run, f"stage = '{Stage.READY}'", ["queue"])]
+    names = queries.distinct_values(Run.objects.filter(stage=Stage.READY), "queue")
     workers = list(presence.live(now).filter(role=ProcessRole.WORKER, seen_at__gte=now - _SILENCE))
     return sum(
         hold_pile_ups(name, now)

@@ -1,4 +1,4 @@
-"""Which runs a list shows, for the API and the console."""
+"""Finds the runs for one page of a list in the API or the console, with an index for every filter."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 
 from runs.access.callers import team_ids_of
-from runs.db import bulk
+from runs.db import queries
 from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
 from runs.models import Run
 from runs.models.blocks import Block
@@ -24,31 +24,29 @@ _UNSUCCESSFUL = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 
 
 def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
-    wanted = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
-    status, job_id, teams = wanted.pop("status", None), filters.get("job"), team_ids_of(user)
+    """Return a function that finds a page's ids among the matching runs that the user may see."""
+    lookups = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
+    status, job_id, teams = lookups.pop("status", None), filters.get("job"), team_ids_of(user)
     if teams is not None and not job_id:
-        wanted["team_id__in"] = teams
-    runs = Run.objects.filter(**wanted, **{"status": status} if status else {})
+        lookups["team_id__in"] = teams
+    runs = Run.objects.filter(**lookups, **{"status": status} if status else {})
 
-    def find(span: PageRequest) -> list[int]:
+    def find(page: PageRequest) -> list[int]:
         if job_id:
-            return (
-                span.ids_of_job(runs, job_id)
-                if job_belongs_to_teams(Run.objects.all(), job_id, teams)
-                else []
-            )
-        if not (wanted or status):
-            return span.ids_in_order(runs)
+            visible = job_belongs_to_teams(Run.objects.all(), job_id, teams)
+            return page.ids_of_job(runs, job_id) if visible else []
+        if not (lookups or status):
+            return page.ids_in_order(runs)
         if status in (Status.WAITING, Status.RUNNING):
-            return span.ids_by_sorting(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
-        # These come first, so that a run that finishes meanwhile is seen twice and not never.
-        unfinished = [] if status else span.ids_by_sorting(runs.filter(UNFINISHED))
-        finished = Run.objects.filter(FINISHED, **wanted)
-        if teams is not None and "queue" not in wanted:  # A team's runs are indexed under each queue.
-            queues = bulk.groups(Run, "finished_at IS NOT NULL", ["queue"])
-            finished = finished.filter(queue__in=[queue for (queue,) in queues])
-        found = span.ids_by_blocks(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
-        return span.merge(unfinished, found)
+            return page.ids_by_sorting(runs.filter(LEASED if status == Status.RUNNING else UNFINISHED))
+        # Unfinished runs are read first, so that a run that finishes meanwhile is seen twice, not never.
+        unfinished = [] if status else page.ids_by_sorting(runs.filter(UNFINISHED))
+        finished = Run.objects.filter(FINISHED, **lookups)
+        if teams is not None and "queue" not in lookups:  # A team's runs are indexed under each queue.
+            queues = queries.distinct_values(Run.objects.filter(FINISHED), "queue")
+            finished = finished.filter(queue__in=list(queues))
+        found = page.ids_by_blocks(Run.objects.all(), lambda blocks: [_ended_as(status, finished, blocks)])
+        return page.merge(unfinished, found)
 
     return find
 

@@ -14,17 +14,17 @@ from django.core.management import execute_from_command_line
 
 def disable_fencing():
     """Let any worker renew or finish any running run, whoever holds it."""
-    from runs.leases import renewals, results
+    from runs.leases import fencing
     from runs.models import Run
+    from runs.protocol import Lease
 
-    fenced = renewals.lock_held
+    fenced = fencing.lock_leased
 
-    def lock_held(leases, *fields, **options):
+    def lock_leased(leases, now, **options):
         runs = Run.objects.filter(id__in=[lease.run_id for lease in leases])
-        current = [renewals.Lease(*row) for row in runs.values_list("id", "attempt", "worker")]
-        return fenced(current, *fields, **options)
+        return fenced([Lease(*row) for row in runs.values_list("id", "attempt", "worker")], now, **options)
 
-    renewals.lock_held = results.lock_held = lock_held
+    fencing.lock_leased = lock_leased
 
 
 def disable_reaper():
@@ -35,16 +35,16 @@ def disable_reaper():
 
 def disable_restoring():
     """Keep a worker that was declared lost from continuing its runs."""
-    from runs.leases import renewals
+    from runs.leases import fencing
 
-    renewals.restore_lost = lambda leases, now: set()
+    fencing.restore_lost = lambda runs, now: []
 
 
 def disable_deadline():
     """Keep a worker that is cut off from stopping its exclusive runs."""
     from runs.worker import active_attempts
 
-    active_attempts._Attempt.gives_up_at = math.inf
+    active_attempts.ActiveAttempt.gives_up_at = math.inf
 
 
 def define_jobs(as_of):

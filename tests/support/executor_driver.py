@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 import uvloop
 
 from runs import targets
-from runs.executors.base import ClaimedRun
+from runs.context import Context
 from runs.executors.executor_set import ExecutorSet
+from runs.protocol import ClaimedRun
 
 FIRE_TIME = datetime(2027, 3, 14, 7, 30, tzinfo=UTC)
 
@@ -56,7 +57,7 @@ class Driver:
             run_id = next(self._ids)
             self._kinds[run_id] = target["type"]
             self.executors[target["type"]].submit(
-                ClaimedRun(run_id, 7, f"key-{run_id}", FIRE_TIME, 2, target)
+                ClaimedRun(Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2), target)
             )
             return run_id
 

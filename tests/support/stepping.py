@@ -6,12 +6,11 @@ from jobs import operations
 from jobs.scheduler import steps
 from runs import leases
 from runs.access.callers import Caller
-from runs.executors.base import AttemptResult
-from runs.leases import Capacity, ClaimRequest, Lease, Report
 from runs.loop.queue_steps import queue_steps
 from runs.loop.runner import Loop
 from runs.models import Run
 from runs.models.states import Kind
+from runs.protocol import AttemptResult, Capacity, ClaimRequest
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 TARGET = {"type": "http", "url": "https://example.com/hook"}
@@ -52,21 +51,18 @@ class World:
     def claim(self, free=100, ahead=0, worker="w1", queues=("*",)):
         """What a worker would begin now, as run ids."""
         Loop(queue_steps()).run_all(self.now)
-        haul = leases.claim(
+        claimed = leases.claim(
             ClaimRequest(worker, queues, dict.fromkeys(Kind.values, Capacity(free, ahead))), self.now
         )
-        for work, *_ in haul.claims:
-            self.leases[work.run_id] = Lease(work.run_id, work.attempt, worker)
-        return [work.run_id for work, *_ in haul.claims]
+        self.leases |= {run.run_id: run.lease(worker) for run in claimed.claims}
+        return [run.run_id for run in claimed.claims]
 
     def finish(self, *run_ids, outcome="succeeded", **ending):
         self.report(*map(self.leases.pop, run_ids), outcome=outcome, **ending)
 
     def report(self, *held, outcome="succeeded", **ending):
-        reports = [
-            Report(lease, AttemptResult(outcome, 0, 0, **ending), self.now, self.now) for lease in held
-        ]
-        assert not leases.finish(reports, self.now)
+        results = [(lease, AttemptResult(outcome, 0, 0, **ending)) for lease in held]
+        assert not leases.finish(results, self.now, monotonic_now=0)
 
     def renew(self):
         held = list(self.leases.values())

@@ -10,8 +10,8 @@ from pathlib import Path
 from django.conf import settings
 
 from runs.executors import facts
-from runs.executors.base import ClaimedRun
 from runs.executors.command.accounts import Account, own_account
+from runs.protocol import ClaimedRun
 from runs.targets.placeholders import fill_placeholders
 
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR")

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from runs.executors.base import AttemptResult, ClaimedRun, Listener
+from runs.executors.base import Listener
 from runs.executors.command.accounts import Account, AccountError, find_account, needs_switch
 from runs.executors.command.environment import command_environment
 from runs.executors.command.memory_limit import MemoryLimit
@@ -18,6 +18,7 @@ from runs.executors.output.capture import OutputBuffer
 from runs.executors.processes.guardian import Guardian, Process, describe_exit, discard_later_output
 from runs.executors.processes.pipes import PipeReader, PipeWriter, close_all, open_pipes
 from runs.executors.processes.tree import ProcessTree, leaders_writing_to
+from runs.protocol import AttemptResult, ClaimedRun
 
 logger = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from yarl import URL
 
 from runs.conf import conf
 from runs.executors import facts
-from runs.executors.base import AttemptResult, ClaimedRun
 from runs.executors.coroutine_executor import CoroutineExecutor
 from runs.executors.http.http_client import REQUEST_ERRORS, describe_failure, exact_url, open_session
 from runs.executors.http.request_secrets import fill_request
 from runs.executors.http.signatures import signature_headers
 from runs.executors.output.capture import OutputBuffer
 from runs.formats.humanize import escape_controls
+from runs.protocol import AttemptResult, ClaimedRun
 from runs.targets.placeholders import SecretValues
 
 MAX_RETRY_AFTER = 365 * 86400.0
@@ -45,7 +45,9 @@ class HttpExecutor(CoroutineExecutor):
             headers["Content-Type"] = content_type
         if name := target.get("signing_secret"):
             values = SecretValues() if work.secrets is None else work.secrets
-            headers |= signature_headers(name, values, work.idempotency_key, int(time.time()), body or b"")
+            headers |= signature_headers(
+                name, values, work.context.idempotency_key, int(time.time()), body or b""
+            )
         try:
             async with self._session.request(
                 target["method"], exact_url(target["url"]), headers=headers, data=body, allow_redirects=False

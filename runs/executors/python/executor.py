@@ -5,12 +5,12 @@ import logging
 import marshal
 from collections import OrderedDict
 
-from runs.executors.base import ClaimedRun, Executor, Listener
+from runs.executors.base import Executor, Listener
 from runs.executors.coroutine_executor import CLOSING, end_unbegun
 from runs.executors.processes.guardian import Guardian
 from runs.executors.python.django_setup import SettingNotPortable
 from runs.executors.python.process_handle import Order, TaskProcessHandle
-from runs.models.states import Outcome
+from runs.protocol import ClaimedRun, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -54,11 +54,11 @@ class PythonExecutor(Executor):
         try:
             target = work.target
             facts = (
-                work.idempotency_key,
+                work.context.idempotency_key,
                 work.run_id,
-                work.job_id,
-                work.scheduled_for.isoformat(),
-                work.attempt,
+                work.context.job_id,
+                work.context.scheduled_for.isoformat(),
+                work.context.attempt,
             )
             self._waiting[work.run_id] = marshal.dumps(
                 (target["task"], target["args"], target["kwargs"], facts)

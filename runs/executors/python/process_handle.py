@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Protocol
 
-from runs.executors.base import AttemptResult, Listener
+from runs.executors.base import Listener
 from runs.executors.output.capture import OutputBuffer, truncate_error
 from runs.executors.processes.guardian import (
     SERVICE_SIGNALS,
@@ -22,7 +22,7 @@ from runs.executors.processes.guardian import (
 from runs.executors.processes.pipes import PipeReader, PipeWriter, close_all, open_pipes
 from runs.executors.processes.tree import ProcessTree, leaders_writing_to
 from runs.executors.python import django_setup, wire
-from runs.models.states import Outcome
+from runs.protocol import AttemptResult, Outcome
 
 logger = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ from runs import secrets
 from runs.db import clock
 from runs.management.base import LoopCommand
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.worker.database_link import DatabaseLink
 from runs.worker.worker import Worker
 
 _MOST_AT_ONCE = 10_000
@@ -48,7 +49,10 @@ class Command(LoopCommand):
     def handle(self, *args: Any, queues: str, concurrency: int | None, once: bool, **options: Any) -> None:
         if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
             raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
-        worker = Worker(parse_queue_names(queues), concurrency, due_by=clock.now() if once else None)
+        names = parse_queue_names(queues)
+        worker = Worker(
+            DatabaseLink(names, once=once), names, concurrency, due_by=clock.now() if once else None
+        )
         secrets.warn_if_locked()
         db.connection.close()  # from here on, only the worker's database thread needs one
         if not uvloop.run(worker.run()):

@@ -67,7 +67,7 @@ def test_a_crash_in_the_middle_of_a_step_loses_and_repeats_nothing(world, monkey
     follower = world.job(depends_on=[world.job(run_at=at(0)).pk])
     world.schedule().work()
     with monkeypatch.context() as patch:
-        patch.setattr("jobs.scheduler.dependents.outbox.notify", lambda *_: 1 / 0)
+        patch.setattr("jobs.scheduler.dependents.bulk.delete", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             dependents.fire_dependents(world.now)
     assert (history(follower), RunEnded.objects.count()) == ({}, 1)

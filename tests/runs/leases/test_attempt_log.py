@@ -7,8 +7,8 @@ from django.db import transaction
 
 from runs import leases
 from runs.db import clock
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Run
+from runs.protocol import Capacity, ClaimRequest
 from tests.sample_tasks import noop
 
 LATER = timedelta(hours=1)

@@ -4,9 +4,8 @@ from jobs import operations
 from jobs.scheduler import due
 from runs import leases
 from runs.errors import Conflict
-from runs.executors.base import AttemptResult
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Run
+from runs.protocol import AttemptResult, Capacity, ClaimRequest, Lease
 from runs.queue import operations as run_operations
 from tests.support.stepping import at, seconds
 
@@ -56,17 +55,17 @@ def test_order_is_on_time_then_priority_then_due_time_then_id(world, fire):
 def test_a_worker_takes_only_its_queues_and_the_kinds_that_it_has_room_for(world, fire):
     fire(queue="other"), fire()
     command = fire(target=COMMAND)
-    haul = leases.claim(
+    claimed = leases.claim(
         ClaimRequest("w", {"default"}, {"http": Capacity(0), "command": Capacity(5)}), world.now
     )
-    assert [claim.work.run_id for claim in haul.claims] == [command]
+    assert [claim.run_id for claim in claimed.claims] == [command]
 
 
 def test_shared_slots_are_counted_across_kinds(world, fire):
     first, second, _, _ = fire(), fire(target=COMMAND), fire(), fire(target=COMMAND)
     wants = {"http": Capacity(2, ahead=5), "command": Capacity(2, ahead=5)}
-    haul = leases.claim(ClaimRequest("w", {"*"}, wants, shared=True), world.now)
-    assert [claim.work.run_id for claim in haul.claims] == [first, second]
+    claimed = leases.claim(ClaimRequest("w", {"*"}, wants, shared=True), world.now)
+    assert [claim.run_id for claim in claimed.claims] == [first, second]
 
 
 def test_failures_back_off_and_then_the_run_stays_failed(world, fire):
@@ -206,9 +205,9 @@ def test_firing_claiming_and_finishing_take_the_same_queries_for_any_number(worl
     with queries() as fired:
         assert due.fire_due(world.now) == count
     with queries() as claimed:
-        haul = leases.claim(ClaimRequest("w", {"*"}, {"command": Capacity(count)}), world.now)
+        claims = leases.claim(ClaimRequest("w", {"*"}, {"command": Capacity(count)}), world.now).claims
     with queries() as finished:
-        world.report(*(leases.Lease(claim.work.run_id, 1, "w") for claim in haul.claims))
+        world.report(*(Lease(claim.run_id, 1, "w") for claim in claims))
     assert Run.objects.filter(status="succeeded").count() == count
     assert (len(fired), len(claimed), len(finished)) == (5, 5, 5)
 
@@ -217,10 +216,10 @@ def test_firing_claiming_and_finishing_take_the_same_queries_for_any_number(worl
 def test_output_that_the_database_refuses_costs_no_result(world, fire, unstorable):
     bad, good = fire(), fire()
     world.claim()
-    reports = [
-        leases.Report(world.leases[run_id], AttemptResult("succeeded", 0, 0, output), world.now, world.now)
+    results = [
+        (world.leases[run_id], AttemptResult("succeeded", 0, 0, output))
         for run_id, output in ((bad, unstorable), (good, "fine"))
     ]
-    leases.finish(reports, world.now)
+    leases.finish(results, world.now, monotonic_now=0)
     (lost,), (whole,) = (run.attempts for run in Run.objects.filter(status="succeeded").order_by("id"))
     assert ("could not be stored" in lost.error, whole.output) == (True, "fine")

@@ -4,8 +4,8 @@ import pytest
 
 from jobs import operations
 from runs import leases
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Incident, Run
+from runs.protocol import Capacity, ClaimRequest
 from runs.queue import operations as run_operations
 from tests.support.stepping import at, seconds
 
@@ -143,5 +143,5 @@ def test_a_worker_that_was_cut_off_too_leaves_lost_runs_to_their_workers(world, 
     world.finish(failed, outcome="failed")
     world.go(40).schedule()
     demand = ClaimRequest("w2", {"*"}, {"http": Capacity(5)}, skip_lost=True)
-    assert [claim.work.run_id for claim in leases.claim(demand, at(40)).claims] == [failed]
+    assert [claim.run_id for claim in leases.claim(demand, at(40)).claims] == [failed]
     assert world.claim() == [lost]

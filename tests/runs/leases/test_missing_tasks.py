@@ -3,8 +3,8 @@
 import pytest
 
 from runs import leases
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Incident, Run
+from runs.protocol import Capacity, ClaimRequest
 from runs.queue import operations as run_operations
 from runs.queue import wait_reasons
 from tests.support.recording_targets import task
@@ -41,7 +41,7 @@ def test_other_workers_get_to_try_first(world):
     world.finish(*world.claim(worker="old"), **MISSING)
     demand = ClaimRequest("old", {"*"}, {"python": Capacity(1)}, defer_missing_tasks=True)
     assert not leases.claim(demand, world.go(1.5).schedule().now).claims
-    assert [claim.work.run_id for claim in leases.claim(demand, world.go(2.5).now).claims] == [run_id]
+    assert [claim.run_id for claim in leases.claim(demand, world.go(2.5).now).claims] == [run_id]
 
 
 def test_it_is_reported_once_as_late_and_fails_after_an_hour(world):

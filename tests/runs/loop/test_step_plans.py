@@ -15,6 +15,7 @@ from runs import leases
 from runs.loop import probes
 from runs.loop.runner import Loop
 from runs.models import Run
+from runs.protocol import Capacity, ClaimRequest
 from runs.queue import operations as run_operations
 from tests.support.stepping import TARGET, at, seconds, times
 
@@ -171,6 +172,6 @@ def test_after_a_slow_look_what_lies_below_the_floor_waits_for_the_next_full_one
         leases.earliest_due({"*"}),
         leases.earliest_due({"other"}),
     ) == (at(18), at(1), None)
-    demand = leases.ClaimRequest("w", {"*"}, {"http": leases.Capacity(5)}, since=floor)
+    demand = ClaimRequest("w", {"*"}, {"http": Capacity(5)}, since=floor)
     assert len(leases.claim(demand, world.now).claims) == 1
     assert times(world.claim()) == [seconds(late.run_at)]

@@ -11,8 +11,8 @@ from jobs.scheduler import dependents, due
 from runs import leases, queue
 from runs.db.transactions import lock
 from runs.errors import Conflict, Invalid
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Attempt, Queue, Run
+from runs.protocol import Capacity, ClaimRequest
 from runs.queue import operations as run_operations
 from tests.support.racing import PATIENCE, blocked, together, unblocked, uncommitted
 from tests.support.stepping import TARGET, at, history, times
@@ -30,8 +30,8 @@ def run_now(world, job):
 
 def claim(world, worker, free=100):
     """A claim alone, without the upkeep."""
-    haul = leases.claim(ClaimRequest(worker, {"*"}, {"http": Capacity(free)}), world.now)
-    return [work.run_id for work, *_ in haul.claims]
+    claimed = leases.claim(ClaimRequest(worker, {"*"}, {"http": Capacity(free)}), world.now)
+    return [claim.run_id for claim in claimed.claims]
 
 
 # Pause and firing

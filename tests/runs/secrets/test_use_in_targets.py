@@ -13,9 +13,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from jobs import operations
 from runs import leases
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Run
 from runs.models.states import Kind
+from runs.protocol import Capacity, ClaimRequest
 from tests.support.executor_driver import Driver, command, http
 from tests.support.receiver import Receiver, Reply
 from tests.support.secret_store import NEW, put
@@ -43,12 +43,12 @@ def enqueue(world, target, **fields):
 
 def claim(world):
     haul = leases.claim(ClaimRequest("w1", {"*"}, dict.fromkeys(Kind.values, Capacity(100))), world.now)
-    return sorted(haul.claims, key=lambda claim: claim.work.run_id)
+    return sorted(haul.claims, key=lambda claim: claim.run_id)
 
 
 def execute(claims):
     with ClaimsDriver() as driver:
-        return [driver.execute(claim.work, claim.kind) for claim in claims]
+        return [driver.execute(claim, claim.kind) for claim in claims]
 
 
 @pytest.fixture
@@ -238,7 +238,7 @@ def test_a_retry_keeps_its_id_and_takes_the_new_time_and_key(world, receiver, mo
     with monkeypatch.context() as earlier:
         earlier.setattr("time.time", lambda: 1_000_000_000)
         execute([first])
-    world.report(leases.Lease(first.work.run_id, 1, "w1"), outcome="failed")
+    world.report(first.lease("w1"), outcome="failed")
     put("KEY", KEYS[1])
     world.go(60).claim(free=0)
     execute(claim(world))

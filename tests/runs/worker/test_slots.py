@@ -4,13 +4,13 @@ from runs.worker import free_memory
 from runs.worker.slots import Slots
 
 
-def test_what_finished_during_a_slow_exchange_counts_once_towards_claiming_ahead():
+def test_what_finished_during_a_slow_poll_counts_once_towards_claiming_ahead():
     slots = Slots(None)
-    slots.wants(now=10)
+    slots.capacity(now=10)
     for _ in range(50):
-        slots.finished("python", began=10, ended=10.01)
-    assert slots.wants(now=11)["python"].ahead == 50
-    assert slots.wants(now=11.01)["python"].ahead == 0
+        slots.note_finished("python", began=10, ended=10.01)
+    assert slots.capacity(now=11)["python"].ahead == 50
+    assert slots.capacity(now=11.01)["python"].ahead == 0
 
 
 @pytest.mark.parametrize(("cores", "tasks"), [(None, 4), (2, 4), (8, 8), (64, 16)])
@@ -51,6 +51,6 @@ def test_long_commands_make_room_while_memory_allows(
     memory(free_percent, limit)
     given = Slots(concurrency)
     given.make_room(long_commands)
-    assert given.wants(now=0)["command"].free == slots
+    assert given.capacity(now=0)["command"].free == slots
     given.make_room(0)
     assert given.by_kind["command"] == (concurrency or 16)

@@ -13,8 +13,8 @@ from runs.executors.python import error_text, wire
 from runs.executors.python.task_process.caller import TaskCaller
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
-from runs.leases import Capacity, ClaimRequest
 from runs.models import Run
+from runs.protocol import Capacity, ClaimRequest
 from runs.targets import task_frameworks
 from tests.sample_tasks import fail, noop, not_json
 

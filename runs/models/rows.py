@@ -1,0 +1,170 @@
+"""Typed rows for the steps that handle runs in batches, where model instances would be too slow.
+
+A class whose name ends in `Row` lists the columns that one step reads or writes.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
+from uuid import UUID
+
+from runs.models.options import RunOptions
+from runs.models.states import Lane, Overlap
+
+Columns = dict[str, Any]  # values to write to one run, by column
+
+
+class Skip(NamedTuple):
+    """Why a fire time does not run. The other fields describe a stretch of fire times that begins with it."""
+
+    reason: str
+    times: int | None = None
+    until: datetime | None = None
+    schedule: str = ""
+    counted: bool = False  # The metrics have it already, as part of a stretch that is being split.
+
+
+@dataclass(slots=True)
+class NewRun:
+    """A run to enqueue. The fields are those of `Run`."""
+
+    key: UUID
+    job_id: int | None
+    team_id: int
+    options: RunOptions
+    trigger: str
+    scheduled_for: datetime
+    due_at: datetime
+    lane: int = Lane.ON_TIME
+    stale_at: datetime | None = None
+    skip: Skip | None = None
+    revives: int | None = None  # the id of a skipped or cancelled run of this key, locked by the caller
+    behind_catch_up: bool = False
+    piled_up: bool = False
+    despite_pause: bool = False
+
+    @property
+    def overlap(self) -> str:
+        return self.options.overlap
+
+
+class WakeRow(NamedTuple):
+    """A delayed run whose time has come."""
+
+    id: int
+    job_id: int | None
+    overlap: str
+    lane: int
+    piled_up: bool
+    has_turn: bool
+    attempts_spent: int
+
+
+class WaitRow(NamedTuple):
+    """A run that is late or waits for its turn, or the run that has its job's turn."""
+
+    id: int
+    job_id: int
+    team_id: int
+    queue: str
+    idempotency_key: UUID
+    scheduled_for: datetime
+    trigger: str
+    overlap: str
+    lane: int
+    piled_up: bool
+    watched: bool
+    stage: str
+    has_turn: bool
+    despite_pause: bool
+    attempt: int
+    attempts_spent: int
+    misfire_grace_seconds: int
+    ready_at: datetime
+    miss_at: datetime | None
+    stale_at: datetime | None
+    overdue_at: datetime | None
+    finished_at: datetime | None
+    task_missing_since: datetime | None
+
+
+class ClaimRow(NamedTuple):
+    """A ready run."""
+
+    id: int
+    job_id: int | None
+    team_id: int
+    queue: str
+    idempotency_key: UUID
+    scheduled_for: datetime
+    overlap: str
+    priority: int
+    due_at: datetime
+    started_at: datetime | None
+    kind: str
+    target_json: str
+    timeout_seconds: float | None
+    stop_grace_seconds: float
+    attempt: int
+    attempts_spent: int
+    max_attempts: int
+
+
+class LeaseRow(NamedTuple):
+    """A run that a worker has claimed."""
+
+    id: int
+    attempt: int
+    worker: str
+    status: str
+    job_id: int | None
+    team_id: int
+    queue: str
+    idempotency_key: UUID
+    scheduled_for: datetime
+    trigger: str
+    overlap: str
+    lane: int
+    piled_up: bool
+    watched: bool
+    halt: str
+    reason: str
+    attempts_spent: int
+    max_attempts: int
+    backoff_seconds: float
+    backoff_max_seconds: float
+    misfire_grace_seconds: int
+    ready_at: datetime
+    started_at: datetime
+    claimed_at: datetime
+    stale_at: datetime | None
+    task_missing_since: datetime | None
+
+
+class SummaryRow(NamedTuple):
+    """What `finalize` must know of runs that are not read one by one."""
+
+    job_id: int | None
+    team_id: int
+    queue: str
+    overlap: str = Overlap.ALLOW
+    lane: int = Lane.ON_TIME
+    piled_up: bool = False
+    watched: bool = False
+    idempotency_key: UUID | None = None
+    scheduled_for: datetime | None = None
+
+
+class AttemptRow(TypedDict):
+    """An `Attempt` to insert."""
+
+    run_id: int
+    number: int
+    worker: str
+    started_at: datetime
+    finished_at: datetime
+    outcome: str
+    exit_code: int | None
+    http_status: int | None
+    output: str
+    error: str

@@ -1,0 +1,21 @@
+"""What a worker and the queue say to each other: plain messages, and the one interface that carries them.
+
+Nothing here uses the ORM, so a link can carry the messages over something other than a database connection.
+"""
+
+from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Outcome, Renewal
+from runs.protocol.link import Capacity, ClaimRequest, ClaimResult, PollRequest, PollResponse, QueueLink
+
+__all__ = [
+    "AttemptResult",
+    "Capacity",
+    "ClaimRequest",
+    "ClaimResult",
+    "ClaimedRun",
+    "Lease",
+    "Outcome",
+    "PollRequest",
+    "PollResponse",
+    "QueueLink",
+    "Renewal",
+]

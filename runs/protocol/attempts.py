@@ -1,0 +1,71 @@
+"""One attempt of a run: what the worker is given, the lease that it holds, and the result that it returns."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from runs.context import Context
+from runs.targets.placeholders import SecretValues
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    LOST = "lost"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+class Lease(NamedTuple):
+    """A worker's right to write to a run. It is void once a later attempt has been claimed."""
+
+    run_id: int
+    attempt: int
+    worker: str
+
+
+@dataclass(slots=True)
+class ClaimedRun:
+    """All that a worker needs to execute one attempt."""
+
+    context: Context
+    target: dict[str, Any]
+    secrets: SecretValues | None = None  # None if the target names no secret
+    kind: str = ""
+    timeout_seconds: float | None = None
+    stop_grace_seconds: float = 10
+    exclusive: bool = False  # It must be stopped if its lease is lost: a limit counts it as running.
+    will_retry: bool = True  # The run would be retried after an interruption.
+
+    @property
+    def run_id(self) -> int:
+        return self.context.run_id
+
+    def lease(self, worker: str) -> Lease:
+        return Lease(self.context.run_id, self.context.attempt, worker)
+
+
+@dataclass(slots=True)
+class AttemptResult:
+    """How an attempt ended. Its text is truncated, and safe to store in any database."""
+
+    outcome: str
+    began: float  # time.monotonic() on the worker, like `ended`
+    ended: float
+    output: str = ""
+    error: str = ""
+    exit_code: int | None = None
+    http_status: int | None = None
+    result: str | None = None  # a task's return value, as JSON
+    retryable: bool = True
+    retry_after: float | None = None  # seconds that the target asked us to wait
+    task_missing: bool = False  # The worker's code has no such task, so nothing ran.
+
+
+class Renewal(NamedTuple):
+    """The answer to a renewal, by run id. A run in neither set was locked, and must be renewed again."""
+
+    renewed: set[int]
+    lost: set[int]
+    exclusive: dict[int, float]  # the renewed runs that are exclusive, each with its lease's seconds

@@ -1,0 +1,75 @@
+"""The worker's interface to the queue. Each poll reports what has ended, renews leases and claims more."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Renewal
+
+
+class Capacity(NamedTuple):
+    """How many runs of one kind of target a worker can take."""
+
+    free: int  # slots in which a run would start at once
+    ahead: int = 0  # further runs, which would wait in the worker for a moment
+
+
+class ClaimRequest(NamedTuple):
+    worker: str
+    queues: Collection[str]  # "*" stands for all queues that are not dedicated
+    capacity: Mapping[str, Capacity]  # by kind of target
+    shared: bool = False  # All kinds compete for the same free slots.
+    due_by: datetime | None = None  # The default is the time of the claim.
+    # The link fills in the rest.
+    since: datetime | None = None  # Ignore runs that were due earlier: see runs.db.scan_cursor.
+    skip_lost: bool = False  # Ignore runs whose latest attempt was lost, as its worker may yet return.
+    defer_missing_tasks: bool = False  # Let other workers try first the runs whose tasks this one lacked.
+
+
+class ClaimResult(NamedTuple):
+    claims: Sequence[ClaimedRun] = ()
+    throttled: bool = False  # More runs are ready, and only a rate limit holds them back.
+    filled: bool = False  # The capacity for some kind was used up, so more runs may be ready.
+
+
+class PollRequest(NamedTuple):
+    claim: ClaimRequest | None  # None once the worker is stopping
+    results: Sequence[tuple[Lease, AttemptResult]] = ()
+    unstarted: Sequence[Lease] = ()  # runs to hand back
+    active: Sequence[Lease] = ()  # leases to renew
+    restorable: Sequence[Lease] = ()  # those of `active` that go on even if they were declared lost
+    exhaustive: bool = False  # Do all the queue's upkeep first, so that an empty claim means nothing is due.
+
+
+@dataclass
+class PollResponse:
+    # What the queue has not confirmed. The worker sends these again.
+    results: list[tuple[Lease, AttemptResult]]
+    unstarted: list[Lease]
+
+    stops: dict[int, str] = field(default_factory=dict)  # runs to stop, each with the error to record
+    retry_forbidden: set[int] = field(default_factory=set)  # runs for which this attempt is the last
+    claimed: ClaimResult | None = None  # None if no claim was asked for, or it failed
+    claimed_at: float = 0  # time.monotonic(), no later than the start of the new leases
+    drain: bool = False  # The worker is to claim no more, and exit when its runs have ended.
+    outage: bool = False  # The queue is out of reach.
+
+
+class QueueLink(Protocol):
+    """A worker's connection to the queue. The methods may block, and are all called on one thread."""
+
+    worker_name: str
+
+    def open(self) -> None:
+        """Prepare the calling thread for polls."""
+
+    def poll(self, request: PollRequest, on_renewal: Callable[[Renewal, float], None]) -> PollResponse:
+        """Do as much of the request as the queue allows, and return the answer. An outage raises nothing.
+
+        A poll may take long, so `on_renewal` is called as soon as the leases are renewed. Its second
+        argument is a time.monotonic() that is no later than the start of the renewed leases.
+        """
+
+    def close(self) -> None:
+        """Tell the queue that the worker has stopped, and disconnect."""

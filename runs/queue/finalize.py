@@ -1,0 +1,90 @@
+"""The end of a run. Whether it succeeds, fails, is cancelled or is skipped, it goes through `finalize`."""
+
+from datetime import datetime
+
+from runs.db import bulk, queries
+from runs.formats.humanize import error_summary
+from runs.metrics import Counters
+from runs.models import RunEnded
+from runs.models.rows import AttemptRow, Columns, LeaseRow, SummaryRow, WaitRow
+from runs.models.states import Reason, Status, Trouble
+from runs.queue import alert_signals
+from runs.queue.alert_signals import NewSignal
+from runs.queue.overlap import behind_schedule, request_overlap_checks, takes_turns
+
+_Ending = LeaseRow | WaitRow | SummaryRow
+
+
+class Effects:
+    """What follows from a batch of transitions. Call `save` in their transaction, so that none is lost."""
+
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.counters = Counters()
+        self.overlap_checks: set[int | None] = set()  # job ids
+        self.signals: list[NewSignal] = []
+        self.for_dependents: list[Columns] = []
+        self.for_alerts: list[tuple[_Ending, str, AttemptRow]] = []
+
+    def check_overlap(self, run: _Ending) -> None:
+        """Have the job's turn looked at again, if this run is one of those that go one at a time."""
+        if takes_turns(run):
+            self.overlap_checks.add(run.job_id)
+
+    def save(self) -> None:
+        """Write everything, with at most one insert for each table."""
+        request_overlap_checks(self.overlap_checks)
+        bulk.insert(RunEnded, self.for_dependents)
+        alert_signals.record([*self.signals, *self._outcome_signals()], self.now)
+        self.counters.save(self.now)
+
+    def _outcome_signals(self) -> list[NewSignal]:
+        """Return a signal for each failure, and for each success that may close an incident, oldest first."""
+        jobs = {run.job_id for run, _, _ in self.for_alerts if run.job_id}
+        troubled = {run.job_id for run, status, _ in self.for_alerts if status == Status.FAILED}
+        troubled |= queries.jobs_in_trouble(jobs - troubled)
+        relevant = [each for each in self.for_alerts if each[0].job_id in troubled] if troubled else []
+        return [
+            NewSignal.of(run, Trouble.FAILED, error_summary(attempt["error"]))
+            if status == Status.FAILED
+            else NewSignal.of(run)
+            for run, status, attempt in sorted(relevant, key=lambda each: each[2]["finished_at"])
+        ]
+
+
+def finalize(
+    run: _Ending,
+    status: str,
+    effects: Effects,
+    *,
+    reason: str = "",
+    attempt: AttemptRow | None = None,
+    count: int = 1,
+) -> Columns:
+    """Add all that follows from the end of a run to `effects`. Return the columns for the caller to write.
+
+    `attempt` is the attempt that ended the run, if one did. `count` is the number of runs or fire times.
+    """
+    if count:
+        effects.counters.count_end(run.team_id, run.queue, status, reason, count)
+    effects.check_overlap(run)
+    # An upstream failure is passed down a chain, so that each job in it shows why it did not run.
+    if run.watched and (attempt or reason == Reason.UPSTREAM_FAILED):
+        effects.for_dependents.append(
+            {
+                "job_id": run.job_id,
+                "idempotency_key": run.idempotency_key,
+                "scheduled_for": run.scheduled_for,
+                "status": status,
+                "behind_schedule": behind_schedule(run),
+                "at": effects.now,
+            }
+        )
+    if attempt and run.job_id and status != Status.CANCELLED:
+        effects.for_alerts.append((run, status, attempt))
+    return final_columns(status, reason, attempt["finished_at"] if attempt else effects.now)
+
+
+def final_columns(status: str, reason: str, finished_at: datetime) -> Columns:
+    """Return the columns of a finished run, for a caller that must write them before it calls `finalize`."""
+    return {"status": status, "reason": reason, "finished_at": finished_at, "stage": "", "miss_at": None}

@@ -1,0 +1,89 @@
+"""What happens to a waiting run when its `miss_at` passes.
+
+A scheduled run that has had no attempt is missed: it is skipped, or moves to the catch-up lane. Any other run
+is only reported as late, and keeps its place.
+"""
+
+from datetime import datetime
+
+from runs.db import bulk, queries
+from runs.db.transactions import bounded_atomic, has_rows, lock_available_rows
+from runs.limits.queues import QueueGate, load_queues
+from runs.models import Queue, Run
+from runs.models.options import grace_period
+from runs.models.rows import Columns, WaitRow
+from runs.models.states import Lane, Overlap, Stage, Trigger, Trouble
+from runs.queue import transitions
+from runs.queue.alert_signals import NewSignal, late_cause
+from runs.queue.finalize import Effects
+from runs.queue.paused_jobs import paused_among
+from runs.queue.start_deadlines import StartDeadlines
+from runs.queue.turns import idle_since
+
+
+def sweep_missed(now: datetime, limit: int = 1000) -> int:
+    """Deal with up to `limit` runs of each queue whose deadlines have passed. Return how many."""
+    queues = load_queues(queries.distinct_values(Run.objects.filter(miss_at__isnull=False), "queue"))
+    return sum(_sweep(queue, now, limit) for queue in queues.values() if not queue.paused)
+
+
+def _sweep(queue: Queue, now: datetime, limit: int) -> int:
+    if queue.max_running is not None:
+        # A full gate stops the queue's clock. Workers with no free slot do not claim, so check it here too.
+        with bounded_atomic():
+            gate = QueueGate(queue, now)
+            gate.save()
+        queue = gate.queue
+    late = Run.objects.filter(queue=queue.name, miss_at__lt=queue.clock(now)).order_by("miss_at")
+    if not has_rows(late):
+        return 0
+    with bounded_atomic():
+        runs = lock_available_rows(late, WaitRow, limit)
+        held_jobs = {run.job_id for run in runs if run.stage == Stage.HELD}
+        holders = bulk.read_rows(Run.objects.filter(bulk.IdIn("job_id", held_jobs), has_turn=True), WaitRow)
+        idle = {holder.job_id: idle_since(holder, now) for holder in holders}
+        paused = paused_among(held_jobs)
+        deadlines, effects = StartDeadlines([queue.name], now), Effects(now)
+        changes = []
+        for run in runs:
+            effects.check_overlap(run)
+            excused = _excuse(run, idle.get(run.job_id), deadlines, now, paused=run.job_id in paused)
+            changes.append(excused or _miss(run, deadlines, effects))
+        transitions.save(changes)
+        effects.save()
+    return len(runs)
+
+
+def _excuse(
+    run: WaitRow, job_idle_since: datetime | None, deadlines: StartDeadlines, now: datetime, *, paused: bool
+) -> Columns | None:
+    """Return the new deadline of a run that has only waited for its turn. Return None if the run is late."""
+    if run.lane != Lane.ON_TIME or run.stage != Stage.HELD:
+        return None
+    # A pile-up can be long. Its runs get their next deadline with the turn, so no sweep sees them again.
+    if paused and (run.piled_up or (run.overlap == Overlap.QUEUE and not job_idle_since)):
+        return {"id": run.id, "miss_at": None, "piled_up": True}
+    if job_idle_since and job_idle_since + grace_period(run.misfire_grace_seconds) >= now:
+        return {"id": run.id, "miss_at": None if run.piled_up else deadlines.after_grace(run, job_idle_since)}
+    if run.piled_up and not _can_be_missed(run):
+        return {"id": run.id, "miss_at": None}
+    return None
+
+
+def _miss(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
+    """Report a late run, and return its new state."""
+    cause = late_cause(run, task_missing=run.task_missing_since is not None)
+    if not _can_be_missed(run):
+        change: Columns = {"id": run.id, "miss_at": None}
+    elif run.stale_at and run.stale_at <= effects.now:
+        change = transitions.skip_missed(run, effects)
+        cause += " It was skipped."
+    else:
+        change = transitions.move_to_catch_up(run, deadlines, effects)
+    if run.lane == Lane.ON_TIME:  # A run in the catch-up lane was reported when it got there.
+        effects.signals.append(NewSignal.of(run, Trouble.MISSED, cause))
+    return change
+
+
+def _can_be_missed(run: WaitRow) -> bool:
+    return run.trigger == Trigger.SCHEDULE and not run.attempt

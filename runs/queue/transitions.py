@@ -1,0 +1,222 @@
+"""A run's state machine: one function for each transition.
+
+Each takes a row that the caller has locked, and returns the columns to write. A transition that ends the run
+calls `finalize`. Changes to many runs in one statement, such as cancelling a job's runs, are in `changes`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from runs.db import bulk
+from runs.models import Attempt, Run
+from runs.models.rows import AttemptRow, ClaimRow, Columns, LeaseRow, NewRun, Skip, WaitRow, WakeRow
+from runs.models.states import Halt, Lane, Reason, Stage, Status
+from runs.protocol import Outcome
+from runs.queue.finalize import Effects, final_columns, finalize
+from runs.queue.overlap import takes_turns
+from runs.queue.start_deadlines import StartDeadlines
+
+# A new run
+
+
+def create(run: NewRun, deadlines: StartDeadlines, now: datetime) -> Columns:
+    stage = Stage.HELD if takes_turns(run) else Stage.DELAYED if run.due_at > now else Stage.READY
+    overdue_at = deadlines.after_grace(run.options, now) if run.lane == Lane.CATCH_UP else None
+    return _new(run, overdue_at, _NO_SKIP) | _waiting(
+        stage, deadlines.miss_at(run, run.due_at, attempted=False)
+    )
+
+
+def create_skipped(run: NewRun, skip: Skip, now: datetime) -> Columns:
+    """Record a fire time that does not run. `enqueue` finalizes it, once it knows that it is no duplicate."""
+    return _new(run, None, skip) | {"target_json": ""} | final_columns(Status.SKIPPED, skip.reason, now)
+
+
+# A waiting run
+
+
+def wake(run: WakeRow, *, needs_turn: bool) -> Columns:
+    return {"id": run.id, "stage": Stage.HELD if needs_turn else Stage.READY}
+
+
+def give_turn(
+    run: WaitRow, ready_at: datetime, miss_at: datetime | None, overdue_at: datetime | None
+) -> Columns:
+    times = {"ready_at": ready_at, "miss_at": miss_at, "overdue_at": overdue_at}
+    return {"id": run.id, "has_turn": True, "stage": Stage.READY, **times}
+
+
+def take_back_turn(run: WaitRow) -> Columns:
+    return {
+        "id": run.id,
+        "has_turn": False,
+        "stage": run.stage and Stage.HELD,
+    }  # A finished run has no stage.
+
+
+def move_to_catch_up(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
+    effects.overlap_checks.add(run.job_id)
+    miss_at = deadlines.when_stale(run.queue, run.stale_at)
+    return {"id": run.id, "lane": Lane.CATCH_UP, "stage": Stage.HELD, "miss_at": miss_at}
+
+
+def skip_missed(run: WaitRow, effects: Effects) -> Columns:
+    return {"id": run.id, **finalize(run, Status.SKIPPED, effects, reason=Reason.MISFIRE)}
+
+
+def claim(run: ClaimRow, worker: str, now: datetime, lease_expires_at: datetime) -> Columns:
+    return {
+        "id": run.id,
+        "status": Status.RUNNING,
+        "stage": "",
+        "miss_at": None,
+        # The attempt counts from here, or a run that kills its worker would go round for ever.
+        "attempt": run.attempt + 1,
+        "attempts_spent": run.attempts_spent + 1,
+        "started_at": run.started_at or now,
+        "worker": worker,
+        "claimed_at": now,
+        "lease_expires_at": lease_expires_at,
+    }
+
+
+# A running run whose attempt has ended. These four return the same keys, so one statement writes a batch.
+
+
+def succeed(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
+    return _after(run, attempt) | finalize(run, Status.SUCCEEDED, effects, attempt=attempt)
+
+
+def fail(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
+    return _after(run, attempt) | finalize(run, Status.FAILED, effects, attempt=attempt)
+
+
+def cancel(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
+    reason = run.reason or Reason.CANCELLED
+    return _after(run, attempt) | finalize(run, Status.CANCELLED, effects, reason=reason, attempt=attempt)
+
+
+def retry(
+    run: LeaseRow, attempt: AttemptRow, ready_at: datetime, deadlines: StartDeadlines, effects: Effects
+) -> Columns:
+    effects.check_overlap(run)
+    miss_at = deadlines.miss_at(run, ready_at, attempted=True)
+    return _after(run, attempt) | _waiting(Stage.DELAYED, miss_at) | {"ready_at": ready_at}
+
+
+# A running run whose target never started
+
+
+def hand_back(run: LeaseRow, grace_from: datetime, deadlines: StartDeadlines, effects: Effects) -> Columns:
+    effects.check_overlap(run)
+    miss_at = deadlines.miss_at(run, grace_from, attempted=run.attempt > 1)
+    return _unclaimed(run) | _waiting(Stage.DELAYED, miss_at)
+
+
+def cancel_unstarted(run: LeaseRow, effects: Effects) -> Columns:
+    return _unclaimed(run) | finalize(run, Status.CANCELLED, effects, reason=run.reason or Reason.CANCELLED)
+
+
+# A run that comes back
+
+
+def restore(run: LeaseRow, lost: Attempt, now: datetime) -> Columns:
+    """Give a waiting or failed run back to the worker whose attempt was declared lost."""
+    # A run fails with attempts left only if its job was cancelled, and that still holds.
+    no_retry = run.status == Status.FAILED and run.attempts_spent < run.max_attempts
+    return {
+        "id": run.id,
+        "status": Status.RUNNING,
+        "stage": "",
+        "finished_at": None,
+        "miss_at": None,
+        "ready_at": min(run.ready_at, lost.started_at),
+        "worker": lost.worker,
+        "claimed_at": lost.started_at,
+        "lease_expires_at": now,
+        "halt": Halt.NO_RETRY if no_retry else "",
+        "attempts_spent": max(run.attempts_spent, 1),  # A retry by hand may have reset it.
+        "kept": False,
+        "watched": run.job_id is not None,  # Its job may have gained dependents since it failed.
+    }
+
+
+def retry_by_hand(run: Run, deadlines: StartDeadlines, now: datetime, *, job_paused: bool) -> Columns:
+    """Give a failed or cancelled run a new allowance of attempts."""
+    return _waiting(Stage.HELD if takes_turns(run) else Stage.READY, None) | {
+        "id": run.pk,
+        "ready_at": now,
+        "overdue_at": deadlines.after_grace(run, now) if run.job_id else None,
+        "attempts_spent": 0,
+        "task_missing_since": None,
+        "kept": False,
+        "behind_catch_up": False,
+        "despite_pause": job_paused,
+        "watched": run.job_id is not None,  # Its job may have gained dependents since it ended.
+    }
+
+
+def save(changes: Iterable[Columns]) -> None:
+    """Write the results of different transitions, with one statement for each set of columns."""
+    alike = defaultdict(list)
+    for change in changes:
+        alike[frozenset(change)].append(change)
+    for rows in alike.values():
+        bulk.update(Run, rows)
+
+
+_NO_SKIP = Skip("")
+
+
+def _waiting(stage: str, miss_at: datetime | None) -> Columns:
+    return {"status": Status.WAITING, "reason": "", "finished_at": None, "stage": stage, "miss_at": miss_at}
+
+
+def _new(run: NewRun, overdue_at: datetime | None, skip: Skip) -> Columns:
+    return {
+        "idempotency_key": run.key,
+        "job_id": run.job_id,
+        "team_id": run.team_id,
+        **run.options._asdict(),
+        "trigger": run.trigger,
+        "scheduled_for": run.scheduled_for,
+        "due_at": run.due_at,
+        "ready_at": run.due_at,
+        "lane": run.lane,
+        "stale_at": run.stale_at,
+        "overdue_at": overdue_at,
+        "behind_catch_up": run.behind_catch_up,
+        "piled_up": run.piled_up,
+        "despite_pause": run.despite_pause,
+        "stretch_count": skip.times,
+        "stretch_until": skip.until,
+        "stretch_schedule": skip.schedule,
+        # A revived run may have other values in these two.
+        "attempts_spent": 0,
+        "kept": False,
+    }
+
+
+def _after(run: LeaseRow, attempt: AttemptRow) -> Columns:
+    """Return the columns that the end of any attempt writes."""
+    return {
+        "id": run.id,
+        "ready_at": run.ready_at,
+        "started_at": attempt["started_at"] if run.attempt == 1 else run.started_at,
+        "attempts_spent": run.attempts_spent - (attempt["outcome"] == Outcome.INTERRUPTED),
+        "lease_expires_at": None,
+        "halt": "",
+        "task_missing_since": None,
+    }
+
+
+def _unclaimed(run: LeaseRow) -> Columns:
+    return {
+        "id": run.id,
+        "attempt": run.attempt - 1,
+        "attempts_spent": run.attempts_spent - 1,
+        "started_at": run.started_at if run.attempt > 1 else None,
+        "lease_expires_at": None,
+        "halt": "",
+    }
