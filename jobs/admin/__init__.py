@@ -1,21 +1,18 @@
-"""The console's pages for jobs. They change nothing themselves: each calls `jobs.operations`."""
+"""The console's pages for jobs, alerts, teams and tokens, and its overview. This module has their URLs.
+
+The pages change nothing themselves: they call `jobs.operations`, `jobs.alerts.operations` and `jobs.people`.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
+from django.http import HttpRequest
 
-from jobs.admin import people
-from jobs.admin.alerts import AlertSection
-from jobs.admin.jobs.actions import (
-    CancelJobs,
-    DeleteJob,
-    DismissIncidents,
-    PauseJobs,
-    ResumeJobs,
-    RunJobs,
-    SendTestAlert,
-)
+from jobs.admin.alerts.alert_list import AlertList
+from jobs.admin.alerts.incident_list import IncidentList
+from jobs.admin.alerts.team_defaults import EditTeamDefault, SendTeamTestAlert
+from jobs.admin.jobs import actions
 from jobs.admin.jobs.audit_trail import AuditTrail
 from jobs.admin.jobs.backfill import BackfillPage
 from jobs.admin.jobs.explain import ExplainPage
@@ -24,15 +21,22 @@ from jobs.admin.jobs.job_edit import AddJob, EditJob
 from jobs.admin.jobs.job_list import JobList
 from jobs.admin.jobs.lookup import links_to_jobs
 from jobs.admin.jobs.schedule_preview import SchedulePreview
-from jobs.admin.overview import Overview
-from jobs.models import Alert, Job
+from jobs.admin.overview.page import Overview
+from jobs.admin.people.accounts import AccountList, SaveAccount
+from jobs.admin.people.teams import DeleteTeam, SaveTeam, TeamList
+from jobs.admin.people.tokens import AddToken, RevokeToken, TokenList
+from jobs.models import Alert, Job, Team
+from jobs.people.roles import APP_LABELS
 from runs.admin.common import job_links
 from runs.admin.common.pages import HeaderLink, Section
+from runs.models.token import Token
+
+job_links.register(links_to_jobs)
 
 
 @admin.register(Job)
 class JobSection(Section):
-    label, place = "Jobs", 10
+    label, position = "Jobs", 10
     pages = [
         ("", "changelist", JobList),
         ("overview/", "overview", Overview),
@@ -43,20 +47,75 @@ class JobSection(Section):
         ("<int:pk>/history/", "history", AuditTrail),
         ("<int:pk>/explain/", "explain", ExplainPage),
         ("<int:pk>/backfill/", "backfill", BackfillPage),
-        ("<int:pk>/delete/", "delete", DeleteJob),
-        *PauseJobs.routes(),
-        *ResumeJobs.routes(),
-        *CancelJobs.routes(),
-        ("<int:pk>/dismiss/", "dismiss", DismissIncidents),
-        ("<int:pk>/test-alert/", "test_alert", SendTestAlert),
-        *RunJobs.routes(),
+        ("<int:pk>/delete/", "delete", actions.DeleteJob),
+        ("<int:pk>/dismiss/", "dismiss", actions.DismissIncidents),
+        ("<int:pk>/test-alert/", "test_alert", actions.SendTestAlert),
+        *actions.PauseJobs.routes(),
+        *actions.ResumeJobs.routes(),
+        *actions.CancelJobs.routes(),
+        *actions.RunJobs.routes(),
     ]
 
-    def links(self, user: Any) -> Iterator[HeaderLink]:
+    def header_links(self, user: Any) -> Iterator[HeaderLink]:
         yield HeaderLink(0, Overview.label, self.url("overview"))
-        yield from super().links(user)
+        yield from super().header_links(user)
 
 
-admin.site.register(Alert, AlertSection)
-job_links.provide(links_to_jobs)
-people.register(admin.site)
+@admin.register(Alert)
+class AlertSection(Section):
+    label, position = "Alerts", 30
+    pages = [
+        ("", "changelist", AlertList),
+        ("incidents/", "incidents", IncidentList),
+        ("teams/<int:pk>/", "default", EditTeamDefault),
+        ("teams/<int:pk>/test/", "test", SendTeamTestAlert),
+    ]
+
+    def permission(self, verb: str) -> str:
+        """Return the permission on jobs, since alerts have none of their own."""
+        return f"tickbook_jobs.{verb}_job"
+
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return not self.access_error(request.user)
+
+
+class PeopleSection(Section):
+    """A section whose model has no permissions. These methods list it on a host project's admin index."""
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return not self.access_error(request.user)
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": self.has_module_permission(request)}
+
+
+@admin.register(Team)
+class TeamSection(PeopleSection):
+    label, position = "Teams", 70
+    pages = [
+        ("", "changelist", TeamList),
+        ("add/", "add", SaveTeam),
+        ("<int:pk>/change/", "change", SaveTeam),
+        ("<int:pk>/delete/", "delete", DeleteTeam),
+        ("accounts/", "accounts", AccountList),
+        ("accounts/add/", "add_account", SaveAccount),
+        ("accounts/<path:pk>/change/", "account", SaveAccount),
+    ]
+
+    def access_error(self, user: Any, verb: str = "view") -> str | None:
+        # No permission would be safe here: anyone who can grant permissions can grant themselves all of them.
+        return None if user.is_superuser else "Only a superuser can manage teams and accounts."
+
+
+@admin.register(Token)
+class TokenSection(PeopleSection):
+    label, position = "Tokens", 80
+    pages = [
+        ("", "changelist", TokenList),
+        ("add/", "add", AddToken),
+        ("<int:pk>/delete/", "delete", RevokeToken),
+    ]
+
+    def access_error(self, user: Any, verb: str = "view") -> str | None:
+        has_role = any(map(user.has_module_perms, APP_LABELS))
+        return None if has_role else "You need a role before you can have a token."

@@ -1,4 +1,4 @@
-"""Who may do what. A team is a Django group, and a role is a set of Django permissions."""
+"""The caller of an operation, and the teams whose rows it may see. A team is a Django group."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ _Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
 
 @dataclass(frozen=True)
 class Caller:
-    """Who asks for an operation, and when. With no user it is Tickbook itself, or someone with a shell."""
+    """Who calls an operation, and when. `user` is None for Tickbook itself and for management commands."""
 
     name: str
     now: datetime
@@ -41,11 +41,12 @@ class Caller:
         return self.user is None or bool(self.user.has_perm(permission))
 
     def require(self, permission: str, to: str, field: str = "detail") -> None:
+        """Raise Forbidden unless the caller has the permission. `to` ends the message: "to edit a job"."""
         if not self.may(permission):
             raise Forbidden({field: f"You need the permission {permission} to {to}."})
 
     def team(self, name: str | None) -> Group:
-        """The team of that name, or the one to assume, if the caller may put things in it."""
+        """Return the named team, or with None the caller's default. Raise Invalid if it is not theirs."""
         if self.unrestricted and name in (None, DEFAULT_TEAM):
             return Group.objects.get_or_create(name=DEFAULT_TEAM)[0]
         teams = teams_of(self.user) if name is None else teams_of(self.user).filter(name=make_storable(name))
@@ -57,24 +58,25 @@ class Caller:
         if name is None:
             raise Invalid({"team": "You belong to no team. Ask an administrator to add you to one."})
         if self.unrestricted:
-            how = "Add it under Teams in the console, or with the API's PUT teams/NAME/."
-            raise Invalid({"team": f"There is no team named {name!r}. {how}"})
+            hint = "Add it under Teams in the console, or with the API's PUT teams/NAME/."
+            raise Invalid({"team": f"There is no team named {name!r}. {hint}"})
         raise Invalid({"team": f"You have no team named {name!r}."})
 
 
 def teams_of(user: Any) -> QuerySet[Group]:
+    """Return the user's teams. A superuser, and a caller with no user, has them all."""
     teams: QuerySet[Group] = Group.objects.all() if user is None or user.is_superuser else user.groups.all()
     return teams
 
 
 def team_ids_of(user: Any) -> list[int] | None:
-    """The ids of the user's teams, or None for someone who is not confined to any."""
+    """Return the ids of the user's teams, or None if the user sees every team."""
     if user is None or user.is_superuser:
         return None
     return list(user.groups.values_list("pk", flat=True))
 
 
 def visible_to(rows: _Rows, user: Any) -> _Rows:
-    """Those of the rows that belong to the user's teams."""
+    """Return the rows that belong to the user's teams."""
     ids = team_ids_of(user)
     return rows if ids is None else rows.filter(team_id__in=ids)

@@ -1,4 +1,4 @@
-"""Ends an account's sessions for good when it loses access to the console.
+"""Ends an account's sessions permanently when it loses access to the console.
 
 Django only ignores the sessions of an inactive account, so they work again once it is active. Here each
 session carries its account's `LoginKey`, and is valid only while that row exists. This works with any
@@ -17,12 +17,12 @@ from django.http import HttpRequest
 from runs.models.console import LoginKey
 
 ACCESS_FLAGS = ("is_staff", "is_active")
-_IN_SESSION = "tickbook_login_key"
+_SESSION_FIELD = "tickbook_login_key"
 
 
 def connect_signals() -> None:
     auth.user_logged_in.connect(_on_login)
-    post_save.connect(_on_save)  # With no sender, since a proxy of the user model is its own sender.
+    post_save.connect(_on_save)  # No sender is named, since a proxy of the user model is its own sender.
 
 
 def may_log_in(user: Any) -> bool:
@@ -32,7 +32,8 @@ def may_log_in(user: Any) -> bool:
 
 def stored_access_flags() -> list[str]:
     """Return the access flags that are columns. A project's user model may compute the others."""
-    return [field.name for field in auth.get_user_model()._meta.concrete_fields if field.name in ACCESS_FLAGS]
+    fields = auth.get_user_model()._meta.get_fields()
+    return [field.name for field in fields if field.concrete and field.name in ACCESS_FLAGS]
 
 
 def log_out_if_revoked(request: HttpRequest) -> None:
@@ -40,21 +41,21 @@ def log_out_if_revoked(request: HttpRequest) -> None:
     session = getattr(request, "session", {})
     if auth.SESSION_KEY not in session:
         return
-    key = LoginKey.objects.filter(value=session.get(_IN_SESSION, ""))
+    key = LoginKey.objects.filter(value=session.get(_SESSION_FIELD, ""))
     if may_log_in(request.user):
         if not key.filter(user=request.user.pk).exists():
             auth.logout(request)
-    elif _IN_SESSION in session:  # Otherwise it is one of a project's ordinary users, who stays logged in.
+    elif _SESSION_FIELD in session:  # Otherwise it is one of a project's ordinary users, who stays logged in.
         key.delete()
         auth.logout(request)
 
 
 def end_revoked_sessions(now: datetime) -> int:
-    """End the sessions of accounts that lost access by `update()` or SQL, which send no signal."""
-    lost = Q(pk__in=[])
+    """End the sessions of accounts that lost access with no signal, as by `update()`. Return how many."""
+    revoked = Q(pk__in=[])
     for flag in stored_access_flags():
-        lost |= Q(**{f"user__{flag}": False})
-    ids = list(LoginKey.objects.filter(lost).values_list("pk", flat=True)[:500])
+        revoked |= Q(**{f"user__{flag}": False})
+    ids = list(LoginKey.objects.filter(revoked).values_list("pk", flat=True)[:500])
     return LoginKey.objects.filter(pk__in=ids).delete()[0] if ids else 0
 
 
@@ -63,9 +64,10 @@ def _on_login(request: HttpRequest | None, user: Any, **_: Any) -> None:
     if session is None or not may_log_in(user):
         return
     key, _created = LoginKey.objects.get_or_create(user=user, defaults={"value": secrets.token_hex(16)})
-    if session.get(_IN_SESSION, key.value) != key.value:
-        session.cycle_key()  # Django keeps the cookie when the same user logs in again, and it had ended.
-    session[_IN_SESSION] = key.value
+    if session.get(_SESSION_FIELD, key.value) != key.value:
+        # Django keeps the cookie when the same user logs in again, which would revive the ended session.
+        session.cycle_key()
+    session[_SESSION_FIELD] = key.value
 
 
 def _on_save(instance: Any, created: bool, **_: Any) -> None:

@@ -1,4 +1,4 @@
-"""API tokens. Only a hash is stored; a token is 256 random bits, so a fast one with no salt is enough."""
+"""API tokens. Only a hash is stored. A token is 256 random bits, so a fast unsalted hash is enough."""
 
 import hashlib
 import secrets
@@ -13,13 +13,13 @@ from runs.errors import Forbidden, Invalid
 from runs.formats.timestamps import rfc3339
 from runs.models.token import Token
 
-PREFIX = "tickbook_"  # for secret scanners
+PREFIX = "tickbook_"  # Secret scanners recognize a token by this.
 MAX_NAME_LENGTH = 100
-_USE_NOTED_EVERY = timedelta(minutes=1)  # so that a busy token is not written for each request
+_USED_AT_INTERVAL = timedelta(minutes=1)  # A busy token's row is not written on every request.
 
 
 def create(caller: Caller, user: Any, name: str, expires_at: datetime | None = None) -> str:
-    """The new token, which cannot be had again."""
+    """Create a token for the user and return its text, which cannot be read again later."""
     if not caller.unrestricted and user != caller.user:
         raise Forbidden({"account": "Only a superuser can make a token for another account."})
     if not user.is_active:
@@ -41,6 +41,7 @@ def create(caller: Caller, user: Any, name: str, expires_at: datetime | None = N
 
 
 def managed_by(caller: Caller) -> QuerySet[Token]:
+    """Return the tokens that the caller may list and revoke."""
     tokens = Token.objects.select_related("user")
     return tokens if caller.unrestricted else tokens.filter(user=caller.user)
 
@@ -52,7 +53,7 @@ def revoke(caller: Caller, token_id: int) -> Token:
 
 
 def authenticate(text: bytes, now: datetime) -> Token:
-    """The token that a request shows, if it is good."""
+    """Return the token with this text and record its use. Raise Forbidden if it is not valid."""
     try:
         token = Token.objects.select_related("user").get(digest=_digest(text))
     except Token.DoesNotExist:
@@ -61,7 +62,7 @@ def authenticate(text: bytes, now: datetime) -> Token:
         raise Forbidden({"detail": f"This token expired at {rfc3339(token.expires_at)}."})
     if not token.user.is_active:
         raise Forbidden({"detail": "This token's account is inactive."})
-    if not token.used_at or now - token.used_at >= _USE_NOTED_EVERY:
+    if not token.used_at or now - token.used_at >= _USED_AT_INTERVAL:
         with disk.skip_if_full():
             Token.objects.filter(pk=token.pk).update(used_at=now)
     return token

@@ -1,4 +1,4 @@
-"""The console's pages for runs and queues, and the parts that all of its pages are made of."""
+"""The console's pages for runs, queues and secrets. `common` has what every page of the console uses."""
 
 from django.contrib import admin
 
@@ -7,15 +7,13 @@ from runs.admin.queues import QueueLimits, QueueList, QueuePause
 from runs.admin.runs.actions import CancelRuns, RetryRuns
 from runs.admin.runs.run_detail import RunDetail
 from runs.admin.runs.run_list import RunList
-from runs.admin.secrets import SecretSection
+from runs.admin.secrets import DeleteSecret, SecretList, SetSecret
 from runs.models import Queue, Run, Secret
-
-admin.site.register(Secret, SecretSection)
 
 
 @admin.register(Run)
 class RunSection(Section):
-    label, place = "Runs", 20
+    label, position = "Runs", 20
     pages = [
         ("", "changelist", RunList),
         ("<int:pk>/", "change", RunDetail),
@@ -26,10 +24,21 @@ class RunSection(Section):
 
 @admin.register(Queue)
 class QueueSection(Section):
-    label, place = "Queues", 40
+    label, position = "Queues", 40
     pages = [
         ("", "changelist", QueueList),
         ("add/", "add", QueueLimits),
         ("<str:name>/change/", "change", QueueLimits),
         ("<str:name>/pause/", "pause", QueuePause),
+    ]
+
+
+@admin.register(Secret)
+class SecretSection(Section):
+    label, position = "Secrets", 50
+    pages = [
+        ("", "changelist", SecretList),
+        ("add/", "add", SetSecret),
+        ("<int:pk>/", "change", SetSecret),
+        ("<int:pk>/delete/", "delete", DeleteSecret),
     ]

@@ -13,7 +13,7 @@ _ADMIN = "django.contrib.admin"
 def check_templates(**_: Any) -> list[CheckMessage]:
     try:
         if apps.is_installed(_ADMIN):
-            loader.get_template("tickbook/refusal.html")
+            loader.get_template("tickbook/base.html")
     except TemplateDoesNotExist:
         hint = "Set APP_DIRS in TEMPLATES, or add the loader django.template.loaders.app_directories.Loader."
         return [Error("The templates of Tickbook's console are not found.", hint=hint, id="tickbook.E003")]

@@ -1,0 +1,1 @@
+"""The template filters and tags of the console."""

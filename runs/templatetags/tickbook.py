@@ -1,50 +1,63 @@
-"""How the console writes times, lengths of time, counts, states and output."""
+"""Template filters for times, durations, counts, statuses and output, and the tag for the header's links."""
 
 import re
 from datetime import UTC, datetime, tzinfo
+from typing import Any
 
 from django import template
+from django.apps import apps
+from django.contrib import admin
 from django.utils.html import format_html
 
 from runs.formats.humanize import format_time, minus, relative, span
 from runs.formats.timestamps import rfc3339
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_ANSI_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 register = template.Library()
-register.filter(span)
-register.filter(relative)
-register.filter(minus)
+register.filter("duration", span)
+register.filter("relative", relative)
+register.filter("minus", minus)
 
 
 @register.filter
-def when(instant: datetime | None, zone: tzinfo | None = None) -> str:
-    """The time with its zone. The exact instant in UTC is its tooltip."""
-    return _time(instant, format_time(instant, zone or UTC)) if instant else ""
+def timestamp(instant: datetime | None, zone: tzinfo | None = None) -> str:
+    """Return a <time> element that shows the time in the zone, with the exact UTC time as its tooltip."""
+    return _time_element(instant, format_time(instant, zone or UTC)) if instant else ""
 
 
 @register.filter
-def ago(instant: datetime, now: datetime) -> str:
-    """`relative`, with the exact instant in UTC as its tooltip."""
-    return _time(instant, relative(instant, now))
+def relative_timestamp(instant: datetime, now: datetime) -> str:
+    """Return a <time> element such as "5 min ago", with the exact UTC time as its tooltip."""
+    return _time_element(instant, relative(instant, now))
 
 
 @register.filter
-def amount(count: int) -> str:
-    """Grouped as in the sentences around it, whatever the project's locale."""
+def thousands(count: int) -> str:
+    """Return the number with commas between its thousands, whatever the project's locale."""
     return f"{count:,}"
 
 
 @register.filter
-def badge(state: str) -> str:
-    return format_html('<span class="badge {}">{}</span>', state, state.replace("_", " ").capitalize())
+def badge(status: str) -> str:
+    return format_html('<span class="badge {}">{}</span>', status, status.replace("_", " ").capitalize())
 
 
 @register.filter
-def plain(output: str) -> str:
-    """Without the codes that colour it on a terminal."""
-    return _TERMINAL_CODE.sub("", output)
+def strip_ansi(output: str) -> str:
+    """Return the text without a terminal's colour and cursor codes."""
+    return _ANSI_ESCAPE.sub("", output)
 
 
-def _time(instant: datetime, text: str) -> str:
+@register.simple_tag
+def header_links(user: Any) -> list[Any]:
+    """Return the links to the sections that the user may view, from left to right."""
+    # Django imports every tag library, even in a project without the admin, where the console cannot load.
+    from runs.admin.common.pages import Section
+
+    admins = map(admin.site.get_model_admin, filter(admin.site.is_registered, apps.get_models()))
+    return sorted(link for each in admins if isinstance(each, Section) for link in each.header_links(user))
+
+
+def _time_element(instant: datetime, text: str) -> str:
     return format_html('<time datetime="{0}" title="{0}">{1}</time>', rfc3339(instant), text)

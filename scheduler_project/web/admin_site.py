@@ -1,4 +1,4 @@
-"""Django's admin site, with its own pages for users and groups made safe.
+"""The admin site of the standalone service: the overview is its index, and Django's own forms are guarded.
 
 The settings import this module before any model exists, so what needs models is imported where it is used.
 """
@@ -12,7 +12,18 @@ from django.http import HttpRequest
 
 
 class ConsoleSite(admin.AdminSite):
+    site_header = site_title = "Tickbook"
+    site_url = None
+    enable_nav_sidebar = False  # The header has the links, and the lists need the width.
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        from jobs.admin.overview.page import Overview
+        from jobs.models import Job
+
+        return Overview.as_view(section=self.get_model_admin(Job))(request)
+
     def register(self, model_or_iterable: Any, admin_class: Any = None, **options: Any) -> None:
+        """Register a model. Django's admins for users and groups get the mixins of `auth_admin`."""
         if getattr(admin_class, "__module__", None) == "django.contrib.auth.admin":
             from scheduler_project.web.auth_admin import MIXINS
 

@@ -20,11 +20,11 @@ from runs.admin.common.form_guards.stale_forms import StaleFormCheck
 from runs.db.transactions import lock
 from runs.errors import Conflict
 
-_PASSWORDS = ("password1", "password2")
+_PASSWORD_FIELDS = ("password1", "password2")
 
 
-class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
-    """For superusers only. No lesser permission would do: whoever hands out rights can take them all."""
+class GuardedAdminMixin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """Admits only superusers, since anyone who can grant permissions can grant themselves all of them."""
 
     def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(request.user.is_superuser)
@@ -33,7 +33,9 @@ class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
     has_change_permission = has_delete_permission = has_module_permission
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        if not request.user.is_superuser:  # A row's history tells whether it exists before any other check.
+        if (
+            not request.user.is_superuser
+        ):  # The history page reveals whether a row exists before other checks.
             raise PermissionDenied
         if "%00" in request.GET.urlencode():
             raise BadRequest("A filter must not contain a NUL character.")
@@ -42,7 +44,8 @@ class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
     def get_urls(self) -> list[URLPattern]:
         patterns = super().get_urls()
         for pattern in patterns:
-            pattern.callback = keep_form_over_login(self._once(pattern.callback), self.admin_site, _PASSWORDS)
+            view = self._guard_repeats(pattern.callback)
+            pattern.callback = keep_form_over_login(view, self.admin_site, _PASSWORD_FIELDS)
         return patterns
 
     def state(self, request: HttpRequest, row: Any) -> FormState:
@@ -62,7 +65,7 @@ class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
         if object_id and row and request.method == "POST":
             self.lock(row)
             row = self.get_object(request, unquote(object_id))
-        check = StaleFormCheck(request, self.state(request, row) if row else {}, _PASSWORDS)
+        check = StaleFormCheck(request, self.state(request, row) if row else {}, _PASSWORD_FIELDS)
         context = {**(extra_context or {}), "form_check": check}
         return super().changeform_view(check.request, object_id, form_url, context)
 
@@ -70,14 +73,14 @@ class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
         context |= context.pop("form_check").context(context["adminform"].form, self.opts.verbose_name)
         return super().render_change_form(request, context, *args, **kwargs)
 
-    # In a pop-up window, these two answer with a page and not with a redirect.
+    # In a pop-up window, these two return a page and not a redirect.
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> Any:
         return mark_done(super().response_add(request, obj, post_url_continue))
 
     def response_change(self, request: HttpRequest, obj: Any) -> Any:
         return mark_done(super().response_change(request, obj))
 
-    def _once(self, view: View) -> View:
+    def _guard_repeats(self, view: View) -> View:
         @wraps(view)
         def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             handle = partial(view, request, *args, **kwargs)
@@ -94,15 +97,15 @@ class GuardedPages(admin.ModelAdmin):  # type: ignore[type-arg]
 
 class _PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
     def save(self, commit: bool = True) -> Any:
-        # The account was read before any lock, so writing all of it could undo another's change.
+        # The account was read before any lock, so writing all of it could undo someone else's change.
         account = super().save(commit=False)
         account.save(update_fields=["password"])
         return account
 
 
-class UserPages(GuardedPages):
+class UserAdminMixin(GuardedAdminMixin):
     change_password_form = _PasswordForm
-    readonly_fields = ("last_login", "date_joined")  # or each login would make an open form stale
+    readonly_fields = ("last_login", "date_joined")  # Otherwise each login would make an open form stale.
 
     def state(self, request: HttpRequest, row: Any) -> FormState:
         return {**super().state(request, row), "Its password": HiddenValue(row.password)}
@@ -113,7 +116,7 @@ class UserPages(GuardedPages):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form: Any = super().get_form(request, obj, change=change, **kwargs)
 
-        class KeepingASuperuser(form):  # type: ignore[misc]
+        class LastSuperuserForm(form):  # type: ignore[misc]
             def clean(self) -> Any:
                 if not all(self.cleaned_data.get(flag) for flag in ("is_superuser", *ACCESS_FLAGS)):
                     try:
@@ -122,7 +125,7 @@ class UserPages(GuardedPages):
                         self.add_error(None, refusal.errors["detail"])
                 return super().clean()
 
-        return KeepingASuperuser if obj else form
+        return LastSuperuserForm if obj else form
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Refuse to delete the last superuser. Django calls this before it asks, and before it deletes."""
@@ -135,8 +138,8 @@ class UserPages(GuardedPages):
         return super().user_change_password(request, id, form_url)  # type: ignore[misc]
 
 
-class GroupPages(GuardedPages):
-    """Django's own ways to delete a group would load every job of that team, and overlook its runs."""
+class GroupAdminMixin(GuardedAdminMixin):
+    """Deletes a group as a team. Django's deletion would load every job of the team, and miss its runs."""
 
     actions = None
 
@@ -147,4 +150,4 @@ class GroupPages(GuardedPages):
         return redirect("admin:tickbook_jobs_team_delete", team.pk)
 
 
-MIXINS = {"auth.User": UserPages, "auth.Group": GroupPages}
+MIXINS = {"auth.User": UserAdminMixin, "auth.Group": GroupAdminMixin}

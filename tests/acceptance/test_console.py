@@ -187,7 +187,7 @@ def test_the_overview_refreshes_in_place_and_hostile_text_stays_text(page):
     run = fail_for_good(job, hostile)
     refresh(page)
     expect(page.locator("#failing tbody th")).to_have_text([hostile, "First"])
-    expect(page.locator("#verdict")).to_contain_text("2 jobs are failing")
+    expect(page.locator("#health")).to_contain_text("2 jobs are failing")
     expect(page.get_by_role("link", name="First")).to_be_focused()
     expect(page.locator("#activity table")).to_be_visible()
     assert page.evaluate("scrollY") > 0

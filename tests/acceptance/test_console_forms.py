@@ -89,7 +89,7 @@ def test_a_double_click_saves_an_edit_and_runs_a_job_once(tab, job, double_click
 def test_a_double_click_and_a_reload_show_one_token(tab, double_click):
     tab.goto("/admin/tickbook_runs/token/add/")
     name_field(tab).fill("CI")
-    double_click("Make it")
+    double_click("Create")
     token = tab.locator("#token").inner_text()
     tab.reload()
     expect(tab.locator("#token")).to_have_text(token)

@@ -1,17 +1,17 @@
-"""The jobs that are in trouble now."""
+"""The list of open incidents: the jobs that are failing or late."""
 
 from django.http import HttpRequest, HttpResponse
 
 from runs.access.callers import visible_to
-from runs.admin.common import job_links, pagination
-from runs.admin.common.forms import cursor
+from runs.admin.common import job_links
+from runs.admin.common.forms import page_cursor
 from runs.admin.common.pages import Page
+from runs.admin.common.pagination import paginate
 from runs.models import Incident
 
 
 class IncidentList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        before = cursor(request)
-        listing = pagination.newest(visible_to(Incident.objects.all(), self.user), before)
+        listing = paginate(visible_to(Incident.objects.all(), self.user), page_cursor(request))
         job_links.attach(self.user, listing.rows)
-        return self.show("alerts/incidents", "Failing jobs", listing=listing)
+        return self.render("alerts/incidents", "Failing jobs", listing=listing)

@@ -1,4 +1,4 @@
-"""Alert rules, laid out to be read. A webhook's path is often its password, so only its host is shown."""
+"""Formats alert rules for a page. A webhook's path is often its password, so only its host is shown."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from jobs.alerts.rules import AlertRules
 from jobs.models import Alert, Channel
 
 
-class Audience(NamedTuple):
+class RuleSummary(NamedTuple):
     events: list[str]
-    places: list[str]
+    recipients: list[str]
 
 
-def audience(rules: AlertRules | None) -> Audience | None:
-    """None if nobody would be told of anything."""
+def summarize_rules(rules: AlertRules | None) -> RuleSummary | None:
+    """Return the rules' events and recipients, or None if they would never send an alert."""
     if not rules or not rules["on"] or not (rules["emails"] or rules["webhooks"]):
         return None
     hosts = [Alert(channel=Channel.WEBHOOK, address=url).place for url in rules["webhooks"]]
-    return Audience([EVENT_LABELS[event] for event in rules["on"]], rules["emails"] + hosts)
+    return RuleSummary([EVENT_LABELS[event] for event in rules["on"]], rules["emails"] + hosts)

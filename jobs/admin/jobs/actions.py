@@ -1,4 +1,4 @@
-"""What can be done to jobs, singly or in bulk."""
+"""The actions on jobs, for one job or for a selection."""
 
 from datetime import datetime
 from typing import Any
@@ -17,18 +17,18 @@ from runs.access.callers import Caller
 from runs.access.permissions import VIEW_RUN
 from runs.admin.common.actions import Action, WarningText
 from runs.admin.common.form_guards.snapshots import FormState, HiddenValue, sent_by_form
-from runs.admin.common.forms import ConsoleForm
+from runs.admin.common.forms import ConsoleForm, refusal_text
 from runs.errors import Refused
 from runs.formats.humanize import format_count
 
 
 class JobAction(Action):
-    home = "page"
+    detail_page = "page"
 
 
 class PauseForm(ConsoleForm):
     reason = forms.CharField(required=False, help_text="Shown on the job, and kept in its audit trail.")
-    until = LocalTimeField(label="Resume by itself at", required=False)
+    until = LocalTimeField(label="Resume automatically at", required=False)
     cancel_waiting = forms.BooleanField(label="Also cancel the runs that are waiting", required=False)
 
 
@@ -36,22 +36,21 @@ class PauseJobs(JobAction):
     slug, verb = "pause", "Pause"
     explanation = (
         "The schedule makes no more runs until the job is resumed. Missed and backfilled runs that wait are "
-        "held until then. Running runs, retries and other waiting runs go on."
+        "held until then. Running runs, retries and other waiting runs continue."
     )
 
     def state_of(self, row: Job) -> FormState:
-        if "pk" not in self.kwargs:
-            return {}  # a bulk pause overwrites nothing
-        return {"Status": row.status, "Paused by": _paused_by(row), **_pause_of(row)}
+        if self.is_bulk:
+            return {}  # A bulk pause overwrites nothing.
+        return {"Status": row.status, "Paused by": _paused_by(row), **_pause_fields(row)}
 
-    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
+    def get_form(self, rows: list[Job], data: Any) -> ConsoleForm:
         job, *others = rows
-        form = PauseForm(data, initial=_pause_of(job) if "pk" in self.kwargs else None)
-        zone = (
-            job.timezone if all(other.timezone == job.timezone for other in others) else "each job's own zone"
-        )
+        form = PauseForm(data, initial=None if self.is_bulk else _pause_fields(job))
+        same_zone = all(other.timezone == job.timezone for other in others)
+        zone = job.timezone if same_zone else "each job's own time zone"
         form.fields["until"].help_text = f"In {zone}. Empty to stay paused until someone resumes it."
-        if "pk" not in self.kwargs:
+        if self.is_bulk:
             self.explanation += " Jobs that are paused already keep the pause that they have."
         elif job.status == JobStatus.PAUSED:
             by = f" by {actor}" if (actor := _paused_by(job)) else ""
@@ -59,12 +58,12 @@ class PauseJobs(JobAction):
             self.explanation = f"This job is already paused{by}. What you save replaces that reason and end."
         return form
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
-        if "pk" in self.kwargs:
-            # A form has shown the pause that it replaces, and has been checked to be fresh.
-            job: Job | None = operations.pause(caller, row.pk, **answers, replace=sent_by_form(self.request))
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
+        if self.is_bulk:
+            job = operations.pause_unless_paused(caller, row.pk, **data)
         else:
-            job = operations.pause_unless_paused(caller, row.pk, **answers)
+            # A form has shown the pause that it replaces, and has passed the stale-form check.
+            job = operations.pause(caller, row.pk, **data, replace=sent_by_form(self.request))
         if job is None:
             return WarningText("already paused, so left unchanged.")
         if job.status != JobStatus.PAUSED:
@@ -72,7 +71,7 @@ class PauseJobs(JobAction):
         return "the pause is changed." if row.status == JobStatus.PAUSED else "paused."
 
 
-def _pause_of(job: Job) -> dict[str, str]:
+def _pause_fields(job: Job) -> dict[str, str]:
     return {"reason": job.pause_reason, "until": local_time_text(job.paused_until, zone_or_utc(job))}
 
 
@@ -87,12 +86,12 @@ class ResumeForm(ConsoleForm):
 class ResumeJobs(JobAction):
     slug, verb = "resume", "Resume"
     explanation = (
-        "A job goes on from its next future fire time. "
+        "A job continues from its next future fire time. "
         "A one-time job whose time passed in the pause follows its policy for missed runs."
     )
 
     def state_of(self, row: Job) -> FormState:
-        reason, until = _pause_of(row).values()
+        reason, until = _pause_fields(row).values()
         return {
             "Status": row.status,
             "Paused by": _paused_by(row),
@@ -100,31 +99,31 @@ class ResumeJobs(JobAction):
             "End of the pause": until,
         }
 
-    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
+    def get_form(self, rows: list[Job], data: Any) -> ConsoleForm:
         form = ResumeForm(data)
-        # Counted only if the form is shown.
-        form.fields["backfill"].help_text = lazy(_backfill_in_words, str)(rows, self.caller.now)
+        # The text is lazy, so that the runs are counted only if the form is shown.
+        form.fields["backfill"].help_text = lazy(_describe_backfill, str)(rows, self.caller.now)
         return form
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
-        operations.resume(caller, row.pk, **answers)
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
+        operations.resume(caller, row.pk, **data)
         return "resumed." if row.status == JobStatus.PAUSED else WarningText("not paused, so left unchanged.")
 
 
-def _backfill_in_words(jobs: list[Job], now: datetime) -> str:
+def _describe_backfill(jobs: list[Job], now: datetime) -> str:
     count = 0
     for job in jobs:
         try:
             count += operations.count_pause_backfill(job, now)
         except Refused as refusal:
-            return f"{job} cannot be backfilled here. {' '.join(message for _, message in refusal.flat())}"
+            return f"{job} cannot be backfilled here. {refusal_text(refusal)}"
         if count > operations.MAX_BACKFILL_RUNS:
             return f"That is more than {operations.MAX_BACKFILL_RUNS:,} runs."
     return f"That is {format_count(count, 'run')} so far." if count else "There are none so far."
 
 
-class FinalAction(JobAction):
-    """An action that cannot be undone. It is refused if the job was edited after the page was opened."""
+class IrreversibleAction(JobAction):
+    """An action that is refused if the job was edited after the page was opened."""
 
     dangerous = True
 
@@ -132,14 +131,14 @@ class FinalAction(JobAction):
         return {"Its definition": HiddenValue(row.version)}
 
 
-class CancelJobs(FinalAction):
+class CancelJobs(IrreversibleAction):
     slug, verb = "cancel", "Cancel"
     explanation = (
-        "This ends the schedule for good; to stop it for a while, pause it. Waiting runs are cancelled. "
+        "This ends the schedule permanently. To stop it for a while, pause it. Waiting runs are cancelled. "
         "Running ones finish, but are not retried. The history stays."
     )
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
         operations.cancel(caller, row.pk)
         return "cancelled."
 
@@ -148,66 +147,64 @@ class RunForm(ConsoleForm):
     scheduled_for = LocalTimeField(
         label="For the fire time",
         required=False,
-        help_text="What the target is told, in the job's zone. Empty for now. It runs at once either way.",
+        help_text="The target gets this time; the run starts at once. In the job's zone. Empty means now.",
     )
 
 
 class RunJobs(JobAction):
     slug, verb = "run", "Run now"
     explanation = "Each job gets one extra run, under its overlap policy. Its schedule does not move."
-    again: int | None = None  # the new run, when it stands for an earlier fire time
+    form_class = RunForm
+    rerun_id: int | None = None  # The new run's id, if the form gave it a fire time.
 
-    def form(self, rows: list[Job], data: Any) -> ConsoleForm:
-        return RunForm(data)
-
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
-        time = answers["scheduled_for"]
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
+        time = data["scheduled_for"]
         run, _ = operations.run_now(caller, row.pk, scheduled_for=time)
-        self.again = run.pk if time else None
+        self.rerun_id = run.pk if time else None
         if run.reason:
             return WarningText(f"the run was {run.status}. {run.get_reason_display()}.")
         return "a run is queued."
 
-    def way_back(self) -> str:
-        if self.again and "pk" in self.kwargs and self.user.has_perm(VIEW_RUN):
-            return reverse("admin:tickbook_runs_run_change", args=[self.again])
-        return super().way_back()
+    def return_url(self) -> str:
+        if self.rerun_id and not self.is_bulk and self.user.has_perm(VIEW_RUN):
+            return reverse("admin:tickbook_runs_run_change", args=[self.rerun_id])
+        return super().return_url()
 
 
 class DismissIncidents(JobAction):
-    slug, verb = "dismiss", "Dismiss"
+    verb = "Dismiss"
     explanation = (
         "The job leaves the list of failing jobs, and no alert says that it recovered. "
         "Its next failed or late run opens a new incident, and alerts again."
     )
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
         alerts.dismiss(caller, row.pk)
         return "its incidents are dismissed."
 
 
 class SendTestAlert(JobAction):
-    slug, verb = "test_alert", "Send a test alert"
-    explanation = "Each address that is told of this job's troubles gets a message, marked as a test."
+    verb = "Send a test alert"
+    explanation = "Each address in this job's alert rules gets a message that is marked as a test."
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
         alerts.send_test(caller, row.team.name, row.pk)
         return TEST_QUEUED
 
 
-class DeleteJob(FinalAction):
-    needs = "delete"
-    slug, verb = "delete", "Delete"
+class DeleteJob(IrreversibleAction):
+    permission_verb = "delete"
+    verb = "Delete"
     explanation = (
         "This removes the job with all its runs, their output and its audit trail, and cannot be undone. "
         "To keep the history, cancel the job."
     )
     deleted = False
 
-    def perform(self, caller: Caller, row: Job, answers: dict[str, Any]) -> str:
+    def perform(self, caller: Caller, row: Job, data: dict[str, Any]) -> str:
         operations.delete(caller, row.pk)
         self.deleted = True
         return "deleted."
 
-    def way_back(self) -> str:
-        return self.section.url("changelist") if self.deleted else super().way_back()
+    def return_url(self) -> str:
+        return self.section.url() if self.deleted else super().return_url()

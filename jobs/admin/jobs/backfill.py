@@ -1,13 +1,12 @@
-"""Backfill in two steps: a dry run counts, and only the range that was counted can be run."""
+"""The backfill page. A dry run counts the runs first, and only the range that was counted can be queued."""
 
 import re
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from django import forms
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpResponse
 
 from jobs import operations
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
@@ -15,11 +14,10 @@ from jobs.admin.jobs.lookup import find_job
 from jobs.models import Job
 from jobs.scheduler.timetable import zone_or_utc
 from runs.admin.common.forms import ConsoleForm
-from runs.admin.common.pages import Page
-from runs.errors import Refused
+from runs.admin.common.pages import FormPage
 from runs.formats.humanize import format_count, format_time
 
-_IN_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
+_UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 class BackfillForm(ConsoleForm):
@@ -34,35 +32,29 @@ class BackfillForm(ConsoleForm):
         self.zone = zone_or_utc(job)
 
     def describe(self, path: str, message: str) -> str:
-        return _IN_UTC.sub(lambda time: format_time(datetime.fromisoformat(time[0]), self.zone), message)
+        """Return the message with its UTC times converted to the job's zone."""
+        return _UTC_TIME.sub(lambda time: format_time(datetime.fromisoformat(time[0]), self.zone), message)
 
 
-class BackfillPage(Page):
-    needs = "change"
+class BackfillPage(FormPage[BackfillForm]):
+    @cached_property
+    def job(self) -> Job:
+        return find_job(self.user, self.kwargs["pk"])
 
-    def get(self, request: HttpRequest, pk: int) -> HttpResponse:
-        job = find_job(self.user, pk)
-        end = local_time_text(self.caller.now.replace(microsecond=0), zone_or_utc(job))
-        return self._show(job, BackfillForm(job, initial={"end": end}))
+    def get_form(self, data: Any) -> BackfillForm:
+        end = local_time_text(self.caller.now.replace(microsecond=0), zone_or_utc(self.job))
+        return BackfillForm(self.job, data, initial={"end": end})
 
-    def post(self, request: HttpRequest, pk: int) -> HttpResponse:
-        job = find_job(self.user, pk)
-        form = BackfillForm(job, request.POST)
-        if not form.is_valid():
-            return self._show(job, form)
-        asked = " ".join(map(str, form.cleaned_data.values()))
-        confirmed = request.POST.get("counted") == asked
-        try:
-            count = operations.backfill(self.caller, pk, **form.cleaned_data, dry_run=not confirmed)
-        except Refused as refusal:
-            form.show_refusal(refusal)
-            return self._show(job, form)
+    def save(self, form: BackfillForm) -> HttpResponse:
+        # The confirm button sends back the values that were counted. If they differ, count again.
+        values = " ".join(map(str, form.cleaned_data.values()))
+        confirmed = self.request.POST.get("counted") == values
+        count = operations.backfill(self.caller, self.job.pk, **form.cleaned_data, dry_run=not confirmed)
         if not confirmed:
-            return self._show(job, form, count, asked)
-        messages.success(request, f"Queued {format_count(count, 'run')} to backfill {job.name}.")
-        return redirect(self.section.url("page", pk))
+            return self.render_form(form, count=count, counted=values)
+        message = f"Queued {format_count(count, 'run')} to backfill {self.job.name}."
+        return self.succeed(message, self.section.url("page", self.job.pk))
 
-    def _show(self, job: Job, form: BackfillForm, count: int = 0, asked: str = "") -> HttpResponse:
-        return self.show(
-            "jobs/backfill", f"Backfill: {job.name}", job=job, form=form, count=count, counted=asked
-        )
+    def render_form(self, form: BackfillForm, count: int = 0, counted: str = "") -> HttpResponse:
+        title = f"Backfill: {self.job.name}"
+        return self.render("jobs/backfill", title, job=self.job, form=form, count=count, counted=counted)

@@ -1,4 +1,4 @@
-"""The plot of how long a job's latest runs took."""
+"""The chart of how long a job's latest runs took."""
 
 from datetime import tzinfo
 from statistics import median
@@ -11,20 +11,21 @@ from runs.db.paging import newest_first
 from runs.formats.humanize import span
 from runs.models import Attempt, Run
 
-_RUNS = 60
-_FEWEST_PLACES = 20  # or a job's first run would be one bar as wide as the page
-_TOPS = (
+_MAX_RUNS = 60
+_MIN_BARS = 20  # Empty bars fill up to this, or a job's first run would be as wide as the page.
+_SCALE_TOPS = (
     *(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4, 6, 10, 20, 30, 40),
     *(60 * minutes for minutes in (1, 2, 4, 6, 10, 20, 30, 40)),
     *(3600 * hours for hours in (1, 2, 4, 6, 12, 24, 48, 96)),
 )
 
 
-def durations(job_id: int, zone: tzinfo) -> Chart | None:
-    """Of each run's last attempt, as the waits between attempts would dwarf the work."""
+def duration_chart(job_id: int, zone: tzinfo) -> Chart | None:
+    """Return a bar for each run's last attempt, since waits between attempts would dwarf the work."""
     last = Attempt.objects.filter(run_id=OuterRef("pk"), number=OuterRef("attempt"))
     length = Subquery(last.annotate(length=F("finished_at") - F("started_at")).values("length"))
-    rows = newest_first(Run.objects.all(), job_id).values_list("pk", "status", "finished_at", length)[:_RUNS]
+    runs = newest_first(Run.objects.all(), job_id)
+    rows = runs.values_list("pk", "status", "finished_at", length)[:_MAX_RUNS]
     ended = [
         (pk, status, at, took.total_seconds()) for pk, status, at, took in rows if at and took is not None
     ]
@@ -41,6 +42,6 @@ def durations(job_id: int, zone: tzinfo) -> Chart | None:
     ]
     lengths = [took for *_, took in ended]
     summary = f"Median {span(median(lengths))}, longest {span(max(lengths))}, latest {span(lengths[-1])}."
-    marked = {0, len(ended) - 1} if len(ended) >= _FEWEST_PLACES else {0}
-    marks = {index: f"{ended[index][2].astimezone(zone):%b %d %H:%M %Z}" for index in sorted(marked)}
-    return Chart(summary, bars + [Bar("", {})] * (_FEWEST_PLACES - len(bars)), marks, span, _TOPS)
+    labelled = {0, len(ended) - 1} if len(ended) >= _MIN_BARS else {0}
+    labels = {index: f"{ended[index][2].astimezone(zone):%b %d %H:%M %Z}" for index in sorted(labelled)}
+    return Chart(summary, bars + [Bar("", {})] * (_MIN_BARS - len(bars)), labels, span, _SCALE_TOPS)

@@ -1,4 +1,4 @@
-"""Why a job did or did not run at an instant."""
+"""The page that explains why a job did or did not run at a given time."""
 
 from datetime import datetime
 
@@ -13,8 +13,8 @@ from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import Page
 from runs.errors import Refused
 
-# The badge whose colour a verdict borrows, where it has none of its own.
-_TONES: dict[str, str] = {explaining.Verdict.OVERDUE: "failed", explaining.Verdict.UPCOMING: "running"}
+# The CSS class for each verdict that has no badge colour of its own.
+_BADGES: dict[str, str] = {explaining.Verdict.OVERDUE: "failed", explaining.Verdict.UPCOMING: "running"}
 
 
 class ExplainForm(ConsoleForm):
@@ -41,15 +41,15 @@ class ExplainPage(Page):
                 form = ExplainForm(
                     job, given=local_time_text(given, zone) if given.tzinfo else given.isoformat()
                 )
-        return self.show(
+        return self.render(
             "jobs/explain",
             "Explain a time",
             job=job,
             zone=zone,
             form=form,
             answer=answer,
-            tone=answer and _TONES.get(answer.verdict, answer.verdict),
+            badge_class=answer and _BADGES.get(answer.verdict, answer.verdict),
             verdict=answer and answer.verdict.replace("_", " ").capitalize(),
             fire_time=answer and local_time_text(answer.at, zone),
-            asked=form.is_valid() and form.cleaned_data["at"],
+            requested_time=form.is_valid() and form.cleaned_data["at"],
         )

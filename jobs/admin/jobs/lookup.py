@@ -1,4 +1,4 @@
-"""Finding jobs on a user's behalf."""
+"""Looks up jobs for the pages, limited to the user's teams."""
 
 from collections.abc import Collection
 from typing import Any
@@ -17,8 +17,8 @@ def find_job(user: Any, job_id: int) -> Job:
     return visible_to(Job.objects.select_related("team"), user).get(pk=job_id)
 
 
-def troubles_of(job_ids: Collection[int]) -> dict[int, str]:
-    """Those of the jobs that are failing or late. A failure has the last word."""
+def open_incidents(job_ids: Collection[int]) -> dict[int, str]:
+    """Return "failed" or "missed" for each job with an open incident. If it has both, "failed" wins."""
     incidents = Incident.objects.filter(job_id__in=job_ids).order_by("-trouble")
     return dict(incidents.values_list("job_id", "trouble"))
 

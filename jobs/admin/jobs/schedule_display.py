@@ -1,4 +1,4 @@
-"""Schedules in words."""
+"""Describes a job's schedule, and lists its next fire times, for a page."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,38 +10,39 @@ from jobs.models import Dependency, Job
 from jobs.scheduler.timetable import schedule_of, zone_or_utc
 from runs.formats.humanize import quoted_list
 
-_TIMES_AHEAD = 5
+_UPCOMING_COUNT = 5
 
 
-class Outlook(NamedTuple):
-    words: str
+class Upcoming(NamedTuple):
+    description: str
     times: list[datetime]
     warnings: list[str]
 
 
-def schedules_in_words(jobs: Sequence[Job]) -> dict[int, str]:
-    """By job id, in one query."""
+def describe_schedules(jobs: Sequence[Job]) -> dict[int, str]:
+    """Return the description of each job's schedule by job id, in one query."""
     upstream = defaultdict(list)
     edges = Dependency.objects.filter(downstream_id__in=[job.pk for job in jobs if job.dependent])
     for job_id, name in edges.order_by("upstream_id").values_list("downstream_id", "upstream__name"):
         upstream[job_id].append(name)
-    return {job.pk: after(upstream[job.pk]) if job.dependent else _timed(job) for job in jobs}
+    return {job.pk: describe_upstreams(upstream[job.pk]) if job.dependent else _describe(job) for job in jobs}
 
 
-def after(names: Sequence[str], most: int = 2) -> str:
-    return f"After {quoted_list(names, most)}"
+def describe_upstreams(names: Sequence[str], limit: int = 2) -> str:
+    return f"After {quoted_list(names, limit)}"
 
 
-def outlook(job: Job, now: datetime) -> Outlook:
-    """The next fire times of a job, saved or not, that has times of its own. Raises ScheduleError."""
+def upcoming(job: Job, now: datetime) -> Upcoming:
+    """Return the next fire times of a job that is not a dependent, saved or not. May raise ScheduleError."""
     schedule = schedule_of(job)
     times: list[datetime] = []
-    while len(times) < _TIMES_AHEAD and (time := schedule.next_after(times[-1] if times else now)):
+    while len(times) < _UPCOMING_COUNT and (time := schedule.next_after(times[-1] if times else now)):
         times.append(time)
-    return Outlook(_timed(job), times, [*schedule.warnings, *schedules.clock_change_notes(schedule, times)])
+    warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
+    return Upcoming(_describe(job), times, warnings)
 
 
-def _timed(job: Job) -> str:
+def _describe(job: Job) -> str:
     if job.run_at:
         return f"Once, at {job.run_at.astimezone(zone_or_utc(job)):%Y-%m-%d %H:%M:%S}"
     try:

@@ -1,5 +1,1 @@
-"""The page that answers "is all well?", for the viewer's teams."""
-
-from jobs.admin.overview.page import Overview
-
-__all__ = ["Overview"]
+"""The overview page, which tells whether anything in the user's teams needs attention."""

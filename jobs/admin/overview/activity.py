@@ -1,4 +1,4 @@
-"""How the runs of the last hour ended, and how promptly the latest began."""
+"""The outcomes of the last hour's runs, and the start lag of the most recent ones."""
 
 from datetime import datetime
 from functools import cached_property
@@ -8,7 +8,7 @@ from runs.formats.humanize import span
 from runs.metrics import LAG_BOUNDS, Counts, Measure
 from runs.models.states import Status
 
-Minutes = list[tuple[datetime, Counts]]  # oldest first; the last is under way
+Minutes = list[tuple[datetime, Counts]]  # Oldest first. The last minute is not over yet.
 
 RECENT_MINUTES = 5
 _OUTCOMES = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED, Status.SKIPPED)
@@ -22,7 +22,7 @@ class Activity:
 
     @property
     def last_minute(self) -> int:
-        """The runs that ended in the last whole minute."""
+        """Return how many runs ended in the last whole minute."""
         outcomes = self.rows[-2][1]
         return sum(outcomes.values()) - outcomes[Status.SKIPPED]
 
@@ -32,20 +32,20 @@ class Activity:
 
     @cached_property
     def lags(self) -> list[str]:
-        """The median and the 99th percentile, or nothing if no run began."""
+        """Return the median and the 99th percentile of the start lag, or nothing if no run started."""
         lags = (self.recent.lag_quantile(share) for share in (0.5, 0.99))
         return [f"{'over ' * (lag >= LAG_BOUNDS[-2])}{span(lag)}" for lag in lags if lag is not None]
 
     @property
     def table(self) -> list[tuple[str, list[str]]]:
-        """Newest first."""
+        """Return each minute and its counts, newest first."""
         return [(f"{start:%H:%M}", [f"{n:,}" for n in row.values()]) for start, row in reversed(self.rows)]
 
     @cached_property
     def chart(self) -> Chart:
         return Chart(
-            f"Runs a minute by outcome. In the last hour: {_in_words(self.totals)}.",
-            [Bar(f"{start:%H:%M} UTC: {_in_words(row)}", row) for start, row in self.rows],
+            f"Runs per minute by outcome. In the last hour: {_describe(self.totals)}.",
+            [Bar(f"{start:%H:%M} UTC: {_describe(row)}", row) for start, row in self.rows],
             {index: f"{start:%H:%M}" for index, (start, _) in enumerate(self.rows) if start.minute % 15 == 0},
         )
 
@@ -55,5 +55,5 @@ def _outcomes(counts: Counts) -> dict[str, int]:
     return {name.value: int(ended.get(name, 0)) for name in _OUTCOMES}
 
 
-def _in_words(outcomes: dict[str, int]) -> str:
+def _describe(outcomes: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count) or "no runs"

@@ -1,4 +1,4 @@
-"""What waits in each queue, and whether it is getting less."""
+"""How many runs wait in each queue, and whether that backlog is draining."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,20 +12,18 @@ from runs.metrics import Counts, Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Process, Queue
 
-_SHORTEST_SAMPLE = 10  # seconds
-_MOST_SHOWN = 12
+_MIN_SAMPLE_SECONDS = 10
+_MAX_SHOWN = 12
 
 
 @dataclass
 class QueueRow:
-    """One queue."""
-
     depth: QueueDepth
     settings: Queue
     workers: int
-    unserved: bool  # though an active job names it
-    waited: timedelta
-    arriving: float  # a minute
+    unserved: bool  # An active job uses the queue, and no worker serves it.
+    oldest_wait: timedelta
+    arriving: float  # Both rates are in runs per minute.
     ending: float
 
     @property
@@ -38,21 +36,21 @@ class QueueRow:
 
     @property
     def late(self) -> bool:
-        return self.waited > presence.silence_limit()
+        return self.oldest_wait > presence.silence_limit()
 
     @property
     def seconds_left(self) -> float | None:
-        """None if it is not draining."""
+        """Return how long the backlog will take to drain, or None if it is not draining."""
         gain = self.ending - self.arriving
         return 60 * self.depth.waiting / gain if self.state == "active" and gain > 0 else None
 
     @property
     def stuck(self) -> bool:
-        """What has only just fallen due proves nothing about the pace."""
+        """Return whether runs wait and will not drain. Runs that only just became due do not count."""
         return bool(self.depth.waiting) and (self.state != "active" or (self.late and not self.seconds_left))
 
     @property
-    def outlook(self) -> str:
+    def estimate(self) -> str:
         if not self.depth.waiting:
             return "Its jobs' runs will wait" if self.unserved else ""
         if self.seconds_left:
@@ -61,29 +59,29 @@ class QueueRow:
             return "Not draining"
         if not self.late:
             return "Too soon to tell"
-        return f"Not draining: {self.arriving:,.0f} come a minute, {self.ending:,.0f} end"
+        return f"Not draining: {self.arriving:,.0f} arrive per minute, {self.ending:,.0f} finish"
 
 
 class QueueBacklog:
-    def __init__(self, lines: list[QueueRow]) -> None:
-        self.lines = sorted(
-            lines, key=lambda line: (not line.stuck, -line.depth.waiting, not line.unserved, line.name)
+    def __init__(self, queues: list[QueueRow]) -> None:
+        self.queues = sorted(
+            queues, key=lambda queue: (not queue.stuck, -queue.depth.waiting, not queue.unserved, queue.name)
         )
-        self.shown, self.more = self.lines[:_MOST_SHOWN], max(len(lines) - _MOST_SHOWN, 0)
-        self.waiting = sum(line.depth.waiting for line in lines)
-        self.running = sum(line.depth.running for line in lines)
-        self.capped = any(line.depth.capped for line in lines)
-        self.stuck = sum(line.depth.waiting for line in lines if line.stuck)
+        self.shown, self.more = self.queues[:_MAX_SHOWN], max(len(queues) - _MAX_SHOWN, 0)
+        self.waiting = sum(queue.depth.waiting for queue in queues)
+        self.running = sum(queue.depth.running for queue in queues)
+        self.capped = any(queue.depth.capped for queue in queues)
+        self.stuck = sum(queue.depth.waiting for queue in queues if queue.stuck)
 
     @property
-    def outlook(self) -> str:
-        """That of the queue that will take longest."""
+    def estimate(self) -> str:
+        """Return the estimate of the queue that will take longest to drain."""
         if not self.waiting:
             return "No run waits for a worker"
         if self.stuck == self.waiting:
             return "Not draining"
-        moving = (line for line in self.lines if line.depth.waiting and not line.stuck)
-        slowest = max(moving, key=lambda line: line.seconds_left or 0).outlook
+        moving = (queue for queue in self.queues if queue.depth.waiting and not queue.stuck)
+        slowest = max(moving, key=lambda queue: queue.seconds_left or 0).estimate
         return f"{self.stuck:,} not draining. The rest: {slowest.lower()}" if self.stuck else slowest
 
 
@@ -94,14 +92,17 @@ def read(
     live: Sequence[Process],
     unserved: Collection[str],
 ) -> QueueBacklog:
-    """The queues that are unserved or had the teams' runs in the last hour; for the fleet, paused ones."""
+    """Return the queues that are unserved or had the teams' runs in the last hour.
+
+    If `teams` is None, which means all teams, every paused queue is included too.
+    """
     names = {queue for _, counts in minutes for queue, *_ in counts.entries()}.union(unserved)
     if teams is None:
         names.update(Queue.objects.filter(paused=True).values_list("name", flat=True))
     found = {name: QueueDepth(name) for name in names} | {
         depth.queue: depth for depth in queue_depths(teams, now)
     }
-    settings, into_minute = load_queues(found), (now - minutes[-1][0]).total_seconds()
+    settings, elapsed = load_queues(found), (now - minutes[-1][0]).total_seconds()
     return QueueBacklog(
         [
             QueueRow(
@@ -110,23 +111,23 @@ def read(
                 sum(process.serves(settings[name]) for process in live),
                 name in unserved,
                 now - (depth.oldest_at or now),
-                *_pace([counts.within(name) for _, counts in minutes[-3:] if depth.waiting], into_minute),
+                *_rates([counts.within(name) for _, counts in minutes[-3:] if depth.waiting], elapsed),
             )
             for name, depth in found.items()
         ]
     )
 
 
-def _pace(minutes: list[Counts], into_minute: float) -> tuple[float, float]:
-    """How many runs come and end a minute, from two whole minutes and the current one."""
+def _rates(minutes: list[Counts], elapsed: float) -> tuple[float, float]:
+    """Return how many runs arrive and finish per minute, from two whole minutes and the current one."""
     if not minutes:
         return 0, 0
     *whole, current = minutes
-    # The lesser, so that the burst that made a backlog is not taken to come every minute.
+    # Take the smaller minute, so that the burst that made a backlog is not assumed to repeat every minute.
     arriving = min(counts.total(Measure.CREATED) - counts.total(Measure.SKIPPED) for counts in whole)
     ended = current.total(Measure.ENDED)
-    lately = (whole[-1].total(Measure.ENDED) + ended) / (60 + into_minute)
-    return max(arriving, 0), 60 * max(lately, ended / max(into_minute, _SHORTEST_SAMPLE))
+    per_second = (whole[-1].total(Measure.ENDED) + ended) / (60 + elapsed)
+    return max(arriving, 0), 60 * max(per_second, ended / max(elapsed, _MIN_SAMPLE_SECONDS))
 
 
 def _roughly(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Whether all is well, and if not, why, with a link to where each cause can be looked into."""
+"""The overview's headline: whether all is well, and if not, each concern with a link to its details."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 
 from jobs.admin.overview.activity import RECENT_MINUTES, Activity
 from jobs.admin.overview.backlog import QueueBacklog, QueueRow
-from jobs.admin.overview.failures import Failing
+from jobs.admin.overview.failures import FailingJobs
 from jobs.models import Alert
 from jobs.scheduler.clock_steps import ClockStep
 from runs.access.permissions import VIEW_QUEUE
@@ -17,102 +17,112 @@ from runs.formats.humanize import format_count, span
 from runs.models import Process
 from runs.models.states import ProcessRole
 
-_MOST_QUEUES = 5
-_MOST_JOBS = 3
+_MAX_QUEUES = 5
+_MAX_JOBS = 3
 
 
 class Concern(NamedTuple):
-    grave: bool
+    serious: bool
     text: str
-    link: str = ""
+    link_text: str = ""
     url: str = ""
 
 
 class OverallStatus:
     def __init__(self, user: Any, problems: Sequence[str]) -> None:
         self.user = user
-        self.halted = bool(problems)
-        self._causes = [Concern(True, problem) for problem in problems]
+        self.unhealthy = bool(problems)
+        self._concerns = [Concern(True, problem) for problem in problems]
 
     @property
-    def causes(self) -> list[Concern]:
-        return sorted(self._causes, key=lambda cause: not cause.grave)
+    def concerns(self) -> list[Concern]:
+        return sorted(self._concerns, key=lambda concern: not concern.serious)
 
     @property
     def level(self) -> str:
-        return "bad" if any(cause.grave for cause in self._causes) else "warn" if self._causes else "good"
+        return (
+            "bad"
+            if any(concern.serious for concern in self._concerns)
+            else "warn"
+            if self._concerns
+            else "good"
+        )
 
     def __str__(self) -> str:
-        if self.halted:
+        if self.unhealthy:
             return "Scheduling is not healthy"
-        count = len(self._causes)
+        count = len(self._concerns)
         return f"{format_count(count, 'thing needs', 'things need')} attention" if count else "All is well"
 
-    def weigh_processes(self, live: Sequence[Process]) -> None:
-        """Health allows time for a restart, so it does not yet tell of one that has just left."""
-        if not self.halted:
+    def check_processes(self, live: Sequence[Process]) -> None:
+        """Report a process that has just stopped. The health check does not, as it allows for a restart."""
+        if not self.unhealthy:
             gone = (role for role in ProcessRole if not any(process.role == role for process in live))
-            self._causes += [Concern(False, f"The last {role} has just stopped.") for role in gone]
+            self._concerns += [Concern(False, f"The last {role} has just stopped.") for role in gone]
 
-    def weigh_clock(self, step: ClockStep | None, now: datetime) -> None:
-        """Keep naming a step back after health has stopped, while fire times that ran early lie ahead."""
-        if step and step.ran_early and not any(cause.text == str(step) for cause in self._causes):
+    def check_clock(self, step: ClockStep | None, now: datetime) -> None:
+        """Report a backward clock step for as long as fire times that ran early are still in the future."""
+        if step and step.ran_early and not any(concern.text == str(step) for concern in self._concerns):
             last = f"The last of them is at most {span(step.ahead_until - now)} away."
-            self._causes.append(Concern(False, f"{step} {last}"))
+            self._concerns.append(Concern(False, f"{step} {last}"))
 
-    def weigh_backlog(self, backlog: QueueBacklog) -> None:
-        causes = [cause for line in backlog.lines if (cause := self._about(line))]
-        self._causes += causes[:_MOST_QUEUES]
-        if rest := causes[_MOST_QUEUES:]:
-            self._causes.append(Concern(any(c.grave for c in rest), f"More queues are held up: {len(rest)}."))
+    def check_backlog(self, backlog: QueueBacklog) -> None:
+        concerns = [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
+        self._concerns += concerns[:_MAX_QUEUES]
+        if rest := concerns[_MAX_QUEUES:]:
+            self._concerns.append(
+                Concern(any(c.serious for c in rest), f"More queues are held up: {len(rest)}.")
+            )
 
-    def weigh_activity(self, activity: Activity) -> None:
-        """Runs that have no job open no incident, so this is all that tells of their failures."""
+    def check_activity(self, activity: Activity) -> None:
+        """Report recent failures. A run with no job opens no incident, so nothing else reports it."""
         if count := activity.recently_failed:
             text = f"{format_count(count, 'run')} failed in the last {RECENT_MINUTES} minutes."
-            self._causes.append(Concern(False, text, "Failed runs", _runs(status="failed")))
+            self._concerns.append(Concern(False, text, "Failed runs", _runs_url(status="failed")))
 
-    def weigh_troubles(self, failing: Failing, undelivered: Sequence[Alert]) -> None:
-        if failing.jobs:
-            jobs = "At least " * failing.capped + format_count(failing.jobs, "job is", "jobs are")
-            text = f"{jobs} failing or late{_names(failing)}"
-            self._causes.append(Concern(True, text, "Failing jobs", _url("jobs_alert_incidents")))
+    def check_failures(self, failing: FailingJobs, undelivered: Sequence[Alert]) -> None:
+        if failing.job_count:
+            jobs = "At least " * failing.capped + format_count(failing.job_count, "job is", "jobs are")
+            text = f"{jobs} failing or late{_job_names(failing)}"
+            self._concerns.append(Concern(True, text, "Failing jobs", _url("jobs_alert_incidents")))
         if undelivered:
             first, others = undelivered[0], len(undelivered) - 1
             more = f" and {format_count(others, 'other address', 'other addresses')}" if others else ""
             text = f"Alerts to {first.place}{more} cannot be delivered."
-            self._causes.append(Concern(True, text, "Alerts", _url("jobs_alert_changelist")))
+            self._concerns.append(Concern(True, text, "Alerts", _url("jobs_alert_changelist")))
 
-    def _about(self, line: QueueRow) -> Concern | None:
-        waiting = f"{'over ' * line.depth.capped}{format_count(line.depth.waiting, 'run waits', 'runs wait')}"
-        link = "Waiting runs", _runs(status="waiting", queue=line.name)
-        if line.state == "paused":
+    def _queue_concern(self, queue: QueueRow) -> Concern | None:
+        waiting = (
+            f"{'over ' * queue.depth.capped}{format_count(queue.depth.waiting, 'run waits', 'runs wait')}"
+        )
+        link = "Waiting runs", _runs_url(status="waiting", queue=queue.name)
+        if queue.state == "paused":
             if self.user.has_perm(VIEW_QUEUE):
                 link = "Queues", _url("runs_queue_changelist")
-            there = f", and {waiting} in it" if line.depth.waiting else ""
-            return Concern(False, f"The queue {line.name} is paused{there}.", *link)
-        why = " It is dedicated, so a worker must name it in --queues." if line.settings.dedicated else ""
-        if line.stuck and not line.workers:
-            return Concern(True, f"No worker serves the queue {line.name}, where {waiting}.{why}", *link)
-        if line.unserved:
-            jobs = _url("jobs_job_changelist", status="active", queue=line.name)
-            text = f"No worker serves the queue {line.name}, which an active job uses.{why}"
+            there = f", and {waiting} in it" if queue.depth.waiting else ""
+            return Concern(False, f"The queue {queue.name} is paused{there}.", *link)
+        hint = " It is dedicated, so a worker must name it in --queues." if queue.settings.dedicated else ""
+        if queue.stuck and not queue.workers:
+            return Concern(True, f"No worker serves the queue {queue.name}, where {waiting}.{hint}", *link)
+        if queue.unserved:
+            jobs = _url("jobs_job_changelist", status="active", queue=queue.name)
+            text = f"No worker serves the queue {queue.name}, which an active job uses.{hint}"
             return Concern(False, text, "Its jobs", jobs)
-        if line.late:
-            text = f"The queue {line.name} is behind: {waiting}, the oldest for {span(line.waited)}."
-            return Concern(line.stuck, f"{text} {line.outlook}.", *link)
+        if queue.late:
+            text = f"The queue {queue.name} is behind: {waiting}, the oldest for {span(queue.oldest_wait)}."
+            return Concern(queue.stuck, f"{text} {queue.estimate}.", *link)
         return None
 
 
-def _names(failing: Failing) -> str:
+def _job_names(failing: FailingJobs) -> str:
     links = dict.fromkeys(incident.job_link for incident in failing.incidents)
-    names = [Truncator(link.name).chars(60) for link in links if link][:_MOST_JOBS]
-    return f": {', '.join(names)}{' and more' * (failing.jobs > len(names))}." if names else "."
+    names = [Truncator(link.name).chars(60) for link in links if link][:_MAX_JOBS]
+    return f": {', '.join(names)}{' and more' * (failing.job_count > len(names))}." if names else "."
 
 
 def _url(name: str, **filters: str) -> str:
     return reverse(f"admin:tickbook_{name}", query=filters)
 
 
-def _runs(**filters: str) -> str:
+def _runs_url(**filters: str) -> str:
     return _url("runs_run_changelist", **filters)

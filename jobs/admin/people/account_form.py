@@ -1,3 +1,5 @@
+"""The form for an account: its password, role, teams and access."""
+
 from typing import Any
 
 from django import forms
@@ -41,7 +43,10 @@ class AccountForm(ConsoleForm):
     )
     is_staff = forms.BooleanField(label="May log in here", required=False, initial=True)
     is_active = forms.BooleanField(
-        label="Active", required=False, initial=True, help_text="If not, its login and its tokens all fail."
+        label="Active",
+        required=False,
+        initial=True,
+        help_text="An inactive account cannot log in or use tokens.",
     )
 
     def __init__(self, data: Any, account: Any) -> None:
@@ -61,30 +66,30 @@ class AccountForm(ConsoleForm):
             }
             del self.fields["name"]
             self.fields["password"].label = "New password"
-            self.fields["password"].help_text = "Leave it empty to change nothing."
+            self.fields["password"].help_text = "Leave it empty to keep the password."
         self.fields["role"].choices = [(role, role.capitalize()) for role in roles]  # type: ignore[attr-defined]
 
     def save(self, by: Any) -> Any:
-        """The account. Raises Refused, having stored nothing."""
-        given = self.cleaned_data
-        flags = {name: given[name] for name in ACCESS_FLAGS if name in given}
+        """Save and return the account. Raise Refused, with nothing stored, if the input is not accepted."""
+        data = self.cleaned_data
+        flags = {name: data[name] for name in ACCESS_FLAGS if name in data}
         # Only a first role needs a team. Lowering a role, or taking away a team or a login, always works.
         first_role = not self.account or (self.initial["role"] == _NO_ROLE and all(flags.values()))
-        if first_role and given["role"] in ROLES and not given["teams"]:
-            raise Invalid({"teams": "A role is good only in teams. Choose at least one."})
+        if first_role and data["role"] in ROLES and not data["teams"]:
+            raise Invalid({"teams": "A role applies only in teams. Choose at least one."})
         with transaction.atomic():
-            if self.account and not (given["role"] == SUPERUSER and all(flags.values())):
+            if self.account and not (data["role"] == SUPERUSER and all(flags.values())):
                 superusers.check_one_remains([self.account], by)
-            account = self.account or accounts.create(given["name"])
-            if given["password"]:
+            account = self.account or accounts.create(data["name"])
+            if data["password"]:
                 try:
-                    password_validation.validate_password(given["password"], account)
+                    password_validation.validate_password(data["password"], account)
                 except ValidationError as error:
                     raise Invalid({"password": error.messages}) from None
-                account.set_password(given["password"])
+                account.set_password(data["password"])
             for name, value in flags.items():
                 setattr(account, name, value)
-            teams = frozenset(team.name for team in given["teams"])
-            role = "" if given["role"] == _NO_ROLE else given["role"]
-            accounts.set_rights(account, Rights(role, teams, frozenset(given["extras"])))
+            teams = frozenset(team.name for team in data["teams"])
+            role = "" if data["role"] == _NO_ROLE else data["role"]
+            accounts.set_rights(account, Rights(role, teams, frozenset(data["extras"])))
         return account

@@ -1,3 +1,5 @@
+"""The pages that list, add, rename and delete teams."""
+
 from typing import Any
 
 from django import forms
@@ -8,77 +10,75 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from jobs.admin.people.pages import PeoplePage
 from jobs.people import teams
 from runs.admin.common.form_guards.snapshots import FormState
-from runs.admin.common.forms import ConsoleForm
+from runs.admin.common.forms import ConsoleForm, refusal_text
+from runs.admin.common.pages import FormPage, Page
 from runs.conf import conf
 from runs.db.transactions import lock
 from runs.errors import Refused
 
 
 class TeamForm(ConsoleForm):
-    name = forms.CharField(help_text="As the API, files of jobs and TICKBOOK_TEAM_TASKS name it.")
+    name = forms.CharField(help_text="The name that the API, job files and TICKBOOK_TEAM_TASKS use.")
 
 
-class TeamList(PeoplePage):
+class TeamList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         members: Any = get_user_model()._default_manager.filter(groups__isnull=False)
-        counts = dict(members.values_list("groups").annotate(Count("pk")).order_by())
+        member_counts = dict(members.values_list("groups").annotate(Count("pk")).order_by())
         rows = [
-            (team, counts.get(team.pk, 0), conf.team_tasks.get(team.name, ()))
+            (team, member_counts.get(team.pk, 0), conf.team_tasks.get(team.name, ()))
             for team in Group.objects.order_by("name")
         ]
-        return self.show("people/teams", "Teams", rows=rows)
+        return self.render("people/teams", "Teams", rows=rows)
 
 
-class TeamPage(PeoplePage):
-    def state(self) -> FormState:
-        return {"name": Group.objects.get(pk=self.kwargs["pk"]).name} if "pk" in self.kwargs else {}
+class TeamPage(Page):
+    """The base of the pages that change a team."""
 
-    def lock(self) -> None:
-        lock(Group.objects.filter(pk=self.kwargs["pk"]))
-
-    def get(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
-        team = Group() if pk is None else Group.objects.get(pk=pk)
-        form = TeamForm(self.posted, initial={"name": team.name})
-        if form.is_valid():
-            try:
-                teams.save(team, form.cleaned_data["name"])
-            except Refused as refusal:
-                form.show_refusal(refusal)
-            else:
-                messages.success(request, f"Saved the team {form.cleaned_data['name']}.")
-                return redirect(self.section.home())
-        title = f"Rename {team}" if team.pk else "Add a team"
-        return self.show("form", title, form=form, back=self.section.home())
-
-    post = get
-
-
-class DeleteTeam(PeoplePage):
-    def state(self) -> FormState:
-        return {"Name": Group.objects.get(pk=self.kwargs["pk"]).name}
+    def get_team(self) -> Group:
+        return Group.objects.get(pk=self.kwargs["pk"]) if "pk" in self.kwargs else Group()
 
     def lock(self) -> None:
         lock(Group.objects.filter(pk=self.kwargs["pk"]))
+
+
+class SaveTeam(TeamPage, FormPage[TeamForm]):
+    def state(self) -> FormState:
+        return {"name": self.get_team().name} if "pk" in self.kwargs else {}
+
+    def get_form(self, data: Any) -> TeamForm:
+        return TeamForm(data, initial=dict(self.state()))
+
+    def save(self, form: TeamForm) -> HttpResponse:
+        teams.save(self.get_team(), form.cleaned_data["name"])
+        return self.succeed(f"Saved the team {form.cleaned_data['name']}.")
+
+    def render_form(self, form: TeamForm) -> HttpResponse:
+        team = self.get_team()
+        return self.render("form", f"Rename {team}" if team.pk else "Add a team", form=form)
+
+
+class DeleteTeam(TeamPage):
+    def state(self) -> FormState:
+        return {"Name": self.get_team().name}
 
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
-        team = Group.objects.get(pk=pk)
-        return self.show(
+        team = self.get_team()
+        return self.render(
             "confirm",
             f"Delete the team {team}",
-            obstacle=teams.deletion_blocker(team),
+            blocker=teams.deletion_blocker(team),
             explanation="Its members keep their accounts, roles and other teams.",
             verb="Delete this team",
         )
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
-        team = Group.objects.get(pk=pk)
+        team = self.get_team()
         try:
             teams.delete(team)
         except Refused as refusal:
-            messages.error(request, f"The team {team} stays. {refusal.errors['detail'][0]}")
-        else:
-            messages.success(request, f"Deleted the team {team}.")
-        return redirect(self.section.home())
+            messages.error(request, f"The team {team} was not deleted. {refusal_text(refusal)}")
+            return redirect(self.section.url())
+        return self.succeed(f"Deleted the team {team}.")

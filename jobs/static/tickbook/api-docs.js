@@ -1,4 +1,4 @@
-// The API's browser. Its calls go as the token given under Authorize, or else as the console's login.
+// Starts Swagger UI. Its requests use the token given under Authorize, or else the console's login.
 const page = document.getElementById("api");
 const { schema, csrf } = page.dataset;
 

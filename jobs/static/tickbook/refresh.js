@@ -1,12 +1,12 @@
 // Keeps the overview current. It patches the page in place, so focus, scroll and open tables stay.
 "use strict";
 {
-  const EVERY_MS = 5000;
-  const PATIENCE_MS = 15000;
+  const INTERVAL_MS = 5000;
+  const TIMEOUT_MS = 15000;
   const overview = document.getElementById("overview");
   const refreshing = document.getElementById("refreshing");
 
-  const alike = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
+  const sameNode = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
 
   function patch(old, fresh) {
     if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -34,8 +34,8 @@
     };
     for (const fresh of [...freshParent.childNodes]) {
       let match = next;
-      while (fresh.id && match && !alike(match, fresh)) match = match.nextSibling;
-      if (match && alike(match, fresh)) {
+      while (fresh.id && match && !sameNode(match, fresh)) match = match.nextSibling;
+      if (match && sameNode(match, fresh)) {
         dropUpTo(match);
         patch(match, fresh);
         next = match.nextSibling;
@@ -57,35 +57,35 @@
     }
   }
 
-  // Answers with the id of the notice that says what went wrong, if anything did.
+  // Returns the id of the notice that says what went wrong, or null.
   async function refresh() {
     try {
-      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const signal = AbortSignal.timeout(TIMEOUT_MS);
       const response = await fetch("?refresh", {redirect: "manual", signal});
       if (response.type === "opaqueredirect") return "logged-out";
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html").body;
-      if (!response.ok || !fresh.querySelector("#verdict")) return "unanswered";
+      if (!response.ok || !fresh.querySelector("#health")) return "no-response";
       show(fresh);
       return null;
     } catch {
-      return "unanswered";
+      return "no-response";
     }
   }
 
-  function tell(fault) {
-    for (const notice of document.querySelectorAll("#unanswered, #logged-out")) {
+  function showNotice(noticeId) {
+    for (const notice of document.querySelectorAll("#no-response, #logged-out")) {
       if (notice.hidden) notice.querySelector("[data-as-of]").textContent = overview.querySelector("#as-of time").textContent;
-      notice.hidden = notice.id !== fault;
+      notice.hidden = notice.id !== noticeId;
     }
-    overview.classList.toggle("stale", Boolean(fault));
-    document.title = `${fault ? "Out of date" : overview.querySelector("#verdict h2").textContent} | Tickbook`;
+    overview.classList.toggle("stale", Boolean(noticeId));
+    document.title = `${noticeId ? "Out of date" : overview.querySelector("#health h2").textContent} | Tickbook`;
   }
 
   async function tick() {
-    if (refreshing.checked) tell(await refresh());
-    setTimeout(tick, EVERY_MS);
+    if (refreshing.checked) showNotice(await refresh());
+    setTimeout(tick, INTERVAL_MS);
   }
 
   refreshing.closest("label").hidden = false;
-  setTimeout(tick, EVERY_MS);
+  setTimeout(tick, INTERVAL_MS);
 }

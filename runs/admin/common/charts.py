@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-_LEAST_HEIGHT = 3.0  # One failure must be seen beside a million successes.
-_FILLED = 0.8  # of each bar's share of the width
+_MIN_HEIGHT = 3.0  # One failure must be visible beside a million successes.
+_BAR_FILL = 0.8  # A bar fills this part of its share of the width.
 
 
 class Bar(NamedTuple):
     title: str
-    parts: Mapping[str, float]  # from the bottom up, by the class that paints each
+    parts: Mapping[str, float]  # The value for each CSS class, stacked from the bottom up.
     url: str = ""
 
 
-class Box(NamedTuple):
-    paint: str
+class Segment(NamedTuple):
+    css_class: str
     y: str
     height: str
 
@@ -25,33 +25,33 @@ class Column(NamedTuple):
     bar: Bar
     x: str
     width: str
-    boxes: list[Box]
+    segments: list[Segment]
 
 
 @dataclass
 class Chart:
-    summary: str  # for those who cannot see it
+    summary: str  # Screen readers read this.
     bars: Sequence[Bar]
-    marks: Mapping[int, str]  # what is written under some of the bars, by position
-    write: Callable[[float], str] = "{:,.0f}".format
-    tops: Sequence[float] = ()  # what the scale may end at, where round numbers will not do
+    labels: Mapping[int, str]  # The text under some of the bars, by position.
+    format_value: Callable[[float], str] = "{:,.0f}".format
+    scale_tops: Sequence[float] = ()  # The scale ends at one of these, or else at a round number.
 
     @property
     def top(self) -> float:
         highest = max((sum(bar.parts.values()) for bar in self.bars), default=0)
-        return next((top for top in self.tops if top >= highest), 0) or _round_up(highest)
+        return next((top for top in self.scale_tops if top >= highest), 0) or _round_up(highest)
 
     @property
     def scale(self) -> list[str]:
-        return [self.write(self.top), self.write(self.top / 2), "0"]
+        return [self.format_value(self.top), self.format_value(self.top / 2), "0"]
 
     @property
     def axis(self) -> list[tuple[str, str, str]]:
-        """Each mark's place, the end of its text that stands there, and its text."""
-        places = {(index + 0.5) / len(self.bars): text for index, text in self.marks.items()}
+        """Return each label's x position, SVG text anchor and text."""
+        positions = {(index + 0.5) / len(self.bars): text for index, text in self.labels.items()}
         return [
             (_percent(100 * at), "start" if at < 0.05 else "end" if at > 0.95 else "middle", text)
-            for at, text in places.items()
+            for at, text in positions.items()
         ]
 
     @property
@@ -60,29 +60,31 @@ class Chart:
         return [
             Column(
                 bar,
-                _percent((index + (1 - _FILLED) / 2) * share),
-                _percent(_FILLED * share),
+                _percent((index + (1 - _BAR_FILL) / 2) * share),
+                _percent(_BAR_FILL * share),
                 list(_stack(bar.parts, top)),
             )
             for index, bar in enumerate(self.bars)
         ]
 
 
-def _stack(parts: Mapping[str, float], top: float) -> Iterator[Box]:
-    heights = {paint: max(100 * amount / top, _LEAST_HEIGHT) for paint, amount in parts.items() if amount}
+def _stack(parts: Mapping[str, float], top: float) -> Iterator[Segment]:
+    heights = {
+        css_class: max(100 * amount / top, _MIN_HEIGHT) for css_class, amount in parts.items() if amount
+    }
     if (excess := sum(heights.values()) - 100) > 0:
         heights[max(heights, key=heights.__getitem__)] -= excess
     y = 100.0
-    for paint, height in heights.items():
+    for css_class, height in heights.items():
         y -= height
-        yield Box(paint, _percent(max(y, 0)), _percent(height))
+        yield Segment(css_class, _percent(max(y, 0)), _percent(height))
 
 
 def _round_up(highest: float) -> int:
-    """A round number whose half is whole."""
+    """Return the first round, even number that is at least `highest`."""
     tops = (step * 10**power // 10 for power in count() for step in (20, 40, 60, 80, 100, 120, 160))
     return int(next(top for top in tops if top >= highest))
 
 
 def _percent(number: float) -> str:
-    return f"{number:.2f}%"  # as text, or a host project's locale could give it a comma
+    return f"{number:.2f}%"  # A template could localize a float, and SVG takes no decimal comma.

@@ -1,4 +1,4 @@
-"""Forms only gather input. The operations judge it, and a form shows what they refused."""
+"""Base forms. A form only collects input: an operation validates it, and the form shows its errors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ MAX_ID = 2**63 - 1
 
 
 class ConsoleForm(forms.Form):
-    # The form's field for a field of an operation, where their names differ.
+    # Maps a field of an operation to the form field that shows its errors, where their names differ.
     error_fields: Mapping[str, str] = {}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -24,11 +24,11 @@ class ConsoleForm(forms.Form):
             self.add_error(self.field_for(path), self.describe(path, message))
 
     def describe(self, path: str, message: str) -> str:
-        """An operation's message, in words that suit this form."""
+        """Return an operation's error message, reworded for this form if need be."""
         return message
 
     def field_for(self, path: str) -> str | None:
-        """The visible field that a path such as `target.url` or `depends_on.0` is about."""
+        """Return the visible field for an error's path, such as `target.url` or `depends_on.0`."""
         while path:
             name = self.error_fields.get(path, path)
             if name in self.fields and not self.fields[name].widget.is_hidden:
@@ -38,16 +38,25 @@ class ConsoleForm(forms.Form):
 
 
 class FilterForm(ConsoleForm):
-    """A list's query string."""
+    """The query string of a list page. `before` is the id that the page starts below."""
 
     before = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID, widget=forms.HiddenInput)
 
 
-def cursor(request: HttpRequest) -> int | None:
-    """The `before` of a list that has no filters. One that makes no sense gives the first page."""
+def page_cursor(request: HttpRequest) -> int | None:
+    """Return the `before` parameter, or None (the first page) if it is missing or invalid."""
     form = FilterForm(request.GET)
     return form.cleaned_data["before"] if form.is_valid() else None
 
 
 def choice_filter(choices: Any) -> forms.ChoiceField:
     return forms.ChoiceField(required=False, choices=[("", "Any"), *choices])
+
+
+def job_filter() -> forms.IntegerField:
+    return forms.IntegerField(label="Job id", required=False, min_value=1, max_value=MAX_ID)
+
+
+def refusal_text(refusal: Refused) -> str:
+    """Return a refusal's messages as one text, without the names of their fields."""
+    return " ".join(message for _, message in refusal.flat())

@@ -1,4 +1,4 @@
-"""A run knows its job only by id. Whoever owns the jobs tells these pages how to show one."""
+"""Links from runs to their jobs. `runs` cannot import `jobs`, so `jobs.admin` registers the lookup here."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import tzinfo
@@ -9,27 +9,28 @@ class JobLink(NamedTuple):
     name: str
     url: str
     zone: tzinfo
-    explain_url: str  # takes `at`
-    run_url: str  # where to post `scheduled_for` for a new run of it; empty if the user may not
+    explain_url: str
+    run_url: str  # This is empty if the user may not run the job.
 
 
-# Given a user and ids: those of the jobs that exist and that the user may view, in one query.
-Finder = Callable[[Any, Collection[int]], Mapping[int, JobLink]]
+# Takes a user and job ids, and returns in one query the links of the jobs that the user may view.
+JobLookup = Callable[[Any, Collection[int]], Mapping[int, JobLink]]
 
-_finders: list[Finder] = []
+_lookups: list[JobLookup] = []
 
 
-def provide(finder: Finder) -> None:
-    _finders.append(finder)
+def register(lookup: JobLookup) -> None:
+    _lookups.append(lookup)
 
 
 def find(user: Any, job_ids: Iterable[int | None]) -> dict[int | None, JobLink]:
+    """Return the links by job id. A job that is deleted, or that the user may not view, has none."""
     ids = {job_id for job_id in job_ids if job_id is not None}
-    return {job_id: link for finder in _finders for job_id, link in finder(user, ids).items()}
+    return {job_id: link for lookup in _lookups for job_id, link in lookup(user, ids).items()}
 
 
 def attach(user: Any, rows: Sequence[Any]) -> None:
-    """Give each row that has a `job_id` a `job_link`, which may be None."""
+    """Set `job_link` on each row from its `job_id`. The link may be None."""
     links = find(user, (row.job_id for row in rows))
     for row in rows:
         row.job_link = links.get(row.job_id)

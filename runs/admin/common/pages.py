@@ -1,17 +1,17 @@
-"""How the console's pages join Django's admin.
+"""The base classes that join the console's pages to Django's admin.
 
-A stock ModelAdmin counts its table, pages by offset, saves every column and loads all that a deletion
-touches. So a Section takes only the login and the look from it, and has none of its views.
+A stock ModelAdmin counts its table, pages by offset, saves every column and loads every row that a deletion
+touches. So a Section takes only the login and the styles from it, and replaces all of its views.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import URLPattern, path, reverse
 from django.views import View
 
@@ -20,68 +20,71 @@ from runs.admin.common.form_guards.expired_logins import keep_form_over_login
 from runs.admin.common.form_guards.repeated_forms import run_once
 from runs.admin.common.form_guards.snapshots import FormState
 from runs.admin.common.form_guards.stale_forms import StaleFormCheck
+from runs.admin.common.forms import ConsoleForm
+from runs.errors import Refused
 
-Route = tuple[str, str, type["Page"]]  # the path, the end of the URL's name, the page
+Route = tuple[str, str, type["Page"]]  # The path, the suffix of the URL's name, and the view.
+
+_Form = TypeVar("_Form", bound=ConsoleForm)
 
 
 class HeaderLink(NamedTuple):
-    """In the header."""
-
-    place: int
+    position: int
     label: str
     url: str
 
 
 class Section(admin.ModelAdmin):  # type: ignore[type-arg]
+    """The pages under one link in the console's header. The links are sorted by `position`."""
+
     pages: Sequence[Route] = ()
-    # Its link in the header, and how far to the right that stands.
     label = ""
-    place = 0
-
-    def home(self) -> str:
-        return self.url("changelist")
-
-    def offered_to(self, user: Any) -> bool:
-        return bool(user.has_perm(self.permission("view")))
-
-    def links(self, user: Any) -> Iterator[HeaderLink]:
-        if self.label and self.offered_to(user):
-            yield HeaderLink(self.place, self.label, self.home())
+    position = 0
 
     def get_urls(self) -> list[URLPattern]:
-        return [path(route, self._view(page), name=self._name(name)) for route, name, page in self.pages]
+        return [path(route, self._view(page), name=self._url_name(name)) for route, name, page in self.pages]
 
-    def url(self, name: str, *args: object) -> str:
-        return reverse(f"admin:{self._name(name)}", args=args, current_app=self.admin_site.name)
+    def url(self, name: str = "changelist", *args: object) -> str:
+        return reverse(f"admin:{self._url_name(name)}", args=args, current_app=self.admin_site.name)
+
+    def header_links(self, user: Any) -> Iterator[HeaderLink]:
+        if not self.access_error(user):
+            yield HeaderLink(self.position, self.label, self.url())
 
     def permission(self, verb: str) -> str:
         return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
 
+    def access_error(self, user: Any, verb: str = "view") -> str | None:
+        """Return why the user may not view this section and do `verb` in it, or None if they may."""
+        for permission in (self.permission("view"), self.permission(verb)):
+            if not user.has_perm(permission):
+                return f"You need the permission {permission} for this."
+        return None
+
     def _view(self, page: type["Page"]) -> Any:
         view = self.admin_site.admin_view(page.as_view(section=self))
-        instead = None if hasattr(page, "get") else self.home
-        return keep_form_over_login(view, self.admin_site, page.write_only, instead)
+        fallback_url = None if hasattr(page, "get") else self.url
+        return keep_form_over_login(view, self.admin_site, page.write_only_fields, fallback_url)
 
-    def _name(self, name: str) -> str:
+    def _url_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
 
 
 class Page(View):
-    """A page of the console. Its POST runs once however often it is sent, and only on a fresh `state()`.
+    """A page of the console. Its POST runs once however often it is sent, and only if `state()` is unchanged.
 
-    A POST that did its work ends with a redirect, or with a page passed to `repeats.mark_done`.
+    A POST that did its work returns a redirect, or a response that it passed to `repeated_forms.mark_done`.
     """
 
-    section: Section = None  # type: ignore[assignment]  # as_view sets only attributes that exist
-    # The permission on the section's model that the page needs, besides that to view it.
-    needs = "view"
-    about = ""  # what its address names, if not a row of the section's model
-    write_only: Sequence[str] = ("password",)  # fields whose values are never kept or shown again
-    post_only_reads = False
-    _check: StaleFormCheck | None = None
+    section: Section = None  # type: ignore[assignment]  # as_view() sets only attributes that exist.
+    permission_verb = "view"  # "add", "change" or "delete" if the page needs that permission too.
+    object_name = ""  # Messages call the page's object this. The default is the name of the section's model.
+    write_only_fields: Sequence[str] = ("password",)  # Their values are never stored or shown again.
+    post_is_read_only = False
+    _stale_check: StaleFormCheck | None = None
 
     def state(self) -> FormState:
-        """Read what this page's form would overwrite. A form that was opened on another state is refused."""
+        """Return the stored values that this page's form would overwrite."""
         return {}
 
     def lock(self) -> None:
@@ -90,61 +93,90 @@ class Page(View):
 
     @property
     def atomic(self) -> bool:
-        """Return whether a POST is one transaction. A page that has a state needs that."""
+        """Return whether a POST is one transaction. `lock()` needs that."""
         return True
 
-    def permissions(self) -> list[str]:
-        return [self.section.permission(verb) for verb in ("view", self.needs)]
+    def access_error(self) -> str | None:
+        return self.section.access_error(self.user, self.permission_verb)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        for permission in self.permissions():
-            if not self.user.has_perm(permission):
-                return self.refuse(403, "Not allowed", f"You need the permission {permission} for this.")
+        if error := self.access_error():
+            return self.render("message", "Not allowed", status=403, text=error)
         try:
-            if request.method == "POST" and not self.post_only_reads:
-                return run_once(request, partial(self._handle, saving=True), atomic=self.atomic)
-            return self._handle(saving=False)
+            if request.method == "POST" and not self.post_is_read_only:
+                return run_once(
+                    request, partial(self._dispatch_unless_stale, saving=True), atomic=self.atomic
+                )
+            return self._dispatch_unless_stale(saving=False)
         except ObjectDoesNotExist:
-            return self.refuse(404, "Not found", f"This {self.subject} does not exist, or is another team's.")
+            error = f"This {self._object_name} does not exist, or belongs to another team."
+            return self.render("message", "Not found", status=404, text=error)
 
-    def _handle(self, *, saving: bool) -> HttpResponseBase:
+    def _dispatch_unless_stale(self, *, saving: bool) -> HttpResponseBase:
         # The state is read before the form's values. The other order could pass old values for fresh ones.
         state = self.state()
         if state and saving:
             self.lock()
             state = self.state()
-        self._check = StaleFormCheck(self.request, state, self.write_only)
-        self.request = self._check.request
+        self._stale_check = StaleFormCheck(self.request, state, self.write_only_fields)
+        self.request = self._stale_check.request
         return super().dispatch(self.request, *self.args, **self.kwargs)
 
     @property
-    def subject(self) -> str:
-        return self.about or str(self.section.opts.verbose_name)
+    def _object_name(self) -> str:
+        return self.object_name or str(self.section.opts.verbose_name)
 
     @property
     def user(self) -> Any:
         return self.request.user
 
-    @property
-    def posted(self) -> Any:
-        """The data to bind a form to."""
-        return self.request.POST if self.request.method == "POST" else None
-
     @cached_property
     def caller(self) -> Caller:
         return Caller.of(self.user)
 
-    def show(self, template: str, title: str, *, status: int = 200, **context: Any) -> HttpResponse:
+    def render(self, template: str, title: str, *, status: int = 200, **context: Any) -> HttpResponse:
+        """Return `tickbook/<template>.html`, rendered with the context that every page needs."""
         self.request.current_app = self.section.admin_site.name
-        shared = {
+        defaults = {
             **self.section.admin_site.each_context(self.request),
             "opts": self.section.opts,
-            "here": self.section.label,
+            "section_label": self.section.label,
+            "back_url": self.section.url(),
             "title": title,
             "now": self.caller.now,
-            **(self._check.context(context.get("form"), self.subject) if self._check else {}),
         }
-        return render(self.request, f"tickbook/{template}.html", shared | context, status=status)
+        if self._stale_check:
+            defaults |= self._stale_check.context(context.get("form"), self._object_name)
+        return render(self.request, f"tickbook/{template}.html", defaults | context, status=status)
 
-    def refuse(self, status: int, title: str, why: str) -> HttpResponse:
-        return self.show("refusal", title, status=status, why=why)
+    def succeed(self, message: str, url: str = "") -> HttpResponse:
+        """Return a redirect to `url`, or to the section's list, that shows a success message there."""
+        messages.success(self.request, message)
+        return redirect(url or self.section.url())
+
+
+class FormPage(Page, Generic[_Form]):
+    """A page with one form. If `save()` raises Refused, the form is shown again with those errors."""
+
+    permission_verb = "change"
+
+    def get_form(self, data: Any) -> _Form:
+        raise NotImplementedError
+
+    def save(self, form: _Form) -> HttpResponse:
+        raise NotImplementedError
+
+    def render_form(self, form: _Form) -> HttpResponse:
+        raise NotImplementedError
+
+    def get(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        return self.render_form(self.get_form(None))
+
+    def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        form = self.get_form(request.POST)
+        if form.is_valid():
+            try:
+                return self.save(form)
+            except Refused as refusal:
+                form.show_refusal(refusal)
+        return self.render_form(form)

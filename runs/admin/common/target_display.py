@@ -1,4 +1,4 @@
-"""A target, laid out to be read."""
+"""Formats a target's fields for the pages of jobs and runs."""
 
 import json
 import shlex
@@ -13,15 +13,15 @@ _LABELS = {
     "env": "Environment",
     "cwd": "Working directory",
     "user": "Runs as",
-    "cron_env": "Variables of the cron",
+    "cron_env": "Crontab variables",
     "args": "Arguments",
     "kwargs": "Keyword arguments",
 }
-_LONGEST_INDENTED = 100_000
+_MAX_INDENTED_LENGTH = 100_000
 
 
 def target_rows(target: Mapping[str, Any] | None) -> list[tuple[str, str]]:
-    """A label and a text for each field that is set."""
+    """Return a label and a text for each field that is set."""
     return [
         (_LABELS.get(name, name.replace("_", " ").capitalize()), _text(name, value))
         for name, value in (target or {}).items()
@@ -30,9 +30,9 @@ def target_rows(target: Mapping[str, Any] | None) -> list[tuple[str, str]]:
 
 
 def pretty_json(value: Any) -> str:
-    """Indented, unless that makes it too large to send back in a form."""
+    """Return indented JSON, or compact JSON if indenting makes it too large to send back in a form."""
     text = json.dumps(value, ensure_ascii=False, indent=2)
-    return compact_json(value) if len(text) > _LONGEST_INDENTED else text
+    return compact_json(value) if len(text) > _MAX_INDENTED_LENGTH else text
 
 
 def _text(name: str, value: Any) -> str:

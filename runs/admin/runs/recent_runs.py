@@ -1,4 +1,4 @@
-"""The latest runs of jobs, however long their history."""
+"""Each job's most recent runs, for the list of jobs."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,16 +12,16 @@ RECENT_RUN_COUNT = 10
 
 @dataclass
 class RecentRuns:
-    runs: list[Run] = field(default_factory=list)  # oldest first
+    runs: list[Run] = field(default_factory=list)  # Oldest first.
 
     def __str__(self) -> str:
         counts = Counter(run.status for run in self.runs)
-        others = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-        return f"Latest run: {self.runs[-1].status}. Of the last {len(self.runs)}: {others}."
+        summary = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+        return f"Latest run: {self.runs[-1].status}. Of the last {len(self.runs)}: {summary}."
 
 
 def recent_runs_by_job(job_ids: Collection[int]) -> dict[int | None, RecentRuns]:
-    """By job id, in one query."""
+    """Return each job's recent runs by job id, in one query."""
     runs = Run.objects.only("job_id", "status", "scheduled_for")
     found: dict[int | None, RecentRuns] = {}
     for run in queries.latest_runs(runs, job_ids, RECENT_RUN_COUNT):

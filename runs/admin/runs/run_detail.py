@@ -1,4 +1,4 @@
-"""One run: where it stands and why, and what each attempt did."""
+"""The page of one run: its status, why it waits, and what each attempt did."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from runs import targets
 from runs.access.callers import visible_to
 from runs.admin.common import job_links
-from runs.admin.common.forms import cursor
+from runs.admin.common.forms import page_cursor
 from runs.admin.common.pages import Page
 from runs.admin.common.target_display import pretty_json, target_rows
 from runs.formats.humanize import format_time
@@ -18,18 +18,18 @@ from runs.models.states import Status
 from runs.queue import wait_reasons
 from runs.targets.redaction import redact_target
 
-ATTEMPTS_PER_PAGE = 20  # each may hold 64 KiB of output
+ATTEMPTS_PER_PAGE = 20  # Each may hold 64 KiB of output.
 
 
 class RunDetail(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         run = visible_to(Run.objects.all(), self.user).get(pk=pk)
         job = job_links.find(self.user, [run.job_id]).get(run.job_id)
-        before = cursor(request)
+        before = page_cursor(request)
         attempts = _attempts(run, before)
         target = run.target and redact_target(run.target)
-        return self.show(
-            "runs/page",
+        return self.render(
+            "runs/detail",
             str(run),
             run=run,
             job=job,
@@ -39,19 +39,19 @@ class RunDetail(Page):
             older=attempts[ATTEMPTS_PER_PAGE - 1].number if len(attempts) > ATTEMPTS_PER_PAGE else None,
             times_out_at=_times_out_at(run),
             result=None if run.result is None else pretty_json(run.result),
-            summary=target and targets.summarize(target),
-            target=target_rows(target),
-            **_obstacles(run, self.caller.now, job.zone if job else UTC),
+            target_summary=target and targets.summarize(target),
+            target_rows=target_rows(target),
+            **_wait_context(run, self.caller.now, job.zone if job else UTC),
         )
 
 
 def _attempts(run: Run, before: int | None) -> list[Attempt]:
-    """Newest first. One that is under way has no row yet."""
-    under_way = run.status == Status.RUNNING
-    end = run.attempt + 1 - under_way
+    """Return a page of attempts and one more, newest first. A running attempt has no row, so it is built."""
+    running = run.status == Status.RUNNING
+    end = run.attempt + 1 - running
     ended = Attempt.objects.filter(run_id=run.pk, number__lt=min(before or end, end)).order_by("-number")
     attempts = list(ended[: ATTEMPTS_PER_PAGE + 1])
-    if under_way and run.claimed_at and not before:
+    if running and run.claimed_at and not before:
         attempts.insert(0, Attempt(run=run, number=run.attempt, worker=run.worker, started_at=run.claimed_at))
     return attempts
 
@@ -62,9 +62,10 @@ def _times_out_at(run: Run) -> datetime | None:
     return run.claimed_at + timedelta(seconds=run.timeout_seconds)
 
 
-def _obstacles(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:
+def _wait_context(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:
+    """Return the template context that says why a waiting run has not started."""
     if run.status != Status.WAITING:
         return {}
-    ahead = wait_reasons.blocking_run_id(run)
-    sentences = wait_reasons.explain_wait(run, ahead, now, lambda instant: format_time(instant, zone))
-    return {"ahead": ahead, "obstacles": list(sentences)}
+    blocking_id = wait_reasons.blocking_run_id(run)
+    sentences = wait_reasons.explain_wait(run, blocking_id, now, lambda instant: format_time(instant, zone))
+    return {"blocking_run_id": blocking_id, "wait_reasons": list(sentences)}

@@ -1,5 +1,5 @@
 // Ignores the second click of a double click on a form with a password. When Django sets a password it
-// replaces the session cookie, and a browser that dropped the first answer would be logged out.
+// replaces the session cookie, and a browser that dropped the first response would be logged out.
 "use strict";
 {
   let sentAt = -Infinity;

@@ -1,4 +1,4 @@
-// A list's check boxes: select all, say how many, and offer the bulk actions only when there are some.
+// Handles a list's check boxes: selects all, shows the count, and enables the bulk actions if any is checked.
 "use strict";
 {
   const form = document.querySelector("[data-selection]");

@@ -159,7 +159,7 @@ def test_an_operator_cannot_write_a_command_but_can_move_one(member, world):
         ({"cron": "0 0 30 2 *"}, "never"),
         ({"cron": ""}, "Fill in the schedule"),
         ({"schedule": "interval", "every": 90, "starts_at": "2027-01-01T00:00"}, "2027-01-01 01:30:00 UTC"),
-        ({"schedule": "once", "run_at": "2026-12-31T00:00"}, "No fire time lies ahead"),
+        ({"schedule": "once", "run_at": "2026-12-31T00:00"}, "There is no future fire time"),
         ({"schedule": "after", "depends_on": "extract"}, "After “Extract orders”"),
     ],
 )

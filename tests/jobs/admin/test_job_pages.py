@@ -102,8 +102,8 @@ def test_the_strip_has_each_jobs_latest_outcomes(console, member, world):
     world.go(130).schedule().work("failed")
     world.go(140).schedule()
     never, rare, often = console.open(JOBS).response.context["listing"].rows
-    assert (never.strip, [run.status for run in rare.strip.runs]) == (None, ["succeeded"])
-    assert [run.status for run in often.strip.runs] == ["succeeded"] * 8 + ["failed", "waiting"]
+    assert (never.recent, [run.status for run in rare.recent.runs]) == (None, ["succeeded"])
+    assert [run.status for run in often.recent.runs] == ["succeeded"] * 8 + ["failed", "waiting"]
     label = "Latest run: waiting. Of the last 10: 1 failed, 8 succeeded, 1 waiting."
     assert label in console.open(JOBS).html
     assert label not in member(None, "default", "view_job").open(JOBS).html
@@ -166,6 +166,6 @@ def test_the_list_names_the_teams_if_it_shows_several(console, world):
 def test_the_page_of_an_active_job_says_that_no_scheduler_is_there_to_fire_it(console, world):
     url = f"{JOBS}{world.job(10).pk}/"
     Presence(ProcessRole.WORKER, ["default"]).heartbeat(world.now)
-    assert "No scheduler is alive" in console.open(url).text
+    assert "No scheduler is running" in console.open(url).text
     Presence(ProcessRole.SCHEDULER).heartbeat(world.now)
-    assert "No scheduler is alive" not in console.open(url).text
+    assert "No scheduler is running" not in console.open(url).text

@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from jobs import operations
-from jobs.admin.jobs.duration_chart import durations
+from jobs.admin.jobs.duration_chart import duration_chart
 from runs.admin.common import pagination
 from runs.admin.runs.recent_runs import recent_runs_by_job
 from tests.runs.db.test_history_plans import leave_history
@@ -87,7 +87,7 @@ def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(wor
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
         with queries() as seen:
-            recent_runs_by_job([busy.pk, quiet.pk]), durations(busy.pk, UTC)
+            recent_runs_by_job([busy.pk, quiet.pk]), duration_chart(busy.pk, UTC)
         plans = [str(cursor.execute(f"EXPLAIN {sql}", params).fetchall()) for sql, params in seen]
     assert [plan.count("Index Scan Backward using tickbook_run_history") for plan in plans] == [2, 1]
 

@@ -104,7 +104,7 @@ def test_a_backlog_that_grows_is_not_said_to_drain(look, world):
     world.go(120)
     text = look().text
     assert "Backlog 8 Not draining" in text
-    assert "Not draining: 6 come a minute, 2 end" in text
+    assert "Not draining: 6 arrive per minute, 2 finish" in text
 
 
 def test_queues_that_are_unserved_or_paused(look, world):
@@ -124,7 +124,7 @@ def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, w
     job = world.job(100_000, queue="gpu")
     warning = "1 thing needs attention No worker serves the queue gpu, which an active job uses."
     shown = look(queues=["default"])
-    assert (warning in shown.text, 'class="verdict warn"' in shown.html) == (True, True)
+    assert (warning in shown.text, 'class="health warn"' in shown.html) == (True, True)
     assert "gpu No worker 0 0" in shown.text
     assert f"{JOBS}?status=active&queue=gpu" in shown.links
     assert warning in look(member("viewer"), ["default"]).text
@@ -138,12 +138,12 @@ def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, w
 
 
 def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatch):
-    monkeypatch.setattr(unserved_queues, "MOST_QUEUES", 2)
-    monkeypatch.setattr(unserved_queues, "NEWEST_JOBS", 1)
+    monkeypatch.setattr(unserved_queues, "MAX_QUEUES", 2)
+    monkeypatch.setattr(unserved_queues, "MAX_JOBS_PER_QUEUE", 1)
     jobs = [world.job(100_000, queue=queue) for queue in "aabbc"]
     for job in (jobs[0], jobs[3]):
         operations.cancel(world.caller, job.pk)
-    assert unserved_queues.queues(admin_user, []) == {"a"}
+    assert unserved_queues.find(admin_user, []) == {"a"}
 
 
 @pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])
@@ -160,14 +160,14 @@ def test_the_forecast_names_the_hot_minutes(look, world):
         world.job(cron=cron)
     text = look().text
     assert "13 fire times" in text
-    assert "Hot: 09:00 (12 runs). " in text
+    assert "Peaks: 09:00 (12 runs). " in text
 
 
 def test_a_minute_with_over_twice_the_usual_load_is_hot(look, world):
     world.job(3)
     for _ in range(25):
         world.job(cron="0 9 * * *")
-    assert "Hot: 09:00 (45 runs). " in look().text
+    assert "Peaks: 09:00 (45 runs). " in look().text
 
 
 def test_someone_with_no_team_is_not_told_that_all_is_well(look, member):
@@ -217,7 +217,7 @@ def test_it_shows_only_the_viewers_teams_and_what_they_may_view(look, member, wo
 def test_one_failure_is_seen_beside_a_million_successes_and_the_bar_still_fits():
     chart = Chart("", [Bar("", {"succeeded": 999_999, "failed": 1})], {})
     assert chart.scale == ["1,000,000", "500,000", "0"]
-    assert chart.columns[0].boxes == [("succeeded", "3.00%", "97.00%"), ("failed", "0.00%", "3.00%")]
+    assert chart.columns[0].segments == [("succeeded", "3.00%", "97.00%"), ("failed", "0.00%", "3.00%")]
 
 
 @pytest.mark.parametrize("waiting", [0, 1])

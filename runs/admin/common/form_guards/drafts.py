@@ -1,4 +1,4 @@
-"""Keeps what was typed while its author logs in again. A draft fills in a form, and is never submitted."""
+"""Keeps a form's input while its user logs in again. A draft only fills in the form: it is never saved."""
 
 import secrets
 from collections.abc import Collection
@@ -18,24 +18,25 @@ MAX_PER_ACCOUNT = 20  # The sender is not logged in, so what they can store is b
 
 
 @sensitive_variables()
-def keep(request: HttpRequest, user_id: Any, write_only: Collection[str]) -> str:
-    """Store the POST for that account, and return the address at which its form opens with it."""
+def save(request: HttpRequest, user_id: Any, write_only: Collection[str]) -> str:
+    """Store the POST for that account, and return the URL that opens its form with that input."""
     typed, query = request.POST.copy(), request.GET.copy()
     for name in write_only:
         if typed.get(name):
-            typed[name] = "*"  # Only that there was a value is kept.
+            typed[name] = "*"  # The draft records only that there was a value.
     if get_user_model()._default_manager.filter(pk=user_id).exists():
         query[_PARAMETER] = name = secrets.token_hex(16)
-        key, own = RowKey(name), Draft.objects.filter(user=user_id)
-        surplus = list(own.order_by("-created_at").values_list("pk", flat=True)[MAX_PER_ACCOUNT - 1 :])
-        own.filter(pk__in=surplus).delete()
-        own.create(pk=key.id, user_id=user_id, created_at=clock.now(), typed=key.encrypt(typed.urlencode()))
+        key, drafts = RowKey(name), Draft.objects.filter(user=user_id)
+        surplus = list(drafts.order_by("-created_at").values_list("pk", flat=True)[MAX_PER_ACCOUNT - 1 :])
+        drafts.filter(pk__in=surplus).delete()
+        encrypted = key.encrypt(typed.urlencode())
+        drafts.create(pk=key.id, user_id=user_id, created_at=clock.now(), typed=encrypted)
     path = request.get_full_path().partition("?")[0]
     return f"{path}?{query.urlencode()}" if query else path
 
 
 def find(request: HttpRequest) -> QueryDict | None:
-    """Return the draft that the request's address names, if it is this user's."""
+    """Return the draft that the request's URL names, if it is this user's."""
     if _PARAMETER not in request.GET:
         return None
     key = RowKey(request.GET[_PARAMETER])

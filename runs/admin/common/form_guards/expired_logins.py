@@ -1,4 +1,4 @@
-"""Checks a request's login before its view does, so that a form is not lost when the login has ended."""
+"""Checks a request's login before its view does, so that a form is not lost when the login has expired."""
 
 from collections.abc import Callable, Collection
 from functools import wraps
@@ -23,11 +23,11 @@ View = Callable[..., HttpResponseBase]
 
 
 def keep_form_over_login(
-    view: View, site: AdminSite, write_only: Collection[str], instead: Callable[[], str] | None = None
+    view: View, site: AdminSite, write_only: Collection[str], fallback_url: Callable[[], str] | None = None
 ) -> View:
-    """Wrap a view that `site.admin_view` protects. `instead` gives the page to open if the view has none.
+    """Wrap a view that `site.admin_view` protects. `fallback_url` is for a view that has no GET.
 
-    The middleware for CSRF and for logins would refuse such a POST before it could be kept, so the wrapper
+    The CSRF and login middleware would refuse such a POST before it could be kept, so the wrapper
     is exempt from both. It makes both checks itself, and `admin_view` repeats them.
     """
 
@@ -39,17 +39,17 @@ def keep_form_over_login(
     @wraps(view)
     def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         sessions.log_out_if_revoked(request)
-        forged = CsrfViewMiddleware(view).process_view(request, view, args, kwargs)
+        csrf_failure = CsrfViewMiddleware(view).process_view(request, view, args, kwargs)
         logged_in = site.has_permission(request)
-        if logged_in and not forged:
+        if logged_in and not csrf_failure:
             return view(request, *args, **kwargs)
         # A new login changes the CSRF secret. The signature still shows whose page sent this form.
-        opened = FormSnapshot.read(request.POST)
-        if opened is None or (logged_in and opened.user != str(request.user.pk)):
-            return forged or view(request, *args, **kwargs)
-        address = instead() if instead else drafts.keep(request, opened.user, write_only)
+        snapshot = FormSnapshot.read(request.POST)
+        if snapshot is None or (logged_in and snapshot.user != str(request.user.pk)):
+            return csrf_failure or view(request, *args, **kwargs)
+        url = fallback_url() if fallback_url else drafts.save(request, snapshot.user, write_only)
         if logged_in:
-            return forged if forged and instead else HttpResponseRedirect(address)
-        return redirect_to_login(address, reverse("admin:login", current_app=site.name))
+            return csrf_failure if csrf_failure and fallback_url else HttpResponseRedirect(url)
+        return redirect_to_login(url, reverse("admin:login", current_app=site.name))
 
     return wrapper

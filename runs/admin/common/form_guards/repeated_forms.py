@@ -1,7 +1,7 @@
-"""Makes a form that is sent twice do its work once, and answers the repeat as the first was answered.
+"""Makes a form that is sent twice do its work once, and gives the repeat the first request's response.
 
 Django masks the CSRF token afresh for each page that it renders. So two requests with the same token, user,
-address and values are one submission, and every form has what is needed to tell.
+URL and values are one submission, and a form needs no extra field for this guard.
 """
 
 import json
@@ -26,8 +26,8 @@ from runs.db import clock, transactions
 from runs.formats.humanize import format_time
 from runs.models.console import Submission
 
-_WAIT_SECONDS = 20  # for the first request to finish
-_DOUBLE_CLICK = timedelta(seconds=10)  # A later repeat is told that it is one.
+_WAIT_SECONDS = 20  # A repeat waits this long for the first request to finish.
+_DOUBLE_CLICK = timedelta(seconds=10)  # A repeat that comes later than this gets a warning.
 
 
 def mark_done(response: HttpResponse) -> HttpResponse:
@@ -48,22 +48,22 @@ def run_once(
     with transactions.bounded_atomic(idle_timeout_seconds=30) if atomic else nullcontext():
         if not sent_by_form(request):
             return view()
-        key = RowKey(
-            json.dumps([str(request.user.pk), request.get_full_path(), sorted(request.POST.lists())])
-        )
+        identity = [str(request.user.pk), request.get_full_path(), sorted(request.POST.lists())]
+        key = RowKey(json.dumps(identity))
         deadline = time.monotonic() + _WAIT_SECONDS
         while not _claim(key):
             if first := Submission.objects.filter(pk=key.id).exclude(outcome="").first():
                 return _replay(request, key, first)
             if time.monotonic() >= deadline:
-                why = "This form was already sent, and has not finished. Check what it did."
-                messages.warning(request, why)
+                warning = "This form was already sent, and has not finished. Check what it did."
+                messages.warning(request, warning)
                 return HttpResponseRedirect(request.get_full_path())
             time.sleep(0.1)
         return _run_and_record(request, key, view)
 
 
 def _claim(key: RowKey) -> bool:
+    """Insert the submission's row, and return False if it exists already."""
     try:
         with transaction.atomic():
             Submission.objects.create(pk=key.id, created_at=clock.now())
@@ -78,15 +78,16 @@ def _run_and_record(
     earlier = len(_unread_messages(request))
     response, row = view(), Submission.objects.filter(pk=key.id)
     if isinstance(response, HttpResponseRedirect):
-        location, said, page = response.url, _unread_messages(request)[earlier:], ""
+        location, new_messages, page = response.url, _unread_messages(request)[earlier:], ""
     elif isinstance(response, HttpResponse) and hasattr(response, "work_is_done"):
         if isinstance(response, SimpleTemplateResponse):
             response.render()
-        location, said, page = request.get_full_path(), [], key.encrypt(response.text)
+        location, new_messages, page = request.get_full_path(), [], key.encrypt(response.text)
     else:  # The form was refused, so it may be sent again.
         row.delete()
         return response
-    outcome = {"location": location, "messages": said, "finished_at": clock.now().isoformat()}
+    outcome = {"location": location, "messages": new_messages, "finished_at": clock.now().isoformat()}
+    # Django's own encoder keeps the mark on a message that is safe HTML, such as a link in the admin's.
     row.update(outcome=key.encrypt(json.dumps(outcome, cls=MessageEncoder)), page=page)
     drafts.discard(request)
     return response
@@ -101,7 +102,7 @@ def _replay(request: HttpRequest, key: RowKey, first: Submission) -> HttpRespons
         when = format_time(first.created_at, UTC)
         messages.warning(request, f"This form was already sent at {when}. Nothing was done again.")
     else:
-        # A browser drops the first answer of a double click, but may have taken its cookies.
+        # A browser drops the first response of a double click, but may have stored its cookies.
         unread = _unread_messages(request)
         for message in outcome["messages"]:
             if message not in unread:
@@ -112,5 +113,5 @@ def _replay(request: HttpRequest, key: RowKey, first: Submission) -> HttpRespons
 def _unread_messages(request: HttpRequest) -> list[Any]:
     storage: Any = messages.get_messages(request)
     unread = list(storage)
-    storage.used = False  # or reading them here would count as showing them
+    storage.used = False  # Otherwise Django would treat them as shown, and delete them.
     return unread

@@ -1,4 +1,4 @@
-"""The state that a form was opened on. It travels in one signed hidden field, as a digest of each value."""
+"""A snapshot of the stored state when a form was opened: a digest of each value, in one signed field."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from django.core import signing
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
-FIELD = "opened_on"
+_FIELD = "opened_on"
 _SALT = "tickbook.submissions.state"
 _WHOLE_MINUTE = re.compile(r"\A(\d{4}-\d\d-\d\dT\d\d:\d\d):00\Z")
 
@@ -19,11 +19,13 @@ FormState = Mapping[str, object]
 
 
 class HiddenValue(str):
-    """A value of a state that is compared, but never shown."""
+    """A value in a FormState that is compared, but never shown."""
 
 
 @dataclass(frozen=True)
 class FormSnapshot:
+    """Who opened which page, and the digests of the state that it showed."""
+
     user: str
     path: str
     digests: dict[str, str]
@@ -34,9 +36,9 @@ class FormSnapshot:
 
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> Self | None:
-        """Return what a submitted form carries, or None if that is missing or not ours."""
+        """Return a submitted form's snapshot, or None if it is missing or its signature is wrong."""
         try:
-            return cls(**signing.Signer(salt=_SALT).unsign_object(data.get(FIELD, "")))
+            return cls(**signing.Signer(salt=_SALT).unsign_object(data.get(_FIELD, "")))
         except signing.BadSignature:
             return None
 
@@ -50,7 +52,7 @@ def sent_by_form(request: HttpRequest) -> bool:
 
 
 def initial_values(form: forms.BaseForm) -> dict[str, object]:
-    """Return the state that a form for editing shows: the initial value of each of its fields."""
+    """Return the state that an edit form shows: the initial value of each of its fields."""
     return {
         name: field.prepare_value(form.get_initial_for_field(field, name))
         for name, field in form.fields.items()
@@ -69,5 +71,5 @@ def as_sent(value: object) -> str:
         return "on" if value else ""
     if isinstance(value, list | tuple | set | frozenset):
         return "\n".join(sorted(map(as_sent, value)))
-    # A browser rewrites line breaks, and its picker for times leaves out zero seconds.
+    # A browser rewrites line breaks, and its time picker leaves out zero seconds.
     return _WHOLE_MINUTE.sub(r"\1", re.sub(r"\r\n?", "\n", str(value)))

@@ -20,55 +20,59 @@ from runs.admin.common.form_guards.snapshots import (
 
 
 class Difference(NamedTuple):
+    """A value that someone else changed after the form was opened."""
+
     label: str
-    stored: str  # empty if it is not to be shown
+    stored: str  # This is empty for a HiddenValue.
     overridden: bool  # The user changed it too, and the form holds their value.
 
 
 class StaleFormCheck:
-    """Compares a request's form with the present state.
+    """Compares the snapshot in a submitted form with the state that is stored now.
 
-    Hand `request` to the view. For a stale form it is a GET, so the view draws its form and does no work.
+    Pass `self.request` to the view. For a stale form it is a GET, so the view only renders its form.
     Then `context()` puts the typed values into that form.
     """
 
     def __init__(self, request: HttpRequest, state: FormState, write_only: Collection[str]) -> None:
         self.request, self._state, self._write_only = request, state, write_only
-        self._present = FormSnapshot.of(request, state)
+        self._current = FormSnapshot.of(request, state)
         self._draft = drafts.find(request) if request.method == "GET" else None
         sent = request.POST if sent_by_form(request) else self._draft
-        opened = None if sent is None else FormSnapshot.read(sent)
-        self._opened = opened.digests if opened else {}
+        snapshot = None if sent is None else FormSnapshot.read(sent)
+        self._old_digests = snapshot.digests if snapshot else {}
         # A button on another page, such as Run now, was not opened on this page's state.
-        comparable = sent is not None and (opened is None or opened.path == request.path)
+        comparable = sent is not None and (snapshot is None or snapshot.path == request.path)
         self._changed = [
-            key for key, now in self._present.digests.items() if comparable and now != self._opened.get(key)
+            key
+            for key, new in self._current.digests.items()
+            if comparable and new != self._old_digests.get(key)
         ]
         self._typed = sent if self._changed else self._draft
         if self._changed:
             self.request = copy(request)
             self.request.method, self.request.POST = "GET", QueryDict()
 
-    def context(self, form: forms.BaseForm | None, subject: object) -> dict[str, Any]:
-        """Prepare the page's form, and return what `parts/guard.html` needs. The subject is as in "job"."""
+    def context(self, form: forms.BaseForm | None, object_name: object) -> dict[str, Any]:
+        """Prepare the page's form, and return the context for `parts/guard.html`."""
         fields = form.fields if form else {}
         if self._state:
             # After Back, a browser would put its old values beside the new page's state.
             for field in fields.values():
                 field.widget.attrs.setdefault("autocomplete", "off")
-        context: dict[str, Any] = {"opened_on": self._present.signed()}
+        context: dict[str, Any] = {"opened_on": self._current.signed()}
         if (typed := self._typed) is None:
             return context
         restored = self._restore(form, typed) if form else {}
         context["unsaved"] = {
-            "subject": subject,
+            "object_name": object_name,
             "login_ended": self._draft is not None,
             "stale": bool(self._changed),
             "has_fields": bool(fields),
             "differences": [
                 Difference(
                     str(form[key].label) if form and key in fields else key,
-                    _shown(self._state[key], fields.get(key)),
+                    _display(self._state[key], fields.get(key)),
                     key in restored,
                 )
                 for key in self._changed
@@ -89,17 +93,20 @@ class StaleFormCheck:
                 continue
             if not field.widget.value_omitted_from_data(typed, {}, name):
                 sent[name] = field.widget.value_from_datadict(typed, {}, name)
-        restored = {name: value for name, value in sent.items() if digest(value) != self._opened.get(name)}
+        restored = {
+            name: value for name, value in sent.items() if digest(value) != self._old_digests.get(name)
+        }
         # Under the other person's kind of schedule or target, the user's edit would be hidden and dropped.
-        for chooser, fields in form.kinds() if hasattr(form, "kinds") else ():
-            own = fields.get(sent.get(chooser), ())
-            if chooser in self._changed and restored.keys() & own:
-                restored |= {name: sent[name] for name in (chooser, *own) if name in sent}
+        for selector, fields in form.kinds() if hasattr(form, "kinds") else ():
+            dependent = fields.get(sent.get(selector), ())
+            if selector in self._changed and restored.keys() & dependent:
+                restored |= {name: sent[name] for name in (selector, *dependent) if name in sent}
         form.initial = {**form.initial, **restored}
         return restored
 
 
-def _shown(value: object, field: forms.Field | None) -> str:
+def _display(value: object, field: forms.Field | None) -> str:
+    """Return a stored value as the warning about a stale form shows it."""
     if isinstance(value, HiddenValue):
         return ""
     if isinstance(field, forms.BooleanField):
