@@ -1,4 +1,4 @@
-"""Who sees the credentials that a job holds as plain text, and what happens when *** is sent back."""
+"""Hides the credentials that a job holds as plain text, and restores them when *** is sent back."""
 
 import re
 from collections.abc import Mapping
@@ -24,17 +24,13 @@ def redact_field(name: str, value: Any) -> Any:
         return value
     if name == "target":
         return redact_target(value)
-    if name == "alerts":
-        return (
-            {**value, "webhooks": list(map(redact_webhook, value["webhooks"]))}
-            if "webhooks" in value
-            else value
-        )
+    if name == "alerts" and "webhooks" in value:
+        return {**value, "webhooks": list(map(redact_webhook, value["webhooks"]))}
     return redact_text(value) if name == "name" else value
 
 
 def redact_edit(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the `before` and `after` of an edit, as the audit trail keeps them."""
+    """Return the `before` and `after` of an edit, redacted for the audit trail."""
     return dict(changes) | {
         name: {side: redact_field(name, value) for side, value in changes[name].items()}
         for name in changes.keys() & {"name", "target", "alerts"}
@@ -42,9 +38,9 @@ def redact_edit(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def redact_webhook(url: str) -> str:
-    """Return a webhook's URL without its path and query, which are its credential unless a secret is."""
+    """Return a webhook's URL without its path and query, which are its credential unless it uses a secret."""
     if not (parts := _URL_PARTS.fullmatch(url)):
-        return url  # a placeholder for the whole URL
+        return url  # The whole URL is a secret's placeholder.
     origin, path, query = parts.groups()
     if PLACEHOLDER.search(path) or not (path + query).strip("/"):
         return redact_text(url)
@@ -68,12 +64,12 @@ def restore_redacted(definition: dict[str, Any], stored: Mapping[str, Any] | Non
 
     Any other *** in a credential's place raises Invalid, so that it is never stored over a real value.
     """
-    kept, stored = dict(definition), stored or {}
-    if kept.get("target"):
-        kept["target"] = _restore_target(kept["target"], stored.get("target") or {})
-    if kept.get("alerts"):
-        kept["alerts"] = _restore_webhooks(kept["alerts"], stored.get("alerts"))
-    return kept
+    restored, stored = dict(definition), stored or {}
+    if restored.get("target"):
+        restored["target"] = _restore_target(restored["target"], stored.get("target") or {})
+    if restored.get("alerts"):
+        restored["alerts"] = _restore_webhooks(restored["alerts"], stored.get("alerts"))
+    return restored
 
 
 def _may_change_target(user: Any, job: Job, target: Mapping[str, Any]) -> bool:
@@ -88,13 +84,13 @@ def _restore_target(sent: dict[str, Any], stored: dict[str, Any]) -> dict[str, A
     if HIDDEN not in compact_json(sent):
         return sent
     target: dict[str, Any] = _restore(sent, stored, redact_target(stored))
-    for part, value in target.items():
-        # A task's arguments may be its users' text, so there stars count only in a credential's place.
-        may_be_text = part in ("args", "kwargs") and not credentials_in({part: stored.get(part)})
-        if value == stored.get(part) or may_be_text:
+    for field, value in target.items():
+        # A task's arguments may hold users' text, so *** is refused there only if they held a credential.
+        may_be_text = field in ("args", "kwargs") and not credentials_in({field: stored.get(field)})
+        if value == stored.get(field) or may_be_text:
             continue
-        if any(HIDDEN in found.split() for found in credentials_in({part: value})):
-            raise Invalid({"target": {part: [_SENT_BACK]}})
+        if any(HIDDEN in found.split() for found in credentials_in({field: value})):
+            raise Invalid({"target": {field: [_SENT_BACK]}})
     return target
 
 

@@ -1,4 +1,4 @@
-"""Keep an operator from reading a secret by sending it to a server of their own.
+"""Stops an operator from reading a secret by sending it to a server of their own.
 
 Once a secret is in use, only the account that set its value, or one that may run code on the workers
 (and so can read it anyway), may send it to a further host.
@@ -19,8 +19,8 @@ from runs.models.states import Kind
 from runs.targets.placeholders import PLACEHOLDER, secret_names_in
 
 _NO_HOST = ""
-_NAMES_AT_ONCE = 10_000  # SQLite limits a statement's parameters.
-_LONGEST_HOST = 500  # PostgreSQL limits the size of an index entry.
+_NAMES_PER_QUERY = 10_000  # SQLite limits a statement's parameters.
+_MAX_HOST_LENGTH = 500  # PostgreSQL limits the size of an index entry.
 
 
 class HostUse(NamedTuple):
@@ -34,28 +34,31 @@ def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
 
     Raises Forbidden if the caller may not send one there. Rows that name no secret cost no query.
     """
-    fields = {use: field for row in rows for field, use in uses_in(row)}
-    if not fields:
+    field_of = {use: field for row in rows for field, use in uses_in(row)}
+    if not field_of:
         return
-    stored = SecretUse.objects.filter(team_id__in={use.team_id for use in fields})
-    names = sorted({use.name for use in fields})
+    stored = SecretUse.objects.filter(team_id__in={use.team_id for use in field_of})
+    names = sorted({use.name for use in field_of})
     known = {
         HostUse(*row)
-        for start in range(0, len(names), _NAMES_AT_ONCE)
-        for row in stored.filter(name__in=names[start : start + _NAMES_AT_ONCE]).values_list(*HostUse._fields)
+        for start in range(0, len(names), _NAMES_PER_QUERY)
+        for row in stored.filter(name__in=names[start : start + _NAMES_PER_QUERY]).values_list(
+            *HostUse._fields
+        )
     }
-    new = sorted(fields.keys() - known)
+    new = sorted(field_of.keys() - known)
     if not (caller.may(roles.USE_COMMAND) or caller.may(roles.USE_PYTHON)):
         in_use = {(use.team_id, use.name) for use in known}
         for use in new:
             if use.host and (use.team_id, use.name) in in_use and _set_by_another(caller, use):
-                raise Forbidden({fields[use]: _refusal(use)})
+                raise Forbidden({field_of[use]: _refusal(use)})
     SecretUse.objects.bulk_create([SecretUse(**use._asdict()) for use in new], ignore_conflicts=True)
 
 
 def uses_in(row: Mapping[str, Any]) -> Iterator[tuple[str, HostUse]]:
     """Yield each use of a secret in a row, with the field that it is in."""
     target_json, alerts_json = row.get("target_json") or "", row["alerts_json"]
+    # These text searches avoid parsing the JSON of the many jobs that use no secret.
     if "secret." in target_json or '"signing_secret":"' in target_json:
         for name, host in _in_target(json.loads(target_json)):
             yield "target", HostUse(row["team_id"], name, host)
@@ -66,6 +69,7 @@ def uses_in(row: Mapping[str, Any]) -> Iterator[tuple[str, HostUse]]:
 
 
 def _in_target(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the name of each secret that the target uses, with the host that receives it."""
     if target["type"] == Kind.COMMAND:
         yield from ((name, _NO_HOST) for name in secret_names_in(compact_json(target["env"])))
     elif target["type"] == Kind.HTTP:
@@ -76,13 +80,15 @@ def _in_target(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _in_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[tuple[str, str]]:
     if whole := PLACEHOLDER.fullmatch(url):
-        yield whole[1], _NO_HOST  # It goes only where it points.
+        yield whole[1], _NO_HOST  # A secret that is the whole URL is sent only to its own host.
         host, url = f"the URL in the secret {whole[1]}", ""
     else:
         host = urlsplit(url).hostname or url
-    # Many sites share one address, and this header chooses between them.
+    # Many sites may share one address, so a Host header is part of the destination.
     host += "".join(f" (as {value})" for name, value in headers.items() if name.lower() == "host")
-    yield from ((name, host[:_LONGEST_HOST]) for name in secret_names_in(compact_json([url, headers, body])))
+    yield from (
+        (name, host[:_MAX_HOST_LENGTH]) for name in secret_names_in(compact_json([url, headers, body]))
+    )
 
 
 def _set_by_another(caller: Caller, use: HostUse) -> bool:

@@ -1,3 +1,5 @@
+"""The tables of jobs and of what belongs to them. `definition` declares the fields that users set."""
+
 from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel, DeliveryStatus
 from jobs.models.audit_event import AuditAction, AuditEvent
 from jobs.models.catch_up_range import CatchUpRange

@@ -24,7 +24,7 @@ class DeliveryStatus(models.TextChoices):
 
 
 class DeliveryOf(models.Func):
-    """`Alert.status` in SQL. Literals, since SQLite does not match a parameter to an index's expression."""
+    """`Alert.status` in SQL. It uses literals, since SQLite matches no parameter to an index's expression."""
 
     template = "(CASE WHEN %(expressions)s IS NOT NULL THEN 'waiting' ELSE 'failed' END)"
     arg_joiner = " IS NOT NULL THEN 'sent' WHEN "
@@ -35,7 +35,7 @@ DELIVERY_STATUS = DeliveryOf("sent_at", "due_at")
 
 
 class AlertDefault(models.Model):
-    """The alerts of those of a team's jobs that have none of their own."""
+    """The alert rules for a team's jobs that have none of their own."""
 
     team = models.OneToOneField(Group, on_delete=models.CASCADE, related_name="+")
     alerts_json = models.TextField()
@@ -48,7 +48,7 @@ class AlertDefault(models.Model):
 
 
 class Alert(models.Model):
-    """One message to one address. It says all that its reader needs, so its job may be gone by then."""
+    """One message to one address. It holds all that it will say, because its job may be deleted first."""
 
     team_id = models.IntegerField()
     job_id = models.BigIntegerField(null=True)
@@ -59,11 +59,11 @@ class Alert(models.Model):
     detail = models.TextField()
     channel = models.CharField(max_length=16, choices=Channel)
     address = models.TextField()
-    # The same on every try, so that a receiver can tell a repeat.
+    # The key is the same on every try, so that a receiver can detect a repeat.
     key = models.UUIDField()
     created_at = models.DateTimeField(db_index=True)
 
-    # When to try next. While a scheduler is trying, the end of its lease. Null once sent or given up.
+    # When to try next, or the end of the lease of a try in progress. It is null once sent or given up.
     due_at = models.DateTimeField(null=True)
     tries = models.IntegerField(default=0)
     sent_at = models.DateTimeField(null=True)
@@ -75,7 +75,7 @@ class Alert(models.Model):
             models.Index(
                 name="tickbook_alert_due", fields=["due_at"], condition=models.Q(due_at__isnull=False)
             ),
-            # alerts.listing
+            # For lists of alerts.
             models.Index(F("event"), DELIVERY_STATUS, F("id"), name="tickbook_alert_kind"),
             models.Index(F("team_id"), F("event"), DELIVERY_STATUS, F("id"), name="tickbook_alert_team"),
             models.Index(name="tickbook_alert_job", fields=["job_id", "id"]),
@@ -86,17 +86,13 @@ class Alert(models.Model):
 
     @property
     def place(self) -> str:
-        """The address without what is secret in it: a webhook's path is its credential."""
+        """Return the address in a form that is safe to show. A webhook's path is its credential."""
         if self.channel == Channel.EMAIL or self.address.startswith("{{"):
             return self.address
         return urlsplit(self.address).netloc.rpartition("@")[2]
 
     @property
     def status(self) -> str:
-        return (
-            DeliveryStatus.SENT
-            if self.sent_at
-            else DeliveryStatus.WAITING
-            if self.due_at
-            else DeliveryStatus.FAILED
-        ).value
+        if self.sent_at:
+            return DeliveryStatus.SENT.value
+        return (DeliveryStatus.WAITING if self.due_at else DeliveryStatus.FAILED).value

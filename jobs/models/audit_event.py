@@ -16,7 +16,7 @@ class AuditAction(models.TextChoices):
 
 
 class AuditEvent(models.Model):
-    """One entry in a job's audit trail. That of its deletion outlives the job."""
+    """One entry in a job's audit trail. The entry for a deletion outlives the job."""
 
     job = models.ForeignKey(
         "tickbook_jobs.Job",
@@ -29,7 +29,7 @@ class AuditEvent(models.Model):
     actor = models.TextField()
     at = models.DateTimeField()
     reason = models.TextField(default="")
-    # For an edit, {field: {"before": ..., "after": ...}}; for other actions, their particulars.
+    # For an edit, {field: {"before": ..., "after": ...}}. For other actions, their details.
     changes = models.JSONField(default=dict)
 
     class Meta:
@@ -37,7 +37,7 @@ class AuditEvent(models.Model):
         default_permissions = ()
         indexes = [
             models.Index(name="tickbook_event_trail", fields=["job", "id"]),
-            # scheduler.prune_jobs
+            # For prune_jobs.
             models.Index(
                 name="tickbook_event_deletions", fields=["at"], condition=models.Q(action=AuditAction.DELETED)
             ),

@@ -2,13 +2,13 @@ from django.db import models
 
 
 class CatchUpRange(models.Model):
-    """Fire times that are due and are to have runs, but are too many for one step.
+    """Missed fire times that still need runs, and are too many for one scheduler step.
 
-    Setting them aside lets the job's `next_run_at` move on to the present. Written under the job's lock.
+    Storing them here lets the job's `next_run_at` move on to the present. It is written under the job's lock.
     """
 
     job = models.ForeignKey("tickbook_jobs.Job", on_delete=models.CASCADE, related_name="backlogs")
-    # Timetable.note(): the job's schedule may have been edited since.
+    # The job's schedule at that time, as JSON, since it may be edited later.
     schedule = models.TextField()
     first = models.DateTimeField()
     until = models.DateTimeField()
@@ -18,4 +18,4 @@ class CatchUpRange(models.Model):
         default_permissions = ()
 
     def __str__(self) -> str:
-        return f"Backlog of job {self.job_id}"
+        return f"Catch-up range of job {self.job_id}"

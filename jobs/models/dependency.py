@@ -11,7 +11,7 @@ class Dependency(models.Model):
         "tickbook_jobs.Job", on_delete=models.CASCADE, db_index=False, related_name="upstream_edges"
     )
     created_at = models.DateTimeField()
-    # The upstream's newest success that the downstream job has not used (jobs.scheduler.pairing).
+    # The upstream job's newest success that has not yet fired the downstream job.
     success_key = models.UUIDField(null=True)
     success_scheduled_for = models.DateTimeField(null=True)
 
@@ -26,7 +26,7 @@ class Dependency(models.Model):
 
 
 class EarlierResult(models.Model):
-    """An upstream run's failure, or a success that a newer one has displaced, kept until its round fires."""
+    """An upstream failure, or a success that a newer one displaced. It is kept until its round fires."""
 
     dependency = models.ForeignKey(
         Dependency, on_delete=models.CASCADE, db_constraint=False, db_index=False, related_name="+"
@@ -40,7 +40,7 @@ class EarlierResult(models.Model):
         default_permissions = ()
         indexes = [
             models.Index(name="tickbook_result_by_time", fields=["dependency", "scheduled_for"]),
-            # scheduler.prune_results
+            # For prune_results.
             models.Index(name="tickbook_result_expiring", fields=["noted_at"]),
         ]
 

@@ -25,28 +25,31 @@ def new_seed() -> int:
 
 
 class Job(GeneralFields, ScheduleFields, PolicyFields):
-    """What to do and when. Only `jobs.operations` and `jobs.scheduler.steps` write it, under its row lock."""
+    """What to run, and when. Only `jobs.operations` and `jobs.scheduler` write a job, under its row lock.
+
+    The base classes have the fields that its owner sets. Most of those below are its state.
+    """
 
     team = models.ForeignKey(Group, on_delete=models.PROTECT, db_index=False, related_name="+")
     alerts_json = models.TextField(default="")
 
     status = models.CharField(max_length=16, choices=JobStatus, default=JobStatus.ACTIVE)
-    # When the first fire time that has no run yet is due, so with the job's jitter added.
+    # The first fire time that has no run yet, plus the job's jitter.
     next_run_at = models.DateTimeField(null=True)
     last_scheduled_at = models.DateTimeField(null=True)
-    # Its schedule counts from after this: its creation, or the latest resume or change of schedule.
+    # Only fire times after this count. It is the job's creation, or its latest resume or change of schedule.
     armed_at = models.DateTimeField(null=True)
     paused_at = models.DateTimeField(null=True)
     paused_until = models.DateTimeField(null=True)
     pause_reason = models.TextField(default="")
     # Runs scheduled for this time or earlier may have been pruned.
     pruned_until = models.DateTimeField(null=True)
-    # When a one-time job was cancelled, until retention has looked at it.
+    # When a one-time job was cancelled. Pruning clears this once it has dealt with the job.
     clear_from = models.DateTimeField(null=True)
 
     version = models.IntegerField(default=1)
     created_at = models.DateTimeField()
-    # Makes the job's jitter, and its runs' keys, differ from those of any job in any installation.
+    # The seed makes the job's jitter and its runs' idempotency keys differ from those of any other job.
     seed = models.BigIntegerField(default=new_seed)
 
     class Meta:
@@ -55,21 +58,21 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
             ("use_python_target", "Can have a job run a Python task on the workers"),
         ]
         indexes = [
-            # scheduler.fire_due
+            # For fire_due.
             models.Index(
                 name="tickbook_job_due", fields=["next_run_at"], condition=Q(next_run_at__isnull=False)
             ),
-            # scheduler.end_pauses
+            # For end_pauses.
             models.Index(
                 name="tickbook_job_pause_ends",
                 fields=["paused_until"],
                 condition=Q(paused_until__isnull=False),
             ),
-            # scheduler.prune_jobs
+            # For prune_jobs.
             models.Index(
                 name="tickbook_job_clear", fields=["clear_from"], condition=Q(clear_from__isnull=False)
             ),
-            # listing.finder, by status. Its other indexes are on Entry.
+            # For lists by status. The lists' other indexes are on JobSearchRow.
             models.Index(Block("id"), F("status"), F("id"), name="tickbook_job_inactive", condition=INACTIVE),
         ]
         constraints = [
@@ -96,22 +99,23 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
 
     @property
     def alerts(self) -> dict[str, list[str]] | None:
-        """None if its team's default holds."""
+        """Return the job's own alert rules, or None if its team's default applies."""
         alerts: dict[str, list[str]] | None = json.loads(self.alerts_json or "null")
         return alerts
 
     @property
     def dependent(self) -> bool:
+        """Return whether the job runs after other jobs, and so has no schedule of its own."""
         return not (self.cron or self.every_seconds or self.run_at)
 
     @property
     def depends_on(self) -> list[int]:
-        """The ids of its upstream jobs. A list of jobs should prefetch `upstream_edges`."""
+        """Return the ids of its upstream jobs. A list of jobs should prefetch `upstream_edges`."""
         return sorted(edge.upstream_id for edge in self.upstream_edges.all()) if self.dependent else []
 
 
 class DeletedJob(models.Model):
-    """A job that is gone, and whose history a scheduler has yet to remove."""
+    """A deleted job whose history a scheduler has yet to remove."""
 
     job_id = models.BigIntegerField(primary_key=True)
 

@@ -2,21 +2,21 @@ from django.db import models
 
 
 class JobSetSource(models.TextChoices):
-    """What kind of file a set is kept from, by the command that reads it."""
+    """The kind of file that a set comes from. Each value is the command that reads it."""
 
     CRONTAB = "import_crontab"
     YAML = "sync_jobs"
 
 
 class JobSet(models.Model):
-    """The jobs of one file. Whoever applies a file holds this row's lock, so two take turns."""
+    """The jobs of one file. A sync holds this row's lock, so two syncs of one set never overlap."""
 
     name = models.CharField(max_length=100, primary_key=True)
     source = models.CharField(max_length=16, choices=JobSetSource)
-    # The `run_at` times that it has been given, as {digest: time}. They outlive their jobs, which retention
-    # removes, so that a file that still has one does not make it again.
+    # The `run_at` times that the file has had, as {digest: time}. They outlive their jobs, so that a file
+    # does not create a one-time job again after retention has removed it.
     one_times = models.JSONField(default=dict)
-    # Rises with each sync that changes the set, so that a plan made before that sync is seen to be stale.
+    # Each sync that changes the set raises this, which marks any earlier plan as stale.
     version = models.IntegerField(default=0, db_default=0)
     # The flags of the last import_crontab, which are the defaults of the next.
     crontab_options = models.JSONField(null=True)
@@ -29,17 +29,18 @@ class JobSet(models.Model):
 
 
 class JobSetMember(models.Model):
-    """A job belongs to a set: a crontab or a YAML file made it, or took it over."""
+    """Links a job to the set of the crontab or YAML file that created or adopted it."""
 
     job = models.OneToOneField(
         "tickbook_jobs.Job", on_delete=models.CASCADE, primary_key=True, related_name="membership"
     )
     set_name = models.CharField(max_length=100)
-    # What the file calls the job: its key, or the ref or name of one that has none.
+    # What the file calls the job: its key, or else its ref or name.
     label = models.CharField(max_length=200, default="")
     # The definition that the file last gave it. Where the job differs from this, someone else changed it.
     synced_json = models.TextField(default="{}")
-    # The job as `--prune` found it. Re-arming raises the version, so a later cancel is someone else's.
+    # The job's version when `--prune` cancelled it. Reactivating a job raises its version, so at a later
+    # version the cancel was someone else's.
     pruned_version = models.IntegerField(null=True)
     pruned_while_paused = models.BooleanField(default=False)
 

@@ -13,7 +13,7 @@ class ScheduleKind(models.TextChoices):
     AFTER = "after", "After other jobs"
 
 
-def _by_start_of(column: str) -> models.Index:
+def _prefix_index(column: str) -> models.Index:
     return models.Index(
         name=f"tickbook_entry_{column}",
         fields=["block", column, "team_id", "queue", "id"],
@@ -22,18 +22,18 @@ def _by_start_of(column: str) -> models.Index:
 
 
 class JobSearchRow(models.Model):
-    """What the lists find a job by, written with its definition.
+    """The columns by which lists search for a job. They are written together with its definition.
 
-    Each firing rewrites the job's own row, and would have to update these indexes if they were there.
+    They have a table of their own because every firing rewrites the job's row, and so all its indexes.
     """
 
-    id = models.BigIntegerField(primary_key=True)  # the job's
+    id = models.BigIntegerField(primary_key=True)  # The job's id.
     block = models.BigIntegerField()
     team_id = models.IntegerField()
     queue = models.TextField()
     kind = models.TextField()
     schedule = models.TextField(choices=ScheduleKind)
-    # Case-folded in Python, since the databases disagree beyond ASCII.
+    # These two are case-folded in Python, since the databases disagree beyond ASCII.
     name = models.TextField()
     key = models.TextField()
 
@@ -41,19 +41,19 @@ class JobSearchRow(models.Model):
         db_table = "tickbook_jobs_entry"
         default_permissions = ()
         indexes = [
-            _by_start_of("name"),
-            _by_start_of("key"),
+            _prefix_index("name"),
+            _prefix_index("key"),
             models.Index(name="tickbook_entry_team", fields=["team_id", "block", "queue", "id"]),
             models.Index(name="tickbook_entry_queue", fields=["queue", "block", "id"]),
             models.Index(name="tickbook_entry_kinds", fields=["kind", "schedule", "block", "id"]),
         ]
 
     def __str__(self) -> str:
-        return f"Entry of job {self.pk}"
+        return f"Search row of job {self.pk}"
 
 
 def search_row_for(job_id: int, job: Mapping[str, Any]) -> dict[str, Any]:
-    """For `runs.db.bulk`, from the job's row."""
+    """Return the values of a JobSearchRow for a bulk write, given those of its job."""
     schedule = "cron" if job["cron"] else "interval" if job["every_seconds"] else job["run_at"] and "once"
     return {
         "id": job_id,

@@ -6,8 +6,10 @@ class SecretUse(models.Model):
     """A host that a team has used a secret with. It stays when the job is changed or deleted."""
 
     team = models.ForeignKey(Group, on_delete=models.CASCADE, db_index=False, related_name="+")
-    name = models.CharField(max_length=100)  # not a foreign key: a job may name a secret before it is set
-    host = models.TextField()  # empty for a use that sends it to no chosen host, as a command's does
+    # This is no foreign key, because a job may name a secret before the secret is set.
+    name = models.CharField(max_length=100)
+    # The host is empty if the job does not choose where the secret goes, as in a command.
+    host = models.TextField()
 
     class Meta:
         default_permissions = ()

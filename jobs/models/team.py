@@ -2,7 +2,7 @@ from django.contrib.auth.models import Group
 
 
 class Team(Group):
-    """Gives the console's pages for teams an address of their own, beside a project's pages for groups."""
+    """A team is a Django group. This proxy gives the console's team pages URLs apart from those of groups."""
 
     class Meta:
         proxy = True

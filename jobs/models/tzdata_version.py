@@ -2,10 +2,10 @@ from django.db import models
 
 
 class TzdataVersion(models.Model):
-    """One row: the tzdata release under which the jobs' next fire times were computed."""
+    """The single row that names the tzdata release with which the jobs' next fire times were computed."""
 
     version = models.CharField(max_length=32)
-    # While they are being computed again, the id of the last job done.
+    # While they are being recomputed, this is the id of the last job done.
     checked_to = models.BigIntegerField(null=True)
 
     class Meta:

@@ -1,21 +1,23 @@
-"""Times, counts and what others wrote, as people read them."""
+"""Formats times, durations, counts and quoted text for people."""
 
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
 
-_LONGEST_QUOTE = 300
-# What a terminal would obey: control characters, and the marks that reorder or break a line.
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_QUOTE_LENGTH = 300
+# A terminal would obey these: control characters, and the marks that reorder or break a line.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def format_time(instant: datetime, zone: tzinfo) -> str:
+    """Return the local time with its zone, as in "2027-01-31 09:00:00 CET"."""
     local = instant.astimezone(zone)
     name = local.tzname() or ""  # Many zones have only a number, such as +04.
     return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
 
 
 def relative(instant: datetime | None, now: datetime) -> str:
+    """Return the time relative to now, as in "in 5 min" or "2 h ago"."""
     if not instant:
         return ""
     seconds = round((instant - now).total_seconds())
@@ -25,6 +27,7 @@ def relative(instant: datetime | None, now: datetime) -> str:
 
 
 def span(length: timedelta | float | None) -> str:
+    """Return a duration, or a number of seconds, in its two largest units, as in "1 h 30 min"."""
     if length is None:
         return ""
     seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
@@ -45,17 +48,18 @@ def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
 
 
 def format_count(count: int, one: str, several: str = "") -> str:
+    """Return the count with its noun, as in "1,200 runs". `several` is for an irregular plural."""
     return f"{count:,} {one if count == 1 else several or f'{one}s'}"
 
 
-def one_line(text: str, width: int = _LONGEST_QUOTE) -> str:
+def one_line(text: str, width: int = _MAX_QUOTE_LENGTH) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def escape_controls(text: str, keep: str = "") -> str:
     """Return the text with an escape in place of each character that a terminal would obey."""
-    return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+    return _CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def quoted(text: str) -> str:
@@ -63,6 +67,7 @@ def quoted(text: str) -> str:
 
 
 def quoted_list(names: Sequence[str], most: int = 5) -> str:
+    """Return the first few names in quotes, as in "“a”, “b” and 3 more"."""
     parts = [quoted(name) for name in names[:most]]
     if len(names) > most:
         parts.append(f"{len(names) - most:,} more")
@@ -70,8 +75,8 @@ def quoted_list(names: Sequence[str], most: int = 5) -> str:
 
 
 def error_summary(error: str) -> str:
-    """One line of an attempt's error. A traceback gives its cause after its frames, and any other first."""
+    """Return the line that gives an error's cause: the one after a traceback's frames, or else the first."""
     lines = [line for line in error.splitlines() if line.strip()] or [""]
-    frames = [at for at, line in enumerate(lines) if line.startswith('  File "')]
+    frames = [index for index, line in enumerate(lines) if line.startswith('  File "')]
     rest = lines[frames[-1] :] if frames else lines
     return one_line(next((line for line in rest if not line.startswith(" ")), lines[0]))

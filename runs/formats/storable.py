@@ -1,4 +1,4 @@
-"""Text and JSON that both PostgreSQL and SQLite can store and give back."""
+"""Keeps text and JSON within what both PostgreSQL and SQLite can store and return."""
 
 import json
 import math
@@ -14,16 +14,16 @@ compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encod
 
 
 def make_storable(text: str) -> str:
-    """The text with U+FFFD in place of each NUL and lone surrogate."""
+    """Return the text with U+FFFD in place of each NUL and lone surrogate."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def json_problem(value: object) -> str | None:
-    """Why the value cannot be stored as JSON and read back whole, as a sentence; None if it can."""
-    # Depth first, so that a value that contains itself meets the limit at once.
-    unseen: list[tuple[object, int]] = [(value, 1)]
-    while unseen:
-        item, depth = unseen.pop()
+    """Return a sentence on why the value cannot be stored as JSON and read back whole, or None if it can."""
+    # The walk is depth first, so that a value that contains itself reaches the limit at once.
+    stack: list[tuple[object, int]] = [(value, 1)]
+    while stack:
+        item, depth = stack.pop()
         if not isinstance(item, dict | list):
             if problem := _scalar_problem(item):
                 return problem
@@ -34,7 +34,7 @@ def json_problem(value: object) -> str | None:
             if not all(isinstance(key, str) for key in item):
                 return "The keys of an object must be strings."
             item = [*item, *item.values()]
-        unseen.extend([(member, depth + 1) for member in item])
+        stack.extend([(member, depth + 1) for member in item])
     return None
 
 
