@@ -8,7 +8,7 @@ class JobsConfig(TickbookConfig):
     name = "jobs"
     label = "tickbook_jobs"
     verbose_name = "Jobs"
-    needs = ("runs", "django.contrib.auth", "django.contrib.contenttypes")
+    required_apps = ("runs", "django.contrib.auth", "django.contrib.contenttypes")
 
     def ready(self) -> None:
         from jobs.api.checks import check_api

@@ -3,15 +3,17 @@ from django.core.exceptions import ImproperlyConfigured
 
 
 class TickbookConfig(AppConfig):
+    """The base of Tickbook's two apps. It names any missing app that they require."""
+
     default = False
     default_auto_field = "django.db.models.BigAutoField"
-    needs: tuple[str, ...] = ()
+    required_apps: tuple[str, ...] = ()
 
     def import_models(self) -> None:
         # Without these the models cannot be imported, so Django would never get as far as the checks.
-        if missing := [app for app in self.needs if not apps.is_installed(app)]:
-            named = " and ".join(map(repr, missing))
-            raise ImproperlyConfigured(f"Tickbook's app {self.name!r} needs {named} in INSTALLED_APPS.")
+        if missing := [app for app in self.required_apps if not apps.is_installed(app)]:
+            names = " and ".join(map(repr, missing))
+            raise ImproperlyConfigured(f"Tickbook's app {self.name!r} needs {names} in INSTALLED_APPS.")
         super().import_models()
 
 
@@ -20,7 +22,7 @@ class RunsConfig(TickbookConfig):
     name = "runs"
     label = "tickbook_runs"
     verbose_name = "Runs"
-    needs = ("django.contrib.auth", "django.contrib.contenttypes")
+    required_apps = ("django.contrib.auth", "django.contrib.contenttypes")
 
     def ready(self) -> None:
         from runs import checks

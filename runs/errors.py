@@ -8,14 +8,14 @@ class Refused(Exception):
     """`errors` maps a field to a list of messages, or to the same again for a nested field."""
 
     def __init__(self, errors: Mapping[str, Any]) -> None:
-        self.errors = {field: [why] if isinstance(why, str) else why for field, why in errors.items()}
+        self.errors = {field: [value] if isinstance(value, str) else value for field, value in errors.items()}
         super().__init__(" ".join(f"{field}: {message}" for field, message in self.flat()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.errors,), vars(self)
 
     def flat(self) -> list[tuple[str, str]]:
-        """Each message with the dotted path of its field, such as `target.url`."""
+        """Return each message with the dotted path of its field, such as `target.url`."""
         return list(_flatten(self.errors, ""))
 
 
@@ -28,7 +28,7 @@ class Forbidden(Refused):
 
 
 class Conflict(Refused):
-    """The input is sound, but what is stored does not allow it. `facts` help a program to go on."""
+    """The input is valid, but conflicts with what is stored. `facts` give a program the details."""
 
     def __init__(self, errors: Mapping[str, Any], **facts: object) -> None:
         super().__init__(errors)

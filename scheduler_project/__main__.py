@@ -1,4 +1,4 @@
-"""`tickbook X`, `python manage.py X` and `python -m scheduler_project X`."""
+"""The entry point of `tickbook X`, `python manage.py X` and `python -m scheduler_project X`."""
 
 import os
 import sys
@@ -12,17 +12,17 @@ from runs.db.availability import describe_error, require_database
 from runs.version import version
 from scheduler_project.config.environment import BadSetting
 
-# Django's own commands that would otherwise say more than one line, ask questions first, or create a file.
+# Without a check first, these commands of Django's would print a traceback, ask questions, or create a file.
 _NEED_A_SCHEMA = {"changepassword", "clearsessions", "createsuperuser", "dumpdata", "flush", "loaddata"}
 _NEED_A_DATABASE = {"dbshell", "runserver"}
 
 
 def main() -> None:
-    if sys.argv[1:] in (["--version"], ["version"]):  # Django would print its own
+    if sys.argv[1:] in (["--version"], ["version"]):  # Django would print its own version.
         print(version())
         return
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
-    # For a project's own tasks. Last, so that a `jobs.py` of theirs cannot hide Tickbook's package.
+    # Make the user's tasks importable. They go last, so that their `jobs.py` cannot hide Tickbook's package.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
@@ -36,7 +36,7 @@ def main() -> None:
 
 
 def _run(argv: list[str]) -> None:
-    # Left to Django, an error in the settings would come out as "Unknown command".
+    # Load the settings first. Django would report an error in them as "Unknown command".
     if not any(argument.startswith("--settings") for argument in argv):
         _ = settings.INSTALLED_APPS
         command = argv[1] if len(argv) > 1 and not {"-h", "--help"} & set(argv) else "help"

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-# Here and not at start-up, so that schedulers, workers and task processes never import the admin's pages.
+# Discovery happens here, so that schedulers, workers and task processes never import the admin's pages.
 admin.autodiscover()
 
 urlpatterns = [

@@ -1,4 +1,4 @@
-"""The web part: `gunicorn scheduler_project.wsgi`."""
+"""The web server's application: `gunicorn scheduler_project.wsgi`."""
 
 import logging
 import os
@@ -17,11 +17,12 @@ from runs.db.engines import FAILS_FAST
 from scheduler_project.config.data_directory import SECRET_KEY_FILE
 from scheduler_project.config.environment import BadSetting
 
-# On this status gunicorn stops. On most others it starts the worker again, for ever.
+# gunicorn stops on this exit status. On most others it restarts the worker for ever.
 _APP_FAILED_TO_LOAD = 4
 
 
 def _load() -> WSGIHandler:
+    """Return the application, having checked its database and its keys."""
     handler = get_wsgi_application()
     connection.settings_dict[FAILS_FAST] = True  # Every thread shares these settings.
     try:

@@ -1,4 +1,4 @@
-"""What the API needs of a project, if it has it."""
+"""Check that a project which serves the API has the apps that it needs."""
 
 from typing import Any
 
@@ -23,5 +23,5 @@ def check_api(**_: Any) -> list[CheckMessage]:
 
 
 def _includes_api(resolver: URLResolver) -> bool:
-    inner = (each for each in resolver.url_patterns if isinstance(each, URLResolver))
-    return resolver.app_name == "tickbook_api" or any(map(_includes_api, inner))
+    included = (pattern for pattern in resolver.url_patterns if isinstance(pattern, URLResolver))
+    return resolver.app_name == "tickbook_api" or any(map(_includes_api, included))

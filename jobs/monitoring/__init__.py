@@ -1,0 +1,1 @@
+"""What operators watch: scheduling health, Prometheus metrics and the forecast of runs."""

@@ -1,4 +1,4 @@
-"""The fleet's metrics. All are read from the database, so any web process gives the same answer."""
+"""The fleet's Prometheus metrics. All are read from the database, so every web process gives the same."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -20,33 +20,33 @@ from runs.models import Incident, Queue
 from runs.models.states import ProcessRole, Reason, Status, Trigger, Trouble
 from runs.protocol import Outcome
 
-_ENDS = [Status.SUCCEEDED.value, Status.FAILED.value, Status.CANCELLED.value]
-_SKIPS = [reason for reason in Reason.values if reason not in (Reason.REPLACED, Reason.RESCHEDULED)]
-# Each label is there from the start: Prometheus takes the first value of a series for no increase.
+_FINAL_STATUSES = [Status.SUCCEEDED.value, Status.FAILED.value, Status.CANCELLED.value]
+_SKIP_REASONS = [reason for reason in Reason.values if reason not in (Reason.REPLACED, Reason.RESCHEDULED)]
+# Every label value is exported from the start, because Prometheus sees no increase in a series' first value.
 _COUNTERS = (
-    ("runs_created", "Runs recorded, skipped ones too.", Measure.CREATED, "trigger", Trigger.values),
-    ("runs_finished", "Runs that ended, but for skipped ones.", Measure.ENDED, "status", _ENDS),
+    ("runs_created", "Runs recorded, including skipped ones.", Measure.CREATED, "trigger", Trigger.values),
+    ("runs_finished", "Runs that ended, except skipped ones.", Measure.ENDED, "status", _FINAL_STATUSES),
     ("attempts", "Attempts that ended.", Measure.ATTEMPTS, "outcome", [*map(str, Outcome)]),
-    ("skips", "Fire times that were not executed.", Measure.SKIPPED, "reason", _SKIPS),
+    ("skips", "Fire times that were not executed.", Measure.SKIPPED, "reason", _SKIP_REASONS),
 )
 
 
 class FleetCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         now, totals = clock.now(), {"default": Counts()} | metrics.totals()
-        return [*_history(totals), *_queues(totals, now), *_scheduling(now)]
+        return [*_counters(totals), *_queue_gauges(totals, now), *_scheduling_gauges(now)]
 
 
-def _history(totals: Mapping[str, Counts]) -> Iterator[Metric]:
-    for name, meaning, measure, label, values in _COUNTERS:
-        counter = CounterMetricFamily(f"tickbook_{name}", meaning, labels=["queue", label])
+def _counters(totals: Mapping[str, Counts]) -> Iterator[Metric]:
+    for name, help_text, measure, label, values in _COUNTERS:
+        counter = CounterMetricFamily(f"tickbook_{name}", help_text, labels=["queue", label])
         for queue, counts in totals.items():
             for value, amount in (dict.fromkeys(values, 0.0) | counts.of(measure)).items():
                 counter.add_metric([queue, value], amount)
         yield counter
     yield CounterMetricFamily(
         "tickbook_duplicates_prevented",
-        "Fire times that a scheduler found to have a run already.",
+        "Fire times for which a scheduler found an existing run.",
         sum(counts.total(Measure.DUPLICATES) for counts in totals.values()),
     )
     yield CounterMetricFamily(
@@ -55,7 +55,7 @@ def _history(totals: Mapping[str, Counts]) -> Iterator[Metric]:
         sum(counts.of(Measure.ATTEMPTS).get(Outcome.LOST, 0) for counts in totals.values()),
     )
     lag = HistogramMetricFamily(
-        "tickbook_start_lag_seconds", "From when a run could begin until it did.", labels=["queue"]
+        "tickbook_start_lag_seconds", "Time from when a run could start until it did.", labels=["queue"]
     )
     for queue, counts in totals.items():
         buckets = [(floatToGoString(bound), within) for bound, within in counts.lags_within()]  # type: ignore[no-untyped-call]
@@ -63,40 +63,38 @@ def _history(totals: Mapping[str, Counts]) -> Iterator[Metric]:
     yield lag
 
 
-def _queues(names: Iterable[str], now: datetime) -> Iterator[Metric]:
+def _queue_gauges(names: Iterable[str], now: datetime) -> Iterator[Metric]:
     paused = set(Queue.objects.filter(paused=True).values_list("name", flat=True))
     queues = {name: QueueDepth(name) for name in {*names, *paused}} | {
         d.queue: d for d in queue_depths(None, now)
     }
-    for name, meaning, values in (
+    for name, help_text, values in (
         ("depth", "Runs that are due and wait for a worker.", {n: d.waiting for n, d in queues.items()}),
         (
             "oldest_age_seconds",
-            "For how long the oldest of those has waited.",
+            "How long the oldest due run has waited.",
             {n: max((now - (d.oldest_at or now)).total_seconds(), 0) for n, d in queues.items()},
         ),
         ("running", "Runs that workers hold.", {n: d.running for n, d in queues.items()}),
-        ("workers", "Live workers that serve it.", presence.count_workers(queues, now)),
-        ("paused", "1 if it is paused.", {n: int(n in paused) for n in queues}),
+        ("workers", "Live workers that serve the queue.", presence.count_workers(queues, now)),
+        ("paused", "1 if the queue is paused.", {n: int(n in paused) for n in queues}),
     ):
-        yield _gauge(f"queue_{name}", meaning, "queue", values)
+        yield _gauge(f"queue_{name}", help_text, "queue", values)
 
 
-def _scheduling(now: datetime) -> Iterator[Metric]:
+def _scheduling_gauges(now: datetime) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "tickbook_scheduler_lag_seconds",
-        "For how long the longest-due job has waited to be fired.",
+        "How long the most overdue job has waited to be fired.",
         health.scheduler_lag(now).total_seconds(),
     )
     yield GaugeMetricFamily(
-        "tickbook_scheduling_healthy", "1 if /healthz/scheduling answers 200.", int(not health.problems(now))
+        "tickbook_scheduling_healthy", "1 if /healthz/scheduling returns 200.", int(not health.problems(now))
     )
     live = dict(presence.live(now).values_list("role").annotate(n=Count("*")).order_by())
     yield _gauge("processes", "Live processes.", "role", dict.fromkeys(ProcessRole.values, 0) | live)
     troubles = dict(Incident.objects.values_list("trouble").annotate(n=Count("*")).order_by())
-    yield _gauge(
-        "incidents", "Jobs that are in trouble.", "trouble", dict.fromkeys(Trouble.values, 0) | troubles
-    )
+    yield _gauge("incidents", "Open incidents.", "trouble", dict.fromkeys(Trouble.values, 0) | troubles)
     yield GaugeMetricFamily(
         "tickbook_alerts_undelivered",
         "Alerts that could not be sent, and will be tried again.",
@@ -104,8 +102,8 @@ def _scheduling(now: datetime) -> Iterator[Metric]:
     )
 
 
-def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"tickbook_{name}", meaning, labels=[label])
+def _gauge(name: str, help_text: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"tickbook_{name}", help_text, labels=[label])
     for value, amount in sorted(values.items()):
         gauge.add_metric([value], amount)
     return gauge

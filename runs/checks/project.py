@@ -1,4 +1,4 @@
-"""What Tickbook needs of a project's templates, users and logins."""
+"""Check a project's templates, user model and login throttling."""
 
 from typing import Any
 
@@ -21,18 +21,20 @@ def check_templates(**_: Any) -> list[CheckMessage]:
 
 
 def check_user_model(**_: Any) -> list[CheckMessage]:
-    users = get_user_model()
+    user_model = get_user_model()
     needed = ("groups", "user_permissions", "is_superuser")
-    if missing := [name for name in needed if not hasattr(users, name)]:
-        why = f"Tickbook's teams and roles need the user model to have {', '.join(missing)}."
+    if missing := [name for name in needed if not hasattr(user_model, name)]:
+        message = f"Tickbook's teams and roles need the user model to have {', '.join(missing)}."
         hint = "Derive it from django.contrib.auth.models.PermissionsMixin."
-        return [Error(why, hint=hint, obj=users, id="tickbook.E004")]
+        return [Error(message, hint=hint, obj=user_model, id="tickbook.E004")]
     return []
 
 
 def check_logins(**_: Any) -> list[CheckMessage]:
     if not apps.is_installed(_ADMIN) or any(map(apps.is_installed, ("axes", "defender"))):
         return []
-    why = "Nothing seems to limit failed logins, and a superuser can run commands through Tickbook's console."
+    message = (
+        "Nothing seems to limit failed logins, and a superuser can run commands through Tickbook's console."
+    )
     hint = "Set up django-axes, which is installed with Tickbook. If you limit them otherwise, silence this."
-    return [Warning(why, hint=hint, id="tickbook.W003")]
+    return [Warning(message, hint=hint, id="tickbook.W003")]

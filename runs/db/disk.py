@@ -10,7 +10,7 @@ from django import db
 FULL = "The database's disk is full."
 # SQLite gives one code for a quota, a limit on file size and a failing device.
 REFUSES_WRITES = "The database's disk refuses writes: it is full, over a quota, or failing."
-_DISK_FULL = "53100"
+_DISK_FULL_SQLSTATE = "53100"
 
 
 def problem(error: BaseException | None) -> str | None:
@@ -19,9 +19,10 @@ def problem(error: BaseException | None) -> str | None:
     The sentence names no host or path, so anyone may read it.
     """
     cause: Any = error and error.__cause__
-    if hasattr(cause, "sqlstate"):  # psycopg's. An error while connecting has no code, only text.
-        full = cause.sqlstate == _DISK_FULL if cause.sqlstate else "No space left on device" in str(cause)
-        return FULL if full else None
+    if hasattr(cause, "sqlstate"):  # It is psycopg's. An error while connecting has no code, only text.
+        if cause.sqlstate:
+            return FULL if cause.sqlstate == _DISK_FULL_SQLSTATE else None
+        return FULL if "No space left on device" in str(cause) else None
     match getattr(cause, "sqlite_errorcode", None):
         case sqlite3.SQLITE_FULL:
             return FULL
@@ -32,7 +33,7 @@ def problem(error: BaseException | None) -> str | None:
 
 @contextmanager
 def skip_if_full() -> Iterator[None]:
-    """Give up a bookkeeping write on a full disk, so that the request that only reads can go on."""
+    """Skip a bookkeeping write on a full disk, so that a request that only reads can go on."""
     try:
         yield
     except db.OperationalError as error:

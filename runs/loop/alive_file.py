@@ -1,4 +1,4 @@
-"""TICKBOOK_ALIVE_FILE: how a process with no port shows a probe that its loop still goes round."""
+"""Touch TICKBOOK_ALIVE_FILE, so that a liveness probe can see that a process with no port still loops."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from runs.conf import conf
 
 logger = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 1.0
+_INTERVAL_SECONDS = 1.0
 
 
 class AliveFile:
@@ -20,9 +20,10 @@ class AliveFile:
         self._failing = False
 
     def touch(self) -> None:
+        """Update the file's time, at most once a second. Log only the first of a series of failures."""
         if not self._file or time.monotonic() < self._next_at:
             return
-        self._next_at = time.monotonic() + _EVERY_SECONDS
+        self._next_at = time.monotonic() + _INTERVAL_SECONDS
         try:
             Path(self._file).touch()
         except OSError as error:  # A full disk is no reason to stop scheduling.

@@ -1,4 +1,4 @@
-"""The queue's own chores. Schedulers and workers all do them, so they get done while either is alive."""
+"""The queue's own loop steps. Both schedulers and workers run them, so they go on while either is alive."""
 
 from runs import leases, metrics, queue
 from runs.conf import conf
@@ -15,6 +15,7 @@ def reconnect_grace_seconds() -> float:
 
 
 def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
+    """Return the steps that reap lost leases, release waiting runs and roll up the counters."""
     runs = Run.objects.all()
     return [
         LoopStep(

@@ -1,4 +1,4 @@
-"""What Tickbook's commands share: a usable database before they begin, and one line when they fail."""
+"""Base classes of Tickbook's commands, which check the database first and report a failure in one line."""
 
 import errno
 import io
@@ -19,40 +19,42 @@ from runs.executors import sentry
 from runs.formats.humanize import escape_controls
 from runs.version import version
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_SPACE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TerseParser(CommandParser):
     def print_usage(self, file: Any = None) -> None:
-        """A bad flag gets one line, without the usage above it. `--help` does not come this way."""
+        """Print no usage above an error, so that it is one line. `--help` does not call this."""
 
 
 class TickbookCommand(BaseCommand):
-    # The checks import the URLconf, and with it the whole API and admin.
+    # The system checks would import the URLconf, and with it the whole API and admin.
     requires_system_checks = []
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
-        parser.__class__ = TerseParser  # Django offers no way to choose it
+        parser.__class__ = TerseParser  # BaseCommand names its parser class, and has no hook for another.
         return parser
 
     def get_version(self) -> str:
         return version()
 
     def waits_for_database(self, options: dict[str, Any]) -> bool:
-        """A long-running loop returns True, so that it can start while the server is down."""
+        """Return whether to wait for a database that is down, as a long-running process should."""
         return False
 
     def prepare_database(self, options: dict[str, Any]) -> None:
+        """Make sure that the database is usable. A command that needs none overrides this."""
         if self.waits_for_database(options):
             wait_for_database()
         else:
             require_database()
 
     def run_from_argv(self, argv: list[str]) -> None:
+        """Run the command, and exit cleanly if its output goes to a closed pipe or a full disk."""
         sentry.keep_secrets_out_of_events()
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a name's letters
+            sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
         try:
             try:
                 super().run_from_argv(argv)
@@ -60,14 +62,14 @@ class TickbookCommand(BaseCommand):
                 if sys.stdout:
                     sys.stdout.flush()
         except BrokenPipeError:
-            if not _reader_has_left():
+            if not _stdout_is_closed():
                 raise
-            _drop_output()
-            sys.exit(128 + signal.SIGPIPE)  # as after `| head`
+            _discard_output()
+            sys.exit(128 + signal.SIGPIPE)  # Any program exits so after `| head`.
         except OSError as error:
-            if error.errno not in _NO_ROOM or "--traceback" in argv:
+            if error.errno not in _NO_SPACE_ERRNOS or "--traceback" in argv:
                 raise
-            _drop_output()
+            _discard_output()
             where = f" {error.filename}" if error.filename else ""
             sys.exit(f"CommandError: Cannot write{where}: {error.strerror}.")
 
@@ -94,13 +96,13 @@ class LoopCommand(TickbookCommand):
             return super().execute(*args, **options)
 
 
-def _reader_has_left() -> bool:
-    watch = select.poll()
-    watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
-    return bool(watch.poll(0))
+def _stdout_is_closed() -> bool:
+    poll = select.poll()
+    poll.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
 
 
-def _drop_output() -> None:
-    """Python flushes once more as it exits, and must find nothing to complain of."""
+def _discard_output() -> None:
+    """Redirect stdout to nowhere, because Python flushes it again at exit, and would report that failure."""
     if sys.stdout:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,7 +1,7 @@
-"""What has happened, in numbers that are right for the whole fleet and cost nothing to read.
+"""Counts of what has happened, which are right for the whole fleet and cheap to read.
 
-A transition writes a Tally in its own transaction, so a crash or a rollback neither loses a count nor adds
-one. Every few seconds, a scheduler or a worker folds the tallies into totals and minutes.
+A transition writes a CounterDelta in its own transaction, so a crash or a rollback neither loses a count nor
+adds one. Every few seconds, a scheduler or a worker rolls the deltas up into totals and minutes.
 """
 
 from runs.metrics.counters import Counters

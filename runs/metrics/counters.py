@@ -1,4 +1,4 @@
-"""Counting what one transaction does."""
+"""Count what one transaction does, and save that as one row."""
 
 import json
 from bisect import bisect_left
@@ -14,6 +14,8 @@ _LAG_LABELS = [str(bound) for bound in LAG_BOUNDS]
 
 
 class Counters:
+    """Call the `count` methods during a transaction, and `save` before it commits."""
+
     def __init__(self) -> None:
         self._amounts: dict[tuple[int, str, str, str], float] = defaultdict(int)
 
@@ -21,10 +23,12 @@ class Counters:
         self._amounts[team_id, queue, measure, label] += amount
 
     def count_end(self, team_id: int, queue: str, status: str, reason: str, amount: int = 1) -> None:
+        """Count runs that ended: skipped ones by their reason, and others by their status."""
         measure, label = (Measure.SKIPPED, reason) if status == Status.SKIPPED else (Measure.ENDED, status)
         self._amounts[team_id, queue, measure, label] += amount
 
     def count_lag(self, team_id: int, queue: str, seconds: float) -> None:
+        """Add a run's start lag to the histogram."""
         self._amounts[team_id, queue, Measure.LAG, _LAG_LABELS[bisect_left(LAG_BOUNDS, seconds)]] += 1
         self._amounts[team_id, queue, Measure.LAG_SECONDS, ""] += max(seconds, 0)
 

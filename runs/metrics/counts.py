@@ -1,4 +1,4 @@
-"""Amounts by queue, measure and label."""
+"""Stored counts, by queue, measure and label, and the figures that are derived from them."""
 
 import json
 import math
@@ -12,7 +12,7 @@ LAG_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300
 
 class Measure(StrEnum):
     CREATED = "created"  # runs, by trigger
-    RECALLED = "recalled"  # runs that were taken back, and have yet to be set against CREATED
+    RECALLED = "recalled"  # runs that were created early and withdrawn, not yet offset against CREATED
     ENDED = "ended"  # runs that were not skipped, by status
     SKIPPED = "skipped"  # fire times, by reason
     DUPLICATES = "duplicates"  # fire times that had a run already
@@ -22,6 +22,8 @@ class Measure(StrEnum):
 
 
 class Counts:
+    """A set of (queue, measure, label, amount) entries, in which amounts with the same key add up."""
+
     def __init__(self, entries: Iterable[Sequence[Any]] = ()) -> None:
         self._amounts: dict[tuple[str, str, str], float] = defaultdict(int)
         self.add(entries)
@@ -44,35 +46,39 @@ class Counts:
         return Counts([*self.entries(), *other.entries()])
 
     def advanced_by(self, more: "Counts") -> "Counts":
-        """The sum, with recalled runs set against those that `more` creates: a counter must never fall."""
+        """Return the sum, with withdrawn runs offset against those that `more` creates.
+
+        A Prometheus counter must never decrease, so a withdrawn run cannot simply be subtracted.
+        """
         total = self + more
         for queue, measure, label, amount in more.entries():
-            owed = total._amounts.get((queue, Measure.RECALLED, label), 0)
-            if measure == Measure.CREATED and (paid := min(amount, owed)):
-                total.add((queue, each, label, -paid) for each in (Measure.CREATED, Measure.RECALLED))
+            withdrawn = total._amounts.get((queue, Measure.RECALLED, label), 0)
+            if measure == Measure.CREATED and (offset := min(amount, withdrawn)):
+                total.add((queue, each, label, -offset) for each in (Measure.CREATED, Measure.RECALLED))
         return total
 
     def within(self, queue: str) -> "Counts":
+        """Return the counts of one queue."""
         return Counts(entry for entry in self.entries() if entry[0] == queue)
 
     def of(self, measure: Measure) -> dict[str, float]:
-        """By label. A label that was never counted is absent."""
-        found: dict[str, float] = {}
-        for (_, its, label), amount in self._amounts.items():
-            if its == measure:
-                found[label] = found.get(label, 0) + amount
-        return found
+        """Return a measure's amounts by label. A label that was never counted is absent."""
+        by_label: dict[str, float] = {}
+        for (_, counted, label), amount in self._amounts.items():
+            if counted == measure:
+                by_label[label] = by_label.get(label, 0) + amount
+        return by_label
 
     def total(self, measure: Measure) -> float:
         return sum(self.of(measure).values())
 
     def lags_within(self) -> list[tuple[float, float]]:
-        """Each of LAG_BOUNDS, with how many runs began within it."""
+        """Return each of LAG_BOUNDS, with how many runs started within it."""
         lags = [(float(bound), amount) for bound, amount in self.of(Measure.LAG).items()]
-        return [(bound, sum(amount for its, amount in lags if its <= bound)) for bound in LAG_BOUNDS]
+        return [(bound, sum(amount for lag, amount in lags if lag <= bound)) for bound in LAG_BOUNDS]
 
     def lag_quantile(self, share: float) -> float | None:
-        """Estimated within its bucket, as Prometheus does. Beyond the last finite bound it is that bound."""
+        """Estimate a quantile of start lag as Prometheus does. It is at most the last finite bound."""
         buckets = self.lags_within()
         rank, low, below = share * buckets[-1][1], 0.0, 0.0
         for bound, within in buckets:

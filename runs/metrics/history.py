@@ -1,4 +1,4 @@
-"""What has been folded so far."""
+"""Read the counts that have been rolled up."""
 
 import json
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from runs.models.counters import WHOLE_FLEET
 
 
 def totals() -> dict[str, Counts]:
-    """By queue, since the database was made."""
+    """Return each queue's counts since the database was created."""
     return {
         queue: Counts.from_json(counts)
         for queue, counts in CounterTotal.objects.values_list("queue", "counts")
@@ -18,12 +18,12 @@ def totals() -> dict[str, Counts]:
 
 
 def minutes(team_ids: Collection[int] | None, now: datetime, count: int) -> list[tuple[datetime, Counts]]:
-    """Oldest first, with no gaps, up to the current one. With no `team_ids`, of the whole fleet."""
+    """Return the last `count` minutes, oldest first and with no gaps. None stands for all teams."""
     current = now.replace(second=0, microsecond=0)
-    found = {current - timedelta(minutes=back): Counts() for back in reversed(range(count))}
+    by_minute = {current - timedelta(minutes=back): Counts() for back in reversed(range(count))}
     stored = CounterMinute.objects.filter(
-        team_id__in=[WHOLE_FLEET] if team_ids is None else team_ids, start__range=(min(found), current)
+        team_id__in=[WHOLE_FLEET] if team_ids is None else team_ids, start__range=(min(by_minute), current)
     )
     for start, counts in stored.values_list("start", "counts"):
-        found[start].add(json.loads(counts))
-    return list(found.items())
+        by_minute[start].add(json.loads(counts))
+    return list(by_minute.items())

@@ -1,4 +1,4 @@
-"""Tallies into totals and minutes. One process at a time does it, so none waits for another's rows."""
+"""Roll counter deltas up into totals and minutes. One process at a time does it, so none waits for a row."""
 
 import json
 from collections import defaultdict
@@ -13,36 +13,38 @@ from runs.metrics.counts import Counts
 from runs.models import CounterDelta, CounterMinute, CounterTotal
 from runs.models.counters import WHOLE_FLEET
 
-KEPT = timedelta(hours=25)
+_KEEP_MINUTES_FOR = timedelta(hours=25)
 
 
 def roll_up(now: datetime, limit: int = 2000) -> int:
-    """Returns how many tallies that was if more may be left, else 0: a trickle is to gather for a while."""
+    """Roll up one batch. Return its size if it was full, or else 0, so that a trickle can collect."""
     with bounded_atomic():
         if not lock_throttle("fold"):
             return 0
-        tallies = list(CounterDelta.objects.order_by("id").values_list("id", "at", "entries")[:limit])
-        if not tallies:
+        deltas = list(CounterDelta.objects.order_by("id").values_list("id", "at", "entries")[:limit])
+        if not deltas:
             return 0
         by_queue, by_minute = defaultdict[Any, Counts](Counts), defaultdict[Any, Counts](Counts)
-        for _, at, entries in tallies:
+        for _, at, entries in deltas:
             start = at.replace(second=0, microsecond=0)
             for team_id, *entry in json.loads(entries):
                 for counts in (by_queue[entry[0],], by_minute[team_id, start], by_minute[WHOLE_FLEET, start]):
                     counts.add([entry])
-        _add(CounterTotal, ("queue",), by_queue)
-        if _add(CounterMinute, ("team_id", "start"), by_minute):
-            old = CounterMinute.objects.filter(start__lt=now - KEPT).order_by("start")
+        _add_counts(CounterTotal, ("queue",), by_queue)
+        if _add_counts(CounterMinute, ("team_id", "start"), by_minute):
+            old = CounterMinute.objects.filter(start__lt=now - _KEEP_MINUTES_FOR).order_by("start")
             bulk.delete(CounterMinute, "id", list(old.values_list("id", flat=True)[:limit]))
-        bulk.delete(CounterDelta, "id", [pk for pk, _, _ in tallies])
-    return limit if len(tallies) == limit else 0
+        bulk.delete(CounterDelta, "id", [pk for pk, _, _ in deltas])
+    return limit if len(deltas) == limit else 0
 
 
-def _add(model: type[CounterTotal | CounterMinute], key: tuple[str, ...], more: Mapping[Any, Counts]) -> int:
-    """Returns how many rows are new."""
-    near = {f"{name}__in": set(values) for name, values in zip(key, zip(*more, strict=True), strict=True)}
+def _add_counts(
+    model: type[CounterTotal | CounterMinute], key: tuple[str, ...], more: Mapping[Any, Counts]
+) -> int:
+    """Add the counts to the rows with these keys, creating any that are missing. Return how many are new."""
+    lookups = {f"{name}__in": set(values) for name, values in zip(key, zip(*more, strict=True), strict=True)}
     new, changed = dict(more), []
-    for pk, counts, *values in model.objects.filter(**near).values_list("id", "counts", *key):
+    for pk, counts, *values in model.objects.filter(**lookups).values_list("id", "counts", *key):
         if (added := new.pop(tuple(values), None)) is not None:
             changed.append({"id": pk, "counts": Counts.from_json(counts).advanced_by(added).as_json()})
     bulk.update(model, changed)

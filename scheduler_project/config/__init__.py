@@ -1,0 +1,1 @@
+"""Turns environment variables, `.env` and the data directory into the values of settings.py."""

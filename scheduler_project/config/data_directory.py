@@ -1,4 +1,4 @@
-"""The folder that holds what Tickbook generates. Only `migrate`, which `up` calls, creates anything."""
+"""TICKBOOK_DATA_DIR, which holds generated keys. Only `migrate`, which `up` calls, creates anything there."""
 
 import os
 import secrets
@@ -14,7 +14,7 @@ ENCRYPTION_KEYS_FILE = "encryption_keys"
 
 
 def stored_key(file: Path) -> str:
-    """Empty if there is none that this user may read: schedulers and workers do without."""
+    """Return the file's text, or "" if this user cannot read it. Schedulers and workers do without."""
     try:
         return file.read_text().strip()
     except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -23,8 +23,13 @@ def stored_key(file: Path) -> str:
         raise BadSetting("TICKBOOK_DATA_DIR", f"cannot read {file}: {error}") from None
 
 
-def encryption_keys(folder: Path) -> list[str]:
-    file = folder / ENCRYPTION_KEYS_FILE
+def secret_key(directory: Path) -> str:
+    return stored_key(directory / SECRET_KEY_FILE)
+
+
+def encryption_keys(directory: Path) -> list[str]:
+    """Return the keys from the environment, or else from the directory."""
+    file = directory / ENCRYPTION_KEYS_FILE
     try:
         return read("TICKBOOK_ENCRYPTION_KEYS", parse, []) or parse(stored_key(file))
     except ValueError as error:
@@ -32,15 +37,18 @@ def encryption_keys(folder: Path) -> list[str]:
 
 
 def create_key(file: Path) -> str:
-    """Of several processes that start together one links its finished draft, and all read that one."""
-    create_folder(file.parent)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # Made with mode 0600.
+    """Create a key file unless it exists, and return its key.
+
+    Each process writes a draft and then links it, so processes that start together all read the same key.
+    """
+    create(file.parent)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # Its mode is 0600.
         print(secrets.token_urlsafe(50), file=draft, flush=True)
-        os.fsync(draft.fileno())  # Secrets that are committed must not outlast their key.
+        os.fsync(draft.fileno())  # A crash must not lose the key of secrets that are committed.
         with suppress(FileExistsError):
             file.hardlink_to(draft.name)
     return file.read_text().strip()
 
 
-def create_folder(folder: Path) -> None:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+def create(directory: Path) -> None:
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)

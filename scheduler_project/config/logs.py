@@ -1,4 +1,4 @@
-"""Logs, as lines of text or of JSON. A record tells of a job or a run through `extra`."""
+"""Logging, as lines of text or of JSON. A record names its job or run through `extra`."""
 
 import logging
 from typing import Any
@@ -10,24 +10,24 @@ _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         ids = "".join(f"{name}={vars(record)[name]} " for name in _IDS if vars(record).get(name))
-        # A message may quote what a user wrote, and must not pass for a second record or steer a terminal.
-        message = _escaped(" ".join(record.message.splitlines()))
+        # A message may quote a user's text, which must not forge a second record or control a terminal.
+        message = _escape(" ".join(record.message.splitlines()))
         return f"{self.formatTime(record)} {record.levelname} {record.name}[{record.process}] {ids}{message}"
 
     def formatException(self, ei: Any) -> str:
-        return "\n".join(map(_escaped, super().formatException(ei).split("\n")))
+        return "\n".join(map(_escape, super().formatException(ei).split("\n")))
 
 
-def _escaped(line: str) -> str:
+def _escape(line: str) -> str:
     if line.isprintable():
         return line
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
-def formatter(style: str) -> logging.Formatter:
-    if style == "text":
+def formatter(log_format: str) -> logging.Formatter:
+    if log_format == "text":
         return TextFormatter()
-    from pythonjsonlogger.json import JsonFormatter
+    from pythonjsonlogger.json import JsonFormatter  # Only processes that use it pay for the import.
 
     return JsonFormatter(
         "%(levelname)s %(name)s %(process)s %(message)s",
@@ -36,12 +36,13 @@ def formatter(style: str) -> logging.Formatter:
     )
 
 
-def configuration(style: str, level: str) -> dict[str, Any]:
+def configuration(log_format: str, level: str) -> dict[str, Any]:
+    """Return the value of Django's LOGGING setting."""
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {style: {"()": formatter, "style": style}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
+        "formatters": {log_format: {"()": formatter, "log_format": log_format}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": log_format}},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {
             "django": {"handlers": [], "level": "WARNING"},
@@ -51,13 +52,13 @@ def configuration(style: str, level: str) -> dict[str, Any]:
     }
 
 
-def style(text: str) -> str:
+def parse_format(text: str) -> str:
     if text.lower() not in ("text", "json"):
         raise ValueError(f"{text!r} is neither text nor json.")
     return text.lower()
 
 
-def level(text: str) -> str:
+def parse_level(text: str) -> str:
     if text.upper() not in _LEVELS:
         raise ValueError(f"{text!r} is none of {', '.join(_LEVELS)}.")
     return text.upper()

@@ -1,4 +1,4 @@
-"""Where alerts by e-mail go out, and from whom."""
+"""EMAIL_URL and DEFAULT_FROM_EMAIL: the mail server and the sender of alerts."""
 
 import socket
 from email.utils import parseaddr
@@ -13,7 +13,7 @@ LOCAL: dict[str, Any] = {"EMAIL_HOST": "localhost", "EMAIL_PORT": 25}
 _PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465, "smtp+ssl": 465}
 _STARTTLS_PORTS = (25, 587, 2525)
 
-_OPTIONS = {
+_MAILER_OPTIONS = {
     "EMAIL_HOST": "host",
     "EMAIL_PORT": "port",
     "EMAIL_HOST_USER": "username",
@@ -23,16 +23,16 @@ _OPTIONS = {
 }
 
 
-def for_this_django(settings: dict[str, Any]) -> dict[str, Any]:
-    """From 6.1, MAILERS takes the place of the EMAIL_ settings."""
+def for_django_version(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the EMAIL_ settings as they are, or as MAILERS, which replaces them from Django 6.1."""
     if django.VERSION < (6, 1):
         return settings
-    options = {option: settings[name] for name, option in _OPTIONS.items() if name in settings}
+    options = {option: settings[name] for name, option in _MAILER_OPTIONS.items() if name in settings}
     return {"MAILERS": {"default": {"OPTIONS": options}}}
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Django's EMAIL_ settings. No message quotes the URL, which holds a password."""
+    """Return Django's EMAIL_ settings. No error quotes the URL, which holds a password."""
     url = urlsplit(text)
     if url.scheme not in _PORTS or not url.hostname or url.path.strip("/") or url.query or url.fragment:
         raise ValueError(
@@ -46,7 +46,7 @@ def parse(text: str) -> dict[str, Any]:
             "the port is not a number. Percent-encode special characters in the password."
         ) from None
     return {
-        **environ.Env.email_url_config(f"{_scheme(url.scheme, port)}://"),
+        **environ.Env.email_url_config(f"{_unambiguous_scheme(url.scheme, port)}://"),
         "EMAIL_HOST": url.hostname,
         "EMAIL_PORT": port,
         "EMAIL_HOST_USER": unquote(url.username or ""),
@@ -54,8 +54,8 @@ def parse(text: str) -> dict[str, Any]:
     }
 
 
-def _scheme(written: str, port: int) -> str:
-    """Return a scheme with one meaning. People write `smtps` for both kinds of TLS, so the port decides."""
+def _unambiguous_scheme(written: str, port: int) -> str:
+    """Return the scheme that was meant. People write `smtps` for both kinds of TLS, so the port decides."""
     if port == _PORTS["smtp+ssl"]:
         return "smtp+ssl"
     if written == "smtps":
@@ -63,7 +63,7 @@ def _scheme(written: str, port: int) -> str:
     return written
 
 
-def sender(text: str) -> str:
+def parse_sender(text: str) -> str:
     if "@" not in parseaddr(text)[1] or not text.isprintable():
         raise ValueError(f"{text!r} is not an address such as Tickbook <tickbook@example.com>.")
     return text

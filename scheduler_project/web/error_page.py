@@ -1,4 +1,4 @@
-"""The console's page for a request that failed."""
+"""The console's error page for a request that failed."""
 
 import sys
 

@@ -1,6 +1,6 @@
-"""Answers probes and scrapes ahead of the Host check and the redirect to HTTPS.
+"""Middleware that serves health checks and metrics before the Host check and the redirect to HTTPS.
 
-They address a process by whatever IP it has.
+Probes and scrapers address a process by whatever IP address it has.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Throttles failed logins."""
+"""The authentication backend that throttles failed logins."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """What Tickbook adds to Django's database engines, as mixins that also fit a host project's engine."""
 
-# Without these a client hangs for many minutes on a server that went away without closing the connection.
+# Without these, a client hangs for many minutes on a server that went away without closing the connection.
 POSTGRESQL_OPTIONS = {
     "connect_timeout": 5,
     "keepalives": 1,
@@ -16,6 +16,6 @@ READ_COMMITTED = 2  # psycopg's IsolationLevel
 # A deferred transaction that goes from reading to writing fails at once, whatever the timeout.
 SQLITE_OPTIONS = {"transaction_mode": "IMMEDIATE", "timeout": 30}
 
-# A key of a database's settings. True says that its statements are short and safe to repeat, so that it is
-# better to fail than to wait long behind a connection pooler.
+# This is a key of a database's settings. True means that its statements are short and safe to repeat, so it
+# is better to fail than to wait long behind a connection pooler.
 FAILS_FAST = "FAILS_FAST"

@@ -1,4 +1,4 @@
-"""The connection of a scheduler or a worker, which is guarded whatever engine the project has.
+"""Give a scheduler or a worker a connection with Tickbook's timeouts, whatever engine the project has.
 
 The project's settings are copied and never changed, so its tasks, requests and other threads keep theirs.
 """
@@ -13,7 +13,7 @@ from django.utils.module_loading import import_string
 
 from runs.db.engines import FAILS_FAST, READ_COMMITTED, SQLITE_OPTIONS
 
-# By name, so that a process imports only its own driver.
+# These are imported by name, so that a process loads only its own driver.
 _MIXINS = {
     "postgresql": "runs.db.engines.postgresql.GuardedPostgreSQL",
     "sqlite": "runs.db.engines.sqlite.GuardedSQLite",
@@ -22,44 +22,44 @@ _MIXINS = {
 
 def use_loop_connection() -> None:
     """Replace this thread's default connection with a guarded one to the same database."""
-    given = connections[DEFAULT_DB_ALIAS]
-    if given.vendor not in _MIXINS or _cannot_be_replaced(given):
+    original = connections[DEFAULT_DB_ALIAS]
+    if original.vendor not in _MIXINS or _cannot_be_replaced(original):
         return
-    mixin, engine = import_string(_MIXINS[given.vendor]), type(given)
+    mixin, engine = import_string(_MIXINS[original.vendor]), type(original)
     if not issubclass(engine, mixin):
         engine = type(engine.__name__, (mixin, engine), {})
     settings = {
-        **given.settings_dict,
+        **original.settings_dict,
         "AUTOCOMMIT": True,
         "DISABLE_SERVER_SIDE_CURSORS": True,
-        "OPTIONS": _options(given),
+        "OPTIONS": _options(original),
         FAILS_FAST: True,
     }
-    given.close()
+    original.close()
     connections[DEFAULT_DB_ALIAS] = engine(settings, DEFAULT_DB_ALIAS)
 
 
 @contextmanager
 def loop_connection() -> Iterator[None]:
     """Use a guarded connection inside the block, and then give the thread its earlier one back."""
-    given = connections[DEFAULT_DB_ALIAS]
+    original = connections[DEFAULT_DB_ALIAS]
     use_loop_connection()
     try:
         yield
     finally:
-        if connections[DEFAULT_DB_ALIAS] is not given:
+        if connections[DEFAULT_DB_ALIAS] is not original:
             connections[DEFAULT_DB_ALIAS].close()
-            connections[DEFAULT_DB_ALIAS] = given
+            connections[DEFAULT_DB_ALIAS] = original
 
 
-def _cannot_be_replaced(given: Any) -> bool:
+def _cannot_be_replaced(original: Any) -> bool:
     """Return whether another connection would miss this one's data, as it would in a TestCase."""
-    return bool(given.in_atomic_block or (given.vendor == "sqlite" and given.is_in_memory_db()))
+    return bool(original.in_atomic_block or (original.vendor == "sqlite" and original.is_in_memory_db()))
 
 
-def _options(given: BaseDatabaseWrapper) -> dict[str, Any]:
-    options: dict[str, Any] = given.settings_dict["OPTIONS"]
-    if given.vendor == "sqlite":
+def _options(original: BaseDatabaseWrapper) -> dict[str, Any]:
+    options: dict[str, Any] = original.settings_dict["OPTIONS"]
+    if original.vendor == "sqlite":
         return SQLITE_OPTIONS | options | {"transaction_mode": "IMMEDIATE"}
     # A loop keeps one connection, and must be able to drop it. Its locking is made for READ COMMITTED.
     return options | {"pool": False, "isolation_level": READ_COMMITTED}

@@ -1,8 +1,8 @@
-"""Timeouts, keepalives and the stall check for a PostgreSQL engine."""
+"""Timeouts, keepalives and the stall check for a PostgreSQL engine, and a lock timeout for migrations."""
 
-from typing import Any
+from typing import Any, Self
 
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, schema
 
 from runs.db.engines import FAILS_FAST, POSTGRESQL_OPTIONS, stalls
 
@@ -15,3 +15,14 @@ class GuardedPostgreSQL(base.DatabaseWrapper):
         connection = super().get_new_connection(conn_params)
         stalls.watch(connection, conn_params, fails_fast=self.settings_dict.get(FAILS_FAST, False))
         return connection
+
+
+class LockTimeoutSchemaEditor(schema.DatabaseSchemaEditor):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        # A waiting ALTER blocks every scheduler and worker behind it. The setting is local to the
+        # transaction, or it would leak through PgBouncer. A timeout that the operator has set is kept.
+        self.execute(
+            "SELECT set_config('lock_timeout', '5s', true) WHERE current_setting('lock_timeout') = '0'"
+        )
+        return self

@@ -1,4 +1,4 @@
-"""Asks PostgreSQL, on a second connection, whether it is at work on a silent connection's statement."""
+"""Ask PostgreSQL, on a second connection, whether it is working on a silent connection's statement."""
 
 import selectors
 import time
@@ -13,13 +13,13 @@ from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
 PROBE_SECONDS = 5.0
-_SECOND_LOOK_SECONDS = 0.3  # for an answer that was on its way at the first
-_LARGEST_PID = 2**22  # on Linux; other systems stay below it
+_RECHECK_SECONDS = 0.3  # The answer may have been on its way during the first check.
+_LARGEST_PID = 2**22  # This is Linux's limit. Other systems stay below it.
 _POOLER_ERROR = b"08P01"  # PgBouncer's code for its own errors, such as query_wait_timeout
 
-# A pooler makes up the process ids that its clients see. Behind one, any statement of this user counts
-# that began during the wait and is not a passing one. The result is the age of the youngest, if any.
-_AT_WORK = """
+# A pooler invents the process ids that its clients see. Behind one, the query therefore counts any statement
+# of this user that has run for 0.2 s. It returns the age of the youngest match, to compare with the wait.
+_ACTIVE_STATEMENT_AGE = """
 SELECT min(CASE WHEN pg_backend_pid() = %(probe)s THEN 0 ELSE extract(epoch FROM now() - query_start) END)
 FROM pg_stat_activity
 WHERE state NOT LIKE 'idle%%' AND wait_event_type IS DISTINCT FROM 'Client' AND CASE
@@ -39,56 +39,58 @@ class Verdict(Enum):
 class StallProbe:
     params: Mapping[str, Any]
     watched: PGconn
-    wanted: int  # the selector events for which the watched connection waits
+    events: int  # the selector events for which the watched connection waits
     began: float  # monotonic: when its statement was sent
 
-    def ask(self, seconds: float) -> Verdict:
+    def run(self, seconds: float) -> Verdict:
         """Return the verdict, waiting `seconds` for each answer, or until the watched connection moves."""
         try:
             with closing(psycopg.connect(**{**self.params, "autocommit": True})) as probe:
-                if (verdict := self._look(probe, seconds)) is Verdict.STALLED:
-                    time.sleep(_SECOND_LOOK_SECONDS)
-                    verdict = self._look(probe, seconds)
+                if (verdict := self._query(probe, seconds)) is Verdict.STALLED:
+                    time.sleep(_RECHECK_SECONDS)
+                    verdict = self._query(probe, seconds)
                 return verdict or self._explain_silence(probe)
         except psycopg.OperationalError as error:
-            # A server that turns the probe away, as when it is full, lives and may well be at work.
+            # A server that refuses the probe, as when it is full, is alive and may well be working.
             return Verdict.ALIVE if "FATAL" in str(error) else Verdict.STALLED
         except psycopg.Error:
             return Verdict.ALIVE
 
-    def _look(self, probe: psycopg.Connection[Any], seconds: float) -> Verdict | None:
+    def _query(self, probe: psycopg.Connection[Any], seconds: float) -> Verdict | None:
         """Send the question once. Return None if no answer comes in time."""
-        pgconn, until = probe.pgconn, time.monotonic() + seconds
+        pgconn, deadline = probe.pgconn, time.monotonic() + seconds
         pids = {"probe": pgconn.backend_pid, "pid": self.watched.backend_pid}
-        pgconn.send_query(psycopg.ClientCursor(probe).mogrify(_AT_WORK, pids).encode())
+        pgconn.send_query(psycopg.ClientCursor(probe).mogrify(_ACTIVE_STATEMENT_AGE, pids).encode())
         verdict = None
         with selectors.DefaultSelector() as selector:
             selector.register(pgconn.socket, selectors.EVENT_READ)
-            selector.register(self.watched.socket, self.wanted)
+            selector.register(self.watched.socket, self.events)
             while verdict in (None, Verdict.STALLED):  # After STALLED, read on: the probe is used again.
                 if pgconn.is_busy():
-                    if not (ready := selector.select(until - time.monotonic())):
+                    if not (ready := selector.select(deadline - time.monotonic())):
                         return None
                     if any(key.fd == self.watched.socket for key, _ in ready):
                         return Verdict.ALIVE
                     pgconn.consume_input()
                 elif result := pgconn.get_result():
-                    verdict = self._judge(result)
+                    verdict = self._interpret(result)
                 else:
                     break
         return verdict
 
-    def _judge(self, result: PGresult) -> Verdict:
+    def _interpret(self, result: PGresult) -> Verdict:
+        """Return what the server's answer, or the pooler's error, says about the watched statement."""
         if result.status == ExecStatus.TUPLES_OK:
             age = result.get_value(0, 0)
-            at_work = age is not None and float(age) <= time.monotonic() - self.began + 1
-            return Verdict.ALIVE if at_work else Verdict.STALLED
+            working = age is not None and float(age) <= time.monotonic() - self.began + 1
+            return Verdict.ALIVE if working else Verdict.STALLED
         if result.error_field(DiagnosticField.SQLSTATE) != _POOLER_ERROR:
             return Verdict.ALIVE
-        time.sleep(_SECOND_LOOK_SECONDS)  # The caller asks again, and the refusal may come at once.
+        time.sleep(_RECHECK_SECONDS)  # The caller asks again, and the refusal may come at once.
         return Verdict.POOL_FULL
 
     def _explain_silence(self, probe: psycopg.Connection[Any]) -> Verdict:
+        """Return the verdict for a probe that got no answer."""
         if not self._is_pooled(probe):
             return Verdict.STALLED
         # If the question is still in the queue, the pooler deals with a request to cancel it at once. If it

@@ -22,16 +22,16 @@ class Command(TickbookCommand):
         )
 
     def handle(self, *args: Any, delete_locked: bool, **options: Any) -> None:
-        resealed, unopened = operations.reencrypt()
-        self.stdout.write(f"Secrets re-encrypted: {resealed}.")
-        for secret in unopened:
+        count, locked = operations.reencrypt()
+        self.stdout.write(f"Secrets re-encrypted: {count}.")
+        for secret in locked:
             if delete_locked:
                 operations.delete(Caller("reencrypt_secrets", clock.now()), secret)
-            verdict = "Deleted" if delete_locked else "Cannot be opened"
-            self.stdout.write(f"{verdict}: {secret.name}, of the team {secret.team.name!r}.")
-        if unopened and not delete_locked:
+            outcome = "Deleted" if delete_locked else "Cannot be opened"
+            self.stdout.write(f"{outcome}: {secret.name}, of the team {secret.team.name!r}.")
+        if locked and not delete_locked:
             raise CommandError(
-                f"{len(unopened)} of the secrets cannot be opened. "
+                f"{len(locked)} of the secrets cannot be opened. "
                 "Add their key to TICKBOOK_ENCRYPTION_KEYS; if it is lost, --delete-locked deletes them."
             )
         self.stdout.write("Every secret is under the first key.")

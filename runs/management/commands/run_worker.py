@@ -14,7 +14,7 @@ from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.worker.database_link import DatabaseLink
 from runs.worker.worker import Worker
 
-_MOST_AT_ONCE = 10_000
+_MAX_CONCURRENCY = 10_000
 
 
 class Command(LoopCommand):
@@ -41,26 +41,26 @@ class Command(LoopCommand):
         )
 
     def prepare_database(self, options: dict[str, Any]) -> None:
-        # Either signal would kill a worker that waits for its database. It has no runs, and no code loaded.
+        # By default these signals would kill a worker that is waiting for its database. It has no runs to
+        # drain yet, and no code to reload.
         signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))
         signal.signal(signal.SIGUSR2, lambda *_: None)
         super().prepare_database(options)
 
     def handle(self, *args: Any, queues: str, concurrency: int | None, once: bool, **options: Any) -> None:
-        if concurrency is not None and not 1 <= concurrency <= _MOST_AT_ONCE:
-            raise CommandError(f"--concurrency: Give a number from 1 to {_MOST_AT_ONCE:,}.")
-        names = parse_queue_names(queues)
-        worker = Worker(
-            DatabaseLink(names, once=once), names, concurrency, due_by=clock.now() if once else None
-        )
+        if concurrency is not None and not 1 <= concurrency <= _MAX_CONCURRENCY:
+            raise CommandError(f"--concurrency: Give a number from 1 to {_MAX_CONCURRENCY:,}.")
+        names, due_by = parse_queue_names(queues), clock.now() if once else None
+        worker = Worker(DatabaseLink(names, once=once), names, concurrency, due_by)
         secrets.warn_if_locked()
-        db.connection.close()  # from here on, only the worker's database thread needs one
+        db.connection.close()  # From here on, only the worker's database thread needs a connection.
         if not uvloop.run(worker.run()):
             raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")
 
 
-def parse_queue_names(given: str) -> set[str]:
-    names = {name.strip() for name in given.split(",")}
+def parse_queue_names(text: str) -> set[str]:
+    """Return the names in the value of --queues, or raise CommandError."""
+    names = {name.strip() for name in text.split(",")}
     for name in names - {"*"}:
         if not QUEUE_NAME.match(name):
             raise CommandError(f"--queues: {name!r} is not the name of a queue. {QUEUE_NAME_RULE}")

@@ -1,0 +1,1 @@
+"""The standalone service's SQLite engine."""

@@ -2,15 +2,14 @@ import time
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
-from django.db import connection
 
 from runs import secrets
+from runs.db import database_copy
+from runs.db.table_copy import BATCH_SIZE
 from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
-from scheduler_project.config import environment
-from scheduler_project.database.moving import source
-from scheduler_project.database.moving.copying import copy_all
-from scheduler_project.database.moving.table import BATCH
+from scheduler_project.config import parsers
+from scheduler_project.database.copy_source import open_source
 
 _PROGRESS_SECONDS = 2
 
@@ -27,18 +26,17 @@ class Command(TickbookCommand):
         )
 
     def prepare_database(self, options: dict[str, Any]) -> None:
-        if "://" in options["file"]:  # Not quoted, since it may hold a password.
+        if "://" in options["file"]:  # The message does not quote it, since it may hold a password.
             raise CommandError("FILE is the path of the SQLite file. The destination goes in DATABASE_URL.")
-        if connection.vendor != "postgresql":
-            raise CommandError("Set DATABASE_URL to the PostgreSQL database that is to be filled.")
+        database_copy.require_postgresql()
         super().prepare_database(options)
 
     def handle(self, *args: Any, file: str, verbosity: int, **options: Any) -> None:
-        self._quiet, self._tell_at = not verbosity, 0.0
-        with source.opened(environment.path(file)) as old:
-            known = old.introspection.table_names()
-            counts = copy_all(old, self._progress)
-        for name in sorted({*known} - {*counts, "django_migrations"}):
+        self._quiet, self._report_at = not verbosity, 0.0
+        with open_source(parsers.path(file)) as source:
+            source_tables = source.introspection.table_names()
+            counts = database_copy.copy_all(source, self._report_progress)
+        for name in sorted({*source_tables} - {*counts, "django_migrations"}):
             self.stderr.write(
                 f"Warning: the table {escape_controls(name)} is not Tickbook's, and was left behind."
             )
@@ -50,7 +48,7 @@ class Command(TickbookCommand):
                 "a process that still used it would run every job a second time."
             )
 
-    def _progress(self, stage: str, done: int, total: int) -> None:
-        if total > BATCH and not self._quiet and (done == total or self._tell_at <= time.monotonic()):
-            self._tell_at = time.monotonic() + _PROGRESS_SECONDS
+    def _report_progress(self, stage: str, done: int, total: int) -> None:
+        if total > BATCH_SIZE and not self._quiet and (done == total or self._report_at <= time.monotonic()):
+            self._report_at = time.monotonic() + _PROGRESS_SECONDS
             self.stderr.write(f"{stage}: {done:,} of {total:,}", style_func=str)

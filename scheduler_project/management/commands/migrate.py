@@ -2,7 +2,7 @@ import fcntl
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
 
+from runs.db import sqlite_file
 from runs.db.availability import require_database
 from runs.models import Secret
 from scheduler_project.config import data_directory
@@ -19,41 +20,38 @@ logger = logging.getLogger(__name__)
 
 
 class Command(migrate.Command):
-    help = "Creates the data folder and the SQLite database if need be, and brings the schema up to date."
+    help = "Create the data directory and the SQLite database if needed, and bring the schema up to date."
 
-    # Not in handle(): the system checks come before that, and they connect.
+    # handle() would be too late, because the system checks run before it, and they connect.
     def execute(self, *args: Any, **options: Any) -> Any:
         if options["plan"] or options["check_unapplied"]:
             require_database(migrated=False)
             return super().execute(*args, **options)
-        with _sqlite_file(Path(connection.settings_dict["NAME"])):
+        file = sqlite_file.path()
+        with _create_and_lock(file) if file else nullcontext():
             require_database(migrated=False)
             _create_secret_key()
-            if not settings.TICKBOOK_ENCRYPTION_KEYS and (notice := _create_encryption_key()):
-                logger.warning("TICKBOOK_ENCRYPTION_KEYS is not set. %s", notice)
+            if not settings.TICKBOOK_ENCRYPTION_KEYS and (warning := _create_encryption_key()):
+                logger.warning("TICKBOOK_ENCRYPTION_KEYS is not set. %s", warning)
             return super().execute(*args, **options)
 
 
 @contextmanager
-def _sqlite_file(file: Path) -> Iterator[None]:
-    if connection.vendor != "sqlite":
-        yield
-        return
+def _create_and_lock(file: Path) -> Iterator[None]:
+    """Create the SQLite file in WAL mode, and make any other `migrate` wait until the block ends."""
     with _creating(file):
-        data_directory.create_folder(file.parent)
-        folder = os.open(file.parent, os.O_RDONLY)
+        data_directory.create(file.parent)
+        directory = os.open(file.parent, os.O_RDONLY)
     try:
-        # Two first starts take turns. The lock is on the folder, since closing any descriptor of the
-        # file would drop the locks that SQLite holds on it.
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        # Lock the directory, because closing any descriptor of the file would drop SQLite's own locks on it.
+        fcntl.flock(directory, fcntl.LOCK_EX)
         with _creating(file):
             if not file.exists():
                 file.touch(mode=0o600)
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA journal_mode = WAL")  # Kept in the file, for every later connection.
+        sqlite_file.enable_wal()
         yield
     finally:
-        os.close(folder)
+        os.close(directory)
 
 
 def _create_secret_key() -> None:
@@ -64,7 +62,7 @@ def _create_secret_key() -> None:
 
 
 def _create_encryption_key() -> str | None:
-    """Returns what the operator should know. Only secrets need a key, so nothing here is fatal."""
+    """Create a key if that is safe, and return any warning. Only secrets need one, so no failure is fatal."""
     file = settings.TICKBOOK_DATA_DIR / data_directory.ENCRYPTION_KEYS_FILE
     if Secret._meta.db_table in connection.introspection.table_names() and Secret.objects.exists():
         return f"The database holds secrets, which a new key would not open. Set it, or restore {file}."
@@ -72,14 +70,15 @@ def _create_encryption_key() -> str | None:
         keys = data_directory.create_key(file).split()
     except OSError as error:
         return f"No secret can be saved, since {file} cannot be made or read: {error.strerror}."
-    settings.TICKBOOK_ENCRYPTION_KEYS += keys  # In place, for `conf` may hold the list.
-    if connection.vendor == "sqlite":
+    settings.TICKBOOK_ENCRYPTION_KEYS += keys  # Extend it in place, since `conf` may have cached the list.
+    if sqlite_file.path():
         return None
     return f"A key for secrets was made in {file}. With more than one machine, set it to that key on all."
 
 
 @contextmanager
 def _creating(file: Path) -> Iterator[None]:
+    """Report an OSError in the block as a failure to create the file."""
     try:
         yield
     except OSError as error:

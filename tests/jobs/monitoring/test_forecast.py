@@ -36,7 +36,7 @@ def test_a_member_sees_only_their_teams_jobs(world):
     assert [sum(forecast.compute([pk], world.now).per_minute) for pk in (team_id, team_id + 1)] == [1, 0]
 
 
-@pytest.mark.parametrize("limit", ["MOST_READ", "MOST_WALKED"])
+@pytest.mark.parametrize("limit", ["MAX_JOBS_READ", "MAX_SCHEDULES_EXPANDED"])
 def test_beyond_its_limits_it_estimates_and_still_finds_the_hot_minute(world, monkeypatch, limit):
     monkeypatch.setattr(forecast, limit, 200)
     crons = ["0 12 * * *"] * 600 + [f"{n % 60} {1 + n // 60} * * *" for n in range(400)]

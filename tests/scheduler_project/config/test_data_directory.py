@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from scheduler_project.config import data_directory
 
 
-def test_starters_that_race_agree_on_one_private_key(tmp_path):
+def test_processes_that_start_together_agree_on_one_private_key(tmp_path):
     file = tmp_path / "data" / "secret_key"
-    together = threading.Barrier(8)
+    barrier = threading.Barrier(8)
 
     def start(_):
-        together.wait()
+        barrier.wait()
         return data_directory.create_key(file)
 
     with ThreadPoolExecutor(8) as pool:

@@ -2,14 +2,15 @@ import os
 
 import pytest
 
-from scheduler_project.config.environment import BadSetting, load_env_file
+from scheduler_project.config import env_file
+from scheduler_project.config.environment import BadSetting
 
 
 @pytest.fixture
 def load(monkeypatch, tmp_path):
     def load(raw):
         (tmp_path / "settings").write_bytes(raw)
-        load_env_file()
+        env_file.load()
         return os.environ.pop("SOME_SETTING")
 
     monkeypatch.setenv("TICKBOOK_ENV_FILE", str(tmp_path / "settings"))
@@ -51,3 +52,25 @@ def test_a_bad_line_is_named_but_not_quoted(load, line):
     with pytest.raises(BadSetting, match="line 2 is not NAME=value") as refusal:
         load(f"# note\n{line}".encode())
     assert "hunter2" not in str(refusal.value)
+
+
+def test_big_endian_utf_16_is_read_too(load):
+    assert load('\ufeffSOME_SETTING="café"\n'.encode("utf-16-be")) == "café"
+
+
+@pytest.mark.parametrize(
+    ("raw", "reason"),
+    [
+        ("SOME_SETTING=café".encode("latin-1"), "can't decode byte 0xe9"),
+        ("SOME_SETTING=a".encode("utf-16-le"), "line 1 is not NAME=value"),
+        (b"\nSOME_SETTING=a\0b", "line 2 has a NUL character"),
+    ],
+)
+def test_a_file_in_another_encoding_is_refused(load, raw, reason):
+    with pytest.raises(BadSetting, match=reason):
+        load(raw)
+
+
+def test_the_environment_wins_over_the_file(load):
+    os.environ["SOME_SETTING"] = "already set"  # `load` removes it again.
+    assert load(b"SOME_SETTING=from the file") == "already set"

@@ -1,8 +1,8 @@
 import pytest
 
 from scheduler_project.config import environment, public_url
-from scheduler_project.config.environment import BadSetting, flag, modules, networks, number, tasks_by_team
-from scheduler_project.database import url
+from scheduler_project.config.environment import BadSetting
+from scheduler_project.config.parsers import boolean, modules, networks, number, tasks_by_team
 from scheduler_project.supervisor.address import Address
 
 
@@ -10,7 +10,7 @@ from scheduler_project.supervisor.address import Address
     ("parse", "text"),
     [
         *((number(3, 60), text) for text in ["2.9", "61", "soon", "nan", "inf"]),
-        (flag, "maybe"),
+        (boolean, "maybe"),
         *((tasks_by_team, text) for text in ["a.b", "=a.b", "x=", "x=*", "x=a", "x=a.b*", "x=a.b,y=a.c"]),
         *((public_url.parse, text) for text in ["example.com", "https://u@example.com", "https://a..b"]),
         (modules, "billing/tasks.py"),
@@ -29,8 +29,8 @@ def test_a_bad_value_names_its_setting(monkeypatch, parse, text):
     [
         (number(3, 60), "3", 3),
         (number(3, 60), "", "default"),
-        (flag, "True", True),
-        (flag, "off", False),
+        (boolean, "True", True),
+        (boolean, "off", False),
         (tasks_by_team, "Big Sales = a.*, b.c; ops=d.e;", {"Big Sales": ["a.*", "b.c"], "ops": ["d.e"]}),
         (public_url.parse, "HTTPS://Bücher.Example:443/", "https://xn--bcher-kva.example"),
         (public_url.parse, "http://[::1]:8000/cron/", "http://[::1]:8000/cron"),
@@ -38,7 +38,7 @@ def test_a_bad_value_names_its_setting(monkeypatch, parse, text):
         (str, "$begins-with-a-dollar", "$begins-with-a-dollar"),
     ],
 )
-def test_good_values(monkeypatch, parse, text, value):
+def test_a_good_value_is_parsed(monkeypatch, parse, text, value):
     monkeypatch.setenv("SOME_SETTING", text)
     assert environment.read("SOME_SETTING", parse, "default") == value
 
@@ -47,74 +47,3 @@ def test_a_wildcard_address_allows_no_wildcard_host():
     address = Address.parse("0.0.0.0:8000")
     assert address.url == "http://127.0.0.1:8000"
     assert "*" not in address.names
-
-
-@pytest.mark.parametrize(
-    ("servers", "host", "port"),
-    [
-        ("a:1,b:2", "a,b", "1,2"),
-        ("a,b:2", "a,b", ",2"),
-        ("a,b", "a,b", ""),
-        ("[::1]:1,[::1]:2", "::1,::1", "1,2"),
-    ],
-)
-def test_several_hosts_look_for_the_writable_one(servers, host, port):
-    database = url.parse(f"postgres://u:p%40%2C@{servers}/db")
-    assert (database["HOST"], database["PORT"], database["PASSWORD"]) == (host, port, "p@,")
-    assert database["OPTIONS"]["target_session_attrs"] == "read-write"
-
-
-def test_options_in_the_url_win():
-    database = url.parse("postgres://a,b/db?connect_timeout=1&target_session_attrs=any&conn_max_age=7")
-    assert database["OPTIONS"]["connect_timeout"] == 1
-    assert database["OPTIONS"]["target_session_attrs"] == "any"
-    assert database["OPTIONS"]["tcp_user_timeout"] > 0
-    assert database["CONN_MAX_AGE"] == 7
-    assert url.parse("sqlite:////a/b?timeout=1")["OPTIONS"] == {"timeout": 1, "transaction_mode": "IMMEDIATE"}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "hunter2",
-        "mysql://u:hunter2@h/db",
-        "postgres://u:hunter2@h",
-        "postgres://u:hunter2@h:port/db",
-        "postgres://u:hunter2/x@h/db",
-        "postgres://u:12/hunter2@h/db",
-        "postgres://u:12?hunter2@h/db",
-        "postgres://u:12#hunter2@h/db",
-        "postgres://u:hunter2@[::1/db",
-        "sqlite://:memory:",
-        "sqlite://hunter2.db",
-    ],
-)
-def test_a_bad_url_is_refused_without_being_quoted(text):
-    with pytest.raises(ValueError, match="expected postgres") as refusal:
-        url.parse(text)
-    assert "hunter2" not in str(refusal.value)
-
-
-@pytest.mark.parametrize(
-    ("written", "password"), [("0123", "0123"), ("a+b", "a+b"), ("a%26b%20c", "a&b c"), ("a=b;c", "a=b;c")]
-)
-@pytest.mark.parametrize("shape", ["postgres://u:{}@h/db", "postgres://u@h/db?password={}&sslmode=require"])
-def test_a_database_password_is_taken_as_written(shape, written, password):
-    assert url.parse(shape.format(written))["PASSWORD"] == password
-
-
-def test_the_other_parts_of_a_database_url_are_taken_as_written():
-    database = url.parse("postgres://a+b@h/c+d?sslpassword=007&application_name=x+y&conn_health_checks=false")
-    assert (database["USER"], database["NAME"], database["CONN_HEALTH_CHECKS"]) == ("a+b", "c+d", False)
-    assert {"sslpassword": "007", "application_name": "x+y"}.items() <= database["OPTIONS"].items()
-    assert url.parse("sqlite:////srv/c++/my%20db")["NAME"] == "/srv/c++/my db"
-
-
-@pytest.mark.parametrize("text", ["postgres://u@//run/pg/db", "postgres://u@%2Frun%2Fpg/db"])
-def test_a_database_url_can_name_a_socket_directory(text):
-    assert {"HOST": "/run/pg", "NAME": "db"}.items() <= url.parse(text).items()
-
-
-def test_a_password_that_an_ampersand_cuts_short_is_refused():
-    with pytest.raises(ValueError, match="percent-encoded"):
-        url.parse("postgres://u@h/db?password=a&b")

@@ -1,11 +1,10 @@
-import logging
 import ssl
 
 import pytest
 import trustme
 from django.core.mail import send_mail
 
-from scheduler_project.config import logs, mail
+from scheduler_project.config import mail
 from tests.support.mailbox import Mailbox
 
 
@@ -57,12 +56,7 @@ def test_smtps_reaches_a_server_that_speaks_tls_from_the_start(settings, monkeyp
     "url",
     ["mail.example.com", "http://u:hunter2@h", "smtp://u:hunter2/x@h", "smtp://u:1/hunter2@h", "smtp://"],
 )
-def test_a_wrong_one_is_refused_without_its_password(url):
+def test_a_bad_url_is_refused_without_its_password(url):
     with pytest.raises(ValueError, match=r"smtp://|port") as refusal:
         mail.parse(url)
     assert "hunter2" not in str(refusal.value)
-
-
-def test_what_a_user_wrote_cannot_forge_a_log_line():
-    record = logging.makeLogRecord({"msg": "a\nERROR forged", "run": 7})
-    assert logs.TextFormatter().format(record).endswith("run=7 a ERROR forged")

@@ -1,4 +1,4 @@
-"""One model's rows, as they are read from either database and written to PostgreSQL."""
+"""Read one table from either database, write it to PostgreSQL, and checksum it."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from runs.formats.humanize import escape_controls
 
 Row = Sequence[Any]
 
-BATCH = 2000
+BATCH_SIZE = 2000
 
 
 class Table:
@@ -33,19 +33,21 @@ class Table:
         return self.model._base_manager.using(database.alias).count()
 
     def batches(self, database: BaseDatabaseWrapper) -> Iterator[list[Row]]:
-        # JSON goes as text: decoded, its null could not be told from SQL's.
+        """Yield all rows in batches, in no particular order."""
+        # JSON is read as text. Once decoded, its null could not be told from SQL's.
         columns = [
             Cast(field.attname, models.TextField()) if isinstance(field, models.JSONField) else field.attname
             for field in self._fields
         ]
         query = self.model._base_manager.order_by().values_list(*columns).query
-        # Not iterator(), which our settings keep from streaming. In a transaction a pooler allows it.
-        rows = query.get_compiler(connection=database).results_iter(chunked_fetch=True, chunk_size=BATCH)
-        while batch := list(islice(rows, BATCH)):
+        # This uses Django's undocumented compiler, because iterator() does not stream when server-side
+        # cursors are disabled, as in our settings. Inside a transaction they are safe behind a pooler.
+        rows = query.get_compiler(connection=database).results_iter(chunked_fetch=True, chunk_size=BATCH_SIZE)
+        while batch := list(islice(rows, BATCH_SIZE)):
             yield batch
 
     def write(self, rows: Sequence[Row]) -> None:
-        """SQLite keeps values that PostgreSQL refuses, such as long ones. Halving finds the row."""
+        """Insert the rows. If PostgreSQL refuses one, as for a value too long, bisect to name that row."""
         columns = ", ".join(connection.ops.quote_name(str(field.column)) for field in self._fields)
         try:
             with (
@@ -59,30 +61,34 @@ class Table:
         except (db.DataError, db.IntegrityError) as error:
             if len(rows) == 1:
                 cause = str(error).partition("\n")[0]
-                why = f"PostgreSQL refuses the row of {self.name} with {self._key(rows[0])}: {cause}."
-                raise CommandError(f"{escape_controls(why)} Nothing was copied.") from error
+                reason = (
+                    f"PostgreSQL refuses the row of {self.name} with {self._describe_key(rows[0])}: {cause}."
+                )
+                raise CommandError(f"{escape_controls(reason)} Nothing was copied.") from error
             self.write(rows[: len(rows) // 2])
             self.write(rows[len(rows) // 2 :])
 
     def checksum(self, rows: Sequence[Row]) -> int:
-        """A sum, so that the order of rows does not matter."""
+        """Return the sum of the rows' hashes, which does not depend on their order."""
         total = 0
         for row in rows:
             values = list(map(_comparable, self._fields, row))
             total += int.from_bytes(blake2b(ascii(values).encode(), digest_size=16).digest())
         return total
 
-    def _key(self, row: Row) -> str:
+    def _describe_key(self, row: Row) -> str:
         pairs = zip(self._fields, row, strict=True)
         return " and ".join(f"{f.column} {value}" for f, value in pairs if f in self.model._meta.pk_fields)
 
 
 def tables() -> list[Table]:
-    found = apps.get_models(include_auto_created=True)
-    return [Table(model) for model in found if model._meta.managed and not model._meta.proxy]
+    """Return the tables of all installed apps."""
+    all_models = apps.get_models(include_auto_created=True)
+    return [Table(model) for model in all_models if model._meta.managed and not model._meta.proxy]
 
 
 def _comparable(field: "models.Field[Any, Any]", value: Any) -> Any:
+    """Return the value in a form that is the same from both databases."""
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat()
     if isinstance(value, memoryview):

@@ -1,4 +1,4 @@
-"""The SQLite database that is being left."""
+"""Open the SQLite database that `copy_database` reads, and check that it is safe to copy."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -21,30 +21,23 @@ _ALIAS = "source"
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[BaseDatabaseWrapper]:
-    """Under its write lock, so that nothing changes while it is read. Nothing is written to it."""
-    given = url.sqlite(file)
-    source = connections[_ALIAS] = ConnectionHandler({"default": given, _ALIAS: given})[_ALIAS]
+def open_source(file: Path) -> Iterator[BaseDatabaseWrapper]:
+    """Yield a connection that holds the file's write lock, so that nothing changes. Nothing is written."""
+    settings = url.sqlite(file)
+    source = connections[_ALIAS] = ConnectionHandler({"default": settings, _ALIAS: settings})[_ALIAS]
     try:
         with transaction.atomic(_ALIAS):
             _require_same_migrations(source, file)
-            _require_rest(file)
+            _require_no_live_process(file)
             yield source
     except db.Error as error:
         if not isinstance(error.__cause__, sqlite3.Error):
             raise
-        why = error if file.exists() else "there is no such file"
-        raise CommandError(escape_controls(f"Database {file}: {why}.")) from error
+        reason = error if file.exists() else "there is no such file"
+        raise CommandError(escape_controls(f"Database {file}: {reason}.")) from error
     finally:
         source.close()
         del connections[_ALIAS]
-
-
-def last_ids(source: BaseDatabaseWrapper) -> dict[str, int]:
-    """The highest id that each table has ever given, though that row may be gone."""
-    with source.cursor() as cursor:
-        cursor.execute("SELECT name, max(seq) FROM sqlite_sequence GROUP BY name")
-        return dict(cursor.fetchall())
 
 
 def _require_same_migrations(source: BaseDatabaseWrapper, file: Path) -> None:
@@ -56,15 +49,17 @@ def _require_same_migrations(source: BaseDatabaseWrapper, file: Path) -> None:
             f"{file} lacks migrations. Run `migrate` on it first, without the new DATABASE_URL."
         )
     if old - new:
+        migration = escape_controls(".".join(min(old - new)))
         raise CommandError(
-            f"{file} has the migration {escape_controls('.'.join(min(old - new)))}, which the destination lacks. "
+            f"{file} has the migration {migration}, which the destination lacks. "
             "Use the same version of Tickbook, and the same apps, for both."
         )
 
 
-def _require_rest(file: Path) -> None:
+def _require_no_live_process(file: Path) -> None:
     if process := presence.live(datetime.now(UTC)).using(_ALIAS).first():
+        seconds = presence.silence_limit().total_seconds()
         raise CommandError(
-            f"{file} is in use by the {process.role} {escape_controls(process.name)}. Stop every process. One that was "
-            f"killed, or that cron started, counts for {presence.silence_limit().total_seconds():g} s more."
+            f"{file} is in use by the {process.role} {escape_controls(process.name)}. Stop every process. "
+            f"One that was killed, or that cron started, counts for {seconds:g} s more."
         )

@@ -1,4 +1,4 @@
-"""What Tickbook needs of the `default` database. All of it is read from the settings, without connecting."""
+"""System checks of the `default` database. They read its settings, and never connect."""
 
 import re
 from collections.abc import Iterator
@@ -15,22 +15,23 @@ _WAL = re.compile(r"journal_mode\s*[=(]\s*['\"]?wal", re.IGNORECASE)
 
 
 def check_database(**_: Any) -> list[CheckMessage]:
+    """Check the engine, the time zone and the routers."""
     if connection.vendor not in ("postgresql", "sqlite"):
         engine = connection.settings_dict["ENGINE"]
-        why = f"Tickbook keeps its tables in the default database, and does not support {engine}."
-        return [Error(why, hint="Use PostgreSQL or SQLite.", id="tickbook.E005")]
-    return [*_zone(), *_routing()]
+        message = f"Tickbook keeps its tables in the default database, and does not support {engine}."
+        return [Error(message, hint="Use PostgreSQL or SQLite.", id="tickbook.E005")]
+    return [*_check_time_zone(), *_check_routers()]
 
 
 def check_database_options(**_: Any) -> list[CheckMessage]:
     """Check the project's own connections. Schedulers and workers set the options of theirs."""
     options = connection.settings_dict["OPTIONS"]
     if connection.vendor == "sqlite":
-        return [*_sqlite(options)]
-    return [*_postgresql(options)] if connection.vendor == "postgresql" else []
+        return [*_check_sqlite(options)]
+    return [*_check_postgresql(options)] if connection.vendor == "postgresql" else []
 
 
-def _sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
+def _check_sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
     if str(options.get("transaction_mode")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
         yield Error(
             "With SQLite's deferred transactions, changes to jobs and runs fail with 'database is locked'.",
@@ -45,7 +46,7 @@ def _sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
         )
 
 
-def _postgresql(options: dict[str, Any]) -> Iterator[CheckMessage]:
+def _check_postgresql(options: dict[str, Any]) -> Iterator[CheckMessage]:
     if options.get("isolation_level", READ_COMMITTED) > READ_COMMITTED:
         yield Warning(
             "Tickbook's locking is made for READ COMMITTED. At a stricter level, changes to jobs can fail.",
@@ -54,7 +55,7 @@ def _postgresql(options: dict[str, Any]) -> Iterator[CheckMessage]:
         )
 
 
-def _zone() -> Iterator[CheckMessage]:
+def _check_time_zone() -> Iterator[CheckMessage]:
     if connection.settings_dict["TIME_ZONE"] not in (None, "UTC", "Etc/UTC"):
         yield Error(
             "Tickbook needs the default database to keep times in UTC.",
@@ -63,8 +64,8 @@ def _zone() -> Iterator[CheckMessage]:
         )
 
 
-def _routing() -> Iterator[CheckMessage]:
-    strays = {
+def _check_routers() -> Iterator[CheckMessage]:
+    app_labels = {
         model._meta.app_label
         for model in apps.get_models()
         if (model._meta.app_label in ("tickbook_jobs", "tickbook_runs") or model._meta.label == "auth.Group")
@@ -73,9 +74,10 @@ def _routing() -> Iterator[CheckMessage]:
             or not router.allow_migrate_model(DEFAULT_DB_ALIAS, model)
         )
     }
-    if strays:
+    if app_labels:
+        names = ", ".join(sorted(app_labels))
         yield Error(
-            f"A database router sends models of {', '.join(sorted(strays))} away from the default database.",
+            f"A database router sends models of {names} away from the default database.",
             hint="Have it choose 'default' for Tickbook's models and for groups, for reads too.",
             id="tickbook.E008",
         )

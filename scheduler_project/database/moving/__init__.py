@@ -1,1 +1,0 @@
-"""Moving an installation from SQLite to PostgreSQL."""
