@@ -25,7 +25,7 @@ _UPSTREAM_STATES: dict[str, str] = {
     Status.SKIPPED: "was skipped",
     Verdict.PAUSED: "was paused",
     Verdict.NOT_SCHEDULED: "was not scheduled",
-    Verdict.UPCOMING: "is yet to fire",
+    Verdict.UPCOMING: "has not fired yet",
     Verdict.OVERDUE: "is overdue",
     Verdict.PRUNED: "has no history left",
 }
@@ -71,7 +71,7 @@ def explain_dependent(question: Question, verdict_of: Callable[[Job, datetime], 
         answer.sentences += [*_expected(question, answer), *_upstream_states(verdicts)]
         if unhandled_since:
             answer.sentences += [
-                "No scheduler has acted on an upstream run's end yet.",
+                "An upstream run has ended, but no scheduler has handled that yet.",
                 unfired_times.scheduler_status(question),
             ]
             if question.now - unhandled_since > presence.silence_limit():
@@ -81,15 +81,15 @@ def explain_dependent(question: Question, verdict_of: Callable[[Job, datetime], 
         return unscheduled_times.explain_unscheduled(question)
     else:
         answer.sentences += [
-            "The job had no times of its own then, but followed others."
+            "The job had no schedule then: it depended on other jobs."
             if not job.dependent
-            else "The job has no times of its own: it fires when each upstream job has succeeded, "
-            "for the latest of their times.",
+            else "The job has no schedule: it fires when all its upstream jobs have succeeded, "
+            "and takes the latest of their fire times.",
             *_upstream_states(verdicts),
         ]
     if awaited and job.status != JobStatus.CANCELLED:
         names = quoted_list([other.name for other in awaited])
-        answer.sentences.append(f"It still waits for a success of {names}.")
+        answer.sentences.append(f"It is still waiting for {names} to succeed.")
     if answer.verdict == Verdict.NOT_SCHEDULED:
         unscheduled_times.add_nearest(question, answer, question.through)
     return answer
@@ -113,7 +113,7 @@ def _expected(question: Question, answer: Explanation) -> Iterator[str]:
         yield from pause_history.describe_pause(question, period)
     else:
         answer.verdict = Verdict.UPCOMING
-        yield "It has not fired yet, and will when each upstream job has succeeded."
+        yield "It has not fired yet. It will fire when all its upstream jobs have succeeded."
 
 
 def _upstream_states(verdicts: dict[Job, str]) -> Iterator[str]:

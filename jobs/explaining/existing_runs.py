@@ -12,13 +12,13 @@ from runs.protocol import Outcome
 from runs.queue import wait_reasons
 
 _TRIGGERS: dict[str, str] = {
-    Trigger.MANUAL: "The job was run by hand.",
+    Trigger.MANUAL: "The job was run manually.",
     Trigger.BACKFILL: "This time was backfilled.",
 }
 _OUTCOMES: dict[str, str] = {
     Outcome.FAILED: "failed",
     Outcome.TIMED_OUT: "timed out",
-    Outcome.LOST: "was lost with its worker",
+    Outcome.LOST: "was lost, because its worker stopped responding",
     Outcome.INTERRUPTED: "was interrupted",
 }
 
@@ -30,7 +30,7 @@ def explain_run(question: Question, run: Run, time: datetime) -> Explanation:
         ahead = wait_reasons.blocking_run_id(run)
         answer.other_runs += [ahead] if ahead else []
         answer.sentences += [
-            _start(question, run) or f"Run {run.pk} has not begun.",
+            _start(question, run) or f"Run {run.pk} has not started.",
             *_last_attempt(question, run),
             *wait_reasons.explain_wait(run, ahead, question.now, question.format),
         ]
@@ -53,8 +53,8 @@ def _start(question: Question, run: Run) -> str:
     how = f"{span(late)} after it was due" if late.total_seconds() > 0 else "on time"
     jitter = run.due_at - run.scheduled_for
     if run.trigger == Trigger.SCHEDULE and jitter:
-        how += f" (jitter had put it off by {span(jitter)})"
-    return f"Run {run.pk} began at {question.format(run.started_at)}, {how}."
+        how += f" (jitter delayed it by {span(jitter)})"
+    return f"Run {run.pk} started at {question.format(run.started_at)}, {how}."
 
 
 def _running(question: Question, run: Run) -> Iterator[str]:
@@ -63,11 +63,11 @@ def _running(question: Question, run: Run) -> Iterator[str]:
     worker = f" on {run.worker}" if question.may_see_runs else ""
     yield f"Attempt {run.attempt} has been running{worker} for {span(question.now - run.claimed_at)}."
     if run.lease_expires_at and run.lease_expires_at < question.now:
-        yield f"Its lease ran out at {question.format(run.lease_expires_at)}, so its worker may be dead."
+        yield f"Its lease expired at {question.format(run.lease_expires_at)}, so its worker may be dead."
     if run.halt == Halt.STOP:
         yield "Its worker has been asked to stop it."
     elif run.halt == Halt.NO_RETRY:
-        yield "The job was cancelled: this attempt may finish, but there will be no other."
+        yield "The job was cancelled: this attempt may finish, but it will not be retried."
 
 
 def _ended(question: Question, run: Run) -> Iterator[str]:
@@ -77,10 +77,10 @@ def _ended(question: Question, run: Run) -> Iterator[str]:
     if run.status == Status.SUCCEEDED and run.attempt == 1:
         yield f"It succeeded in {took}."
     elif run.status == Status.SUCCEEDED:
-        yield f"It succeeded at attempt {run.attempt}, at {question.format(run.finished_at)}."
+        yield f"It succeeded on attempt {run.attempt}, at {question.format(run.finished_at)}."
     else:
         attempts = format_count(run.attempt, "attempt")
-        yield f"It failed for good at {question.format(run.finished_at)}, after {attempts}."
+        yield f"It failed at {question.format(run.finished_at)}, after {attempts}, and will not be retried."
         yield from _last_attempt(question, run)
 
 

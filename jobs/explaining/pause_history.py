@@ -17,16 +17,16 @@ def describe_pause(question: Question, period: SchedulePeriod) -> Iterator[str]:
     end = end_of_pause(question, period)
     until = question.job.paused_until
     if end and end.action == AuditAction.CANCELLED:
-        yield f"Still paused, it was cancelled{question.by(end)}."
+        yield f"It was cancelled{question.by(end)}, while still paused."
     elif end and end.actor == audit.SCHEDULER and end.reason:
-        yield f"The pause ran out at {question.format(end.at)}."
+        yield f"The pause expired at {question.format(end.at)}."
     elif end:
         backfill = "with" if end.changes.get("backfilled_runs") else "without"
         yield f"It was resumed{question.by(end)}, {backfill} backfill."
     elif until and until <= question.now:
-        yield f"The pause ran out at {question.format(until)}."
+        yield f"The pause expired at {question.format(until)}."
     elif until:
-        yield f"It resumes by itself at {question.format(until)}."
+        yield f"It resumes automatically at {question.format(until)}."
     else:
         yield "It stays paused until someone resumes it."
 

@@ -20,12 +20,12 @@ def add_cause(question: Question, run: Run, answer: Explanation) -> None:
     if run.status == Status.SKIPPED:
         what = "It was skipped"
     else:
-        what = "It was cancelled" if run.started_at else f"Run {run.pk} was cancelled before it began"
+        what = "It was cancelled" if run.started_at else f"Run {run.pk} was cancelled before it started"
     cause, *more = _cause(question, run, run.finished_at, answer)
     answer.sentences += [f"{what}, because {cause}.", *more]
     if run.stretch_until and (run.stretch_count or 0) > 1:
         first, last = question.format(run.scheduled_for), question.format(run.stretch_until)
-        answer.sentences.append(f"In all, {run.stretch_count:,} fire times were, from {first} to {last}.")
+        answer.sentences.append(f"{run.stretch_count:,} fire times were skipped, from {first} to {last}.")
 
 
 def _cause(question: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
@@ -34,12 +34,12 @@ def _cause(question: Question, run: Run, end: datetime, answer: Explanation) -> 
         case Reason.MISFIRE:
             late = span(end - (answer.at + (run.due_at - run.scheduled_for)))
             return [
-                f"it was missed: {late} after it was due, it had not begun",
-                f"The job's grace was {span(run.misfire_grace_seconds)}, "
-                "and its misfire policy did not have this time caught up.",
+                f"it was missed: {late} after it was due, it still had not started",
+                f"The job's grace period was {span(run.misfire_grace_seconds)}, "
+                "and its misfire policy does not catch up on this time.",
             ]
         case Reason.OVERLAP if run.overlap == Overlap.REPLACE:
-            return ["a later run took its place before it began (overlap: replace)"]
+            return ["a later run took its place before it started (overlap: replace)"]
         case Reason.OVERLAP:
             return _overlap(question, run, end, answer)
         case Reason.REPLACED:
@@ -56,21 +56,21 @@ def _cause(question: Question, run: Run, end: datetime, answer: Explanation) -> 
             ]
             return [f"the job's time was moved{question.by(edits[-1]) if edits else ''}"]
         case Reason.BROKEN_SCHEDULE:
-            return ["the job's fire times from here on could not be computed"]
+            return ["the job's schedule could not be computed"]
     return [f"of this: {run.get_reason_display()}"]
 
 
 def _overlap(question: Question, run: Run, end: datetime, answer: Explanation) -> list[str]:
     if run.overlap == Overlap.QUEUE:
-        return [f"{overlap.MAX_QUEUED} earlier runs were waiting for their turn already (overlap: queue)"]
+        return [f"{overlap.MAX_QUEUED} earlier runs were already waiting (overlap: queue)"]
     other = _overlapping_run(question, run, end)
     if other is None:
         return ["an earlier run was unfinished (overlap: skip)"]
     answer.other_runs.append(other.pk)
-    since = f"That one ended at {question.format(other.finished_at)}." if other.finished_at else ""
+    since = f"That run ended at {question.format(other.finished_at)}." if other.finished_at else ""
     return [
         f"run {other.pk}, for {question.format(other.scheduled_for)}, was unfinished (overlap: skip)",
-        since or f"That one is still {other.status}.",
+        since or f"That run is still {other.status}.",
     ]
 
 
@@ -102,12 +102,12 @@ def _upstream_failure(question: Question, run: Run, answer: Explanation) -> list
             answer.other_runs.append(cause.pk)
             which = f"run {cause.pk} of the upstream job {quoted(upstream.name)}"
             if cause.status == Status.SKIPPED:
-                return [f"{which} was itself skipped, after a failure further up"]
+                return [f"{which} was itself skipped, because a job before it failed"]
             if cause.status == Status.SUCCEEDED:
                 return [f"{which} failed", "That run has since been retried, and succeeded."]
             others = " and each other upstream job has an unused success for that time"
             also = others if len(question.job.depends_on) > 1 else ""
-            return [f"{which} failed", f"If a retry of that run succeeds{also}, this one is revived."]
+            return [f"{which} failed", f"If a retry of that run succeeds{also}, this run will start."]
     return ["an upstream job failed"]
 
 
@@ -117,7 +117,7 @@ def _pause(question: Question, run: Run, end: datetime) -> list[str]:
     ]
     if run.status == Status.CANCELLED:
         who = question.by(pauses[-1]) if pauses else ""
-        return [f"the job was paused{who}, and its waiting runs were cancelled with that"]
+        return [f"the job was paused{who}, with the option to cancel its waiting runs"]
     periods = [period for period in question.history.periods if period.pauses and period.since <= end]
     cause = "the job was paused" + ("" if run.trigger == Trigger.DEPENDENCY else " before it was fired")
     return [cause, *(pause_history.describe_pause(question, periods[-1]) if periods else ())]
@@ -127,6 +127,6 @@ def _cancellation(question: Question, run: Run, end: datetime) -> str:
     of_run = Q(action=AuditAction.RUN_CANCELLED, changes__run=run.pk)
     events = recent_events(question.job.pk).filter(of_run | Q(action=AuditAction.CANCELLED), at__lte=end)
     for action, actor, at in events.reverse().values_list("action", "actor", "at")[:1]:
-        what = "asked for that" if action == AuditAction.RUN_CANCELLED else "cancelled the job"
+        what = "cancelled the run" if action == AuditAction.RUN_CANCELLED else "cancelled the job"
         return f"{actor} {what} at {question.format(at)}"
-    return "someone cancelled it, or its job"
+    return "someone cancelled the run or its job"

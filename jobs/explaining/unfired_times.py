@@ -18,9 +18,9 @@ from runs.models.states import ProcessRole
 from runs.queue import wait_reasons
 
 _IF_MISSED: dict[str, str] = {
-    Misfire.RUN_ALL: "It will still be run, however late (misfire: run_all).",
-    Misfire.RUN_LATEST: "Once missed, it is run only if it is the newest fire time (misfire: run_latest).",
-    Misfire.SKIP: "Once missed, it is skipped (misfire: skip).",
+    Misfire.RUN_ALL: "It will still run, however late (misfire: run_all).",
+    Misfire.RUN_LATEST: "If it is missed, it runs only if it is the latest fire time (misfire: run_latest).",
+    Misfire.SKIP: "If it is missed, it is skipped (misfire: skip).",
 }
 
 
@@ -46,7 +46,7 @@ def explain_pending(question: Question, time: datetime) -> Explanation:
 
 
 def explain_in_backlog(question: Question, time: datetime) -> Explanation:
-    what = "It is due, and in a backlog of the job's fire times that is being worked off, oldest first."
+    what = "It is due, and is in the job's backlog of missed fire times, which are fired oldest first."
     return Explanation(
         Verdict.OVERDUE, time, [what, scheduler_status(question), _IF_MISSED[question.job.misfire]]
     )
@@ -55,9 +55,9 @@ def explain_in_backlog(question: Question, time: datetime) -> Explanation:
 def scheduler_status(question: Question) -> str:
     if alive := presence.live(question.now).filter(role=ProcessRole.SCHEDULER).count():
         verb = "is" if alive == 1 else "are"
-        return f"{format_count(alive, 'scheduler')} {verb} alive, and should come to it."
+        return f"{format_count(alive, 'scheduler')} {verb} alive, and should fire it soon."
     heard = presence.last_seen(ProcessRole.SCHEDULER)
-    last = f" (the last was heard of at {question.format(heard)})" if heard else ""
+    last = f" (the last heartbeat was at {question.format(heard)})" if heard else ""
     return f"No scheduler is alive{last}: start one with “run_scheduler”."
 
 
@@ -85,7 +85,7 @@ def explain_never_fired(question: Question, time: datetime) -> Explanation:
     if edit:
         why = f"It had not been fired when the job's schedule was changed{question.by(edit)}."
     else:
-        why = "It fits the job's schedule as that is computed today, but no run was recorded for it."
+        why = "It matches the job's schedule, but no run was recorded for it."
     return Explanation(Verdict.NOT_SCHEDULED, time, [why])
 
 
@@ -93,7 +93,7 @@ def explain_paused(question: Question, time: datetime, period: SchedulePeriod) -
     first = f"It {'falls' if time > question.now else 'fell'} in a pause."
     answer = Explanation(Verdict.PAUSED, time, [first, *pause_history.describe_pause(question, period)])
     if pause_history.end_of_pause(question, period) is None and question.job.run_at == time:
-        answer.sentences.append("A one-time job is kept: when it resumes, its misfire policy applies.")
+        answer.sentences.append("When this one-time job resumes, its misfire policy decides if it runs.")
     return answer
 
 
@@ -130,14 +130,14 @@ def _upcoming(question: Question, time: datetime, due: datetime) -> Iterator[str
     if due == time:
         yield f"It is a fire time, and is due {relative(due, now)}."
     else:
-        jitter = f"jitter puts it off by {span(due - time)}"
+        jitter = f"jitter delays it by {span(due - time)}"
         yield f"It is a fire time, but {jitter}: it is due at {question.format(due)}, {relative(due, now)}."
     if job.paused_until and job.paused_until > now:
-        yield f"The job is paused now, but resumes by itself at {question.format(job.paused_until)}."
+        yield f"The job is paused now, but resumes automatically at {question.format(job.paused_until)}."
     if not presence.live(now).filter(role=ProcessRole.SCHEDULER).exists():
         yield scheduler_status(question)
     if load_queues([job.queue])[job.queue].paused:
-        yield f"The queue {job.queue} is paused, and will hold its run back until it is resumed."
+        yield f"The queue {job.queue} is paused, so the run will wait until the queue is resumed."
     if nobody := wait_reasons.explain_unserved_queue(job.queue, now):
         yield nobody
 

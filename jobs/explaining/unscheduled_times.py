@@ -63,7 +63,7 @@ def _reasons(question: Question) -> Iterator[str]:
     yield from _edits(question, period)
     ran_out = period is question.history.current and then.paused_until and then.paused_until <= at
     if period.pauses and past and not ran_out:
-        yield f"Besides, the job had been paused{question.by(period.pauses[0])}."
+        yield f"The job had also been paused{question.by(period.pauses[0])}."
 
 
 def _schedule(question: Question, period: SchedulePeriod, outdated: bool) -> str:
@@ -87,6 +87,6 @@ def _edits(question: Question, period: SchedulePeriod) -> Iterator[str]:
     ]
     place = next(index for index, other in enumerate(periods) if other is period)
     if fits[-1] and periods[-1].edit:
-        yield f"It fits today's schedule, but that was set only later,{question.by(periods[-1].edit)}."
+        yield f"It matches the current schedule, but that was set later,{question.by(periods[-1].edit)}."
     elif edit := next((periods[index + 1].edit for index in reversed(range(place)) if fits[index]), None):
-        yield f"It fitted an earlier schedule, which was changed{question.by(edit)}."
+        yield f"It matched an earlier schedule, which was changed{question.by(edit)}."

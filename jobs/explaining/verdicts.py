@@ -93,8 +93,8 @@ def _fire_time(question: Question, period: SchedulePeriod) -> datetime | None:
 
 def _add_other_runs(answer: Explanation, runs: list[Run]) -> Explanation:
     for run in [run for run in runs if run != answer.run][-3:]:
-        origin = ", started by hand," if run.trigger == Trigger.MANUAL else ""
-        answer.sentences.append(f"Run {run.pk}{origin} is for this time too: {run.status}.")
+        origin = ", started manually," if run.trigger == Trigger.MANUAL else ""
+        answer.sentences.append(f"Run {run.pk}{origin} is also for this time: {run.status}.")
         answer.other_runs.append(run.pk)
     return answer
 
@@ -116,7 +116,7 @@ def _uncomputable(question: Question, period: SchedulePeriod) -> Explanation:
         answer = unfired_times.explain_never_fired(question, at)
         if answer.verdict == Verdict.NOT_SCHEDULED:
             answer.sentences = ["It has no run."]
-    answer.sentences.append("The schedule cannot be computed, so whether this is a fire time is not known.")
+    answer.sentences.append("The schedule cannot be computed, so this may or may not be a fire time.")
     return answer
 
 

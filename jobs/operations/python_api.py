@@ -24,7 +24,6 @@ from runs.models.states import Trigger
 from runs.targets import task_catalog
 
 ACTOR = "application"  # The name in the audit trail.
-_OPTIONS = set(definitions.FIELDS) - {"key", "target", *definitions.SCHEDULE_KINDS}
 
 
 class Task(Protocol):
@@ -65,7 +64,7 @@ def schedule(
     `options` are the job's other fields, as in the REST API. They override the task's queue, priority and
     backend options.
     """
-    if unknown := options.keys() - _OPTIONS:
+    if unknown := options.keys() - set(definitions.OPTION_FIELDS):
         raise TypeError(f"schedule() got an unexpected keyword argument {min(unknown)!r}")
     try:
         target = target_for_task(task, args, {} if kwargs is None else kwargs)

@@ -27,15 +27,15 @@ def test_a_pause_its_change_and_its_end(world, ask):
     world.go(15)
     assert ask(job, 10, "paused", "by first at 2027-01-01 00:00:05", "“Upgrade”", "stays paused").can_backfill
     assert not ask(job, 90, "paused", "It falls in a pause").can_backfill
-    ask(job, 12, "not_scheduled", "had been paused by first")
+    ask(job, 12, "not_scheduled", "had also been paused by first")
     operations.pause(Caller("second", at(15)), job.pk, until=at(40), replace=True)
-    ask(job, 30, "paused", "changed by second", "resumes by itself at 2027-01-01 00:00:40")
+    ask(job, 30, "paused", "changed by second", "resumes automatically at 2027-01-01 00:00:40")
     ask(job, 40, "upcoming", "The job is paused now")
     world.go(45)
-    ask(job, 30, "paused", "ran out at 2027-01-01 00:00:40")
+    ask(job, 30, "paused", "expired at 2027-01-01 00:00:40")
     ask(job, 40, "overdue", "No scheduler is alive")
     world.schedule()
-    ask(job, 30, "paused", "by first", "ran out at 2027-01-01 00:00:40")
+    ask(job, 30, "paused", "by first", "expired at 2027-01-01 00:00:40")
     ask(job, 40, "waiting")
 
 
@@ -67,10 +67,10 @@ def test_a_one_time_job_that_was_moved_or_paused(world, ask):
     job = world.job(run_at=at(10))
     operations.edit(world.go(5).caller, job.pk, {"run_at": at(20)})
     operations.edit(world.go(25).caller, job.pk, {"run_at": at(40)})
-    ask(job, 10, "not_scheduled", "fitted an earlier schedule, which was changed by tester")
+    ask(job, 10, "not_scheduled", "matched an earlier schedule, which was changed by tester")
     ask(job, 20, "not_scheduled", "had not been fired when the job's schedule was changed")
     operations.pause(world.caller, job.pk, until=at(60))
-    ask(job, 40, "paused", "A one-time job is kept")
+    ask(job, 40, "paused", "When this one-time job resumes")
     world.go(60)
     ask(job, 40, "overdue")
 
@@ -107,10 +107,10 @@ def test_it_is_judged_by_the_schedule_of_the_day(world, ask):
     job = world.job(cron="0 6 * * *")
     operations.edit(world.go(2 * DAY).schedule().caller, job.pk, {"cron": "0 9 * * *"})
     operations.edit(world.go(3 * DAY).schedule().caller, job.pk, {"timezone": "Europe/Berlin"})
-    answer = ask(job, DAY + 8 * 3600, "not_scheduled", "was then", "0 6 * * * in UTC", "set only later")
+    answer = ask(job, DAY + 8 * 3600, "not_scheduled", "was then", "0 6 * * * in UTC", "set later")
     assert (answer.before, answer.after) == (at(DAY + 6 * 3600), at(2 * DAY + 9 * 3600))
     assert answer.can_backfill
-    ask(job, 2 * DAY + 6 * 3600, "not_scheduled", "0 9 * * * in UTC", "fitted an earlier schedule")
+    ask(job, 2 * DAY + 6 * 3600, "not_scheduled", "0 9 * * * in UTC", "matched an earlier schedule")
     assert ask(job, local("2027-01-04T09:00"), "upcoming").at == at(3 * DAY + 8 * 3600)
 
 
@@ -132,12 +132,12 @@ def test_upcoming_then_overdue(world, ask, monkeypatch):
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
     job = world.job(100, jitter_seconds=20)
     world.go(110).schedule()
-    ask(job, 100, "upcoming", "jitter puts it off by 20 s", "in 10 s", "No scheduler is alive")
+    ask(job, 100, "upcoming", "jitter delays it by 20 s", "in 10 s", "No scheduler is alive")
     Presence(ProcessRole.SCHEDULER).heartbeat(world.now)
     world.go(125)
     ask(job, 100, "overdue", "5 s ago", "1 scheduler is alive", "run_all")
     world.go(500)
-    ask(job, 300, "overdue", "No scheduler is alive (the last was heard of at 2027-01-01 00:01:50 UTC)")
+    ask(job, 300, "overdue", "No scheduler is alive (the last heartbeat was at 2027-01-01 00:01:50 UTC)")
 
 
 def test_a_run_recorded_ahead_is_still_upcoming(world, ask, monkeypatch):

@@ -29,7 +29,7 @@ def test_a_run_from_waiting_to_its_end(world, ask):
     assert "No live" not in ask(job, 100, "waiting", "waits for a free worker").detail
     (run_id,) = world.claim()
     world.go(107)
-    ask(job, 100, "running", "began at 2027-01-01 00:01:42 UTC, 2 s after it was due", "on w1 for 5 s")
+    ask(job, 100, "running", "started at 2027-01-01 00:01:42 UTC, 2 s after it was due", "on w1 for 5 s")
     world.finish(run_id, outcome="timed_out", error="It took too long.")
     ask(job, 100, "waiting", "Attempt 1 timed out: “It took too long.”", "waits for its next attempt")
     world.go(130).claim()
@@ -37,14 +37,14 @@ def test_a_run_from_waiting_to_its_end(world, ask):
     ask(job, 100, "failed", "after 2 attempts", "Attempt 2 failed: “ValueError: no such ledger”")
     run_operations.retry(world.caller, run_id)
     world.work()
-    ask(job, 100, "succeeded", "at attempt 3")
+    ask(job, 100, "succeeded", "on attempt 3")
 
 
 def test_a_run_whose_worker_has_gone_silent(world, ask):
     job = world.job(100)
     world.go(100).schedule().claim()
     world.go(140)
-    ask(job, 100, "running", "Its lease ran out at 2027-01-01 00:02:10 UTC")
+    ask(job, 100, "running", "Its lease expired at 2027-01-01 00:02:10 UTC")
 
 
 def test_what_a_queue_and_an_earlier_run_hold_back(world, ask):
@@ -72,7 +72,7 @@ def test_a_stretch_keeps_its_schedule_and_is_found_behind_other_skips(world, ask
     run_operations.cancel(world.caller, manual.pk)
     answer = ask(job, 50, "skipped", "it was missed: 45 s after", "9 fire times")
     assert (answer.run, answer.at, answer.can_backfill) == (run_for(job, 10), at(50), True)
-    ask(job, 49, "not_scheduled", "was then “Every 10 seconds”", "fits today's schedule")
+    ask(job, 49, "not_scheduled", "was then “Every 10 seconds”", "matches the current schedule")
     operations.backfill(world.caller, job.pk, at(50), at(50))
     ask(job, 50, "waiting", "backfilled")
     ask(job, 40, "skipped", "4 fire times")
@@ -109,7 +109,7 @@ def test_who_cancelled_a_run(world, ask):
     world.go(40).schedule()
     operations.cancel(Caller("third", at(51)), job.pk)
     world.go(60)
-    ask(job, 10, "cancelled", "first asked for that at 2027-01-01 00:00:21")
+    ask(job, 10, "cancelled", "first cancelled the run at 2027-01-01 00:00:21")
     ask(job, 20, "cancelled", "paused by second")
     ask(job, 30, "skipped", "paused before it was fired", "by second", "“Audit”")
     ask(job, 40, "cancelled", "third cancelled the job")
@@ -122,7 +122,7 @@ def test_a_manual_run_is_found_by_its_second_however_far_back(world, ask, monkey
     plain, _ = operations.run_now(world.go(3.25).caller, job.pk)
     keyed, _ = operations.run_now(world.go(5.5).caller, job.pk, request_key="click")
     world.go(50).schedule().work()
-    assert ask(job, 3, "succeeded", "run by hand").run == plain
+    assert ask(job, 3, "succeeded", "run manually").run == plain
     assert ask(job, 5, "succeeded").run == keyed
     ask(job, 4, "not_scheduled")
 
@@ -131,7 +131,7 @@ def test_a_manual_run_does_not_hide_why_the_schedule_made_none(world, ask):
     job = world.job(10)
     operations.pause(world.caller, job.pk)
     run, _ = operations.run_now(world.go(15).caller, job.pk, scheduled_for=at(10))
-    ask(job, 10, "paused", f"Run {run.pk}, started by hand, is for this time too")
+    ask(job, 10, "paused", f"Run {run.pk}, started manually, is also for this time")
 
 
 def test_a_whole_second_stands_for_a_fire_time_within_it(world, ask):

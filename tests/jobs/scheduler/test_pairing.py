@@ -234,7 +234,7 @@ def test_explain_speaks_of_the_round_that_it_is_asked_about(world, shop):
     execute(world, stock, DAY + STOCK)
     answer = explain(world, report, DAY + ORDERS)
     assert answer.verdict == "upcoming"
-    assert "a success of “orders”." in answer.detail
+    assert "for “orders” to succeed." in answer.detail
 
     execute(world, orders, DAY + ORDERS)
     answer = explain(world, report, DAY + STOCK)

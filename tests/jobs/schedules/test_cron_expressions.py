@@ -5,6 +5,7 @@ from itertools import islice
 import pytest
 
 from jobs.schedules import LATEST, ScheduleError, build, normalize_cron
+from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, MINUTE, MONTH, parse_field
 
 
 def first_times(cron):
@@ -37,6 +38,24 @@ def first_times(cron):
 )
 def test_expressions_as_people_type_them(typed, plain):
     assert first_times(typed) == first_times(plain)
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "numbers"),
+    [
+        (MINUTE, "5-5", (5,)),
+        (MINUTE, "5-5/2", (5,)),
+        (MINUTE, "59/15", (59,)),
+        (MINUTE, "*,5", tuple(range(60))),
+        (DAY_OF_MONTH, "31/2", (31,)),
+        (MONTH, "dec/3", (12,)),
+        (DAY_OF_WEEK, "7-7", (0,)),
+        (DAY_OF_WEEK, "6/2", (6,)),
+        (DAY_OF_WEEK, "0-7", tuple(range(7))),
+    ],
+)
+def test_fields_that_some_release_of_croniter_expands_differently(field, text, numbers):
+    assert parse_field(field, text).numbers == numbers
 
 
 def test_the_stored_form_keeps_case_and_aliases():

@@ -6,27 +6,27 @@ from itertools import islice
 
 import pytest
 
-from jobs.schedules import EARLIEST, LATEST, ScheduleError, build, jitter_offset, zone
+from jobs.schedules import EARLIEST, LATEST, ScheduleError, ScheduleSpec, build, jitter_offset, zone
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
-TICK, SECOND, HOUR = timedelta(microseconds=1), timedelta(seconds=1), timedelta(hours=1)
-DAWN, DOOM = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+MICROSECOND, SECOND, HOUR = timedelta(microseconds=1), timedelta(seconds=1), timedelta(hours=1)
+YEAR_1, YEAR_9999 = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 HOURLY = [{"cron": "0 * * * *"}, {"every_seconds": 3600, "origin": NOON - 9 * HOUR}]
 
 
 def test_an_interval_begins_at_its_origin_and_stays_on_its_grid():
-    origin = NOON + 250 * TICK
+    origin = NOON + 250 * MICROSECOND
     schedule = build(every_seconds=7, origin=origin)
     assert schedule.next_after(EARLIEST) == origin
-    assert schedule.next_after(origin - TICK) == origin
+    assert schedule.next_after(origin - MICROSECOND) == origin
     assert schedule.next_after(origin) == origin + 7 * SECOND
     assert schedule.next_after(origin + 20 * SECOND) == origin + 21 * SECOND
-    assert schedule.stretch(origin + TICK, origin + 27 * SECOND) == (
+    assert schedule.stretch(origin + MICROSECOND, origin + 27 * SECOND) == (
         origin + 7 * SECOND,
         origin + 21 * SECOND,
         3,
     )
-    assert schedule.stretch(origin + TICK, origin + 6 * SECOND) is None
+    assert schedule.stretch(origin + MICROSECOND, origin + 6 * SECOND) is None
 
 
 def test_an_interval_without_an_origin_begins_at_starts_at():
@@ -35,46 +35,46 @@ def test_an_interval_without_an_origin_begins_at_starts_at():
 
 def test_a_thousand_years_of_seconds_are_counted_and_listed_lazily():
     schedule = build(every_seconds=1, origin=EARLIEST)
-    assert schedule.stretch(DAWN, DOOM) == (EARLIEST, LATEST, (LATEST - EARLIEST) // SECOND + 1)
-    assert list(islice(schedule.between(DAWN, DOOM), 2)) == [EARLIEST, EARLIEST + SECOND]
+    assert schedule.stretch(YEAR_1, YEAR_9999) == (EARLIEST, LATEST, (LATEST - EARLIEST) // SECOND + 1)
+    assert list(islice(schedule.between(YEAR_1, YEAR_9999), 2)) == [EARLIEST, EARLIEST + SECOND]
 
 
 def test_a_one_time_schedule_fires_once():
     schedule = build(run_at=NOON.astimezone(zone("Asia/Tokyo")))
-    assert schedule.next_after(NOON - TICK).tzinfo is UTC
+    assert schedule.next_after(NOON - MICROSECOND).tzinfo is UTC
     assert schedule.next_after(NOON) is None
     assert list(schedule.between(NOON, NOON)) == [NOON]
-    assert schedule.stretch(DAWN, DOOM) == (NOON, NOON, 1)
-    assert build(run_at=NOON, starts_at=NOON + TICK).next_after(DAWN) is None
-    assert build(run_at=NOON, ends_at=NOON - TICK).next_after(DAWN) is None
+    assert schedule.stretch(YEAR_1, YEAR_9999) == (NOON, NOON, 1)
+    assert build(run_at=NOON, starts_at=NOON + MICROSECOND).next_after(YEAR_1) is None
+    assert build(run_at=NOON, ends_at=NOON - MICROSECOND).next_after(YEAR_1) is None
 
 
 @pytest.mark.parametrize("kind", HOURLY)
 def test_bounds_are_inclusive(kind):
     schedule = build(**kind, starts_at=NOON, ends_at=NOON + 2 * HOUR)
-    assert list(schedule.between(DAWN, DOOM)) == [NOON, NOON + HOUR, NOON + 2 * HOUR]
-    assert schedule.stretch(DAWN, DOOM) == (NOON, NOON + 2 * HOUR, 3)
+    assert list(schedule.between(YEAR_1, YEAR_9999)) == [NOON, NOON + HOUR, NOON + 2 * HOUR]
+    assert schedule.stretch(YEAR_1, YEAR_9999) == (NOON, NOON + 2 * HOUR, 3)
     assert schedule.next_after(NOON + 2 * HOUR) is None
     assert schedule.stretch(NOON + HOUR, NOON) is None
-    narrower = build(**kind, starts_at=NOON + TICK, ends_at=NOON + 2 * HOUR - TICK)
-    assert list(narrower.between(DAWN, DOOM)) == [NOON + HOUR]
+    narrower = build(**kind, starts_at=NOON + MICROSECOND, ends_at=NOON + 2 * HOUR - MICROSECOND)
+    assert list(narrower.between(YEAR_1, YEAR_9999)) == [NOON + HOUR]
 
 
 @pytest.mark.parametrize("timezone", ["UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago", "America/New_York"])
 def test_cron_at_the_ends_of_time(timezone):
     schedule = build(cron="* * * * *", timezone=timezone)
-    assert schedule.next_after(DAWN) == EARLIEST
+    assert schedule.next_after(YEAR_1) == EARLIEST
     assert schedule.next_after(LATEST - 60 * SECOND) == LATEST - 59 * SECOND
     assert schedule.next_after(LATEST - 59 * SECOND) is None
-    assert schedule.next_after(DOOM) is None
-    assert schedule.stretch(LATEST - HOUR, DOOM).count == 60
-    assert schedule.stretch(DOOM, DOOM) is None
+    assert schedule.next_after(YEAR_9999) is None
+    assert schedule.stretch(LATEST - HOUR, YEAR_9999).count == 60
+    assert schedule.stretch(YEAR_9999, YEAR_9999) is None
     assert build(cron="0 0 29 2 *", timezone=timezone).next_after(LATEST - HOUR) is None
 
 
 def test_the_longest_interval_at_the_end_of_time():
     schedule = build(every_seconds=(LATEST - EARLIEST) // SECOND, origin=LATEST - SECOND)
-    assert list(schedule.between(DAWN, DOOM)) == [LATEST - SECOND]
+    assert list(schedule.between(YEAR_1, YEAR_9999)) == [LATEST - SECOND]
 
 
 @pytest.mark.parametrize(
@@ -85,12 +85,12 @@ def test_the_longest_interval_at_the_end_of_time():
         ({"every_seconds": 5, "run_at": NOON}, "every_seconds"),
         *(({"every_seconds": bad}, "every_seconds") for bad in (0, -1, 1.5, True, 10**30)),
         ({"every_seconds": 5, "timezone": "Nowhere"}, "timezone"),
-        ({"run_at": EARLIEST - TICK}, "run_at"),
-        ({"run_at": LATEST + TICK}, "run_at"),
+        ({"run_at": EARLIEST - MICROSECOND}, "run_at"),
+        ({"run_at": LATEST + MICROSECOND}, "run_at"),
         ({"run_at": NOON.replace(tzinfo=None)}, "run_at"),
-        ({"cron": "@daily", "starts_at": DAWN}, "starts_at"),
-        ({"cron": "@daily", "ends_at": DOOM}, "ends_at"),
-        ({"cron": "@daily", "starts_at": NOON, "ends_at": NOON - TICK}, "ends_at"),
+        ({"cron": "@daily", "starts_at": YEAR_1}, "starts_at"),
+        ({"cron": "@daily", "ends_at": YEAR_9999}, "ends_at"),
+        ({"cron": "@daily", "starts_at": NOON, "ends_at": NOON - MICROSECOND}, "ends_at"),
     ],
 )
 def test_refusals_name_the_field(fields, field):
@@ -116,3 +116,13 @@ def test_jitter_is_spread_evenly_over_its_window():
 def test_jitter_is_stable_and_can_be_off():
     assert jitter_offset(1, 60) == timedelta(milliseconds=37082)
     assert jitter_offset(1, 0) == timedelta(0)
+
+
+def test_a_stored_spec_is_read_back_whole():
+    stored = (
+        '{"cron": "", "every_seconds": 60, "run_at": null, "timezone": "UTC", '
+        '"origin": "2027-01-01T12:00:00+00:00", "starts_at": null, "ends_at": "2027-01-01T13:00:00+00:00"}'
+    )
+    spec = ScheduleSpec.from_json(stored)
+    assert spec == ScheduleSpec(every_seconds=60, origin=NOON, ends_at=NOON + HOUR)
+    assert ScheduleSpec.from_json(spec.to_json()) == spec
