@@ -1,6 +1,6 @@
 """Read and write many rows in one statement. The ORM would spend far longer on them than the database."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache, partial
 from operator import attrgetter, itemgetter
@@ -218,32 +218,3 @@ def _postgresql_type(model: type[models.Model], name: str) -> str:
     field: Any = _fields(model)[name]
     # A cast to varchar(n) would silently truncate a long value.
     return "text" if isinstance(field, models.CharField) else str(field.cast_db_type(connection))
-
-
-def groups(
-    model: type[models.Model],
-    condition: str,
-    by: Sequence[str],
-    params: Sequence[Any] = (),
-    then_by: Sequence[str] = (),
-) -> Iterator[tuple[Any, ...]]:
-    """Each distinct `by` in a partial index that begins with it, at one probe each, however many rows.
-
-    `condition` is SQL, and includes the index's own. `then_by` is SQL for the index's further columns:
-    the last of them is added, from each group's first row.
-    """
-    keys = ", ".join(map(connection.ops.quote_name, by))
-    table = connection.ops.quote_name(model._meta.db_table)
-    select = f"SELECT {', '.join([keys, *then_by[-1:]])} FROM {table} WHERE {condition}"
-    order = f" ORDER BY {', '.join([keys, *then_by])} LIMIT 1"
-    beyond = f" AND ({keys}) > ({', '.join(['%s'] * len(by))})"
-    row: tuple[Any, ...] | None = ()
-    while row is not None:
-        with connection.cursor() as cursor:
-            cursor.execute(select + (beyond if row else "") + order, [*params, *row[: len(by)]])
-            row = cursor.fetchone()
-        if row:
-            yield row
-
-
-among_sql = id_in_sql
