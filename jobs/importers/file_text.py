@@ -1,37 +1,50 @@
-"""From a file's bytes to its text."""
+"""Read a crontab or a YAML file as text."""
 
-import codecs
 import re
+import sys
+from contextlib import nullcontext
+
+import webencodings
 
 from jobs.importers.errors import InvalidFile
 
-UNDECODED = re.compile("[\udc80-\udcff]")
-
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "UTF-32"),  # first, since one begins as UTF-16's does
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "UTF-16"),
-)
-# Files that were joined together have a mark at the start of each.
-_MARK = re.compile("^\ufeff+", re.MULTILINE)
+MAX_FILE_BYTES = 256 * 1024 * 1024
+# A byte that is not UTF-8 stays in the text as a lone surrogate, because a crontab's comment may have one.
+INVALID_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def decode(data: bytes) -> str:
-    """Lines end in LF. A byte that is not UTF-8 stays, as a surrogate that UNDECODED finds."""
-    encoding = next((name for marks, name in _MARKS if data.startswith(marks)), None)
+def read_text(path: str) -> str:
+    """Return the text of a file, or of standard input for "-", with LF line ends. Raises InvalidFile."""
     try:
-        text = data.decode(encoding) if encoding else data.decode(errors="surrogateescape")
-    except UnicodeDecodeError:
-        raise InvalidFile.at(0, f"It begins as {encoding} does, but is not. Save it as UTF-8.") from None
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InvalidFile.at(0, f"The file is over {MAX_FILE_BYTES >> 20} MiB. Split it into sets.")
+        text: str = webencodings.decode(data, "utf-8", errors="surrogateescape")[0]
+    except IsADirectoryError:
+        raise InvalidFile.at(0, "This is a directory. Import each file into a set of its own.") from None
+    except OSError as error:
+        raise InvalidFile.at(0, f"Cannot read the file: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        message = f"The file is not valid {error.encoding.upper()} ({error.reason}). Save it as UTF-8."
+        raise InvalidFile.at(0, message) from None
     if "\0" in text:
-        message = "This has a NUL byte, so it is binary, or UTF-16 with no byte order mark. Give UTF-8 text."
-        raise InvalidFile.at(text.count("\n", 0, text.index("\0")) + 1, message)
+        message = "A NUL byte: the file is binary, UTF-32, or UTF-16 with no byte order mark. Use UTF-8."
+        raise InvalidFile.at(line_number(text, text.index("\0")), message)
     if "\r" in text:
+        # In a file with LF line ends, a lone CR is data, as in `tr -d '^M'`.
         text = re.sub(r"\r+(\n|\Z)", "\n", text) if "\n" in text else text.replace("\r", "\n")
-    return _MARK.sub("", text)
+    # Files that were joined with `cat` have U+FEFF where each one began.
+    return re.sub("(?m)^\ufeff+", "", text)
 
 
-def why_undecoded(text: str) -> str | None:
-    if found := UNDECODED.search(text):
+def reject_invalid_bytes(text: str, first_line: int = 1) -> None:
+    """Raise InvalidFile if the text has a byte that could not be decoded."""
+    if found := INVALID_BYTE.search(text):
         byte = ord(found[0]) - 0xDC00
-        return f"The byte 0x{byte:02X} is not UTF-8. Convert the file, as with `iconv -f latin1 -t utf-8`."
-    return None
+        message = f"The byte 0x{byte:02X} is not UTF-8. Convert the file, as with `iconv -f latin1 -t utf-8`."
+        raise InvalidFile.at(first_line - 1 + line_number(text, found.start()), message)
+
+
+def line_number(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1

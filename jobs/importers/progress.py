@@ -1,26 +1,26 @@
-"""Telling how far a long piece of work has come."""
+"""Iterate in batches, and report progress after each batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-_T = TypeVar("_T")
+T = TypeVar("T")
 
-ProgressCallback = Callable[[str, int, int], None]  # what is being done, how much of it is, and of how much
-CHUNK = 1000
+ProgressCallback = Callable[[str, int, int], None]  # Called with the stage, the count done and the total.
+BATCH_SIZE = 1000
 
 
-def silent(stage: str, done: int, total: int) -> None:
+def no_progress(stage: str, done: int, total: int) -> None:
     pass
 
 
-def chunks(
-    items: Sequence[_T], stage: str = "", progress: ProgressCallback = silent
-) -> Iterator[Sequence[_T]]:
-    for start in range(0, len(items), CHUNK):
-        yield items[start : start + CHUNK]
-        progress(stage, min(start + CHUNK, len(items)), len(items))
+def batches(
+    items: Sequence[T], stage: str = "", progress: ProgressCallback = no_progress
+) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), BATCH_SIZE):
+        yield items[start : start + BATCH_SIZE]
+        progress(stage, min(start + BATCH_SIZE, len(items)), len(items))
 
 
-def each(items: Sequence[_T], stage: str, progress: ProgressCallback) -> Iterator[_T]:
-    for chunk in chunks(items, stage, progress):
-        yield from chunk
+def with_progress(items: Sequence[T], stage: str, progress: ProgressCallback) -> Iterator[T]:
+    for batch in batches(items, stage, progress):
+        yield from batch

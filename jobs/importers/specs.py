@@ -1,4 +1,4 @@
-"""What a file asks for, whichever its format."""
+"""The jobs that a file describes, in a form that is the same for crontabs and YAML."""
 
 import unicodedata
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from runs.errors import Refused
 
 @dataclass(slots=True)
 class JobSpec:
-    """One job of a file. Its `depends_on` holds keys and refs."""
+    """One job in a file. Its `depends_on` holds keys and refs, never ids."""
 
     line: int
     definition: Definition
-    start: InitialStatus = field(default_factory=InitialStatus)
-    ref: str | None = None
-    line_of: Callable[[str], int] | None = None  # of a field, given by its dotted path
+    initial_status: InitialStatus = field(default_factory=InitialStatus)
+    ref: str | None = None  # An export writes this for a job that has no key.
+    line_of: Callable[[str], int] | None = None  # Finds the line of a dotted field path.
 
     @property
     def team(self) -> str:
@@ -27,12 +27,12 @@ class JobSpec:
 
     @property
     def label(self) -> str:
-        """What the file knows it by."""
+        """Return what identifies the job within its file: its key, else its ref, else its name."""
         return self.definition["key"] or self.ref or unicodedata.normalize("NFC", self.definition["name"])
 
     @property
     def identifiers(self) -> dict[str, str]:
-        """Its key and its ref, by field. Unlike a name, they hold outside its set too."""
+        """Return the key and the ref that it has. Unlike a name, they also identify it outside its set."""
         return {name: text for name, text in (("key", self.definition["key"]), ("ref", self.ref)) if text}
 
     def problem(self, path: str, message: str) -> Problem:
@@ -44,10 +44,10 @@ class JobSpec:
 
 @dataclass
 class ParsedFile:
-    jobs: list[JobSpec] = field(default_factory=list)
+    specs: list[JobSpec] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    # The labels of the jobs that are wrong, so that those that depend on them are not blamed too.
-    broken: set[str] = field(default_factory=set)
-    # It says nothing at all, as when the command that should have written it failed.
+    # Jobs with these labels have problems. A job that depends on one of them gets no second error.
+    invalid_labels: set[str] = field(default_factory=set)
+    # The file says nothing at all. That usually means that the command that should have written it failed.
     blank: bool = False
     skip_other_sets: bool = False

@@ -1,0 +1,1 @@
+"""The management commands of `jobs`, and the code that they share."""

@@ -1,8 +1,7 @@
-"""What the commands for files of jobs share: their flags, their input, and how they speak."""
+"""Base classes for import_crontab, sync_jobs and export_jobs: their shared flags and their output."""
 
 import gc
 import re
-import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable
 from itertools import chain
@@ -11,24 +10,22 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from jobs.importers.errors import InvalidFile
-from jobs.importers.file_text import decode
-from jobs.importers.progress import CHUNK
+from jobs.importers.file_text import read_text
+from jobs.importers.progress import BATCH_SIZE
+from jobs.importers.specs import ParsedFile
 from jobs.importers.sync import plan_report
-from jobs.importers.sync.plan import Plan, Request
+from jobs.importers.sync.apply import sync_set
+from jobs.importers.sync.plan import Plan, SyncRequest
+from jobs.management.lookups import shell_caller
 from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
 
-MOST_BYTES = 256 * 1024 * 1024
-MOST_PROBLEMS = 1000
-
-_SET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,99}")
+_MAX_PROBLEMS_SHOWN = 1000
 
 
 def set_name(text: str) -> str:
-    if not _SET_NAME.fullmatch(text):
-        raise ArgumentTypeError(
-            "Use up to 100 letters, digits and . _ @ -, beginning with a letter or a digit."
-        )
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,99}", text):
+        raise ArgumentTypeError("Use up to 100 letters, digits and . _ @ -, starting with a letter or digit.")
     return text
 
 
@@ -46,88 +43,75 @@ class FileCommand(TickbookCommand):
         return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
 
 
-class SetCommand(FileCommand):
-    """Applies a file to a set."""
+class ImportCommand(FileCommand):
+    """A command that syncs a set with a file. A subclass implements `import_text`."""
 
-    prune_help = "Cancel the set's jobs that the file no longer has."
+    prune_help = "Cancel the set's jobs that are no longer in the file."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("file", metavar="FILE", help="The file to read; - is standard input.")
-        add("--set", required=True, type=set_name, metavar="NAME", help="A name for this file's jobs.")
-        add("--team", type=team_name, metavar="T", help="For jobs that name no team. It is made if need be.")
+        add("file", metavar="FILE", help="The file to read, or - for standard input.")
+        add("--set", required=True, type=set_name, metavar="NAME", help="The set that holds the file's jobs.")
+        add("--team", type=team_name, metavar="T", help="The team of jobs that name none. Created if new.")
         add("--prune", action="store_true", help=self.prune_help)
-        add("--dry-run", action="store_true", help="Show the plan, any drift and any error; store nothing.")
-        add("--restore", action="append", metavar="KEY", help="Bring back this job, though it was cancelled.")
+        add("--dry-run", action="store_true", help="Show the plan, drift and errors, but store nothing.")
+        add("--restore", action="append", metavar="KEY", help="Restore this job if someone cancelled it.")
         add("--adopt", action="store_true", help="Overwrite jobs in no set that have the file's keys.")
-        add("--take-from", action="append", type=set_name, metavar="SET", help="Let jobs move from this set.")
+        add("--take-from", action="append", type=set_name, metavar="SET", help="Move jobs from this set.")
 
     def run_from_argv(self, argv: list[str]) -> None:
-        gc.set_threshold(100_000)  # nearly all that it makes lives to the end, so collecting finds nothing
+        gc.set_threshold(100_000)  # Nearly every object lives to the end, so collecting only costs time.
         super().run_from_argv(argv)
 
-    def apply(self, text: str, options: dict[str, Any], /) -> None:
+    def import_text(self, text: str, flags: dict[str, Any]) -> None:
         raise NotImplementedError
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self._quiet, self._told = not options["verbosity"], ("", 0)
-        file = "standard input" if options["file"] == "-" else options["file"]
+        self._quiet, self._last_progress = not options["verbosity"], ("", 0)
         try:
-            self.apply(decode(_read(options["file"])), options)
-        except InvalidFile as wrong:
-            lines = [escape_controls(problem.within(file)) for problem in wrong.problems[:MOST_PROBLEMS]]
-            if len(lines) == 1:
+            self.import_text(read_text(options["file"]), options)
+        except InvalidFile as error:
+            name, count = "standard input" if options["file"] == "-" else options["file"], len(error.problems)
+            lines = [
+                escape_controls(problem.describe(name)) for problem in error.problems[:_MAX_PROBLEMS_SHOWN]
+            ]
+            if count == 1:
                 raise CommandError(lines[0]) from None
             self.stderr.write("\n".join(lines))
-            shown = f", the first {len(lines):,} shown" if len(lines) < len(wrong.problems) else ""
-            count = len(wrong.problems)
+            shown = f", the first {len(lines):,} shown" if len(lines) < count else ""
             raise CommandError(
-                f"{escape_controls(file)} has {count:,} errors{shown}. Nothing was stored."
+                f"{escape_controls(name)} has {count:,} errors{shown}. Nothing was stored."
             ) from None
 
-    def request(self, source: str, options: dict[str, Any], **more: Any) -> Request:
-        flags = {name: options[name] for name in ("prune", "dry_run", "adopt")}
-        lists: dict[str, Any] = {name: _repeated(options[name]) for name in ("restore", "take_from")}
-        return Request(options["set"], source, **flags, **lists, **more)
+    def sync(self, parsed: ParsedFile, source: str, flags: dict[str, Any], **request_fields: Any) -> Plan:
+        request = SyncRequest(
+            flags["set"],
+            source,
+            prune=flags["prune"],
+            dry_run=flags["dry_run"],
+            adopt=flags["adopt"],
+            restore=_as_set(flags["restore"]),
+            take_from=_as_set(flags["take_from"]),
+            **request_fields,
+        )
+        return sync_set(parsed, request, shell_caller, self.show_progress)
 
-    def report(self, lines: Iterable[str], plan: Plan, request: Request) -> None:
+    def show_report(self, plan: Plan, lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
+        """Print the lines and the plan's totals, then all warnings, even if standard output is closed."""
         try:
-            for line in chain(
-                lines, plan_report.of_absent(plan, request), [plan_report.summary(plan, request)]
-            ):
+            for line in chain(lines, plan_report.closing_lines(plan)):
                 self.stdout.write(escape_controls(line))
-            self.stdout.flush()  # so that the warnings come last
+            self.stdout.flush()
         finally:
-            self.warn(plan_report.warnings(plan, request))
+            for warning in chain(plan_report.warnings(plan), warnings):
+                self.stderr.write(f"Warning: {escape_controls(warning)}")
 
-    def warn(self, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            self.stderr.write(f"Warning: {escape_controls(warning)}")
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        """A line for each fifth of a long stage, which suits a log as well as a terminal."""
-        if total > CHUNK and not self._quiet and (mark := (stage, 5 * done // total)) != self._told:
-            self._told = mark
+    def show_progress(self, stage: str, done: int, total: int) -> None:
+        """Print a line for each fifth of a long stage, which suits a log as well as a terminal."""
+        if total > BATCH_SIZE and not self._quiet and (stage, 5 * done // total) != self._last_progress:
+            self._last_progress = stage, 5 * done // total
             self.stderr.write(f"{stage}: {done:,} of {total:,}", style_func=str)
 
 
-def _repeated(given: list[str] | str | None) -> set[str]:
-    return {given} if isinstance(given, str) else set(given or ())  # call_command passes a plain string
-
-
-def _read(file: str) -> bytes:
-    try:
-        if file == "-":
-            data = sys.stdin.buffer.read(MOST_BYTES + 1)
-        else:
-            with open(file, "rb") as opened:
-                data = opened.read(MOST_BYTES + 1)
-    except IsADirectoryError:
-        raise InvalidFile.at(
-            0, "This is a directory. Give one file, and each file a set of its own."
-        ) from None
-    except OSError as error:
-        raise InvalidFile.at(0, f"It cannot be read: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise InvalidFile.at(0, f"It is larger than {MOST_BYTES >> 20} MiB. Split it into several sets.")
-    return data
+def _as_set(values: list[str] | str | None) -> set[str]:
+    return {values} if isinstance(values, str) else set(values or ())  # call_command() passes a plain string.

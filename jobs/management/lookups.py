@@ -1,4 +1,4 @@
-"""Who is at the terminal, and the team that they name."""
+"""Look up the OS user who runs a command, and the team that they name."""
 
 import os
 import pwd
@@ -11,18 +11,15 @@ from runs.db import clock
 
 
 def shell_caller() -> Caller:
-    """Whoever can run a command holds the database's credentials, so the name is a record and no check."""
-    return Caller(_os_user(), clock.now())
+    """Return an unrestricted caller, named after the OS user. They have the database's credentials anyway."""
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container may run as a user id that has no account.
+        name = f"uid {os.getuid()}"
+    return Caller(name, clock.now())
 
 
 def find_team(name: str) -> Group:
     if team := Group.objects.filter(name=name).first():
         return team
     raise CommandError(f"There is no team {name[:200]!r}.")
-
-
-def _os_user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # A container may run as a number that has no account.
-        return f"uid {os.getuid()}"

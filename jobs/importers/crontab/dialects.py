@@ -1,4 +1,4 @@
-"""Where the crons disagree about a crontab. What each gives a job is in `runs.executors.command.environment`."""
+"""How the crons differ in reading a crontab. The variables that each sets are in `runs.executors`."""
 
 from dataclasses import dataclass, replace
 
@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 @dataclass(frozen=True)
 class Dialect:
     name: str
-    collapses_backslashes: bool = False  # `\\` in a command is one backslash
-    trims_quoted_values: bool = False  # a value loses its trailing blanks even inside quotes
-    cron_tz: bool = False  # CRON_TZ is the zone of later schedules
-    random_times: bool = False  # RANDOM_DELAY, and ranges such as 6~15
-    fixed_variables: tuple[str, ...] = ("LOGNAME",)  # a crontab cannot set these
+    collapses_backslashes: bool = False  # `\\` in a command is one backslash.
+    trims_quoted_values: bool = False  # A value loses its trailing blanks even inside quotes.
+    cron_tz: bool = False  # CRON_TZ sets the time zone of later schedules.
+    random_times: bool = False  # It supports RANDOM_DELAY, and ranges such as 6~15.
+    fixed_variables: tuple[str, ...] = ("LOGNAME",)  # A crontab cannot set these.
 
     @property
     def busybox(self) -> bool:
@@ -23,5 +23,5 @@ DIALECTS = {
     "cronie": Dialect("cronie", cron_tz=True, random_times=True, fixed_variables=("LOGNAME", "USER")),
     "busybox": Dialect("busybox"),
 }
-# With no --dialect, two forms that Debian's cron silently ignores keep the meaning that their author wrote.
-DEFAULT = replace(DIALECTS["debian"], cron_tz=True, trims_quoted_values=False)
+# Without --dialect, two forms that Debian's cron silently ignores mean what their author intended.
+DEFAULT_DIALECT = replace(DIALECTS["debian"], cron_tz=True, trims_quoted_values=False)

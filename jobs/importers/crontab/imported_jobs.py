@@ -1,22 +1,22 @@
-"""What earlier imports left in a set."""
+"""Load the jobs that previous imports of a crontab left in its set."""
 
 import json
 from typing import Any, NamedTuple
 
-from jobs.importers.stored_jobs import DEFAULTS
+from jobs.definitions import DEFAULTS
 from jobs.models import JobSetMember, JobStatus
 from runs.targets import with_defaults
 
 
-class EarlierJob(NamedTuple):
+class ImportedJob(NamedTuple):
     key: str
     team: str
-    definition: dict[str, Any]  # as the file last gave it, whatever has been edited since
+    definition: dict[str, Any]  # As last imported, without any later edits.
     cancelled: bool
-    removed: bool  # an import cancelled it, because its line was gone
+    pruned: bool  # An import cancelled it because its line was gone.
 
 
-def earlier_jobs(set_name: str) -> list[EarlierJob]:
+def load_imported_jobs(set_name: str) -> list[ImportedJob]:
     """Return the set's command jobs, oldest first, with the cancelled ones last."""
     columns = ("label", "job__team__name", "synced_json", "job__status", "pruned_version", "job__version")
     rows = JobSetMember.objects.filter(set_name=set_name).order_by("job_id").values_list(*columns)
@@ -26,5 +26,6 @@ def earlier_jobs(set_name: str) -> list[EarlierJob]:
         if definition["target"]["type"] == "command":
             definition["target"] = with_defaults(definition["target"])
             cancelled = status == JobStatus.CANCELLED
-            jobs.append(EarlierJob(key, team, definition, cancelled, cancelled and pruned_version == version))
+            pruned = cancelled and pruned_version == version
+            jobs.append(ImportedJob(key, team, definition, cancelled, pruned))
     return sorted(jobs, key=lambda job: job.cancelled)

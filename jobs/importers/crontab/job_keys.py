@@ -1,18 +1,20 @@
-"""Gives each line of a crontab the key of its job, so that an edited line keeps that job."""
+"""Give each line of a crontab a job key, so that an edited line keeps its job."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
-from jobs.importers.crontab.imported_jobs import EarlierJob
-from jobs.importers.crontab.parser import Entry
+from jobs.importers.crontab.imported_jobs import ImportedJob
+from jobs.importers.crontab.parser import JobLine
 from jobs.importers.specs import JobSpec
 from runs.targets.redaction import redact_text
 
-# A line takes the first earlier job that agrees with it in all of these, from the closest match down.
-# "digest" finds an unchanged line that is now read differently, as under another --dialect.
-_MATCHES = (
+Lines = Sequence[tuple[JobLine, JobSpec]]
+
+# A line takes the first imported job that equals it in all parts of a rule. The closest rules come first.
+# "digest" finds an unchanged line that is read differently this time, as under another --dialect.
+_MATCH_RULES = (
     ("cron", "command", "stdin", "user", "env"),
     ("cron", "command", "stdin", "user"),
     ("digest",),
@@ -25,51 +27,49 @@ _MATCHES = (
 )
 
 
-def assign_keys(set_name: str, lines: Sequence[tuple[Entry, JobSpec]], earlier: Sequence[EarlierJob]) -> None:
-    """Set the key of each line's job: that of the earlier job that it matches, or else a new one."""
-    unmatched = list(lines)
-    # A job whose line was removed comes back only if no job of the last import is the line's.
-    for removed in (False, True):
-        free = {job.key: job for job in earlier if job.removed == removed}
-        for parts in _MATCHES:
-            if free and unmatched:
-                unmatched = _match(unmatched, free, parts)
-    taken, occurrences = {job.key for job in earlier}, Counter[str]()
-    for entry, wish in unmatched:
+def assign_keys(set_name: str, lines: Lines, imported: Sequence[ImportedJob]) -> None:
+    """Set the key of each spec: that of the imported job that its line matches, or else a new one."""
+    # A pruned job comes back only for a line that matches no job of the latest import.
+    for pruned in (False, True):
+        available = {job.key: job for job in imported if job.pruned == pruned}
+        for rule in _MATCH_RULES:
+            if available and lines:
+                lines = _match(lines, available, rule)
+    taken, occurrences = {job.key for job in imported}, Counter[str]()
+    for line, spec in lines:
         # Viewers can read a key, so a password must not be guessable from it.
-        key = base = f"{set_name}:{_digest(redact_text(entry.content))}"
+        key = base = f"{set_name}:{_digest(redact_text(line.normalized_text))}"
         while key in taken:
             occurrences[base] += 1
             key = f"{base}.{occurrences[base] + 1}"
         taken.add(key)
-        wish.definition["key"] = key
+        spec.definition["key"] = key
 
 
-def _match(
-    lines: Sequence[tuple[Entry, JobSpec]], free: dict[str, EarlierJob], parts: tuple[str, ...]
-) -> list[tuple[Entry, JobSpec]]:
-    """Pair lines with jobs in order, and remove those jobs from `free`. Return the lines that are left."""
-    waiting = defaultdict[Hashable, deque[str]](deque)
-    for key, job in free.items():
+def _match(lines: Lines, available: dict[str, ImportedJob], rule: tuple[str, ...]) -> Lines:
+    """Pair lines with jobs in order, and remove those jobs from `available`. Return the unmatched lines."""
+    candidates = defaultdict[Hashable, deque[str]](deque)
+    for key, job in available.items():
         digest = key.rpartition(":")[2].partition(".")[0]
-        waiting[job.team, _signature(job.definition, digest, parts)].append(key)
-    left = []
-    for entry, wish in lines:
-        # An earlier release made the digest of the whole line.
-        texts = (entry.content, redact_text(entry.content)) if "digest" in parts else ("",)
-        signatures = (_signature(wish.definition, text and _digest(text), parts) for text in texts)
-        if keys := next(filter(None, (waiting.get((wish.team, found)) for found in signatures)), None):
-            wish.definition["key"] = free.pop(keys.popleft()).key
+        candidates[job.team, _signature(job.definition, digest, rule)].append(key)
+    unmatched = []
+    for line, spec in lines:
+        # Keys stored by version 0.1.0 have the digest of the unredacted line.
+        text = line.normalized_text
+        for digest in (_digest(text), _digest(redact_text(text))) if "digest" in rule else ("",):
+            if keys := candidates.get((spec.team, _signature(spec.definition, digest, rule))):
+                spec.definition["key"] = available.pop(keys.popleft()).key
+                break
         else:
-            left.append((entry, wish))
-    return left
+            unmatched.append((line, spec))
+    return unmatched
 
 
-def _signature(definition: Mapping[str, Any], digest: str, parts: tuple[str, ...]) -> tuple[str, ...]:
+def _signature(definition: Mapping[str, Any], digest: str, rule: tuple[str, ...]) -> tuple[str, ...]:
     values = {**definition["target"], "cron": definition["cron"], "digest": digest}
-    if "redacted command" in parts:
+    if "redacted command" in rule:
         values["redacted command"] = redact_text(str(values["command"]))
-    return tuple(repr(values[part]) for part in parts)
+    return tuple(repr(values[part]) for part in rule)
 
 
 def _digest(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The time zone of this machine, in which its cron reads schedules."""
+"""Find the time zone of this machine, in which its cron reads schedules."""
 
 import os
 from contextlib import suppress
@@ -15,13 +15,10 @@ TIMEZONE = Path("/etc/timezone")
 
 
 def machine_zone() -> str | None:
-    """Return the zone's name, or None if the machine has a zone whose name cannot be told."""
-    if given := original_tz():
-        return _known(given.lstrip(":")) or (_system_zone() if given.lstrip(":") == str(LOCALTIME) else None)
-    return _system_zone()
-
-
-def _system_zone() -> str | None:
+    """Return the zone's name, or None if the name cannot be determined."""
+    tz = original_tz()
+    if tz and tz.lstrip(":") != str(LOCALTIME):
+        return _valid_name(tz.lstrip(":"))
     try:
         with LOCALTIME.open("rb") as file:
             actual = ZoneInfo.from_file(file)
@@ -34,17 +31,15 @@ def _system_zone() -> str | None:
         candidates.append(os.readlink(LOCALTIME))
     with suppress(OSError):
         candidates.append(TIMEZONE.read_text(errors="replace"))
-    # A container often has the host's file mounted over its own, under the old name. So check each name.
-    months = [datetime.now(UTC) - timedelta(days=30 * count) for count in range(12)]
-    for name in filter(None, map(_known, [*candidates, "UTC"])):
-        if all(
-            day.astimezone(zone(name)).utcoffset() == day.astimezone(actual).utcoffset() for day in months
-        ):
+    # A container often has the host's file mounted over its own under the old name, so each name is checked.
+    days = [datetime.now(UTC) - timedelta(days=30 * months) for months in range(12)]
+    for name in filter(None, map(_valid_name, [*candidates, "UTC"])):
+        if all(day.astimezone(zone(name)).utcoffset() == day.astimezone(actual).utcoffset() for day in days):
             return name
     return None
 
 
-def _known(name_or_path: str) -> str | None:
+def _valid_name(name_or_path: str) -> str | None:
     try:
         name = zone_name(name_or_path.rpartition("zoneinfo/")[2])
     except ScheduleError:

@@ -1,152 +1,182 @@
-"""From a crontab's lines to jobs that behave as they did under cron."""
+"""Turn the lines of a crontab into job specs that behave as the lines did under cron."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from jobs import definitions, schedules
-from jobs.importers.crontab import job_names, parser, remarks, time_fields
-from jobs.importers.crontab.options import Options
-from jobs.importers.crontab.parser import Comment, Entry, Setting
-from jobs.importers.crontab.secrets import SetSecrets, holds_credential, why_unstorable
+from jobs.importers.crontab import parser, secrets
+from jobs.importers.crontab.imported_jobs import ImportedJob
+from jobs.importers.crontab.job_keys import assign_keys
+from jobs.importers.crontab.job_names import choose_name
+from jobs.importers.crontab.options import CrontabOptions
+from jobs.importers.crontab.parser import CommentLine, CrontabLine, JobLine, SettingLine
+from jobs.importers.crontab.time_fields import equivalent_cron
 from jobs.importers.errors import InvalidFile, Problem
-from jobs.importers.progress import ProgressCallback, each, silent
+from jobs.importers.file_text import INVALID_BYTE
+from jobs.importers.progress import ProgressCallback, with_progress
 from jobs.importers.specs import JobSpec, ParsedFile
 from jobs.operations import InitialStatus
+from jobs.schedules.errors import quoted
 from runs.errors import Invalid
+from runs.targets.redaction import redact_text
 
-AS_UNDER_CRON = {"max_attempts": 1, "timeout_seconds": None, "misfire": "skip"}
-LONGEST_DELAY_MINUTES = 24 * 60  # cronie's own limit
+_MAX_DELAY_MINUTES = 24 * 60  # This is cronie's limit on RANDOM_DELAY.
+_NO_MAIL = "No mail is sent. Output is kept with each run, and the team's alerts report failures."
+_MAIL_SETTINGS = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
+# Tickbook accepts these forms, which crontab(5) does not define: 5#3, L, W, monday, 5/15, sat-sun.
+_NONSTANDARD_CRON = re.compile(r"[#?]|(?<![a-z])(?:lw?|w)(?![a-z])|[a-z]{4}|(?:^|[ ,])\w+/|-(?:sun|0+)\b")
 
 
 @dataclass
-class Account:
+class LineResult:
     """What became of one line."""
 
-    item: Comment | Setting | Entry
-    wish: JobSpec | None = None
-    skipped: str = ""  # why
-    changes: list[str] = field(default_factory=list)  # in meaning
+    line: CrontabLine
+    spec: JobSpec | None = None
+    skip_reason: str = ""
+    differences: list[str] = field(default_factory=list)  # How it will behave differently from cron.
     notes: list[str] = field(default_factory=list)
 
 
-class Translation:
-    """One crontab's jobs and secrets. The jobs have no keys until `keys.assign_keys` gives them some."""
+class CrontabReader:
+    """Reads one crontab. After `read`, it has the file's jobs, its secrets and a result for each line."""
 
-    def __init__(self, set_name: str, options: Options, start: InitialStatus) -> None:
-        self.wishes = ParsedFile()
-        self.accounts: list[Account] = []
-        self.secrets = SetSecrets(set_name)
-        self._set_name, self._options, self._start = set_name, options, start
-        self._dialect = options.rules
+    def __init__(self, set_name: str, options: CrontabOptions, initial_status: InitialStatus) -> None:
+        self.parsed = ParsedFile()
+        self.results: list[LineResult] = []
+        self.secrets = secrets.CrontabSecrets(set_name)
+        self._set_name, self._options, self._initial_status = set_name, options, initial_status
+        self._dialect = options.dialect_rules
+        # Earlier lines change these for later ones.
         self._zone = options.timezone
         self._jitter_seconds = 0
         self._env: dict[str, str] = {}
         self._comments: list[str] = []
+        self._specs_with_unreadable_comment: list[JobSpec] = []
 
-    def read(self, text: str, progress: ProgressCallback = silent) -> None:
-        self.wishes.blank = not text.strip()
-        items = list(parser.read(text, self._dialect, system=self._options.system))
-        for item in each(items, "Reading lines", progress):
-            if isinstance(item, Problem):
-                self.wishes.problems.append(item)
+    def read(self, text: str, imported: Sequence[ImportedJob], progress: ProgressCallback) -> None:
+        self.parsed.blank = not text.strip()
+        lines = list(parser.parse(text, self._dialect, system=self._options.system))
+        for line in with_progress(lines, "Reading lines", progress):
+            if isinstance(line, Problem):
+                self.parsed.problems.append(line)
                 continue
-            self.accounts.append(account := Account(item))
+            self.results.append(result := LineResult(line))
             try:
-                if isinstance(item, Setting):
-                    self._set(item, account)
-                elif isinstance(item, Entry):
-                    self._translate(item, account)
-            except InvalidFile as wrong:
-                self.wishes.problems += wrong.problems
-            if isinstance(item, Comment) and item.text is not None:
-                self._comments.append(item.text)
+                if isinstance(line, SettingLine):
+                    self._read_setting(line, result)
+                elif isinstance(line, JobLine):
+                    self._read_job(line, result)
+            except InvalidFile as error:
+                self.parsed.problems += error.problems
+            if isinstance(line, CommentLine) and line.text is not None:
+                self._comments.append(line.text)
             else:
                 self._comments = []
+        job_lines = [(r.line, r.spec) for r in self.results if r.spec and isinstance(r.line, JobLine)]
+        assign_keys(self._set_name, job_lines, imported)
+        # A comment that cannot be decoded must not replace the name that a job already has.
+        names = {job.key: job.definition["name"] for job in imported}
+        for spec in self._specs_with_unreadable_comment:
+            spec.definition["name"] = names.get(spec.label, spec.definition["name"])
 
-    def entries(self) -> list[tuple[Entry, JobSpec]]:
-        """Return each line that makes a job, with that job."""
-        return [(a.item, a.wish) for a in self.accounts if a.wish and isinstance(a.item, Entry)]
-
-    def _set(self, setting: Setting, account: Account) -> None:
-        account.changes += remarks.on_setting(setting)
-        if why := remarks.why_ignored(setting, self._dialect):
-            account.skipped = why
+    def _read_setting(self, line: SettingLine, result: LineResult) -> None:
+        if line.value and line.name in _MAIL_SETTINGS:
+            result.differences.append(_NO_MAIL)
+        elif re.search(r"\{\{ *secret\.", line.value):
+            result.differences.append("The worker puts the team's secret in place of {{secret.NAME}}.")
+        if self._dialect.busybox and line.name not in ("SHELL", "PATH"):
+            result.skip_reason = "BusyBox passes on only SHELL and PATH. Set other variables in the command."
             return
-        self._env[setting.name] = self._hide(setting, account) if holds_credential(setting) else setting.value
-        if setting.name == "TZ":
-            account.notes.append(f"As in cron, only commands see it. Schedules stay in {self._zone}.")
-        elif setting.name == "CRON_TZ" and self._dialect.cron_tz:
-            self._set_zone(setting, account)
-        elif setting.name == "RANDOM_DELAY" and self._dialect.random_times:
-            self._set_delay(setting, account)
-        elif setting.name in ("CRON_TZ", "RANDOM_DELAY"):
-            account.notes.append("As in Debian's cron, it moves no job. With --dialect cronie it would.")
+        if line.name in self._dialect.fixed_variables:
+            result.skip_reason = f"Cron does not let a crontab set {line.name}."
+            return
+        self._env[line.name] = line.value
+        if secrets.holds_credential(line):
+            name = self.secrets.add(line)
+            self._env[line.name] = f"{{{{secret.{name}}}}}"
+            result.notes.append(f"It looks like a credential, so it is stored as the secret {name}.")
+        if line.name == "TZ":
+            result.notes.append(f"As in cron, only commands see it. Schedules stay in {self._zone}.")
+        elif line.name == "CRON_TZ" and self._dialect.cron_tz:
+            self._read_cron_tz(line, result)
+        elif line.name == "RANDOM_DELAY" and self._dialect.random_times:
+            self._read_random_delay(line, result)
+        elif line.name in ("CRON_TZ", "RANDOM_DELAY"):
+            result.notes.append("As in Debian's cron, it moves no job. With --dialect cronie it would.")
 
-    def _hide(self, setting: Setting, account: Account) -> str:
-        """Return the placeholder of a new secret that has the setting's value."""
-        if problem := why_unstorable(setting.value):
-            raise InvalidFile.at(setting.line, f"A credential is stored as a secret. {problem}", setting.name)
-        name = self.secrets.add(setting)
-        account.notes.append(f"It looks like a credential, so it is stored as the secret {name}.")
-        return f"{{{{secret.{name}}}}}"
-
-    def _set_zone(self, setting: Setting, account: Account) -> None:
+    def _read_cron_tz(self, line: SettingLine, result: LineResult) -> None:
         try:
-            self._zone = schedules.zone_name(setting.value or self._options.timezone)
+            self._zone = schedules.zone_name(line.value or self._options.timezone)
         except schedules.ScheduleError as error:
-            raise InvalidFile.at(setting.line, error.message, setting.name) from None
-        account.notes.append(f"Later schedules are in {self._zone}, as in cronie.")
+            raise InvalidFile.at(line.number, error.message, line.name) from None
+        result.notes.append(f"Later schedules are in {self._zone}, as in cronie.")
         if not self._options.dialect:
-            account.changes.append(
-                "Debian's cron ignores CRON_TZ. If it ran this file, add --dialect debian."
-            )
+            result.differences.append("Debian's cron ignores CRON_TZ. To match it, add --dialect debian.")
 
-    def _set_delay(self, setting: Setting, account: Account) -> None:
-        minutes = setting.value or "0"
-        if not (minutes.isdecimal() and len(minutes) < 9 and int(minutes) <= LONGEST_DELAY_MINUTES):
-            raise InvalidFile.at(
-                setting.line, f"Give minutes, from 0 to {LONGEST_DELAY_MINUTES}.", setting.name
-            )
+    def _read_random_delay(self, line: SettingLine, result: LineResult) -> None:
+        minutes = line.value or "0"
+        if not (minutes.isdecimal() and len(minutes) < 9 and int(minutes) <= _MAX_DELAY_MINUTES):
+            raise InvalidFile.at(line.number, f"Give minutes, from 0 to {_MAX_DELAY_MINUTES}.", line.name)
         self._jitter_seconds = 60 * int(minutes)
-        account.notes.append(f"Later jobs have a jitter_seconds of {self._jitter_seconds}.")
+        result.notes.append(f"Later jobs have a jitter_seconds of {self._jitter_seconds}.")
 
-    def _translate(self, entry: Entry, account: Account) -> None:
-        if entry.cron.lower() == "@reboot":
-            account.skipped = "@reboot is not a time. Leave this line in cron, or make it a systemd unit."
+    def _read_job(self, line: JobLine, result: LineResult) -> None:
+        if line.cron.lower() == "@reboot":
+            result.skip_reason = "@reboot is not a time. Leave this line in cron, or make it a systemd unit."
             return
         try:
             with definitions.schedule_errors():
-                cron = time_fields.equivalent(entry.cron, self._dialect, f"{self._set_name} {entry.command}")
+                cron = equivalent_cron(line.cron, self._dialect, seed=f"{self._set_name} {line.command}")
                 try:
-                    account.notes += schedules.build(cron=cron, timezone=self._zone).warnings
-                except schedules.NeverFires:  # which is a way to switch a job off
-                    account.skipped = f"{entry.cron} never fires."
+                    result.notes += schedules.build(cron=cron, timezone=self._zone).warnings
+                except schedules.NeverFires:  # People write such a schedule to switch a job off.
+                    result.skip_reason = f"{line.cron} never fires."
                     return
-            definition = definitions.parse(self._fields(entry, cron))
+            definition = definitions.parse(self._job_fields(line, cron))
         except Invalid as error:
-            raise InvalidFile(*(Problem(entry.line, *flaw) for flaw in error.flat())) from None
-        account.wish = JobSpec(entry.line, definition, self._start)
-        account.changes += remarks.on_entry(entry, self._dialect)
-        account.notes += remarks.on_reading(entry, cron, self._dialect)
-        self.wishes.jobs.append(account.wish)
+            raise InvalidFile(*(Problem(line.number, *problem) for problem in error.flat())) from None
+        result.spec = JobSpec(line.number, definition, self._initial_status)
+        self.parsed.specs.append(result.spec)
+        if any(map(INVALID_BYTE.search, self._comments)):
+            self._specs_with_unreadable_comment.append(result.spec)
+            result.notes.append("The comment above is not UTF-8. Convert the file to name the job after it.")
+        self._note_surprises(line, cron, result)
 
-    def _fields(self, entry: Entry, cron: str) -> dict[str, Any]:
+    def _job_fields(self, line: JobLine, cron: str) -> dict[str, Any]:
         return {
-            **AS_UNDER_CRON,
-            "name": job_names.choose_name(self._comments, entry.command),
+            "name": choose_name([INVALID_BYTE.sub("\ufffd", text) for text in self._comments], line.command),
             "team": self._options.team,
             "queue": self._options.queue,
             "cron": cron,
             "timezone": self._zone,
             "jitter_seconds": self._jitter_seconds,
-            # BusyBox does not start a line that is still running.
+            # Cron has no retries, timeouts or catch-up. Only BusyBox skips a line that is still running.
+            "max_attempts": 1,
+            "timeout_seconds": None,
+            "misfire": "skip",
             "overlap": "skip" if self._dialect.busybox else "allow",
             "target": {
                 "type": "command",
-                "command": entry.command,
-                "stdin": entry.stdin,
+                "command": line.command,
+                "stdin": line.stdin,
                 "env": self._env,
-                "user": entry.user or self._options.user,
+                "user": line.user or self._options.user,
                 "cron_env": self._dialect.name,
             },
         }
+
+    def _note_surprises(self, line: JobLine, cron: str, result: LineResult) -> None:
+        busybox = self._dialect.busybox
+        if line.mail_on_failure:
+            result.differences.append(f"The -n is dropped. {_NO_MAIL}")
+        if not (busybox or line.cron.startswith("@")) and _NONSTANDARD_CRON.search(line.cron.lower()):
+            result.differences.append("Crons reject this schedule or differ on it. Check its meaning.")
+        if line.stdin:
+            stdin = quoted(redact_text(line.stdin))
+            result.notes.append(f"As in cron, % ends the command and {stdin} is its input. \\% is a plain %.")
+        if cron != line.cron:
+            reason = "that is how BusyBox reads it" if busybox else "the random choice is made once"
+            result.notes.append(f"The schedule is stored as {cron}: {reason}.")

@@ -1,105 +1,114 @@
-"""What became of each line of a crontab."""
+"""Describe a crontab import: the options in force, the result of each line, and warnings."""
 
-from collections.abc import Collection, Iterator, Sequence
+import pwd
+import re
+import shutil
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
 from jobs import schedules
-from jobs.importers.crontab import remarks
-from jobs.importers.crontab.options import Options
-from jobs.importers.crontab.parser import Comment, Entry, Setting
-from jobs.importers.crontab.reader import Account
+from jobs.importers.crontab.options import CrontabOptions
+from jobs.importers.crontab.parser import CommentLine, JobLine, SettingLine
+from jobs.importers.crontab.reader import LineResult
 from jobs.importers.sync import plan_report
-from jobs.importers.sync.plan import Plan, Step, Verb
+from jobs.importers.sync.plan import Plan, Step, StepAction
 from jobs.models import JobStatus
-from runs.formats.humanize import format_count
 from runs.targets.redaction import redact_text
 
-_INDENT = " " * 4
+_COMMON_USERS = {"root", "www-data", "nobody", "postgres", "mysql", "apache", "nginx", "daemon"}
 
 
-def heading(
-    options: Options, given: Collection[str], remembered: Collection[str], *, dedicated: bool
-) -> Iterator[str]:
-    """Yield the options in force, and where each one came from that no flag gave."""
+def option_lines(options: CrontabOptions, given: Container[str], remembered: Container[str]) -> Iterator[str]:
+    """Yield the options in force, with the origin of each one that no flag gave."""
 
-    def told(name: str, value: str, default: str = "") -> str:
-        return value if name in given else f"{value}, as before" if name in remembered else value + default
+    def shown(name: str, value: str, default_note: str = "") -> str:
+        return value + ("" if name in given else ", as before" if name in remembered else default_note)
 
-    zone = told("timezone", options.timezone, ", this machine's")
-    team, queue = told("team", options.team), told("queue", options.queue)
-    yield f"Time zone: {zone}. Team: {team}. Queue: {queue}."
-    kind = told("system", "system, with a user on each line" if options.system else "a user's crontab")
-    yield f"Format: {kind}. Dialect: {told('dialect', options.rules.name)}."
-    if dedicated:
-        yield f"The queue is dedicated: only a worker with --queues {options.queue} runs these jobs."
+    zone = shown("timezone", options.timezone, ", this machine's")
+    yield f"Time zone: {zone}. Team: {shown('team', options.team)}. Queue: {shown('queue', options.queue)}."
+    kind = shown("system", "system, with a user on each line" if options.system else "a user's crontab")
+    yield f"Format: {kind}. Dialect: {shown('dialect', options.dialect_rules.name)}."
 
 
-def of_lines(accounts: Sequence[Account], plan: Plan) -> Iterator[str]:
-    steps = {step.wish.line: step for step in plan.steps}
-    for account in accounts:
-        item, more = account.item, list[str]()
-        if isinstance(item, Setting) and not account.skipped:
-            yield f"Line {item.line}: sets {item.name}"
-        elif isinstance(item, Entry) and (step := steps.get(item.line)):
-            verb = "imported" if step.verb == Verb.CREATE else plan_report.outcome(step)
-            yield f"Line {item.line}: {verb}: {step.definition['name']}"
-            more = [_command(step), _when(step, plan.now), f"Key {step.wish.label}"]
-            more += plan_report.details(step, "in the file or by a flag")
-        elif account.skipped:
-            yield f"Line {item.line}: skipped: {account.skipped}"
-        more += [f"Changed in meaning: {change}" for change in account.changes]
-        more += [f"Note: {note}" for note in account.notes]
-        yield from (_INDENT + line for line in more)
-    if comments := [account.item.line for account in accounts if isinstance(account.item, Comment)]:
-        yield f"Comments and blank lines: {_ranges(comments)}"
+def result_lines(results: Sequence[LineResult], plan: Plan) -> Iterator[str]:
+    """Yield a paragraph for each line of the crontab, then the numbers of its comments and blank lines."""
+    steps = {step.spec.line: step for step in plan.steps}
+    for result in results:
+        line, details = result.line, list[str]()
+        if result.skip_reason:
+            yield f"Line {line.number}: skipped: {result.skip_reason}"
+        elif isinstance(line, SettingLine):
+            yield f"Line {line.number}: sets {line.name}"
+        elif step := steps.get(line.number):
+            outcome = "imported" if step.action == StepAction.CREATE else plan_report.outcome(step)
+            yield f"Line {line.number}: {outcome}: {step.definition['name']}"
+            details += _job_details(step, plan.now)
+        details += [f"Differs from cron: {difference}" for difference in result.differences]
+        details += [f"Note: {note}" for note in result.notes]
+        yield from (f"    {detail}" for detail in details)
+    if comments := [result.line.number for result in results if isinstance(result.line, CommentLine)]:
+        yield f"Comments and blank lines: {_as_ranges(comments)}"
 
 
-def on_flags(plan: Plan, *, paused: bool) -> Iterator[str]:
-    if paused and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
-        yield f"--paused pauses only new jobs, and leaves {format_count(active, 'job')} active. Use `job pause`."
-
-
-def warnings(accounts: Sequence[Account], file: str, *, system: bool) -> Iterator[str]:
-    path = Path(file)
+def file_warnings(results: Sequence[LineResult], file_name: str, *, system: bool) -> Iterator[str]:
+    """Yield a warning if the file seems to be a system crontab, or one that cron ignores."""
+    path = Path(file_name)
     in_cron_d = path.absolute().parent.name == "cron.d"
-    entries = [account.item for account in accounts if isinstance(account.item, Entry)]
-    if found := remarks.user_column(entries):
-        line, user = found
+    lines = [] if system else [result.line for result in results if isinstance(result.line, JobLine)]
+    if line := _line_with_user_column(lines):
         yield (
-            f"This looks like a system crontab: the command on line {line} begins with the user {user}. "
-            "If so, import it with --system."
+            f"This looks like a system crontab: the command on line {line.number} begins with the user "
+            f"{line.command.split()[0]}. If so, import it with --system."
         )
-    elif entries and not system and (in_cron_d or file == "/etc/crontab"):
-        yield "A file in this place is a system crontab, with a user on each line. Import it with --system."
+    elif lines and (in_cron_d or file_name == "/etc/crontab"):
+        yield "A file at this path is a system crontab, with a user on each line. Import it with --system."
     if in_cron_d and ("." in path.name or path.name.endswith("~")):
-        yield "Debian's cron ignores a file of this name in cron.d, so these jobs may not be running now."
+        yield "Debian's cron ignores a file of this name in cron.d, so cron may not be running these jobs."
 
 
-def _command(step: Step) -> str:
-    target = step.definition["target"]
+def _job_details(step: Step, now: datetime) -> Iterator[str]:
+    target, zone = step.definition["target"], step.definition["timezone"]
     user = target["user"] or "the worker's user"
-    return f"Runs as {user}: {redact_text(target['command'])}"
-
-
-def _when(step: Step, now: datetime) -> str:
-    zone = step.definition["timezone"]
-    words, coming = _described(step.definition["cron"], zone, now)
-    state = plan_report.state(step)
-    if step.status == JobStatus.PAUSED and coming:
-        state += f", or it would be next at {plan_report.time(coming)}"
-    return f"{words} ({zone}); {state}"
+    yield f"Runs as {user}: {redact_text(target['command'])}"
+    description, next_time = _describe_schedule(step.definition["cron"], zone, now)
+    state = plan_report.job_state(step)
+    if step.status == JobStatus.PAUSED and next_time:
+        state += f", or it would be next at {plan_report.format_utc(next_time)}"
+    yield f"{description} ({zone}); {state}"
+    yield f"Key {step.spec.label}"
+    yield from plan_report.detail_lines(step, "in the file or by a flag")
 
 
 @lru_cache(maxsize=4096)
-def _described(cron: str, zone: str, now: datetime) -> tuple[str, datetime | None]:
+def _describe_schedule(cron: str, zone: str, now: datetime) -> tuple[str, datetime | None]:
     schedule = schedules.build(cron=cron, timezone=zone)
     return schedule.describe(), schedule.next_after(now)
 
 
-def _ranges(numbers: Sequence[int]) -> str:
-    among = set(numbers)
-    firsts = (number for number in numbers if number - 1 not in among)
-    lasts = (number for number in numbers if number + 1 not in among)
+def _as_ranges(numbers: Sequence[int]) -> str:
+    """Return ascending numbers in the form `1-3, 7`."""
+    present = set(numbers)
+    firsts = (number for number in numbers if number - 1 not in present)
+    lasts = (number for number in numbers if number + 1 not in present)
     return ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+
+
+def _line_with_user_column(lines: Sequence[JobLine]) -> JobLine | None:
+    """Return a line that begins with a common user, or the first line if all may begin with a user."""
+    starts = [line.command.split(maxsplit=2)[:2] for line in lines]
+    for line, words in zip(lines, starts, strict=True):
+        if len(words) == 2 and words[0] in _COMMON_USERS:
+            return line
+    return lines[0] if lines and all(len(words) == 2 and _may_be_user(*words) for words in starts) else None
+
+
+def _may_be_user(word: str, next_word: str) -> bool:
+    if next_word[0] in "-<>|&;" or not re.fullmatch(r"\w[\w-]*", word) or shutil.which(word):
+        return False
+    try:
+        pwd.getpwnam(word)
+    except KeyError:  # The crontab may come from another machine.
+        return next_word in ("cd", "test", "[") or "/bin/" in next_word
+    return True

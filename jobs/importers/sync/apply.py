@@ -1,4 +1,4 @@
-"""Applying a file to its set: prepare without a lock, then check and store in one short transaction."""
+"""Sync a set: plan without a lock, then check that the plan still holds and store it in one transaction."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,13 @@ from django.forms import model_to_dict
 
 from jobs import operations
 from jobs.importers.errors import InvalidFile
-from jobs.importers.progress import ProgressCallback, chunks, silent
+from jobs.importers.progress import ProgressCallback, batches
 from jobs.importers.specs import ParsedFile
 from jobs.importers.sync import memberships
-from jobs.importers.sync.plan import Plan, Request, Step
-from jobs.importers.sync.validate import Prepared, linked, noting, refuse_cycle, restores_paused, upstream_ids
+from jobs.importers.sync.plan import Plan, Step, SyncRequest
+from jobs.importers.sync.validate import check_for_cycle, collecting_problems, validated_plan
 from jobs.models import Job
-from jobs.models.job_set import JobSet, JobSetSource
+from jobs.models.job_set import JobSetSource
 from jobs.operations import JobBatch
 from jobs.operations.locks import atomic, retry_on_race
 from runs.access.callers import Caller
@@ -23,115 +23,114 @@ from runs.db import bulk
 _TRIES_WITHOUT_LOCK = 3
 
 
-def apply(
-    wishes: ParsedFile, request: Request, who: Callable[[], Caller], progress: ProgressCallback = silent
+def sync_set(
+    parsed: ParsedFile, request: SyncRequest, get_caller: Callable[[], Caller], progress: ProgressCallback
 ) -> Plan:
-    """Make the set agree with the file, and return what was done. Raises Wrong, having stored nothing."""
-    if wishes.blank and request.prune and not wishes.problems:
-        crontab = request.source == JobSetSource.CRONTAB
-        cause, deliberate = ("importing it", "a comment") if crontab else ("--prune", "`jobs: []`")
-        raise InvalidFile.at(
-            0, f"It is empty, so {cause} would cancel the whole set. For that, write {deliberate}."
-        )
+    """Make the set agree with the file, and return the plan. If it raises InvalidFile, nothing is stored.
+
+    A Caller holds the current time, so `get_caller` is called again after each wait.
+    """
+    if parsed.blank and request.prune and not parsed.problems:
+        explicit = "a comment" if request.source == JobSetSource.CRONTAB else "`jobs: []`"
+        message = f"The file is empty, which would cancel the whole set. If you mean that, write {explicit}."
+        raise InvalidFile.at(0, message)
     if request.dry_run:
-        return Prepared(wishes, request, who(), progress).plan
-    plan = _prepare_and_store(wishes, request, who, progress)
-    _read_outcomes(plan)
+        return validated_plan(parsed, request, get_caller(), progress)
+    plan = _plan_and_store(parsed, request, get_caller, progress)
+    _refresh_statuses(plan)
     return plan
 
 
 @retry_on_race
-def _prepare_and_store(
-    wishes: ParsedFile, request: Request, who: Callable[[], Caller], progress: ProgressCallback
+def _plan_and_store(
+    parsed: ParsedFile, request: SyncRequest, get_caller: Callable[[], Caller], progress: ProgressCallback
 ) -> Plan:
     for _ in range(_TRIES_WITHOUT_LOCK):
-        prepared = Prepared(wishes, request, who(), progress)
+        plan = validated_plan(parsed, request, get_caller(), progress)
         with atomic():
-            if _store(prepared, request, who, progress):
-                return prepared.plan
+            if _store(plan, get_caller, progress):
+                return plan
             transaction.set_rollback(True)
-    # Others keep changing these jobs. Here each try keeps its locks, so a job can spoil only one.
+    # Others keep changing these jobs. From here each try keeps its locks, so each job can spoil only one try.
     with atomic():
-        memberships.lock_set(request)
-        while not _store(prepared := Prepared(wishes, request, who(), progress), request, who, progress):
-            pass
-    return prepared.plan
+        memberships.lock_sets(request)
+        while True:
+            plan = validated_plan(parsed, request, get_caller(), progress)
+            if _store(plan, get_caller, progress):
+                return plan
 
 
-def _store(
-    prepared: Prepared, request: Request, who: Callable[[], Caller], progress: ProgressCallback
-) -> bool:
-    """Store what was prepared. Returns False if the set, a team or a job to be changed has moved on since."""
-    plan, stored_set = prepared.plan, memberships.lock_set(request)
-    versions = JobSet.objects.filter(name__in=prepared.sets).values_list("name", "version")
-    if any(prepared.sets[name].version != version for name, version in versions):
+def _store(plan: Plan, get_caller: Callable[[], Caller], progress: ProgressCallback) -> bool:
+    """Store the plan. Return False if a set, a team or a job that it writes has changed since it was made."""
+    request = plan.request
+    stored_sets = memberships.lock_sets(request)
+    if any(plan.sets[name].version != job_set.version for name, job_set in stored_sets.items()):
         return False
-    known_teams = {pk for pk in prepared.team_ids.values() if pk > 0}
-    if Group.objects.filter(pk__in=known_teams).count() < len(known_teams):
+    team_ids = {pk for pk in plan.team_ids.values() if pk > 0}
+    if Group.objects.filter(pk__in=team_ids).count() < len(team_ids):
         return False
-    caller = who()  # the time is read after the wait for another sync
-    with_edges = {step.team_id for step in plan.steps if step.upstreams}
-    batch = JobBatch(caller, f"{request.source} --set {request.set_name}", with_edges)
-    # Jobs that stay as they are go unlocked, and so go on firing.
-    touched = [step.job for step in plan.steps if step.job and _touches(prepared, step)] + prepared.pruned
-    if not batch.hold(touched):
+    caller = get_caller()
+    teams_with_dependencies = {step.team_id for step in plan.steps if step.upstreams}
+    batch = JobBatch(caller, f"{request.source} --set {request.set_name}", teams_with_dependencies)
+    # Unchanged jobs are not locked, so they keep firing.
+    written_jobs = [step.job for step in plan.steps if step.job and _writes(plan, step)] + plan.pruned
+    if not batch.hold(written_jobs):
         return False
-    _make_teams(prepared)
-    _store_jobs(prepared, batch, progress)
-    _set_pauses(plan, caller)
-    for jobs in chunks(prepared.pruned, "Cancelling jobs", progress):
+
+    _create_teams(plan)
+    _store_jobs(plan, batch, progress)
+    for step in plan.steps:
+        if step.resume:
+            operations.resume(caller, step.job_id)
+        elif step.restores_paused:
+            operations.pause(caller, step.job_id, reason=step.initial_status.pause_reason)
+    for jobs in batches(plan.pruned, "Cancelling jobs", progress):
         batch.cancel([job.pk for job in jobs])
-    memberships.record(request.set_name, plan.steps, prepared.pruned)
+    memberships.save(plan)
     if request.on_store:
-        request.on_store(caller, prepared.job_set, plan)
-    if touched or prepared.new_rows or model_to_dict(prepared.job_set) != model_to_dict(stored_set):
-        for job_set in prepared.sets.values():
+        request.on_store(caller, plan.job_set)
+    set_changed = model_to_dict(plan.job_set) != model_to_dict(stored_sets[request.set_name])
+    if written_jobs or plan.new_rows or set_changed:
+        for job_set in plan.sets.values():
             job_set.version += 1
             job_set.save()
     return True
 
 
-def _touches(prepared: Prepared, step: Step) -> bool:
-    return step in prepared.revisions or step.resume or step.synced_json is not None
+def _writes(plan: Plan, step: Step) -> bool:
+    return step in plan.revisions or step.resume or step.synced_json is not None
 
 
-def _make_teams(prepared: Prepared) -> None:
-    new = {
-        pk: Group.objects.get_or_create(name=name)[0].pk for name, pk in prepared.team_ids.items() if pk < 0
-    }
-    for step in prepared.plan.steps:
-        step.team_id = new.get(step.team_id, step.team_id)
-    for step, row in prepared.new_rows.items():
+def _create_teams(plan: Plan) -> None:
+    """Create the new teams, and replace their negative ids in the plan."""
+    new_teams = {pk: name for name, pk in plan.team_ids.items() if pk < 0}
+    real_ids = {pk: Group.objects.get_or_create(name=name)[0].pk for pk, name in new_teams.items()}
+    for step in plan.steps:
+        step.team_id = real_ids.get(step.team_id, step.team_id)
+    for step, row in plan.new_rows.items():
         row["team_id"] = step.team_id
 
 
-def _store_jobs(prepared: Prepared, batch: JobBatch, progress: ProgressCallback) -> None:
-    plan = prepared.plan
-    for steps in chunks(list(prepared.new_rows), "Creating jobs", progress):
-        for step, job_id in zip(steps, batch.insert([prepared.new_rows[s] for s in steps]), strict=True):
+def _store_jobs(plan: Plan, batch: JobBatch, progress: ProgressCallback) -> None:
+    for steps in batches(list(plan.new_rows), "Creating jobs", progress):
+        job_ids = batch.insert([plan.new_rows[step] for step in steps])
+        for step, job_id in zip(steps, job_ids, strict=True):
             step.job_id = job_id
-    for steps in chunks(list(prepared.revisions), "Updating jobs", progress):
+    for steps in batches(list(plan.revisions), "Updating jobs", progress):
         for step in steps:
-            with noting(plan, step):
-                batch.revise(step.job_id, linked(step), prepared.revisions[step])
-        batch.save()  # as it goes, since the database ends a transaction that stays silent
-    batch.link({step.job_id: upstream_ids(step) for step in prepared.new_rows if step.upstreams})
-    refuse_cycle(plan)  # someone may have added the other half of one since
+            with collecting_problems(plan, step):
+                batch.revise(step.job_id, step.definition_with_ids(), plan.revisions[step])
+        batch.save()  # Saving each batch keeps the database from ending the transaction as idle.
+    batch.link({step.job_id: step.upstream_ids() for step in plan.new_rows if step.upstreams})
+    check_for_cycle(plan)  # Someone may have added the other half of a cycle since the plan was made.
     if plan.problems:
         raise InvalidFile(*plan.problems)
 
 
-def _set_pauses(plan: Plan, caller: Caller) -> None:
-    for step in plan.steps:
-        if step.resume:
-            operations.resume(caller, step.job_id)
-        elif restores_paused(step):
-            operations.pause(caller, step.job_id, reason=step.start.pause_reason)
-
-
-def _read_outcomes(plan: Plan) -> None:
-    for some in chunks(plan.steps):
-        steps = {step.job_id: step for step in some}
-        jobs = Job.objects.filter(bulk.IdIn("id", steps)).values_list("id", "status", "next_run_at")
+def _refresh_statuses(plan: Plan) -> None:
+    """Replace each step's predicted status and next run with the stored ones."""
+    for steps in batches(plan.steps):
+        by_id = {step.job_id: step for step in steps}
+        jobs = Job.objects.filter(bulk.IdIn("id", by_id)).values_list("id", "status", "next_run_at")
         for pk, status, next_run_at in jobs:
-            steps[pk].status, steps[pk].next_run_at = status, next_run_at
+            by_id[pk].status, by_id[pk].next_run_at = status, next_run_at

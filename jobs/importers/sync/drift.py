@@ -1,44 +1,39 @@
-"""How a job differs from its file, and whose doing that is."""
+"""Compare a job with its file. *Drift* is a change that someone made to the job after the last sync."""
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from jobs.definitions import FIELDS
-from jobs.importers.progress import chunks
-from jobs.importers.stored_jobs import DEFAULTS
-from jobs.importers.sync.plan import Change, Step
+from jobs.definitions import DEFAULTS, FIELDS, Definition, values_differ
+from jobs.importers.progress import batches
+from jobs.importers.sync.plan import FieldChange, Step
 from jobs.models import AuditAction, AuditEvent
 from runs.db import bulk
-from runs.formats.storable import compact_json
 from runs.targets import with_defaults
 
 
-def changes(stored: dict[str, Any], wished: dict[str, Any], synced_json: str | None) -> dict[str, Change]:
-    found = {}
-    for name in FIELDS:
-        before, after = stored.get(name, DEFAULTS[name]), wished.get(name, DEFAULTS[name])
-        if _differ(before, after):
-            found[name] = Change(before, after)
-    synced = json.loads(synced_json) if found and synced_json else stored
-    if "target" in found:
+def compare(stored: Definition, wanted: Definition, synced_json: str | None) -> dict[str, FieldChange]:
+    """Return the fields that differ. `synced_json` has the values of the last sync. Defaults are omitted."""
+    stored, wanted = DEFAULTS | stored, DEFAULTS | wanted
+    names = [name for name in FIELDS if values_differ(stored[name], wanted[name])]
+    synced = DEFAULTS | json.loads(synced_json) if names and synced_json else stored
+    if "target" in names:
+        # An older release recorded targets without their newer fields.
         synced = synced | {"target": with_defaults(synced["target"])}
-    for name, change in found.items():
-        last = synced.get(name, DEFAULTS[name])
-        change.drifted = _differ(change.before, last)
-        change.in_file = _differ(change.after, last)
-    return found
+    return {
+        name: FieldChange(
+            before=stored[name],
+            after=wanted[name],
+            changed_in_file=values_differ(wanted[name], synced[name]),
+            drifted=values_differ(stored[name], synced[name]),
+        )
+        for name in names
+    }
 
 
-def _differ(one: Any, other: Any) -> bool:
-    """Objects are also compared as text: to Python, true equals 1 and the order of keys is nothing."""
-    return bool(one != other or (isinstance(one, dict) and compact_json(one) != compact_json(other)))
-
-
-def find_edits(steps: Sequence[Step]) -> None:
-    """Give each change that undoes drift the latest edit of its field."""
-    for some in chunks([step for step in steps if any(change.drifted for change in step.changes.values())]):
-        by_id = {step.job_id: step for step in some}
+def attach_edits(steps: Sequence[Step]) -> None:
+    """Give each drifted field the audit event of its latest edit."""
+    for batch in batches([step for step in steps if any(change.drifted for change in step.changes.values())]):
+        by_id = {step.job_id: step for step in batch}
         edits = AuditEvent.objects.filter(bulk.IdIn("job_id", by_id), action=AuditAction.EDITED)
         for edit in edits.order_by("job_id", "id"):
             for name, change in by_id[edit.job_id].changes.items():
@@ -46,6 +41,6 @@ def find_edits(steps: Sequence[Step]) -> None:
                     change.edit = edit
 
 
-def last_cancels(job_ids: Sequence[int]) -> dict[int, AuditEvent]:
-    cancels = AuditEvent.objects.filter(bulk.IdIn("job_id", job_ids), action=AuditAction.CANCELLED)
-    return {event.job_id: event for event in cancels.order_by("job_id", "id")}
+def latest_cancellations(job_ids: Sequence[int]) -> dict[int, AuditEvent]:
+    events = AuditEvent.objects.filter(bulk.IdIn("job_id", job_ids), action=AuditAction.CANCELLED)
+    return {event.job_id: event for event in events.order_by("job_id", "id")}

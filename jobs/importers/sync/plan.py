@@ -1,4 +1,4 @@
-"""What is asked of a set, and what will be done about it."""
+"""The request to sync a set, and the plan that results from it."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -9,68 +9,90 @@ from typing import Any
 from jobs.definitions import Definition
 from jobs.importers.errors import Problem
 from jobs.importers.specs import JobSpec
-from jobs.models import AuditEvent, Job
+from jobs.models import AuditEvent, Job, JobStatus
 from jobs.models.job_set import JobSet
 from jobs.operations import InitialStatus
+from jobs.operations.revisions import Revision
 from runs.access.callers import Caller
 
 
 @dataclass(frozen=True)
-class Request:
+class SyncRequest:
     set_name: str
     source: str
     prune: bool = False
     dry_run: bool = False
-    adopt: bool = False  # overwrite jobs that are in no set
-    take_from: Collection[str] = ()  # other sets whose jobs may move to this one
-    restore: Collection[str] = ()  # labels of jobs whose cancel is to be undone
-    resume: str | None = None  # end the pauses that have this reason
-    # Called in the transaction that stores the plan, before the set's row is saved. It may raise Wrong.
-    on_store: "Callable[[Caller, JobSet, Plan], None] | None" = None
+    adopt: bool = False  # Overwrite jobs that are in no set.
+    take_from: Collection[str] = ()  # Jobs may move here from these sets.
+    restore: Collection[str] = ()  # Undo the cancellation of the jobs with these labels.
+    resume_reason: str | None = None  # Resume the jobs that were paused with this reason.
+    # This runs in the transaction that stores the plan, before the set is saved.
+    on_store: Callable[[Caller, JobSet], None] | None = None
 
 
-class Verb(StrEnum):
+class StepAction(StrEnum):
     CREATE = "created"
     UPDATE = "updated"
     RESTORE = "restored"
-    SAME = "unchanged"
-    LEAVE = "left alone"
+    UNCHANGED = "unchanged"
+    SKIP = "left alone"
 
 
 @dataclass(slots=True)
-class Change:
+class FieldChange:
     before: Any
     after: Any
-    in_file: bool = False  # the file has changed since the last sync
-    drifted: bool = False  # the job has
-    edit: AuditEvent | None = None  # the one that made it drift
+    changed_in_file: bool  # The file's value has changed since the last sync.
+    drifted: bool  # The job's value has changed since the last sync.
+    edit: AuditEvent | None = None  # The edit that caused the drift.
 
 
 @dataclass(slots=True, eq=False)
 class Step:
-    """What is done for one job of the file."""
+    """What the sync does for one job of the file."""
 
-    wish: JobSpec
-    team_id: int
-    job: Job | None = None
-    job_id: int = 0  # a new job's too, once it is inserted
-    verb: Verb = Verb.SAME
-    definition: Definition = field(default_factory=dict)  # the wish's, but for times that are kept
-    start: InitialStatus = field(default_factory=InitialStatus)
-    upstreams: "list[Step | int]" = field(default_factory=list)
-    changes: dict[str, Change] = field(default_factory=dict)
-    synced_json: str | None = None  # given if its membership is to be written
+    spec: JobSpec
+    team_id: int  # Negative until a new team is inserted.
+    job: Job | None = None  # The stored job, as it was read.
+    job_id: int = 0  # Negative until a new job is inserted, and 0 if it will not be.
+    action: StepAction = StepAction.UNCHANGED
+    definition: Definition = field(default_factory=dict)  # The spec's, except for a schedule that is kept.
+    initial_status: InitialStatus = field(default_factory=InitialStatus)
+    upstreams: "list[Step | int]" = field(default_factory=list)  # An id stands for a job outside the file.
+    changes: dict[str, FieldChange] = field(default_factory=dict)
+    synced_json: str | None = None  # Set only if the job's membership must be written.
     resume: bool = False
     notes: list[str] = field(default_factory=list)
-    # The job as the step leaves it.
+    # These two describe the job after the step.
     status: str = ""
     next_run_at: datetime | None = None
+
+    @property
+    def restores_paused(self) -> bool:
+        return self.action == StepAction.RESTORE and self.initial_status.status == JobStatus.PAUSED
+
+    def upstream_ids(self) -> list[int]:
+        """Return the ids of the upstream jobs, without those that will not be created."""
+        return sorted({up if isinstance(up, int) else up.job_id for up in self.upstreams} - {0})
+
+    def definition_with_ids(self) -> Definition:
+        return self.definition | {"depends_on": self.upstream_ids() or None}
 
 
 @dataclass
 class Plan:
+    request: SyncRequest
     now: datetime
-    steps: list[Step] = field(default_factory=list)
-    absent: list[Job] = field(default_factory=list)  # the set's uncancelled jobs that the file no longer has
+    sets: dict[str, JobSet]  # The set, and those that it takes jobs from, as they were read.
+    team_ids: dict[str, int]
+    steps: list[Step]
+    absent: list[Job] = field(default_factory=list)  # The set's uncancelled jobs that the file lacks.
+    pruned: list[Job] = field(default_factory=list)  # The absent jobs, if they are to be cancelled.
+    new_rows: dict[Step, dict[str, Any]] = field(default_factory=dict)
+    revisions: dict[Step, Revision] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def job_set(self) -> JobSet:
+        return self.sets[self.request.set_name]

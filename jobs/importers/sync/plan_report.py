@@ -1,4 +1,4 @@
-"""A plan in words."""
+"""Describe a plan in lines of text."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,114 +6,112 @@ from datetime import datetime
 from typing import Any
 
 from jobs.definitions.redaction import redact_field
-from jobs.importers.sync.plan import Change, Plan, Request, Step, Verb
+from jobs.importers.sync.plan import FieldChange, Plan, Step, StepAction
 from jobs.models import JobStatus
 from runs.formats.humanize import format_count
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339
 
-WIDTH = 160  # of one value
-_UNSET = object()
+_MAX_VALUE_WIDTH = 160
+_MISSING = object()
 
 
-def of_steps(plan: Plan) -> Iterator[str]:
-    """Each job of which there is something to say."""
+def step_lines(plan: Plan) -> Iterator[str]:
+    """Yield the lines for each job that changes, has a note or stays paused."""
     for step in plan.steps:
-        if step.verb != Verb.SAME or step.notes or _is_held(step):
-            named = step.definition["key"] or step.definition["name"]
-            yield f"{step.verb:<10} {named} (line {step.wish.line}): {state(step)}"
-            yield from (f"    {line}" for line in details(step))
+        if step.action != StepAction.UNCHANGED or step.notes or _stays_paused(step):
+            name = step.definition["key"] or step.definition["name"]
+            yield f"{step.action:<10} {name} (line {step.spec.line}): {job_state(step)}"
+            yield from (f"    {line}" for line in detail_lines(step))
 
 
-def of_absent(plan: Plan, request: Request) -> Iterator[str]:
+def closing_lines(plan: Plan) -> Iterator[str]:
+    """Yield a line for each job that is no longer in the file, then the totals."""
+    request = plan.request
     for job in plan.absent:
-        named = f"{job.key} ({job.name})" if job.key else f"{job.name} (job {job.pk})"
-        named = job.key if job.name == job.key else named
+        name = f"{job.key} ({job.name})" if job.key else f"{job.name} (job {job.pk})"
+        name = job.key if job.name == job.key else name
         still = "" if request.prune else f", and still {job.status}"
-        yield f"{'cancelled' if request.prune else 'kept':<10} {named}: no longer in the file{still}"
+        yield f"{'cancelled' if request.prune else 'kept':<10} {name}: no longer in the file{still}"
+    outcomes = Counter(map(outcome, plan.steps))
+    counts = {word: outcomes[word] for word in (*StepAction, "resumed")}
+    counts["cancelled" if request.prune else "kept but not in the file"] = len(plan.absent)
+    totals = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
+    yield f"Set {request.set_name}: {totals}." + (" Dry run: nothing was stored." if request.dry_run else "")
 
 
-def outcome(step: Step) -> str:
-    return "resumed" if step.resume else step.verb
-
-
-def state(step: Step) -> str:
-    if step.next_run_at:
-        return f"next at {time(step.next_run_at)}"
-    if step.status == JobStatus.ACTIVE:
-        return "after its upstream jobs"
-    return "stays paused" if _is_held(step) else step.status or "not stored"
-
-
-def details(step: Step, wished: str = "in the file") -> Iterator[str]:
-    yield from step.notes
-    for name, change in step.changes.items():
-        cause = "not applied" if step.verb == Verb.LEAVE else _cause(change, wished)
-        redacted = _parts(name, redact_field(name, change.before), redact_field(name, change.after))
-        shown = {path: _pair(before, after) for path, before, after in redacted}
-        for path, _, _ in _parts(name, change.before, change.after):
-            yield f"{path}: {shown.get(path, '*** -> ***')} ({cause})"
-
-
-def warnings(plan: Plan, request: Request) -> Iterator[str]:
+def warnings(plan: Plan) -> Iterator[str]:
     yield from plan.warnings
-    applied = (step for step in plan.steps if step.verb != Verb.LEAVE)
+    applied = (step for step in plan.steps if step.action != StepAction.SKIP)
     if drifted := sum(any(change.drifted for change in step.changes.values()) for step in applied):
-        jobs = format_count(drifted, "job")
-        yield f"Drift: the file's values replace changes made to {jobs} since the last sync."
-    going = [job for job in plan.absent if job.status == JobStatus.ACTIVE]
-    if going and not request.prune:
+        yield f"Drift: the file overwrites changes to {format_count(drifted, 'job')} since the last sync."
+    still_active = sum(job.status == JobStatus.ACTIVE for job in plan.absent)
+    if still_active and not plan.request.prune:
         yield (
-            f"STILL RUNNING: {format_count(len(going), 'job')} that the file no longer has, perhaps beside a new "
-            "one that replaces it. Add --prune to cancel such jobs."
+            f"STILL RUNNING: {format_count(still_active, 'job')} that the file no longer has. "
+            "A renamed job now runs twice. Add --prune to cancel the old jobs."
         )
 
 
-def summary(plan: Plan, request: Request) -> str:
-    outcomes = Counter(map(outcome, plan.steps))
-    counts = {
-        **{word: outcomes[word] for word in (*Verb, "resumed")},
-        "cancelled" if request.prune else "kept though not in the file": len(plan.absent),
-    }
-    told = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
-    return f"Set {request.set_name}: {told}." + (" A dry run: nothing was stored." if request.dry_run else "")
+def outcome(step: Step) -> str:
+    return "resumed" if step.resume else step.action
 
 
-def time(instant: datetime) -> str:
+def job_state(step: Step) -> str:
+    """Return when the step's job runs next, or why it does not."""
+    if step.next_run_at:
+        return f"next at {format_utc(step.next_run_at)}"
+    if step.status == JobStatus.ACTIVE:
+        return "after its upstream jobs"
+    return "stays paused" if _stays_paused(step) else step.status or "not stored"
+
+
+def detail_lines(step: Step, changed_where: str = "in the file") -> Iterator[str]:
+    """Yield the step's notes, then each changed value with its cause. Credentials are shown as ***."""
+    yield from step.notes
+    for name, change in step.changes.items():
+        cause = "not applied" if step.action == StepAction.SKIP else _cause(change, changed_where)
+        redacted = _differences(name, redact_field(name, change.before), redact_field(name, change.after))
+        shown = {path: _format_change(before, after) for path, before, after in redacted}
+        for path, _, _ in _differences(name, change.before, change.after):
+            yield f"{path}: {shown.get(path, '*** -> ***')} ({cause})"
+
+
+def format_utc(instant: datetime) -> str:
     return rfc3339(instant.replace(microsecond=0))
 
 
-def _is_held(step: Step) -> bool:
+def _stays_paused(step: Step) -> bool:
     return bool(step.job and step.job.status == step.status == JobStatus.PAUSED)
 
 
-def _cause(change: Change, wished: str) -> str:
-    causes = [f"changed {wished}"] if change.in_file else []
+def _cause(change: FieldChange, changed_where: str) -> str:
+    causes = [f"changed {changed_where}"] if change.changed_in_file else []
     if change.drifted:
         edit = change.edit
-        causes.append(f"drift: changed by {edit.actor} at {time(edit.at)}" if edit else "drift")
+        causes.append(f"drift: changed by {edit.actor} at {format_utc(edit.at)}" if edit else "drift")
     return "; ".join(causes)
 
 
-def _parts(path: str, before: Any, after: Any) -> list[tuple[str, Any, Any]]:
-    """The innermost values that differ."""
+def _differences(path: str, before: Any, after: Any) -> list[tuple[str, Any, Any]]:
+    """Return the innermost values that differ, each as (dotted path, before, after)."""
     if not (isinstance(before, dict) and isinstance(after, dict)):
-        same = before is after or (before == after and _text(before) == _text(after))
+        same = before is after or (before == after and _as_json(before) == _as_json(after))
         return [] if same else [(path, before, after)]
-    pairs = ((key, before.get(key, _UNSET), after.get(key, _UNSET)) for key in before | after)
-    parts = [part for key, old, new in pairs for part in _parts(f"{path}.{key}", old, new)]
+    pairs = ((key, before.get(key, _MISSING), after.get(key, _MISSING)) for key in before | after)
+    found = [difference for key, old, new in pairs for difference in _differences(f"{path}.{key}", old, new)]
     reordered = [] if list(before) == list(after) else [(f"the order in {path}", list(before), list(after))]
-    return parts or reordered
+    return found or reordered
 
 
-def _pair(before: Any, after: Any) -> str:
-    """Long values are shown from just before the place where they part."""
-    texts = _text(before), _text(after)
-    alike = next((at for at, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
-    start = max(0, alike - WIDTH // 4) if max(map(len, texts)) > WIDTH else 0
-    end = start + WIDTH
+def _format_change(before: Any, after: Any) -> str:
+    """Return `before -> after`. Long values are cut to the part around their first difference."""
+    texts = [_as_json(before), _as_json(after)]
+    same = next((index for index, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
+    start = max(0, same - _MAX_VALUE_WIDTH // 4) if max(map(len, texts)) > _MAX_VALUE_WIDTH else 0
+    end = start + _MAX_VALUE_WIDTH
     return " -> ".join("..." * bool(start) + text[start:end] + "..." * (len(text) > end) for text in texts)
 
 
-def _text(value: Any) -> str:
-    return "(none)" if value is _UNSET else compact_json(value)
+def _as_json(value: Any) -> str:
+    return "(none)" if value is _MISSING else compact_json(value)

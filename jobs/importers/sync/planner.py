@@ -1,138 +1,153 @@
-"""Deciding what to do for each job of a file. It reads, and writes nothing."""
+"""Decide whether to create, update, restore or leave each job of a file. This module only reads."""
 
-from datetime import datetime
 from shlex import quote
 
-from jobs.definitions import SCHEDULE_KINDS, Definition
+from jobs import definitions
+from jobs.definitions import SCHEDULE_KINDS, TIMED_ONLY_FIELDS, Definition, non_default_values
 from jobs.importers import stored_jobs
 from jobs.importers.errors import Problem
-from jobs.importers.progress import ProgressCallback, chunks
+from jobs.importers.progress import ProgressCallback, batches
 from jobs.importers.specs import ParsedFile
-from jobs.importers.sync import drift, plan_report
-from jobs.importers.sync.plan import Plan, Request, Step, Verb
-from jobs.importers.sync.run_at_history import OneTimes
-from jobs.models import Job, JobSetMember, JobStatus
+from jobs.importers.sync import drift
+from jobs.importers.sync.plan import Plan, Step, StepAction
+from jobs.importers.sync.plan_report import format_utc
+from jobs.importers.sync.run_at_history import RunAtHistory
+from jobs.models import AuditEvent, Job, JobSetMember, JobStatus
 from jobs.operations import InitialStatus
+from jobs.scheduler.timetable import schedule_of
 from runs.errors import Invalid
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339
 
-_TIMING = (*SCHEDULE_KINDS, "starts_at", "ends_at", "jitter_seconds")
-
 
 class Planner:
-    def __init__(self, wishes: ParsedFile, request: Request, one_times: OneTimes, now: datetime) -> None:
-        self.wishes, self.request, self.one_times, self.now = wishes, request, one_times, now
+    def __init__(self, plan: Plan, parsed: ParsedFile, history: RunAtHistory) -> None:
+        self.plan, self.parsed, self.history = plan, parsed, history
+        self.request, self.now = plan.request, plan.now
+        self._cancellations: dict[int, AuditEvent] = {}  # By job id, for the current batch.
 
-    def decide(self, plan: Plan, progress: ProgressCallback) -> None:
-        """Fill in the steps of a plan that `matching` has begun."""
-        in_file = {step.job_id: step.wish.label for step in plan.steps if step.job}
-        needed = {upstream for step in plan.steps for upstream in step.upstreams}
-        outside = stored_jobs.labels_of([upstream for upstream in needed if isinstance(upstream, int)])
-        for steps in chunks(plan.steps, "Comparing jobs", progress):
-            jobs = [step.job for step in steps if step.job]
+    def decide_steps(self, progress: ProgressCallback) -> None:
+        """Set the action, definition and changes of each step. The steps must be matched already."""
+        steps, problems = self.plan.steps, self.plan.problems
+        in_file = {step.job_id: step.spec.label for step in steps if step.job}
+        all_upstreams = {upstream for step in steps for upstream in step.upstreams}
+        outside = stored_jobs.labels_by_id([up for up in all_upstreams if isinstance(up, int)])
+        for batch in batches(steps, "Comparing jobs", progress):
+            jobs = [step.job for step in batch if step.job]
             labels = {pk: in_file.get(pk, label) for pk, label in stored_jobs.upstream_labels(jobs).items()}
-            self.cancels = drift.last_cancels([job.pk for job in jobs if job.status == JobStatus.CANCELLED])
-            for step in steps:
-                upstreams = {outside[up] if isinstance(up, int) else up.wish.label for up in step.upstreams}
-                step.definition = step.wish.definition | {"depends_on": sorted(upstreams) or None}
+            cancelled_ids = [job.pk for job in jobs if job.status == JobStatus.CANCELLED]
+            self._cancellations = drift.latest_cancellations(cancelled_ids)
+            for step in batch:
+                upstreams = {outside[up] if isinstance(up, int) else up.spec.label for up in step.upstreams}
+                step.definition = step.spec.definition | {"depends_on": sorted(upstreams) or None}
                 try:
                     if step.job:
-                        self._for_stored(step, step.job, stored_jobs.labelled(step.job, labels))
+                        self._decide_stored(step, step.job, labels)
                     else:
-                        self._for_new(step, needed=step in needed)
+                        self._decide_new(step, has_dependents=step in all_upstreams)
                 except Invalid as error:
-                    step.verb = Verb.LEAVE
-                    plan.problems += step.wish.problems(error)
-        drift.find_edits(plan.steps)
-        labels_in_file = {step.wish.label for step in plan.steps} | self.wishes.broken
-        for label in set(self.request.restore) - labels_in_file:
-            plan.problems.append(Problem(0, "--restore", f"The file has no job with the key {label}."))
+                    step.action = StepAction.SKIP
+                    problems += step.spec.problems(error)
+        drift.attach_edits(steps)
+        known_labels = {step.spec.label for step in steps} | self.parsed.invalid_labels
+        for label in set(self.request.restore) - known_labels:
+            problems.append(Problem(0, "--restore", f"The file has no job with the key {label}."))
 
-    def _for_new(self, step: Step, *, needed: bool) -> None:
-        wish, start = step.wish, step.wish.start
-        if start.paused_until and start.paused_until <= self.now:
-            start = InitialStatus()
-        old = self.one_times.is_old(wish)
-        if self.one_times.given_before(wish) and (old or wish.label not in self.request.restore):
-            back = "" if old else f" To make it again, add --restore {quote(wish.label)}"
-            step.notes.append(f"This set made it before, and it has been removed.{back}")
-            if not needed:
-                step.verb = Verb.LEAVE
+    def _decide_new(self, step: Step, *, has_dependents: bool) -> None:
+        spec, state = step.spec, step.spec.initial_status
+        if state.paused_until and state.paused_until <= self.now:
+            state = InitialStatus()
+        may_have_run = self.history.may_have_run(spec)
+        if self.history.contains(spec) and (may_have_run or spec.label not in self.request.restore):
+            hint = "" if may_have_run else f" To create it again, add --restore {quote(spec.label)}"
+            step.notes.append(f"An earlier sync created this job, and it has been deleted since.{hint}")
+            if not has_dependents:
+                step.action = StepAction.SKIP
                 return
-            start = InitialStatus(JobStatus.COMPLETED if old else JobStatus.CANCELLED)
-        elif old or self.one_times.has_ended(wish):
-            # The end of a pause would fire an old time.
-            start = InitialStatus(JobStatus.COMPLETED) if start.status == JobStatus.ACTIVE else start
-            start = start._replace(paused_until=None)
-            step.notes.append(f"Its {'run_at' if old else 'last fire time'} has passed, so it does not run.")
-        elif start.status == JobStatus.COMPLETED:
-            raise Invalid({"initial_status": "The job has a fire time ahead, so it is not completed."})
-        elif start.status == JobStatus.ACTIVE and (wish.definition["run_at"] or self.now) < self.now:
-            step.notes.append("Its run_at has passed, so its misfire policy says whether it runs now.")
-        step.verb, step.start = Verb.CREATE, start
-        step.synced_json = compact_json(stored_jobs.written(step.definition))
+            state = InitialStatus(JobStatus.COMPLETED if may_have_run else JobStatus.CANCELLED)
+        elif may_have_run or self._has_ended(spec.definition):
+            state = InitialStatus(JobStatus.COMPLETED) if state.status == JobStatus.ACTIVE else state
+            state = state._replace(paused_until=None)  # The end of a pause would fire the past time.
+            which = "run_at" if may_have_run else "last fire time"
+            step.notes.append(f"Its {which} has passed, so it does not run.")
+        elif state.status == JobStatus.COMPLETED:
+            raise Invalid({"initial_status": "The job has a future fire time, so it cannot be completed."})
+        elif state.status == JobStatus.ACTIVE and (spec.definition["run_at"] or self.now) < self.now:
+            step.notes.append("Its run_at has passed, so its misfire policy decides whether it runs now.")
+        step.action, step.initial_status = StepAction.CREATE, state
+        step.synced_json = compact_json(non_default_values(step.definition))
 
-    def _for_stored(self, step: Step, job: Job, stored: Definition) -> None:
+    def _has_ended(self, definition: Definition) -> bool:
+        """Return whether `ends_at` leaves a recurring job no fire time."""
+        if not definition["ends_at"] or definition["run_at"]:
+            return False
+        job = Job(created_at=self.now, **definitions.to_columns(definition))
+        with definitions.schedule_errors():
+            return schedule_of(job).next_after(self.now) is None
+
+    def _decide_stored(self, step: Step, job: Job, upstream_labels: dict[int, str]) -> None:
+        stored = stored_jobs.definition_with_labels(job, upstream_labels)
         definition, membership = step.definition, stored_jobs.membership_of(job)
         own = membership if membership and membership.set_name == self.request.set_name else None
-        if definition["every_seconds"] and definition["starts_at"] == stored_jobs.grid_start(job):
-            definition["starts_at"] = None  # as an export spells out the grid that the job is on
-        if definition["run_at"] != job.run_at and self.one_times.is_old(step.wish):
-            step.notes.append(f"The run_at {rfc3339(definition['run_at'])} is old, so it keeps its schedule.")
-            definition |= {name: stored[name] for name in _TIMING}
+        if definition["every_seconds"] and definition["starts_at"] == stored_jobs.implicit_starts_at(job):
+            definition["starts_at"] = None  # An export adds this value, and it changes no fire time.
+        if definition["run_at"] != job.run_at and self.history.may_have_run(step.spec):
+            run_at = rfc3339(definition["run_at"])
+            step.notes.append(f"The run_at {run_at} has passed, so the job keeps its schedule.")
+            definition |= {name: stored[name] for name in (*SCHEDULE_KINDS, *TIMED_ONLY_FIELDS)}
             step.upstreams = list(job.depends_on)
-        as_stored, wished = stored_jobs.written(stored), stored_jobs.written(definition)
-        step.changes = drift.changes(as_stored, wished, own.synced_json if own else None)
-        if not own and not self._may_join(step, job, membership):
-            step.verb = Verb.LEAVE
+        stored_fields, wanted_fields = non_default_values(stored), non_default_values(definition)
+        step.changes = drift.compare(stored_fields, wanted_fields, own.synced_json if own else None)
+        if not own and not self._may_join_set(step, job, membership):
+            step.action = StepAction.SKIP
             return
         if job.status == JobStatus.CANCELLED:
-            step.verb = self._for_cancelled(step, job, membership)
+            step.action = self._decide_cancelled(step, job, membership)
         else:
-            step.verb = Verb.UPDATE if step.changes else Verb.SAME
-            step.resume = job.status == JobStatus.PAUSED and job.pause_reason == self.request.resume
-        # What is not applied is not remembered as applied.
-        synced = compact_json(as_stored if step.verb == Verb.LEAVE else wished)
-        if not own or (step.verb != Verb.LEAVE and (own.synced_json, own.label) != (synced, step.wish.label)):
-            step.synced_json = synced
+            step.action = StepAction.UPDATE if step.changes else StepAction.UNCHANGED
+            step.resume = job.status == JobStatus.PAUSED and job.pause_reason == self.request.resume_reason
+        # The membership must not record values that were not applied.
+        skipped = step.action == StepAction.SKIP
+        synced_json = compact_json(stored_fields if skipped else wanted_fields)
+        if not own or (not skipped and (own.synced_json, own.label) != (synced_json, step.spec.label)):
+            step.synced_json = synced_json
 
-    def _may_join(self, step: Step, job: Job, membership: JobSetMember | None) -> bool:
-        """Whether a job that this set did not make becomes one of its own."""
-        fields = ", ".join(step.changes)
+    def _may_join_set(self, step: Step, job: Job, membership: JobSetMember | None) -> bool:
+        """Return whether a job from outside the set joins it. Raises Invalid if that needs a flag."""
         if not membership:
             if step.changes and not self.request.adopt:
+                fields = ", ".join(step.changes)
                 message = f"Job {job.pk} has this key, is in no set, and differs in {fields}."
                 raise Invalid({"key": f"{message} To overwrite it, add --adopt."})
             step.notes.append("It was in no set, and joins this one.")
         elif membership.set_name in self.request.take_from:
             step.notes.append(f"It moves here from the set {membership.set_name}.")
-        elif self.wishes.skip_other_sets and not step.changes:
-            step.notes.append(f"It stays in the set {membership.set_name}, and agrees with this file.")
+        elif self.parsed.skip_other_sets and not step.changes:
+            step.notes.append(f"It stays in the set {membership.set_name}, and matches this file.")
             return False
         else:
-            other = membership.set_name
-            message = f"Job {job.pk} has this key, and belongs to the set {other}."
-            raise Invalid({"key": f"{message} To move it to this set, add --take-from {other}"})
+            message = f"Job {job.pk} has this key, and belongs to the set {membership.set_name}."
+            raise Invalid({"key": f"{message} To move it to this set, add --take-from {membership.set_name}"})
         return True
 
-    def _for_cancelled(self, step: Step, job: Job, membership: JobSetMember | None) -> Verb:
-        wish = step.wish
-        asked = wish.label in self.request.restore
-        if wish.start.status == JobStatus.CANCELLED and not (asked or step.changes):
-            return Verb.SAME
+    def _decide_cancelled(self, step: Step, job: Job, membership: JobSetMember | None) -> StepAction:
+        """Return the action for a cancelled job. Only a pruned job is restored without --restore."""
+        spec, state = step.spec, step.spec.initial_status
+        requested = spec.label in self.request.restore
+        if state.status == JobStatus.CANCELLED and not (requested or step.changes):
+            return StepAction.UNCHANGED
         pruned = membership if membership and membership.pruned_version == job.version else None
-        if not asked and not (pruned and wish.start.status != JobStatus.CANCELLED):
-            cancel = self.cancels.get(job.pk)
-            by = f" by {cancel.actor} at {plan_report.time(cancel.at)}" if cancel else ""
-            back = f"To bring it back, add --restore {quote(wish.label)}"
-            step.notes.append(f"Drift: it was cancelled{by}. {back}")
-            return Verb.LEAVE
-        if self.one_times.is_old(wish):
-            step.notes.append("It stays cancelled, since its run_at has passed.")
-            return Verb.LEAVE
+        if not requested and not (pruned and state.status != JobStatus.CANCELLED):
+            event = self._cancellations.get(job.pk)
+            by = f" by {event.actor} at {format_utc(event.at)}" if event else ""
+            hint = f"To bring it back, add --restore {quote(spec.label)}"
+            step.notes.append(f"Drift: it was cancelled{by}. {hint}")
+            return StepAction.SKIP
+        if self.history.may_have_run(spec):
+            step.notes.append("It stays cancelled, because its run_at has passed.")
+            return StepAction.SKIP
         if pruned and pruned.pruned_while_paused:
-            step.start = InitialStatus(JobStatus.PAUSED, "It was paused when --prune cancelled it.")
-        elif wish.start.status == JobStatus.PAUSED and not wish.start.paused_until:
-            step.start = wish.start
-        return Verb.RESTORE
+            step.initial_status = InitialStatus(JobStatus.PAUSED, "It was paused when --prune cancelled it.")
+        elif state.status == JobStatus.PAUSED and not state.paused_until:
+            step.initial_status = state
+        return StepAction.RESTORE

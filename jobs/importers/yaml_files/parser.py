@@ -1,7 +1,7 @@
-"""YAML's structure, with the line of each value. Scalars stay text: only their field knows their type.
+"""Parse YAML into a tree that has each value's line. Scalars stay text until their field is known.
 
-It is built from the parser's events, because PyYAML's own composer lets a key be repeated, and has no limit
-on depth or on what aliases expand to.
+The tree is built from PyYAML's events. Its own composer allows a repeated key, and limits neither depth nor
+the size to which aliases expand.
 """
 
 import re
@@ -12,30 +12,31 @@ from typing import Any
 import yaml
 
 from jobs.importers.errors import InvalidFile, Problem
-from jobs.importers.file_text import UNDECODED, why_undecoded
-from jobs.importers.progress import ProgressCallback, silent
-from jobs.importers.yaml_files import syntax_errors
+from jobs.importers.file_text import line_number, reject_invalid_bytes
+from jobs.importers.progress import BATCH_SIZE, ProgressCallback
+from jobs.importers.yaml_files.syntax_errors import TOO_DEEP, explain_syntax_error
 from jobs.schedules.errors import quoted
 from runs.formats.storable import MAX_DEPTH
 
-DEEPEST = MAX_DEPTH + 10  # a target's JSON, and the levels above it
-GROWTH, ALLOWANCE = 50, 2_000_000  # aliases may add this many times the file's length, and this much more
+_MAX_FILE_DEPTH = MAX_DEPTH + 10  # This allows for the levels above a target's JSON.
+# Aliases may add this many times the file's length, plus this many characters.
+_MAX_ALIAS_GROWTH, _ALIAS_ALLOWANCE = 50, 2_000_000
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_FORBIDDEN = re.compile("[\x01-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
+_FORBIDDEN_CHARACTER = re.compile("[\x01-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_ALLOWED_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
 
 
 @dataclass(slots=True)
 class Node:
     value: "str | list[Node] | dict[str, Node]"
-    line: int  # of its key, if it has one
-    plain: bool = False  # a scalar with no quotes
-    size: int = 1  # about its length in characters, with aliases expanded
-    height: int = 0
+    line: int  # For a value in a mapping, this is the line of its key.
+    unquoted: bool = False
+    size: int = 1  # Its rough length in characters, with aliases expanded.
+    height: int = 0  # The levels of nesting in it.
 
     def line_of(self, path: str) -> int:
-        """The line of a dotted path such as `target.url`, or of as much of it as there is."""
+        """Return the line of a dotted path such as `target.url`, or of the part of the path that exists."""
         node = self
         for part in path.split("."):
             if isinstance(node.value, dict) and part in node.value:
@@ -47,83 +48,82 @@ class Node:
         return node.line
 
 
-def read(text: str, problems: list[Problem], progress: ProgressCallback = silent) -> list[Node]:
-    """Each document. A mistake that can be read past goes in `problems`; any other raises Wrong."""
-    if found := UNDECODED.search(text) or _FORBIDDEN.search(text):
-        why = (
-            why_undecoded(found[0])
-            or f'Write U+{ord(found[0]):04X} as "\\u{ord(found[0]):04X}", or remove it.'
-        )
-        raise InvalidFile.at(text.count("\n", 0, found.start()) + 1, why)
+def parse_documents(text: str, problems: list[Problem], progress: ProgressCallback) -> list[Node]:
+    """Return each document's root. A fatal error raises InvalidFile; others go in `problems`."""
+    reject_invalid_bytes(text)
+    if found := _FORBIDDEN_CHARACTER.search(text):
+        code = f"{ord(found[0]):04X}"
+        raise InvalidFile.at(line_number(text, found.start()), f'Write U+{code} as "\\u{code}" or remove it.')
     try:
-        return list(_Composer(text, problems, progress).documents())
+        return list(_TreeBuilder(text, problems, progress).documents())
     except yaml.MarkedYAMLError as error:
-        raise InvalidFile(*problems, syntax_errors.explain(error, text)) from None
-    except InvalidFile as wrong:
-        raise InvalidFile(*problems, *wrong.problems) from None
+        raise InvalidFile(*problems, explain_syntax_error(error, text)) from None
+    except InvalidFile as error:
+        raise InvalidFile(*problems, *error.problems) from None
 
 
-class _Composer:
+class _TreeBuilder:
     def __init__(self, text: str, problems: list[Problem], progress: ProgressCallback) -> None:
-        self._next = _Loader(text).get_event
+        self._next_event = _Loader(text).get_event
         self._problems, self._progress = problems, progress
-        self._lines, self._told = text.count("\n"), 0
-        self._room = GROWTH * len(text) + ALLOWANCE
+        self._line_count, self._reported_line = text.count("\n"), 0
+        self._alias_budget = _MAX_ALIAS_GROWTH * len(text) + _ALIAS_ALLOWANCE
         self._anchors: dict[str, Node] = {}
 
     def documents(self) -> Iterator[Node]:
-        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+        while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent):
                 yield self._node(event, 0)
-        self._progress("Reading lines", self._lines, self._lines)
+        self._progress("Reading lines", self._line_count, self._line_count)
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor or "", line, depth)
-        if event.tag not in _TAGS:
+        if event.tag not in _ALLOWED_TAGS:
             self._problems.append(Problem(line, "", "YAML reads a ! as a tag. Put the value in quotes."))
         if isinstance(event, yaml.ScalarEvent):
             node = Node(event.value, line, not (event.style or event.tag), len(event.value) + 1)
         else:
-            _check_depth(depth, line)
-            node = self._collection(event, line, depth + 1)
+            node = self._collection(event, line, depth)
         if event.anchor:
             self._anchors[event.anchor] = replace(node)
         return node
 
     def _alias(self, anchor: str, line: int, depth: int) -> Node:
         if (node := self._anchors.get(anchor)) is None:
-            message = f"YAML reads {quoted('*' + anchor)} as an alias, and no such anchor is complete above."
+            message = f"YAML reads {quoted('*' + anchor)} as an alias, but no such anchor is defined above."
             raise InvalidFile.at(line, f"{message} If it is text, put it in quotes.")
-        _check_depth(depth + node.height, line)
-        self._room -= node.size
-        if self._room < 0:
-            raise InvalidFile.at(
-                line, f"Aliases make this file more than {GROWTH} times as large. Use fewer."
-            )
+        if depth + node.height > _MAX_FILE_DEPTH:
+            raise InvalidFile.at(line, TOO_DEEP)
+        self._alias_budget -= node.size
+        if self._alias_budget < 0:
+            raise InvalidFile.at(line, f"Aliases make this file over {_MAX_ALIAS_GROWTH} times as large.")
         return replace(node, line=line)
 
-    def _collection(self, start: Any, line: int, depth: int) -> Node:
-        if self._told + 1000 <= line < self._lines:
-            self._progress("Reading lines", line, self._lines)
-            self._told = line
+    def _collection(self, start_event: Any, line: int, depth: int) -> Node:
+        if depth > _MAX_FILE_DEPTH:
+            raise InvalidFile.at(line, TOO_DEEP)
+        if self._reported_line + BATCH_SIZE <= line < self._line_count:
+            self._progress("Reading lines", line, self._line_count)
+            self._reported_line = line
         items = []
-        while not isinstance(event := self._next(), yaml.CollectionEndEvent):
-            items.append(self._node(event, depth))
-        value = items if isinstance(start, yaml.SequenceStartEvent) else self._mapping(items)
+        while not isinstance(event := self._next_event(), yaml.CollectionEndEvent):
+            items.append(self._node(event, depth + 1))
+        value = items if isinstance(start_event, yaml.SequenceStartEvent) else self._mapping(items)
         height = 1 + max((item.height for item in items), default=0)
         return Node(value, line, size=1 + sum(item.size for item in items), height=height)
 
-    def _mapping(self, items: list[Node]) -> dict[str, Node]:
+    def _mapping(self, keys_and_values: list[Node]) -> dict[str, Node]:
+        """Return a mapping with its `<<` merges applied. Its own keys win, then those merged first."""
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
-        for key, node in zip(items[::2], items[1::2], strict=True):
+        for key, node in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
             node.line = key.line
             if not isinstance(key.value, str):
                 message = "YAML reads {{...}} as a mapping inside a mapping. Put the value in quotes."
                 self._problems.append(Problem(key.line, "", message))
-            elif key.value == "<<" and key.plain:
+            elif key.value == "<<" and key.unquoted:
                 for source in node.value if isinstance(node.value, list) else [node]:
                     if isinstance(source.value, dict):
                         merged |= {name: value for name, value in source.value.items() if name not in merged}
@@ -135,8 +135,3 @@ class _Composer:
             else:
                 own[key.value] = node
         return merged | own
-
-
-def _check_depth(depth: int, line: int) -> None:
-    if depth > DEEPEST:
-        raise InvalidFile.at(line, f"This is nested more than {MAX_DEPTH} levels deep.")

@@ -1,46 +1,43 @@
-"""From a YAML file to the jobs that it asks for."""
+"""Turn a YAML file into job specs."""
 
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from rest_framework import serializers as s
+from rest_framework import serializers
 
 from jobs import definitions
 from jobs.importers.errors import Problem
-from jobs.importers.progress import ProgressCallback, each, silent
+from jobs.importers.progress import ProgressCallback, no_progress, with_progress
 from jobs.importers.specs import JobSpec, ParsedFile
 from jobs.importers.stored_jobs import REF
-from jobs.importers.yaml_files import parser
-from jobs.importers.yaml_files.parser import Node
-from jobs.importers.yaml_files.scalars import value_of
+from jobs.importers.yaml_files.parser import Node, parse_documents
+from jobs.importers.yaml_files.scalars import to_python
 from jobs.models import JobStatus
 from jobs.operations import InitialStatus
 from jobs.operations.lifecycle import MAX_REASON_LENGTH
 from runs.errors import Invalid
-from runs.formats.validation import StrictSerializer, TimestampField
+from runs.formats.validation import StrictSerializer, TimestampField, choice_field
 
-_SHAPE = "Give `jobs:` and under it a list, with '- ' before each job."
-_NOT_IN_FILES = {
-    "status": "A file does not change a job's status. To have it made paused, write initial_status.",
-    **dict.fromkeys(("paused", "enabled"), "To have a job made paused, write `initial_status: paused`."),
-    "schedule": f"Give one of {', '.join(definitions.SCHEDULE_KINDS)} in its place.",
+_EXPECTED_SHAPE = "Give `jobs:` and under it a list, with '- ' before each job."
+_MISTAKEN_FIELDS = {
+    "status": "A file does not change a job's status. To create a job paused, write initial_status.",
+    **dict.fromkeys(("paused", "enabled"), "To create a job paused, write `initial_status: paused`."),
+    "schedule": f"Give one of {', '.join(definitions.SCHEDULE_KINDS)} instead.",
     "command": "This goes in a target: `target: {type: command, command: ...}`.",
     "url": "This goes in a target: `target: {type: http, url: ...}`.",
-    "version": "A file has no use for this. Leave it out.",
+    "version": "A file cannot set this. Leave it out.",
 }
 
 
-class _FileFields(StrictSerializer):
-    """What a job in a file may have beyond the API's fields."""
+class FileOnlyFieldsSerializer(StrictSerializer):
+    """The fields that a job has in a file, but not in the API."""
 
-    ref = s.RegexField(REF, default=None, error_messages={"invalid": "Only an export writes it. Give a key."})
-    initial_status = s.ChoiceField(
-        JobStatus.values,
-        default=JobStatus.ACTIVE.value,
-        error_messages={"invalid_choice": f"Choose one of: {', '.join(JobStatus.values)}."},
+    ref = serializers.RegexField(
+        REF, default=None, error_messages={"invalid": "Only an export writes a ref. Give a key."}
     )
-    pause_reason = s.CharField(
+    initial_status = choice_field(JobStatus.values, default=JobStatus.ACTIVE.value)
+    pause_reason = serializers.CharField(
         max_length=MAX_REASON_LENGTH, allow_blank=True, trim_whitespace=False, default=""
     )
     paused_until = TimestampField(allow_null=True, default=None)
@@ -48,112 +45,117 @@ class _FileFields(StrictSerializer):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         given = [name for name in ("pause_reason", "paused_until") if attrs[name]]
         if given and attrs["initial_status"] != JobStatus.PAUSED:
-            raise s.ValidationError(dict.fromkeys(given, "This goes with `initial_status: paused`."))
+            raise serializers.ValidationError(dict.fromkeys(given, "This needs `initial_status: paused`."))
         return attrs
 
 
-_FILE_FIELDS = _FileFields()
+_FILE_ONLY = FileOnlyFieldsSerializer()
 
 
-def read(text: str, team: str | None = None, progress: ProgressCallback = silent) -> ParsedFile:
-    """`team` is for the jobs that name none."""
-    wishes = ParsedFile(blank=True)
-    # The tree is the larger part of a job in memory, and is read again if a problem needs a field's line.
-    again = cache(lambda: _job_nodes(text, ParsedFile()))
-    first: dict[tuple[str, str], JobSpec] = {}
-    for index, node in enumerate(each(_job_nodes(text, wishes, progress), "Checking jobs", progress)):
-        if not (wish := _wish(node, team, wishes)):
+def read_yaml(
+    text: str, default_team: str | None = None, progress: ProgressCallback = no_progress
+) -> ParsedFile:
+    """Return the file's valid jobs, and the problems of the others. Raises InvalidFile for bad syntax."""
+    parsed = ParsedFile(blank=True)
+    # The nodes take more memory than the specs, so they are dropped. A later problem parses the text again.
+    reparse = cache(lambda: _job_nodes(text, ParsedFile(), no_progress))
+    first_specs: dict[tuple[str, str], JobSpec] = {}
+    nodes = with_progress(_job_nodes(text, parsed, progress), "Checking jobs", progress)
+    for index, node in enumerate(nodes):
+        if not (spec := _read_job(node, default_team, parsed)):
             continue
-        for field, label in (wish.identifiers or {"name": wish.label}).items():
-            if (other := first.setdefault((wish.team, label), wish)) is not wish:
+        for field, label in (spec.identifiers or {"name": spec.label}).items():
+            if (other := first_specs.setdefault((spec.team, label), spec)) is not spec:
                 message = f"The job on line {other.line} has it too. Give each a key of its own."
-                wishes.problems.append(wish.problem(field, message))
+                parsed.problems.append(spec.problem(field, message))
                 break
         else:
-            wishes.jobs.append(wish)
-        wish.line_of = partial(_line_of, again, index)
-    return wishes
+            parsed.specs.append(spec)
+        spec.line_of = partial(_line_of, reparse, index)
+    return parsed
 
 
-def _line_of(nodes: Callable[[], list[Node]], index: int, path: str) -> int:
-    return nodes()[index].line_of(path)
+def _line_of(job_nodes: Callable[[], list[Node]], index: int, path: str) -> int:
+    return job_nodes()[index].line_of(path)
 
 
-def _job_nodes(text: str, wishes: ParsedFile, progress: ProgressCallback = silent) -> list[Node]:
-    return [node for top in parser.read(text, wishes.problems, progress) for node in _jobs_of(top, wishes)]
+def _job_nodes(text: str, parsed: ParsedFile, progress: ProgressCallback) -> list[Node]:
+    documents = parse_documents(text, parsed.problems, progress)
+    return [node for document in documents for node in _read_document(document, parsed)]
 
 
-def _jobs_of(top: Node, wishes: ParsedFile) -> list[Node]:
-    jobs: Node | None = top
-    if isinstance(top.value, dict):
-        jobs = top.value.get("jobs")
-        others = {name: node for name, node in top.value.items() if name != "jobs" and name[:2] != "x-"}
+def _read_document(document: Node, parsed: ParsedFile) -> list[Node]:
+    """Check a document's top level, and return the nodes of its jobs."""
+    jobs: Node | None = document
+    if isinstance(document.value, dict):
+        others = {name: node for name, node in document.value.items() if not name.startswith("x-")}
+        jobs = others.pop("jobs", None)
         if flag := others.pop("skip_other_sets", None):
-            wishes.skip_other_sets |= flag.value == "true"
+            parsed.skip_other_sets |= flag.value == "true"
             if flag.value not in ("true", "false"):
-                wishes.problems.append(Problem(flag.line, "skip_other_sets", "Write true or false."))
+                parsed.problems.append(Problem(flag.line, "skip_other_sets", "Write true or false."))
         for name, node in others.items():
-            message = "Unknown field. Names that begin with x- are free for anchors." if jobs else _SHAPE
-            wishes.problems.append(Problem(node.line, name[:100], message))
+            message = "Unknown field. For an anchor, begin its name with x-." if jobs else _EXPECTED_SHAPE
+            parsed.problems.append(Problem(node.line, name[:100], message))
             if not jobs:
                 break
     if jobs and isinstance(jobs.value, list):
-        wishes.blank = False
+        parsed.blank = False
         return jobs.value
     if jobs and jobs.value != "":
-        wishes.problems.append(Problem(jobs.line, "jobs", _SHAPE))
+        parsed.problems.append(Problem(jobs.line, "jobs", _EXPECTED_SHAPE))
     return []
 
 
-def _wish(node: Node, team: str | None, wishes: ParsedFile) -> JobSpec | None:
+def _read_job(node: Node, default_team: str | None, parsed: ParsedFile) -> JobSpec | None:
+    """Return the job's spec, or None after adding its problems to `parsed`."""
     if not isinstance(node.value, dict):
-        wishes.problems.append(
-            Problem(node.line, "", "A job is a mapping, with fields such as key and cron.")
-        )
+        parsed.problems.append(Problem(node.line, "", "A job is a mapping with fields such as key and cron."))
         return None
-    found: list[Problem] = []
-    data = value_of(node, found)
-    misread = {problem.field for problem in found}
-    wish = JobSpec(node.line, {}, line_of=node.line_of)
-    found += [wish.problem(name, why) for name, why in _NOT_IN_FILES.items() if name in data]
-    own = {name: data.pop(name) for name in _FILE_FIELDS.fields.keys() & data.keys()}
-    if not _are_labels(data.get("depends_on") or []):
-        found.append(wish.problem("depends_on", "Give a list of keys, such as [sales-report]."))
-        data["depends_on"] = ["key"]  # so that the rest is checked
+    problems: list[Problem] = []
+    data = to_python(node, problems)
+    mistyped = {problem.field for problem in problems}
+    spec = JobSpec(node.line, {}, line_of=node.line_of)
+    problems += [spec.problem(name, hint) for name, hint in _MISTAKEN_FIELDS.items() if name in data]
+    file_only = {name: data.pop(name) for name in _FILE_ONLY.fields.keys() & data.keys()}
+    if not _is_label_list(data.get("depends_on") or []):
+        problems.append(spec.problem("depends_on", "Give a list of keys, such as [sales-report]."))
+        data["depends_on"] = ["key"]  # A valid value lets the other fields be checked.
     try:
-        wish.definition = _definition(data, team)
+        spec.definition = _parse_definition(data, default_team)
     except Invalid as error:
-        found += [problem for problem in wish.problems(error) if problem.field not in misread]
-    if own:
+        problems += [problem for problem in spec.problems(error) if problem.field not in mistyped]
+    if file_only:
         try:
-            _take_own(wish, own)
+            _read_file_only_fields(spec, file_only)
         except Invalid as error:
-            found += wish.problems(error)
-    if found:
-        wishes.problems += found
-        wishes.broken.update(str(label) for label in (data.get("key"), own.get("ref")) if label)
-    return None if found else wish
+            problems += spec.problems(error)
+    if not problems:
+        return spec
+    parsed.problems += problems
+    parsed.invalid_labels.update(str(label) for label in (data.get("key"), file_only.get("ref")) if label)
+    return None
 
 
-def _are_labels(given: Any) -> bool:
-    return isinstance(given, list) and all(
+def _is_label_list(value: Any) -> bool:
+    return isinstance(value, list) and all(
         isinstance(label, str) and (definitions.KEY_PATTERN.match(label) or REF.match(label))
-        for label in given
+        for label in value
     )
 
 
-def _definition(data: dict[str, Any], team: str | None) -> definitions.Definition:
-    given = {name: value for name, value in data.items() if name not in _NOT_IN_FILES}
-    given["team"] = given.get("team") or team
-    labels = given.get("depends_on")
-    if labels:  # the API knows no refs, so a key stands in for each while it checks
-        given["depends_on"] = [REF.sub("ref", label) for label in labels]
-    definition = definitions.parse(given)
-    return definition | {"depends_on": sorted(set(labels)) if labels else None}
+def _parse_definition(data: dict[str, Any], default_team: str | None) -> definitions.Definition:
+    fields = {name: value for name, value in data.items() if name not in _MISTAKEN_FIELDS}
+    fields["team"] = fields.get("team") or default_team
+    if labels := fields.get("depends_on"):
+        # The definition's validation does not accept refs, so each is replaced by a valid key for it.
+        fields["depends_on"] = [REF.sub("ref", label) for label in labels]
+    return definitions.parse(fields) | {"depends_on": sorted(set(labels)) if labels else None}
 
 
-def _take_own(wish: JobSpec, given: dict[str, Any]) -> None:
-    own = _FILE_FIELDS.read(given)
-    zone = wish.definition.get("timezone", "UTC")
-    until = own["paused_until"] and definitions.resolve_time(own["paused_until"], zone, "paused_until")
-    wish.ref, wish.start = own["ref"], InitialStatus(own["initial_status"], own["pause_reason"], until)
+def _read_file_only_fields(spec: JobSpec, data: dict[str, Any]) -> None:
+    fields = _FILE_ONLY.read(data)
+    zone = spec.definition.get("timezone", "UTC")
+    until = fields["paused_until"] and definitions.resolve_time(fields["paused_until"], zone, "paused_until")
+    spec.ref = fields["ref"]
+    spec.initial_status = InitialStatus(fields["initial_status"], fields["pause_reason"], until)

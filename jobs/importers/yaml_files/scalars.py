@@ -1,73 +1,66 @@
-"""What a scalar means. Where a field holds text, `no`, `12:30` and `0755` arrive as they are written.
+"""Give YAML scalars their types. In a text field, `no`, `12:30` and `0755` stay exactly as written.
 
-In a number's field, a body and a task's arguments, the spellings of JSON count, and one on which YAML's
-versions disagree is refused.
+A number, a flag, an HTTP body and a task's arguments use JSON's spellings. There, a spelling that YAML 1.1
+and 1.2 read differently is an error.
 """
 
 import re
 from typing import Any
 
-from rest_framework.serializers import FloatField, IntegerField
-
-from jobs.definitions import DefinitionSerializer
+from jobs.definitions import BOOLEAN_FIELDS, NULLABLE_POLICIES, NUMBER_FIELDS
 from jobs.importers.errors import Problem
 from jobs.importers.yaml_files.parser import Node
 from jobs.schedules.errors import quoted
 from runs.formats.storable import MAX_DIGITS
 
-_NUMBERS = {
-    name
-    for name, field in DefinitionSerializer().fields.items()
-    if isinstance(field, IntegerField | FloatField)
-}
-_ANY_TYPE = {"target.body", "target.args", "target.kwargs"}
-_ALL_TEXT = {"target.env", "target.headers", "target.command"}
+_JSON_PATHS = {"target.body", "target.args", "target.kwargs"}  # These hold values of any JSON type.
+_TEXT_PATHS = {"target.env", "target.headers", "target.command"}  # Inside these, even `null` is text.
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_WORDS = {
+_KEYWORDS = {
     **dict.fromkeys(_NULLS),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _INTEGER = re.compile(rf"-?(?:0|[1-9][0-9]{{0,{MAX_DIGITS}}})")
 _FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[eE][-+][0-9]+)")
-_MAYBE_TRUTH = re.compile("yes|no|on|off", re.IGNORECASE)
+_MAYBE_BOOLEAN = re.compile("yes|no|on|off", re.IGNORECASE)
 _MAYBE_NUMBER = re.compile(
     r"[-+]?(?:0[xob][0-9a-f_]+|\.inf|\.nan|(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:e[-+]?[0-9]+)?)",
     re.IGNORECASE,
 )
 
 
-def value_of(node: Node, problems: list[Problem], path: str = "", within: str = "") -> Any:
-    """`within` is the field of _ANY_TYPE or _ALL_TEXT that the node is part of."""
-    within = within or (path if path in _ANY_TYPE or path in _ALL_TEXT else "")
-    above = path and f"{path}."
+def to_python(node: Node, problems: list[Problem], path: str = "", inside: str = "") -> Any:
+    """Return a job's node as dicts, lists and scalars. `inside` is the JSON or text path that contains it."""
+    inside = inside or (path if path in _JSON_PATHS or path in _TEXT_PATHS else "")
+    prefix = path and f"{path}."
     if isinstance(node.value, dict):
-        return {key: value_of(item, problems, above + key, within) for key, item in node.value.items()}
+        return {key: to_python(item, problems, prefix + key, inside) for key, item in node.value.items()}
     if isinstance(node.value, list):
-        return [value_of(item, problems, f"{above}{at}", within) for at, item in enumerate(node.value)]
+        return [to_python(item, problems, f"{prefix}{n}", inside) for n, item in enumerate(node.value)]
     text = node.value
-    if not node.plain or (within in _ALL_TEXT and path != within):
+    if not node.unquoted or (inside in _TEXT_PATHS and path != inside):
         return text
-    if within not in _ANY_TYPE and path not in _NUMBERS:
+    if inside not in _JSON_PATHS and path not in NUMBER_FIELDS and path not in BOOLEAN_FIELDS:
         return None if text in _NULLS else text
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
     if _FLOAT.fullmatch(text):
         return float(text)
-    if path in _NUMBERS:
-        or_null = " or null" if path == "timeout_seconds" else ""
-        problems.append(
-            Problem(node.line, path, f"Give a plain number such as 90{or_null}, not {quoted(text)}.")
-        )
+    if path in NUMBER_FIELDS:
+        or_null = " or null" if path in NULLABLE_POLICIES else ""
+        message = f"Give a plain number such as 90{or_null}, not {quoted(text)}."
+        problems.append(Problem(node.line, path, message))
     elif needs_quotes(text):
-        other = "true or false" if _MAYBE_TRUTH.fullmatch(text) else "the number as JSON does"
+        other = "true or false" if _MAYBE_BOOLEAN.fullmatch(text) else "the number as JSON does"
         message = f"YAML reads {quoted(text)} in more than one way. Put it in quotes, or write {other}."
         problems.append(Problem(node.line, path[:200], message))
     return text
 
 
 def needs_quotes(text: str) -> bool:
-    return bool(text in _WORDS or _MAYBE_TRUTH.fullmatch(text) or _MAYBE_NUMBER.fullmatch(text))
+    """Return whether some version of YAML would read the unquoted text as a null, a boolean or a number."""
+    return bool(text in _KEYWORDS or _MAYBE_BOOLEAN.fullmatch(text) or _MAYBE_NUMBER.fullmatch(text))

@@ -16,49 +16,45 @@ from runs.management.base import TickbookCommand
 
 _METRICS = "metrics"
 _USAGE = f"Give --superuser, or --team TEAM and --role {'|'.join(ROLES)}, or only --role {_METRICS}."
-_SPAN = re.compile(r"([0-9]{1,5})([mhd])")
+_DURATION = re.compile(r"([0-9]{1,5})([mhd])")
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 
 
 class Command(TickbookCommand):
-    help = "Print a new API token, making its account and team if need be. It never changes an account."
+    help = "Print a new API token. A new account or team is created; an existing account is never changed."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("name", help="The account. One that exists needs no other argument.")
-        parser.add_argument("--superuser", action="store_true", help="May do everything, in every team.")
-        parser.add_argument("--team", action="append", help="Its team; repeat this for several.")
-        parser.add_argument(
-            "--role",
-            help=f"In its teams: {', '.join(ROLES)}. Or, with no team, {_METRICS}: it may read /metrics.",
-        )
-        parser.add_argument(
+        add, roles = parser.add_argument, ", ".join(ROLES)
+        add("name", help="The account's name. An existing account needs no other argument.")
+        add("--superuser", action="store_true", help="Give the account every permission in every team.")
+        add("--team", action="append", help="The account's team. Repeat the flag for several teams.")
+        add("--role", help=f"Its role in them: {roles}. Or {_METRICS}, with no team, to read /metrics.")
+        add(
             "--expires",
             metavar="WHEN",
-            help="After 90d, 12h or 30m, or at 2030-01-31 or 2030-01-31T09:00 (UTC). Default: never.",
+            help="90d, 12h, 30m, 2030-01-31 or 2030-01-31T09:00 (UTC). Default: never.",
         )
-        parser.add_argument(
-            "--token-name", default="create_token", metavar="TEXT", help="What the console calls the token."
-        )
+        add("--token-name", default="create_token", metavar="TEXT", help="The token's name in the console.")
 
     def handle(self, *args: Any, name: str, expires: str | None, token_name: str, **options: Any) -> None:
-        rights = _rights(options["superuser"], options["team"], options["role"])
+        rights = _requested_rights(options["superuser"], options["team"], options["role"])
         caller = shell_caller()
-        expires_at = None if expires is None else _expiry(expires, caller.now)
+        expires_at = None if expires is None else _parse_expiry(expires, caller.now)
         with transaction.atomic():
             if user := accounts.find(name):
-                _check_same(user, rights)
+                _require_same_rights(user, rights)
             else:
-                user = _create(name, rights)
+                user = _create_account(name, rights)
             token = tokens.create(caller, user, token_name, expires_at)
         if rights and rights.role != SUPERUSER:
-            more = user.get_all_permissions() - {*ROLES.get(rights.role, ()), *rights.extras}
-            if more:
-                self.stderr.write(f"Beyond its role, this account has: {', '.join(sorted(more))}.")
+            extra = user.get_all_permissions() - {*ROLES.get(rights.role, ()), *rights.extras}
+            if extra:
+                self.stderr.write(f"Beyond its role, this account has: {', '.join(sorted(extra))}.")
         self.stdout.write(token)
 
 
-def _rights(superuser: bool, team: list[str] | str | None, role: str | None) -> Rights | None:
-    names = frozenset([team] if isinstance(team, str) else team or ())  # call_command passes a plain string
+def _requested_rights(superuser: bool, team: list[str] | str | None, role: str | None) -> Rights | None:
+    names = frozenset([team] if isinstance(team, str) else team or ())  # call_command() may pass a string.
     if not names and role is None:
         return Rights(SUPERUSER) if superuser else None
     if not superuser and not names and role == _METRICS:
@@ -68,9 +64,9 @@ def _rights(superuser: bool, team: list[str] | str | None, role: str | None) -> 
     raise CommandError(_USAGE)
 
 
-def _expiry(text: str, now: datetime) -> datetime:
-    if span := _SPAN.fullmatch(text):
-        return now + int(span[1]) * _UNITS[span[2]]
+def _parse_expiry(text: str, now: datetime) -> datetime:
+    if duration := _DURATION.fullmatch(text):
+        return now + int(duration[1]) * _UNITS[duration[2]]
     try:
         instant = datetime.fromisoformat(text)
     except ValueError:
@@ -83,25 +79,26 @@ def _expiry(text: str, now: datetime) -> datetime:
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
-def _create(name: str, rights: Rights | None) -> Any:
+def _create_account(name: str, rights: Rights | None) -> Any:
     user = accounts.create(name)
     if not rights:
         raise CommandError(f"There is no account {name} yet. {_USAGE}")
     for team in sorted(rights.teams):
         teams.get_or_create(team)
     if rights.role and accounts.has_field("is_staff"):
-        user.is_staff = True  # so that a password is all that it needs for the console
+        user.is_staff = True  # The account then needs only a password to use the console.
     accounts.set_rights(user, rights)
     return user
 
 
-def _check_same(user: Any, asked: Rights | None) -> None:
-    """A token can do what its account can, so a change to the account would reach every earlier token."""
-    held = Rights.of(user)
-    if not asked or asked.role == held.role == SUPERUSER:
+def _require_same_rights(user: Any, requested: Rights | None) -> None:
+    """Raise CommandError if the rights differ. Changing the account would change all its existing tokens."""
+    current = Rights.of(user)
+    if not requested or requested.role == current.role == SUPERUSER:
         return
-    if (asked.role, asked.teams) != (held.role, held.teams) or (not asked.role and asked != held):
+    differs = (requested.role, requested.teams) != (current.role, current.teams)
+    if differs or (not requested.role and requested != current):
         raise CommandError(
-            f"The account {user.get_username()} exists with other rights ({held}), which all its tokens "
+            f"The account {user.get_username()} exists with other rights ({current}), which all its tokens "
             "share. Use another name, or give only the name for a token with those rights."
         )

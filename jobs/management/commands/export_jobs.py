@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from jobs.importers.yaml_files import writer
+from jobs.importers.yaml_files.writer import write_yaml
 from jobs.management.file_commands import FileCommand, set_name, team_name
 from jobs.management.lookups import find_team
 from jobs.models import Job
@@ -17,12 +17,12 @@ class Command(FileCommand):
     help = "Write jobs to standard output, as YAML that sync_jobs reads."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--set", type=set_name, metavar="NAME", help="Only the jobs of this set.")
-        parser.add_argument("--team", type=team_name, metavar="T", help="Only the jobs of this team.")
+        parser.add_argument("--set", type=set_name, metavar="NAME", help="Export only this set's jobs.")
+        parser.add_argument("--team", type=team_name, metavar="T", help="Export only this team's jobs.")
 
     def run_from_argv(self, argv: list[str]) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # which a sync reads, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")  # sync_jobs reads UTF-8 in any locale.
         super().run_from_argv(argv)
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -34,5 +34,5 @@ class Command(FileCommand):
             jobs = jobs.filter(membership__set_name=name)
         if name := options["team"]:
             jobs = jobs.filter(team=find_team(name))
-        for text in writer.export(jobs, clock.now(), one_set=bool(options["set"])):
+        for text in write_yaml(jobs, clock.now(), one_set=bool(options["set"])):
             self.stdout.write(text, ending="")

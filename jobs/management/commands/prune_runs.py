@@ -7,7 +7,7 @@ from runs.management.base import TickbookCommand
 
 
 class Command(TickbookCommand):
-    help = "Apply TICKBOOK_RETENTION_DAYS now. A running scheduler does this by itself."
+    help = "Delete history older than TICKBOOK_RETENTION_DAYS. A running scheduler does this by itself."
 
     def handle(self, *args: Any, **options: Any) -> None:
         now, expired = clock.now(), 0
@@ -16,6 +16,6 @@ class Command(TickbookCommand):
         while pruning.prune_jobs(now) + deleted_jobs.purge_deleted(now):
             pass
         self.stdout.write(
-            f"{expired:,} runs were older than {conf.retention_days:g} days. They are gone, but for the last "
-            f"{pruning.KEPT_PER_JOB} of each job that remains."
+            f"{expired:,} runs were older than {conf.retention_days:g} days. They were deleted, except "
+            f"the last {pruning.KEPT_PER_JOB} of each remaining job."
         )

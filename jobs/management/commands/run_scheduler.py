@@ -20,42 +20,43 @@ logger = logging.getLogger(__name__)
 
 
 class Command(LoopCommand):
-    help = "Fire due jobs and their dependents, reap lost runs and send alerts. Run as many as you like."
+    help = "Fire due jobs and their dependents, recover lost runs and send alerts. Any number may run."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--once", action="store_true", help="Do all that is due now, then exit.")
+        parser.add_argument("--once", action="store_true", help="Do the work that is due now, then exit.")
 
     def handle(self, *args: Any, once: bool, **options: Any) -> None:
         secrets.warn_if_locked()
         tune_gc()
-        (_run_once if once else _run)(Presence(ProcessRole.SCHEDULER, once=once), AlertSender())
+        run = _run_once if once else _run_until_stopped
+        run(Presence(ProcessRole.SCHEDULER, once=once), AlertSender())
 
 
-def _run_once(presence: Presence, courier: AlertSender) -> None:
+def _run_once(presence: Presence, alert_sender: AlertSender) -> None:
     Loop(steps.loop_steps()).run_all(clock.now())
     presence.heartbeat(clock.now())
     if conf.heartbeat_url:
-        courier.beat(clock.now())
-    courier.send_all(20)  # bounded, or a receiver that never answers would keep it trying for a day
+        alert_sender.beat(clock.now())
+    alert_sender.send_all(20)  # Without a limit, a receiver that never answers would be retried for a day.
     presence.leave()
 
 
-def _run(presence: Presence, courier: AlertSender) -> None:
-    chores = Loop([presence.step(), *steps.loop_steps(), *courier.chores()])
+def _run_until_stopped(presence: Presence, alert_sender: AlertSender) -> None:
+    loop = Loop([presence.step(), *steps.loop_steps(), *alert_sender.chores()])
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     logger.info("Scheduler %s is running.", presence.name)
     while not stopping.is_set():
-        if chores.run_due():
-            chores.run_soon(queue.pass_turns)
-        if courier.has_results and not chores.backing_off:
-            with chores.catch_failures():
-                courier.collect(clock.now())
-        time.sleep(max(0, chores.next_at - time.monotonic()))
-    courier.wait()
-    if chores.down_since is None:
-        with chores.catch_failures():
-            courier.collect(clock.now())
+        if loop.run_due():
+            loop.run_soon(queue.pass_turns)
+        if alert_sender.has_results and not loop.backing_off:
+            with loop.catch_failures():
+                alert_sender.collect(clock.now())
+        time.sleep(max(0, loop.next_at - time.monotonic()))
+    alert_sender.wait()
+    if loop.down_since is None:
+        with loop.catch_failures():
+            alert_sender.collect(clock.now())
             presence.leave()
     logger.info("The scheduler has stopped.")

@@ -1,20 +1,17 @@
 from typing import Any
 
-from jobs.importers.sync import apply, plan_report
-from jobs.importers.yaml_files import reader
-from jobs.management.file_commands import SetCommand
-from jobs.management.lookups import shell_caller
+from jobs.importers.sync import plan_report
+from jobs.importers.yaml_files.reader import read_yaml
+from jobs.management.file_commands import ImportCommand
 from jobs.models.job_set import JobSetSource
 
 
-class Command(SetCommand):
+class Command(ImportCommand):
     help = (
-        "Make a set of jobs agree with a YAML file, all or nothing. Pauses and cancels are kept. "
-        "The file is a list of jobs with the API's fields, as export_jobs writes it."
+        "Create and update a set of jobs from a YAML file, in one transaction. Paused and cancelled jobs "
+        "stay so. The file is a list of jobs with the API's fields, as export_jobs writes it."
     )
 
-    def apply(self, text: str, options: dict[str, Any]) -> None:
-        wishes = reader.read(text, options["team"], self.progress)
-        request = self.request(JobSetSource.YAML, options)
-        plan = apply.apply(wishes, request, shell_caller, self.progress)
-        self.report(plan_report.of_steps(plan), plan, request)
+    def import_text(self, text: str, flags: dict[str, Any]) -> None:
+        plan = self.sync(read_yaml(text, flags["team"], self.show_progress), JobSetSource.YAML, flags)
+        self.show_report(plan, plan_report.step_lines(plan))

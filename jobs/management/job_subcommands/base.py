@@ -1,4 +1,4 @@
-"""What the verbs share: how arguments are read, and how a job is named."""
+"""The base class of the subcommands, and the argument types that they share."""
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from django.core.management.base import CommandError
 from rest_framework.exceptions import ValidationError
 
 from jobs.definitions import KEY_PATTERN
-from jobs.management.job_subcommands.printer import Screen
+from jobs.management.job_subcommands.printer import Printer
 from jobs.management.lookups import find_team
 from jobs.models import Job
 from jobs.scheduler.timetable import zone_or_utc
@@ -18,90 +18,90 @@ from runs.formats.humanize import format_time
 from runs.formats.storable import make_storable
 from runs.formats.validation import TimestampField
 
-IN_ITS_ZONE = "With no offset it is read in the job's zone."
 
-
-class Verb:
-    summary: ClassVar[str]
+class Subcommand:
+    help: ClassVar[str]
     examples: ClassVar[tuple[str, ...]]
 
-    def __init__(self, options: dict[str, Any], screen: Screen) -> None:
-        self.options, self.screen = options, screen
+    def __init__(self, options: dict[str, Any], printer: Printer) -> None:
+        self.options, self.printer = options, printer
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job(parser)
+        add_job_argument(parser)
 
-    @classmethod
-    def needs_database(cls, options: dict[str, Any]) -> bool:
-        return True
-
-    def perform(self) -> None:
+    def handle(self) -> None:
         raise NotImplementedError
 
     @cached_property
     def job(self) -> Job:
-        return _find(self.options["job"], self.options["team"], self.options["named_by"])
+        """Return the job that the JOB argument names. Raises CommandError unless exactly one matches."""
+        name, team, named_by = self.pick("job", "team", "named_by").values()
+        jobs = Job.objects.select_related("team")
+        jobs = jobs.filter(team=find_team(team)) if team else jobs
+        by_id = list(jobs.filter(pk=int(name))) if named_by != "key" and is_number(name) else []
+        keyed = jobs.filter(key=name, key__gt="")  # key__gt="" is the condition of the partial index on keys.
+        by_key = (
+            list(keyed.order_by("team__name")[:20]) if named_by != "id" and KEY_PATTERN.match(name) else []
+        )
+        found = set(by_id + by_key)
+        if len(found) == 1:
+            return found.pop()
+        if not found:
+            where = f" in the team {team!r}" if team else ""
+            raise CommandError(f"There is no job with the {named_by or 'id or key'} {name[:200]!r}{where}.")
+        if by_id:
+            raise CommandError(f"{name} is one job's id and another's key. Say which with --id or --key.")
+        teams = ", ".join(repr(job.team.name) for job in by_key)
+        raise CommandError(f"Several teams have a job with the key {name}: {teams}. Say which with --team.")
 
-    def given(self, *names: str) -> dict[str, Any]:
+    def pick(self, *names: str) -> dict[str, Any]:
+        """Return the options that have these names."""
         return {name: self.options[name] for name in names}
 
-    def time(self, instant: datetime | None, job: Job | None = None) -> str:
+    def local_time(self, instant: datetime | None, job: Job | None = None) -> str:
+        """Return the time in the job's time zone, or "" for None."""
         return format_time(instant, zone_or_utc(job or self.job)) if instant else ""
 
 
-def add_job(parser: ArgumentParser, **more: Any) -> None:
-    parser.add_argument("job", metavar="JOB", type=words, help="Its id or its key.", **more)
-    parser.add_argument("--team", type=words, help="The job's team, where several have that key.")
-    either = parser.add_mutually_exclusive_group()
-    for what, told in (("id", "an id, though a key looks the same"), ("key", "a key, though it is a number")):
-        either.add_argument(
-            f"--{what}", dest="named_by", action="store_const", const=what, help=f"JOB is {told}."
-        )
+def add_job_argument(parser: ArgumentParser, **kwargs: Any) -> None:
+    parser.add_argument("job", metavar="JOB", type=nonblank_text, help="The job's id or key.", **kwargs)
+    parser.add_argument("--team", type=nonblank_text, help="The job's team, if several teams have that key.")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--id", dest="named_by", action="store_const", const="id", help="Read JOB only as an id.")
+    add("--key", dest="named_by", action="store_const", const="key", help="Read JOB only as a key.")
 
 
-def words(given: str) -> str:
-    """An empty value is mostly an unset variable, and as a filter it would match everything."""
-    if not given.strip():
+def add_time_argument(parser: ArgumentParser, flag: str, help: str, *, required: bool = False) -> None:
+    help += " Without an offset, it is in the job's time zone."
+    parser.add_argument(flag, metavar="TIME", type=_parse_time, required=required, help=help)
+
+
+def nonblank_text(value: str) -> str:
+    """Return the value. An empty one is usually an unset variable, and as a filter would match all."""
+    if not value.strip():
         raise ArgumentTypeError("Give a value that is not empty.")
-    if make_storable(given) != given:
+    if make_storable(value) != value:
         raise ArgumentTypeError("Give valid UTF-8 text.")
-    return given
+    return value
 
 
-def instant(given: str) -> datetime:
+def number_up_to(maximum: int) -> Callable[[str], int]:
+    def parse(value: str) -> int:
+        if not (is_number(value) and 1 <= int(value) <= maximum):
+            raise ArgumentTypeError(f"Give a whole number from 1 to {maximum:,}.")
+        return int(value)
+
+    return parse
+
+
+def is_number(value: str) -> bool:
+    """Return whether the text is a whole number that fits a 64-bit column."""
+    return value.isascii() and value.isdecimal() and len(value) < 19
+
+
+def _parse_time(value: str) -> datetime:
     try:
-        return TimestampField().to_internal_value(given)
+        return TimestampField().to_internal_value(value)
     except ValidationError:
         raise ArgumentTypeError("Give a date and a time, such as 2027-01-31T09:00.") from None
-
-
-def up_to(most: int) -> Callable[[str], int]:
-    def number(given: str) -> int:
-        if not (is_number(given) and 1 <= int(given) <= most):
-            raise ArgumentTypeError(f"Give a whole number from 1 to {most:,}.")
-        return int(given)
-
-    return number
-
-
-def is_number(given: str) -> bool:
-    return given.isascii() and given.isdecimal() and len(given) < 19
-
-
-def _find(name: str, team: str | None, named_by: str | None) -> Job:
-    jobs = Job.objects.select_related("team")
-    jobs = jobs.filter(team=find_team(team)) if team else jobs
-    by_id = list(jobs.filter(pk=int(name))) if named_by != "key" and is_number(name) else []
-    keyed = jobs.filter(key=name, key__gt="")  # the second is the condition of the keys' index
-    by_key = list(keyed.order_by("team__name")[:20]) if named_by != "id" and KEY_PATTERN.match(name) else []
-    found = set(by_id + by_key)
-    if len(found) == 1:
-        return found.pop()
-    if not found:
-        where = f" in the team {team!r}" if team else ""
-        raise CommandError(f"There is no job with the {named_by or 'id or key'} {name[:200]!r}{where}.")
-    if by_id:
-        raise CommandError(f"{name} is one job's id and another's key. Say which with --id or --key.")
-    teams = ", ".join(repr(job.team.name) for job in by_key)
-    raise CommandError(f"Several teams have a job with the key {name}: {teams}. Say which with --team.")

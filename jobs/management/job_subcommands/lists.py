@@ -1,8 +1,8 @@
-"""`job list` and `job runs`: newest first and a page at a time, as in the API."""
+"""`job list` and `job runs`. Like the API, they list newest first and one page at a time."""
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from django.db.models import QuerySet
@@ -10,9 +10,10 @@ from rest_framework.serializers import Serializer
 
 from jobs import definitions
 from jobs.api.serializers import JobSerializer
-from jobs.definitions import search as job_listing
-from jobs.management.job_subcommands.base import IN_ITS_ZONE, Verb, add_job, instant, is_number, up_to, words
-from jobs.management.job_subcommands.show import schedule_text
+from jobs.definitions import search
+from jobs.management.job_subcommands import base
+from jobs.management.job_subcommands.base import nonblank_text
+from jobs.management.job_subcommands.show import describe_schedule
 from jobs.management.lookups import find_team
 from jobs.models import Job, JobStatus
 from runs.api.pagination import MAX_PAGE_SIZE, NewestFirstPagination
@@ -21,19 +22,19 @@ from runs.db.paging import IdFinder, PageRequest, read_list_page, read_page
 from runs.formats.humanize import minus, span
 from runs.models import Run
 from runs.models.states import Status
-from runs.queue import run_search as run_listing
+from runs.queue import run_search
 
 
-class _Listing(Verb):
+class _ListSubcommand(base.Subcommand):
     noun: ClassVar[str]
     headings: ClassVar[tuple[str, ...]]
-    serializer: ClassVar[type[Serializer[Any]]]
-    rows: ClassVar[QuerySet[Any]]
+    serializer_class: ClassVar[type[Serializer[Any]]]
+    queryset: ClassVar[QuerySet[Any]]
 
     def finder(self) -> IdFinder:
         raise NotImplementedError
 
-    def cells(self, row: Any) -> Sequence[object]:
+    def cells(self, row: Any, /) -> Sequence[object]:
         raise NotImplementedError
 
     @classmethod
@@ -41,115 +42,115 @@ class _Listing(Verb):
         parser.add_argument(
             "--page-size",
             metavar="N",
-            type=up_to(MAX_PAGE_SIZE),
+            type=base.number_up_to(MAX_PAGE_SIZE),
             default=NewestFirstPagination.page_size,
-            help=f"Up to {MAX_PAGE_SIZE}; by default %(default)s.",
+            help=f"Rows per page, up to {MAX_PAGE_SIZE}. Default: %(default)s.",
         )
-        either = parser.add_mutually_exclusive_group()
-        either.add_argument("--cursor", type=_cursor, help="The page that an earlier one pointed to.")
-        either.add_argument("--all", action="store_true", help="Every page, one after the other.")
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--cursor", type=_parse_cursor, help="The `next` or `previous` value of another page.")
+        add("--all", action="store_true", help="Print every page.")
 
-    def perform(self) -> None:
-        if self.options["all"]:
-            self._show_all()
-            return
+    def handle(self) -> None:
+        if not self.options["all"]:
+            self._print_one_page()
+        elif self.printer.as_json:
+            self._stream_json(self._all_pages(self.finder()))
+        else:
+            self._print_table(self._all_pages(self.finder()))
+
+    def _print_one_page(self) -> None:
         wanted = PageRequest(self.options["page_size"], *self.options["cursor"] or ())
-        rows, has_older, has_newer = read_list_page(self.rows, wanted, self.finder())
+        rows, has_older, has_newer = read_list_page(self.queryset, wanted, self.finder())
         older = f"before-{rows[-1].pk}" if rows and has_older else None
         newer = f"after-{rows[0].pk}" if rows and has_newer else None
-        if self.screen.as_json:
-            results = self.serializer(rows, many=True).data
-            self.screen.json({"next": older, "previous": newer, "results": results})
+        if self.printer.as_json:
+            results = self.serializer_class(rows, many=True).data
+            self.printer.json({"next": older, "previous": newer, "results": results})
             return
-        self._show(iter([rows] if rows else []))
+        self._print_table([rows] if rows else [])
         if older:
-            self.screen.note(f"There are more: add --cursor {older} for the next page, or --all.")
+            self.printer.note(f"There are more: add --cursor {older} for the next page, or --all.")
 
-    def _show_all(self) -> None:
-        pages = self._pages(self.finder())
-        if not self.screen.as_json:
-            self._show(pages)
-            return
-        out, separator = self.screen.out, ""
+    def _all_pages(self, finder: IdFinder) -> Iterator[list[Any]]:
+        last_id = None
+        while rows := read_page(self.queryset, PageRequest(self.options["page_size"], last_id), finder):
+            yield rows
+            last_id = rows[-1].pk
+
+    def _stream_json(self, pages: Iterable[list[Any]]) -> None:
+        out, separator = self.printer.out, ""
         out.write('{"next": null, "previous": null, "results": [', ending="")
         for rows in pages:
-            for item in self.serializer(rows, many=True).data:
+            for item in self.serializer_class(rows, many=True).data:
                 out.write(f"{separator}\n{json.dumps(item)}", ending="")
                 separator = ","
         out.write("\n]}")
 
-    def _pages(self, find: IdFinder) -> Iterator[list[Any]]:
-        beyond = None
-        while rows := read_page(self.rows, PageRequest(self.options["page_size"], beyond), find):
-            yield rows
-            beyond = rows[-1].pk
-
-    def _show(self, pages: Iterator[list[Any]]) -> None:
+    def _print_table(self, pages: Iterable[list[Any]]) -> None:
         rows = None
         for rows in pages:
-            self.screen.table(self.headings, map(self.cells, rows))
+            self.printer.table(self.headings, map(self.cells, rows))
         if not rows:
-            self.screen.note(f"No {self.noun} found.")
+            self.printer.note(f"No {self.noun} found.")
 
 
-class List(_Listing):
-    summary = "List jobs, newest first."
+class ListJobs(_ListSubcommand):
+    help = "List jobs, newest first."
     examples = ("list --status paused", "list --team sales --search report", "list --all --json")
-    noun, serializer = "jobs", JobSerializer
+    noun, serializer_class = "jobs", JobSerializer
     headings = ("Id", "Key", "Name", "Team", "Status", "Schedule", "Next run")
-    rows = Job.objects.prefetch_related("team", "upstream_edges")
+    queryset = Job.objects.prefetch_related("team", "upstream_edges")
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        parser.add_argument("--status", choices=JobStatus.values, help="Only jobs in this state.")
-        parser.add_argument("--team", type=words, help="Only this team's.")
-        parser.add_argument("--queue", type=words, help="Only those that run in this queue.")
-        parser.add_argument("--key", type=words, help="Only those with just this key.")
-        parser.add_argument("--search", metavar="TEXT", type=words, help="The start of a name or a key.")
+        parser.add_argument("--status", choices=JobStatus.values, help="Only jobs with this status.")
+        parser.add_argument("--team", type=nonblank_text, help="Only jobs of this team.")
+        parser.add_argument("--queue", type=nonblank_text, help="Only jobs in this queue.")
+        parser.add_argument("--key", type=nonblank_text, help="Only jobs with exactly this key.")
+        parser.add_argument("--search", metavar="TEXT", type=nonblank_text, help="A name's or key's prefix.")
         super().add_arguments(parser)
 
     def finder(self) -> IdFinder:
         if self.options["team"]:
-            find_team(self.options["team"])
-        return job_listing.finder(None, self.given("status", "team", "queue", "key", "search"))
+            find_team(self.options["team"])  # A mistyped team is an error, not an empty list.
+        return search.finder(None, self.pick("status", "team", "queue", "key", "search"))
 
-    def cells(self, row: Job) -> Sequence[object]:
-        next_run = self.time(row.next_run_at, row)
-        return row.pk, row.key, row.name, row.team.name, row.status, schedule_text(row), next_run
+    def cells(self, job: Job, /) -> Sequence[object]:
+        next_run = self.local_time(job.next_run_at, job)
+        return job.pk, job.key, job.name, job.team.name, job.status, describe_schedule(job), next_run
 
 
-class Runs(_Listing):
-    summary = "List a job's runs, newest first."
+class ListRuns(_ListSubcommand):
+    help = "List a job's runs, newest first."
     examples = ("runs sales-report", "runs sales-report --status failed --since 2027-01-01T00:00")
-    noun, serializer = "runs", RunSerializer
+    noun, serializer_class = "runs", RunSerializer
     headings = ("Run", "Scheduled for", "Trigger", "Status", "Late by", "Took", "Reason")
-    rows = Run.objects.defer("target_json", "result_json", "stretch_schedule").prefetch_related("team")
+    queryset = Run.objects.defer("target_json", "result_json", "stretch_schedule").prefetch_related("team")
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job(parser)
-        parser.add_argument("--status", choices=Status.values, help="Only runs in this state.")
-        parser.add_argument("--queue", type=words, help="Only those in this queue.")
-        for name, side in (("--since", "later"), ("--until", "earlier")):
-            told = f"Only those scheduled for this time or {side}. {IN_ITS_ZONE}"
-            parser.add_argument(name, metavar="TIME", type=instant, help=told)
+        base.add_job_argument(parser)
+        parser.add_argument("--status", choices=Status.values, help="Only runs with this status.")
+        parser.add_argument("--queue", type=nonblank_text, help="Only runs in this queue.")
+        base.add_time_argument(parser, "--since", "Only runs scheduled for this time or later.")
+        base.add_time_argument(parser, "--until", "Only runs scheduled for this time or earlier.")
         super().add_arguments(parser)
 
     def finder(self) -> IdFinder:
-        times = {
-            name: time and definitions.resolve_time(time, self.job.timezone, name)
-            for name, time in self.given("since", "until").items()
-        }
-        return run_listing.finder(None, {"job": self.job.pk, **self.given("status", "queue"), **times})
+        filters = {"job": self.job.pk, **self.pick("status", "queue")}
+        for name, time in self.pick("since", "until").items():
+            filters[name] = time and definitions.resolve_time(time, self.job.timezone, name)
+        return run_search.finder(None, filters)
 
-    def cells(self, row: Run) -> Sequence[object]:
-        late, took = minus(row.started_at, row.due_at), minus(row.finished_at, row.started_at)
-        reason = row.reason + (f", {row.stretch_count:,} times" if (row.stretch_count or 0) > 1 else "")
-        return row.pk, self.time(row.scheduled_for), row.trigger, row.status, span(late), span(took), reason
+    def cells(self, run: Run, /) -> Sequence[object]:
+        late, took = span(minus(run.started_at, run.due_at)), span(minus(run.finished_at, run.started_at))
+        reason = run.reason + (f", {run.stretch_count:,} times" if (run.stretch_count or 0) > 1 else "")
+        return run.pk, self.local_time(run.scheduled_for), run.trigger, run.status, late, took, reason
 
 
-def _cursor(given: str) -> tuple[int, bool]:
-    side, _, number = given.partition("-")
-    if side not in ("before", "after") or not is_number(number):
-        raise ArgumentTypeError("This is not a cursor. Give a page's next or previous as it is.")
-    return int(number), side == "after"
+def _parse_cursor(value: str) -> tuple[int, bool]:
+    """Return the id at which the page begins, and whether the page holds newer rows."""
+    direction, _, number = value.partition("-")
+    if direction not in ("before", "after") or not base.is_number(number):
+        raise ArgumentTypeError("This is not a cursor. Give a page's `next` or `previous` value.")
+    return int(number), direction == "after"

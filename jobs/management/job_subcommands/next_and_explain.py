@@ -1,17 +1,16 @@
-"""`job next` and `job explain`: when a job will fire, and what became of a time."""
+"""`job next` shows when a job will fire, and `job explain` shows what happened at a given time."""
 
 from argparse import ArgumentParser
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any
 
 from django.core.management.base import CommandError
 
 from jobs import definitions, explaining, schedules
 from jobs.api.explain import ExplanationSerializer
 from jobs.api.preview import MAX_PREVIEW_TIMES
-from jobs.management.job_subcommands.base import IN_ITS_ZONE, Verb, add_job, instant, up_to, words
-from jobs.management.job_subcommands.show import schedule_text
+from jobs.management.job_subcommands import base
+from jobs.management.job_subcommands.show import describe_schedule
 from jobs.management.lookups import shell_caller
 from jobs.models import Job, JobStatus
 from jobs.scheduler.timetable import jitter_of, schedule_of
@@ -20,50 +19,49 @@ from runs.formats import timestamps
 from runs.formats.humanize import relative, span
 
 
-class Next(Verb):
-    summary = "Show the coming fire times of a job, or of a cron expression."
+class Next(base.Subcommand):
+    help = "Show the next fire times of a job, or of a cron expression."
     examples = ("next sales-report --count 10", 'next --cron "30 2 * * *" --timezone America/New_York')
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job(parser, nargs="?")
-        parser.add_argument("--cron", metavar="EXPR", type=words, help="In place of JOB. Needs no database.")
-        parser.add_argument("--timezone", metavar="ZONE", type=words, help="For --cron; by default UTC.")
-        told = f"Only later times; by default, than now. {IN_ITS_ZONE}"
-        parser.add_argument("--after", metavar="TIME", type=instant, help=told)
-        told = f"Up to {MAX_PREVIEW_TIMES}; by default %(default)s."
-        parser.add_argument("--count", metavar="N", type=up_to(MAX_PREVIEW_TIMES), default=5, help=told)
+        base.add_job_argument(parser, nargs="?")
+        add, count = parser.add_argument, base.number_up_to(MAX_PREVIEW_TIMES)
+        add("--cron", metavar="EXPR", type=base.nonblank_text, help="Use instead of JOB. Needs no database.")
+        add("--timezone", metavar="ZONE", type=base.nonblank_text, help="The zone of --cron. Default: UTC.")
+        base.add_time_argument(parser, "--after", "Show only later times. Default: now.")
+        add("--count", metavar="N", type=count, default=5, help=f"Up to {MAX_PREVIEW_TIMES}. Default: 5.")
 
-    @classmethod
-    def needs_database(cls, options: dict[str, Any]) -> bool:
-        return bool(options["job"])
-
-    def perform(self) -> None:
+    def handle(self) -> None:
         with definitions.schedule_errors():
-            job, now = self._subject()
+            job, now = self._job_and_now()
             after = definitions.resolve_time(self.options["after"] or now, job.timezone, "after")
-            times, warnings = self._times(job, after)
-        if self.screen.as_json:
-            shown = [timestamps.rfc3339(time) for time in times]
-            self.screen.json({"times": shown, "description": schedule_text(job), "warnings": warnings})
+            times, warnings = self._fire_times(job, after)
+        description = describe_schedule(job)
+        if self.printer.as_json:
+            utc_times = [timestamps.rfc3339(time) for time in times]
+            self.printer.json({"times": utc_times, "description": description, "warnings": warnings})
             return
-        self.screen.note(schedule_text(job) + (f", in {job.timezone}" if job.cron else ""))
+        self.printer.note(description + (f", in {job.timezone}" if job.cron else ""))
         if times:
-            rows = [(self.time(time, job), timestamps.rfc3339(time), relative(time, now)) for time in times]
-            self.screen.table(("Fire time", "UTC", "When"), rows)
+            rows = [
+                (self.local_time(time, job), timestamps.rfc3339(time), relative(time, now)) for time in times
+            ]
+            self.printer.table(("Fire time", "UTC", "When"), rows)
         for warning in warnings:
-            self.screen.note(warning)
+            self.printer.note(warning)
 
-    def _subject(self) -> tuple[Job, datetime]:
+    def _job_and_now(self) -> tuple[Job, datetime]:
+        """Return the stored job and the database's time, or for --cron an unsaved job and the local time."""
         cron, zone = self.options["cron"], self.options["timezone"]
         if self.options["job"] and not (cron or zone):
             return self.job, clock.now()
-        if not cron or any(self.given("job", "team", "named_by").values()):
+        if not cron or any(self.pick("job", "team", "named_by").values()):
             raise CommandError("Give either a job, or --cron with an optional --timezone.")
         return Job(cron=cron, timezone=schedules.zone_name(zone or "UTC")), datetime.now(UTC)
 
-    def _times(self, job: Job, after: datetime) -> tuple[list[datetime], list[str]]:
-        """Those at which it will really fire, as it stands."""
+    def _fire_times(self, job: Job, after: datetime) -> tuple[list[datetime], list[str]]:
+        """Return the times at which the job will fire, given its status, and warnings about them."""
         if job.status == JobStatus.CANCELLED:
             return [], ["The job is cancelled, and will not fire again."]
         if job.dependent:
@@ -73,7 +71,7 @@ class Next(Verb):
         schedule, offset, warnings = schedule_of(job), jitter_of(job), []
         start = after + timedelta.resolution
         if job.paused_until:
-            warnings.append(f"The job is paused until {self.time(job.paused_until)}.")
+            warnings.append(f"The job is paused until {self.local_time(job.paused_until)}.")
             start = start if job.run_at else max(start, job.paused_until - offset)
         if offset:
             warnings.append(f"Jitter makes each run due {span(offset)} after its fire time.")
@@ -83,23 +81,23 @@ class Next(Verb):
         return times, [*schedule.warnings, *schedules.clock_change_notes(schedule, times), *warnings]
 
 
-class Explain(Verb):
-    summary = "Say whether a job ran at a time, and if not, why."
+class Explain(base.Subcommand):
+    help = "Say whether a job ran at a time, and if not, why."
     examples = ("explain sales-report --at 2027-01-31T06:00", "explain 42 --at 2027-01-31T11:00:00Z --json")
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job(parser)
-        told = f"Past or future. {IN_ITS_ZONE}"
-        parser.add_argument("--at", metavar="TIME", type=instant, required=True, help=told)
+        base.add_job_argument(parser)
+        base.add_time_argument(parser, "--at", "The time to explain, past or future.", required=True)
 
-    def perform(self) -> None:
-        job = self.job
-        answer = explaining.explain(shell_caller(), job, self.options["at"])
-        if self.screen.as_json:
-            self.screen.json(ExplanationSerializer(answer).data)
+    def handle(self) -> None:
+        job, at = self.job, self.options["at"]
+        answer = explaining.explain(shell_caller(), job, at)
+        if self.printer.as_json:
+            self.printer.json(ExplanationSerializer(answer).data)
             return
-        asked = f"{self.options['at']:%Y-%m-%d %H:%M:%S}" if answer.in_gap else self.time(answer.at)
-        self.screen.say(f"{asked}: {answer.verdict.replace('_', ' ')}")
+        # A local time that a clock change skips is shown as it was typed.
+        time = f"{at:%Y-%m-%d %H:%M:%S}" if answer.in_gap else self.local_time(answer.at)
+        self.printer.line(f"{time}: {answer.verdict.replace('_', ' ')}")
         for sentence in answer.sentences:
-            self.screen.say(f"  {sentence}")
+            self.printer.line(f"  {sentence}")

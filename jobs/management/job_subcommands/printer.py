@@ -1,4 +1,4 @@
-"""All that the verbs print goes through here, so that users' text stays text."""
+"""Print text, JSON and tables. Users' text is escaped here, so that it cannot control the terminal."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,95 +7,90 @@ from typing import Any
 
 from django.core.management.base import OutputWrapper
 from rich import box
-from rich.cells import cell_len
-from rich.console import Console, RenderableType
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from runs.formats.humanize import escape_controls
 
-_STYLES = {
+_STATUS_COLORS = {
     **dict.fromkeys(("active", "succeeded"), "green"),
     **dict.fromkeys(("paused", "waiting", "skipped"), "yellow"),
     **dict.fromkeys(("failed", "overdue"), "red"),
     **dict.fromkeys(("running", "upcoming"), "cyan"),
 }
-_WRAPPING = ("Name", "Key", "Schedule", "Reason")  # the columns that give way on a narrow terminal
+_WRAPPING_COLUMNS = ("Name", "Key", "Schedule", "Reason")
+_WIDE_TERMINAL = 110  # On a narrower terminal, every column may wrap.
 
 
-class Screen:
-    def __init__(self, out: OutputWrapper, err: OutputWrapper, *, as_json: bool, colour: bool) -> None:
+class Printer:
+    def __init__(self, out: OutputWrapper, err: OutputWrapper, *, as_json: bool, color: bool) -> None:
         self.out, self.err, self.as_json = out, err, as_json
-        self._console = Console(color_system="auto" if colour else None) if out.isatty() else None
-        self._widths: list[int] = []
+        self._console = Console(color_system="auto" if color else None) if out.isatty() else None
+        self._column_widths: list[int] = []
 
-    def say(self, line: str) -> None:
-        self.out.write(escape_controls(line))
+    def line(self, text: str) -> None:
+        self.out.write(escape_controls(text))
 
-    def note(self, line: str) -> None:
-        """Beside the result, where a pipe does not take it."""
+    def note(self, text: str) -> None:
+        """Print to standard error, so that a pipe gets only the result."""
         self.out.flush()
-        self.err.write(escape_controls(line), style_func=str)
+        self.err.write(escape_controls(text), style_func=str)
 
-    def output(self, text: str) -> None:
-        if text:
-            self.out.write(escape_controls(text.replace("\r\n", "\n"), keep="\n\t"))
+    def run_output(self, text: str) -> None:
+        self.out.write(escape_controls(text.replace("\r\n", "\n"), keep="\n\t"))
 
     def json(self, value: Any) -> None:
-        self.out.write(json.dumps(value, indent=2))  # in ASCII, and so inert
+        self.out.write(json.dumps(value, indent=2))  # This escapes control and non-ASCII characters.
 
-    def result(self, value: Any, line: str) -> None:
+    def result(self, value: Any, text: str) -> None:
+        """Print the value with --json, or else the text."""
         if self.as_json:
             self.json(value)
         else:
-            self.say(line)
+            self.line(text)
 
-    def facts(self, facts: Iterable[tuple[str, object]]) -> None:
-        """Those that have a value."""
-        rows = [(label, escape_controls(str(value))) for label, value in facts if value not in (None, "")]
+    def properties(self, pairs: Iterable[tuple[str, object]]) -> None:
+        """Print labels and values in two columns, without the empty values."""
+        rows = [(label, escape_controls(str(value))) for label, value in pairs if value not in (None, "")]
         if self._console is None:
-            width = max(len(label) for label, _ in rows)
-            self.out.write("\n".join(f"{label:{width}}  {value}" for label, value in rows))
+            self._print_plain(rows)
             return
         table = Table.grid(padding=(0, 2))
         table.add_column(style="bold", no_wrap=True)
         table.add_column(overflow="fold")
         for label, value in rows:
             table.add_row(label, _cell(label, value))
-        self._draw(table)
+        self._print_rich(self._console, table)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Called again, it goes on with the same table."""
+        """Print a table. In a pipe, a second call continues the same table."""
         cells = [[escape_controls(str(cell or "-")) for cell in row] for row in rows]
         if self._console is None:
-            self._plain(cells if self._widths else [[heading.upper() for heading in headings], *cells])
+            self._print_plain(cells if self._column_widths else [list(map(str.upper, headings)), *cells])
             return
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        is_wide = self._console.width >= _WIDE_TERMINAL
         for heading in headings:
-            table.add_column(heading, overflow="fold", no_wrap=heading not in _WRAPPING and self._roomy)
+            table.add_column(heading, overflow="fold", no_wrap=is_wide and heading not in _WRAPPING_COLUMNS)
         for row in cells:
             table.add_row(*map(_cell, headings, row))
-        self._draw(table)
+        self._print_rich(self._console, table)
 
-    @property
-    def _roomy(self) -> bool:
-        return bool(self._console and self._console.width >= 110)
-
-    def _plain(self, rows: list[list[str]]) -> None:
-        """One line for each row, however long."""
+    def _print_plain(self, rows: Sequence[Sequence[str]]) -> None:
+        """Print each row on one line, however long, for tools such as grep."""
         needed = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        self._widths = [max(pair) for pair in zip_longest(needed, self._widths, fillvalue=0)]
+        self._column_widths = [max(pair) for pair in zip_longest(needed, self._column_widths, fillvalue=0)]
         for row in rows:
-            padded = (cell + " " * (n - cell_len(cell)) for cell, n in zip(row, self._widths, strict=True))
-            self.out.write("  ".join(padded).rstrip())
+            self.out.write("  ".join(map(set_cell_size, row, self._column_widths)).rstrip())
 
-    def _draw(self, what: RenderableType) -> None:
-        assert self._console
-        with self._console.capture() as drawn:
-            self._console.print(what)
-        self.out.write(drawn.get())
+    def _print_rich(self, console: Console, table: Table) -> None:
+        with console.capture() as capture:
+            console.print(table)
+        self.out.write(capture.get())
 
 
 def _cell(heading: str, value: str) -> Text:
-    """Given a plain string, rich would read markup and emoji codes in it."""
-    return Text(value, _STYLES.get(value, "") if heading == "Status" else "")
+    """Return the value as Text. In a plain string, rich would interpret markup and emoji codes."""
+    return Text(value, _STATUS_COLORS.get(value, "") if heading == "Status" else "")

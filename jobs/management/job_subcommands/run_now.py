@@ -1,4 +1,4 @@
-"""`job run`, which can wait for the run and stand in for its command."""
+"""`job run`. With --wait, it prints the run's output and exits with the run's status."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from django.core.management.base import CommandError
 from jobs import operations
 from jobs.explaining import existing_runs
 from jobs.explaining.answer import Question
-from jobs.management.job_subcommands.base import IN_ITS_ZONE, Verb, add_job, instant, up_to, words
+from jobs.management.job_subcommands import base
 from jobs.management.lookups import shell_caller
 from runs.api.serializers import RunDetailSerializer
 from runs.db import clock
@@ -18,86 +18,90 @@ from runs.models import Attempt, Run
 from runs.models.states import Status
 from runs.queue import wait_reasons
 
-GAVE_UP = 124  # as with timeout(1)
-_LOOK_EVERY = 0.25
-_TELL_AFTER = 2  # a shorter wait needs no explanation
+_EXIT_TIMED_OUT = 124  # timeout(1) uses the same status.
+_POLL_SECONDS = 0.25
+_EXPLAIN_AFTER_SECONDS = 2  # A shorter wait needs no explanation.
 
 
-class RunNow(Verb):
-    summary = "Have a worker run a job now, once. Its schedule does not move."
+class RunNow(base.Subcommand):
+    help = "Queue one run of a job now. The job's schedule does not change."
     examples = ("run sales-report", "run sales-report --wait --timeout 600 > report.txt")
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job(parser)
-        parser.add_argument(
+        base.add_job_argument(parser)
+        add = parser.add_argument
+        add(
             "--wait",
             action="store_true",
-            help="Wait for its end, retries included, and print the last attempt's output. "
-            "The exit status is 0 for a success, else the command's own, else 1.",
+            help="Wait for the run to finish, retries included, and print the last attempt's output. "
+            "Exit with 0 on success, else with the command's own status, else with 1.",
         )
-        told = f"With --wait: stop waiting after this long, with status {GAVE_UP}. The run goes on."
-        parser.add_argument("--timeout", metavar="SECONDS", type=up_to(10**9), help=told)
-        told = f"The time that the run is for; by default now. {IN_ITS_ZONE}"
-        parser.add_argument("--scheduled-for", metavar="TIME", type=instant, help=told)
-        told = "Given again, it makes no second run, but answers with the first."
-        parser.add_argument("--idempotency-key", metavar="KEY", type=words, help=told)
+        timeout_help = f"With --wait: exit with status {_EXIT_TIMED_OUT} after this long. The run continues."
+        add("--timeout", metavar="SECONDS", type=base.number_up_to(10**9), help=timeout_help)
+        base.add_time_argument(parser, "--scheduled-for", "The time that the run is for. Default: now.")
+        key_help = "If a run was created with this key before, return it and create no other."
+        add("--idempotency-key", metavar="KEY", type=base.nonblank_text, help=key_help)
 
-    def perform(self) -> None:
+    def handle(self) -> None:
         if self.options["timeout"] and not self.options["wait"]:
             raise CommandError("--timeout limits --wait. Give both, or neither.")
-        run, new = operations.run_now(
+        run, created = operations.run_now(
             shell_caller(),
             self.job.pk,
             scheduled_for=self.options["scheduled_for"],
             request_key=self.options["idempotency_key"],
         )
         if self.options["wait"]:
-            self._conclude(self._wait(run.pk))
+            self._report_outcome(self._wait(run.pk))
             return
-        state = "is queued" if new else f"was made earlier with that key: {run.status}"
+        state = "is queued" if created else f"already exists with that key: {run.status}"
         if run.status == Status.SKIPPED:
             state = f"was skipped. {run.get_reason_display()}"
-        line = f"Run {run.pk} of job {self.job.pk} ({self.job.name}) {state}."
-        self.screen.result(RunDetailSerializer(run).data, line)
+        text = f"Run {run.pk} of job {self.job.pk} ({self.job.name}) {state}."
+        self.printer.result(RunDetailSerializer(run).data, text)
         if run.status == Status.WAITING and (
-            nobody := wait_reasons.explain_unserved_queue(run.queue, clock.now())
+            no_worker := wait_reasons.explain_unserved_queue(run.queue, clock.now())
         ):
-            self.screen.note(nobody)
+            self.printer.note(no_worker)
 
     def _wait(self, run_id: int) -> Run:
-        """The run once it has ended, or as it is when the time is up."""
-        began, told, timeout = time.monotonic(), None, self.options["timeout"]
+        """Return the run when it has finished, or when --timeout has passed."""
+        started, explained_attempt, timeout = time.monotonic(), None, self.options["timeout"]
         try:
             while run := Run.objects.filter(pk=run_id).defer("target_json").first():
-                waited = time.monotonic() - began
+                waited = time.monotonic() - started
                 if run.finished_at or (timeout and waited >= timeout):
                     return run
-                if run.status == Status.WAITING and waited >= _TELL_AFTER and told != run.attempt:
-                    told = run.attempt
-                    self.screen.note(self._story(run))
-                time.sleep(_LOOK_EVERY)
+                is_delayed = run.status == Status.WAITING and waited >= _EXPLAIN_AFTER_SECONDS
+                if is_delayed and explained_attempt != run.attempt:
+                    explained_attempt = run.attempt
+                    self.printer.note(self._explain(run))
+                time.sleep(_POLL_SECONDS)
         except KeyboardInterrupt:
-            raise CommandError(f"Stopped waiting. Run {run_id} goes on.", returncode=130) from None
+            raise CommandError(f"Stopped waiting. Run {run_id} continues.", returncode=130) from None
         raise CommandError(f"Run {run_id} is gone: its job has been deleted.")
 
-    def _conclude(self, run: Run) -> None:
-        last = Attempt.objects.filter(run_id=run.pk, number=run.attempt).first()
-        if self.screen.as_json:
-            self.screen.json(RunDetailSerializer(run).data)
+    def _report_outcome(self, run: Run) -> None:
+        """Print the run's output and result. Raise CommandError with the exit status unless it succeeded."""
+        attempt = Attempt.objects.filter(run_id=run.pk, number=run.attempt).first()
+        if self.printer.as_json:
+            self.printer.json(RunDetailSerializer(run).data)
         elif run.finished_at:
-            self.screen.output(last.output if last else "")
+            if attempt and attempt.output:
+                self.printer.run_output(attempt.output)
             if run.result is not None:
-                self.screen.say(json.dumps(run.result))
-        self.screen.out.flush()
+                self.printer.line(json.dumps(run.result))
+        self.printer.out.flush()
         if not run.finished_at:
-            raise CommandError(f"Stopped waiting. Run {run.pk} is still {run.status}.", returncode=GAVE_UP)
+            message = f"Stopped waiting. Run {run.pk} is still {run.status}."
+            raise CommandError(message, returncode=_EXIT_TIMED_OUT)
         if run.status != Status.SUCCEEDED:
-            code = last.exit_code if last and run.status == Status.FAILED else None
-            # A shell's way to say that a signal ended it.
+            code = attempt.exit_code if attempt and run.status == Status.FAILED else None
+            # A negative code is a signal, which shells report as 128 plus its number.
             status = 128 - code if code and code < 0 else code or 1
-            raise CommandError(escape_controls(self._story(run)), returncode=status)
+            raise CommandError(escape_controls(self._explain(run)), returncode=status)
 
-    def _story(self, run: Run) -> str:
-        asked = Question(self.job, run.scheduled_for, clock.now(), may_see_runs=True)
-        return existing_runs.explain_run(asked, run, run.scheduled_for).detail
+    def _explain(self, run: Run) -> str:
+        question = Question(self.job, run.scheduled_for, clock.now(), may_see_runs=True)
+        return existing_runs.explain_run(question, run, run.scheduled_for).detail

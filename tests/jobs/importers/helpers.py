@@ -1,4 +1,4 @@
-"""Writing files of jobs, and looking at what they left."""
+"""Build YAML files of jobs, and read back what an import stored."""
 
 import json
 
@@ -13,7 +13,7 @@ KINDS = {"cron", "every_seconds", "run_at", "depends_on"}
 DAY = 86400
 
 
-def entry(key, **fields):
+def job_fields(key, **fields):
     return {
         "key": key,
         **({} if KINDS & fields.keys() else {"cron": "0 * * * *"}),
@@ -22,8 +22,8 @@ def entry(key, **fields):
     }
 
 
-def listed(*entries):
-    """One job on each line, the first on line 2."""
+def yaml_file(*entries):
+    """Return a YAML file with one job on each line, the first on line 2."""
     lines = "".join(f"- {json.dumps(job, default=str)}\n" for job in entries)
     return f"jobs:\n{lines}" if entries else "jobs: []\n"
 
@@ -36,6 +36,6 @@ def statuses():
     return dict(Job.objects.values_list("key", "status"))
 
 
-def everything():
+def database_snapshot():
     models = (Job, JobSearchRow, AuditEvent, Dependency, JobSetMember, JobSet, Group, Run)
     return {model.__name__: list(model.objects.order_by("pk").values()) for model in models}

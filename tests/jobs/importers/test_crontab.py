@@ -7,7 +7,7 @@ import pytest
 
 from jobs import operations
 from jobs.models import Job
-from tests.jobs.importers.helpers import everything
+from tests.jobs.importers.helpers import database_snapshot
 from tests.support.stepping import history
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -47,22 +47,22 @@ def commands(**filters):
 
 
 def test_a_users_crontab_gives_the_expected_jobs(shell):
-    said = shell.crontab(USER, "--queue", "web1", "--team", "ops")
+    output = shell.crontab(USER, "--queue", "web1", "--team", "ops")
     assert stored() == expected("user")[0]
-    terms = ("max_attempts", "timeout_seconds", "overlap", "misfire", "queue", "team__name", "status")
-    assert set(Job.objects.values_list(*terms)) == {(1, None, "allow", "skip", "web1", "ops", "active")}
-    assert said.err == "Warning: The team ops is new, and has no members yet.\n"
+    columns = ("max_attempts", "timeout_seconds", "overlap", "misfire", "queue", "team__name", "status")
+    assert set(Job.objects.values_list(*columns)) == {(1, None, "allow", "skip", "web1", "ops", "active")}
+    assert output.err == "Warning: The team ops is new, and has no members yet.\n"
 
 
 def test_a_system_crontab_gives_the_expected_jobs_with_their_users(shell):
-    said = shell.crontab((SAMPLES / "system.crontab").read_bytes(), "--system")
+    output = shell.crontab((SAMPLES / "system.crontab").read_bytes(), "--system")
     jobs, users = expected("system")
     assert stored() == jobs
     assert [job.target["user"] for job in Job.objects.order_by("id")] == users
-    assert re.findall(r"Runs as (\S+):", said.out) == users
+    assert re.findall(r"Runs as (\S+):", output.out) == users
 
 
-def test_the_report_accounts_for_every_line(shell):
+def test_the_report_covers_every_line(shell):
     out = shell.crontab(USER).out
     numbers = [int(number) for number in re.findall(r"^Line (\d+):", out, re.MULTILINE)]
     assert "Comments and blank lines: 1-2, 7-9, 15, 27, 29\n" in out
@@ -73,7 +73,7 @@ def test_the_report_accounts_for_every_line(shell):
         "    At 02:30 (America/New_York); next at 2027-01-01T07:30:00Z"
     ) in out
     assert "Line 28: skipped: @reboot" in out
-    assert "Line 6: sets MAILTO\n    Changed in meaning: No mail is sent." in out
+    assert "Line 6: sets MAILTO\n    Differs from cron: No mail is sent." in out
 
 
 @pytest.mark.parametrize(
@@ -83,17 +83,29 @@ def test_the_report_accounts_for_every_line(shell):
         USER.replace(b"\n", b"\r"),
         USER.rstrip(b"\n"),
         USER.decode().encode("utf-16"),
+        codecs.BOM_UTF16_BE + USER.decode().encode("utf-16-be"),
+        USER.replace(b"@daily", codecs.BOM_UTF8 + b"@daily"),
         USER.replace(b"small shop", b"caf\xe9 \x85"),
         USER.replace(b"5 0 * * * ", b"\t5\t0  *\t*\t*\t"),
         USER.replace(b"rotate-logs\n", b"rotate-logs  \n"),
     ],
-    ids=["bom-crlf", "cr", "no-final-newline", "utf-16", "latin-1-comment", "tabs", "trailing-blanks"],
+    ids=[
+        "bom-crlf",
+        "cr",
+        "no-final-newline",
+        "utf-16",
+        "utf-16-be",
+        "joined-files",
+        "latin-1-comment",
+        "tabs",
+        "trailing-blanks",
+    ],
 )
-def test_how_it_was_saved_changes_nothing(shell, saved):
+def test_encoding_line_ends_and_spacing_change_no_job(shell, saved):
     shell.crontab(USER)
-    before = everything()
+    before = database_snapshot()
     assert "16 unchanged" in shell.crontab(saved, "--prune").out
-    assert everything() == before
+    assert database_snapshot() == before
 
 
 def test_a_new_line_or_setting_above_a_job_makes_no_duplicate(shell):
@@ -109,7 +121,7 @@ def test_the_same_line_on_two_machines_is_two_jobs(shell):
     assert sorted(Job.objects.values_list("queue", "status")) == [("web1", "active"), ("web2", "active")]
 
 
-def test_paused_given_too_late_gets_a_warning(shell):
+def test_paused_flag_warns_about_jobs_that_are_already_active(shell):
     shell.crontab("@daily old\n")
     assert (
         "only new jobs, and leaves 1 job active" in shell.crontab("@daily old\n@daily new\n", "--paused").err
@@ -117,7 +129,7 @@ def test_paused_given_too_late_gets_a_warning(shell):
     assert commands(status="active") == ["old"]
 
 
-def test_the_cut_over_runs_nothing_before_it_and_keeps_an_operators_pause(shell, world):
+def test_resume_runs_no_earlier_time_and_keeps_an_operators_pause(shell, world):
     text = "* * * * * one\n* * * * * two\n"
     shell.crontab(text, "--paused")
     one, two = Job.objects.order_by("id")
@@ -129,7 +141,7 @@ def test_the_cut_over_runs_nothing_before_it_and_keeps_an_operators_pause(shell,
     assert (history(one), history(two)) == ({180: "succeeded"}, {})
 
 
-def test_a_system_crontab_without_the_flag_gets_a_warning_and_can_be_mended(shell):
+def test_a_system_crontab_without_the_flag_gets_a_warning_and_can_be_reimported(shell):
     assert (
         "line 8 begins with the user root. If so, import it with --system" in shell.crontab(DISTRIBUTION).err
     )
@@ -151,7 +163,7 @@ def test_a_file_that_debian_ignores_gets_a_warning(shell):
     [
         ("# Nightly backup\n@daily x", "Nightly backup"),
         ("#####\n## Nightly\n## backup\n#####\n@daily x", "Nightly backup"),
-        (b"# Caf\xe9\n@daily x", "Café"),
+        (b"# Caf\xe9\n@daily x", "Caf\ufffd"),
         ("# Cafe\u0301 a\u200db\n@daily x", "Café a\u200db"),
         ("#Ansible: rotate logs\n@daily x", "rotate logs"),
         ("# Far above\n\n@daily x >/dev/null 2>&1", "x"),
@@ -169,7 +181,7 @@ def test_a_file_that_debian_ignores_gets_a_warning(shell):
         ("@daily 'open EXAMPLE", "command"),
     ],
 )
-def test_names(shell, text, name):
+def test_a_job_is_named_after_its_comment_or_program(shell, text, name):
     shell.crontab(text)
     assert Job.objects.get().name == name
 
@@ -186,13 +198,13 @@ def test_names(shell, text, name):
         ("a\x0cb\u2028c", "a\x0cb\u2028c", None),
     ],
 )
-def test_commands(shell, line, command, stdin):
+def test_a_line_is_split_into_command_and_input(shell, line, command, stdin):
     shell.crontab(f"0 0 * * * {line}\n".encode())
     assert [(job["command"], job["stdin"]) for job in stored()] == [(command, stdin)]
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         ("0 0 30 2 * off", "skipped: 0 0 30 2 * never fires"),
         ("0 0 * * 5#3 x", "differ on it"),
@@ -205,18 +217,18 @@ def test_commands(shell, line, command, stdin):
         ("TOKEN={{secret.SHOP}}", "puts the team's secret"),
     ],
 )
-def test_what_changes_its_meaning_is_reported(shell, line, said):
-    assert said in shell.crontab(line).out
+def test_differences_from_cron_are_reported(shell, line, message):
+    assert message in shell.crontab(line).out
 
 
-def test_ordinary_lines_get_no_remark(shell):
-    said = shell.crontab("PATH=/bin\n0-30/5 0 1,15 jul wed a && b 2>&1\n@daily mail -s x team &\n")
-    assert "Changed" not in said.out + said.err
-    assert not said.err
+def test_ordinary_lines_get_no_warning(shell):
+    output = shell.crontab("PATH=/bin\n0-30/5 0 1,15 jul wed a && b 2>&1\n@daily mail -s x team &\n")
+    assert "Differs" not in output.out + output.err
+    assert not output.err
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         (b"61 * * * * x", "cron: In the minute field"),
         (b"0 22-2 * * * x", "runs backwards"),
@@ -238,20 +250,20 @@ def test_ordinary_lines_get_no_remark(shell):
         (b"\x7fELF\0", "binary"),
     ],
 )
-def test_a_wrong_line_stops_the_import(shell, line, said):
-    before = everything()
+def test_an_invalid_line_stops_the_import(shell, line, message):
+    before = database_snapshot()
     error = shell.crontab(b"@daily fine\n" + line + b"\n", fails=True)
     assert error.startswith("crontab:2: ")
-    assert said in error
-    assert everything() == before
+    assert message in error
+    assert database_snapshot() == before
 
 
-def test_all_wrong_lines_are_told_at_once(shell):
+def test_all_invalid_lines_are_reported_at_once(shell):
     error = shell.crontab("@daily /bin/x\n@daily root\n@daily root ok\n", "--system", fails=True)
     assert re.findall(r"crontab:(\d): (\w+)", error) == [("1", "user"), ("2", "command")]
 
 
-def test_what_is_not_a_crontab(shell):
+def test_unreadable_files_and_invalid_flags_are_rejected(shell):
     assert "directory" in shell.run("import_crontab", shell.folder, "--set=a", fails=True)
     assert "No such file" in shell.run("import_crontab", shell.folder / "none", "--set=a", fails=True)
     assert "UTF-16" in shell.crontab("@daily x".encode("utf-16-le"), fails=True)
@@ -260,13 +272,19 @@ def test_what_is_not_a_crontab(shell):
     assert "--set" in shell.crontab("@daily x", set="a b", fails=True)
 
 
-def test_an_empty_crontab_prunes_nothing_unless_it_is_meant(shell):
+def test_a_file_that_cannot_be_decoded_is_named_with_the_cause(shell):
+    error = shell.crontab("@daily x".encode("utf-16")[:-1], fails=True)
+    assert error == "crontab: The file is not valid UTF-16-LE (truncated data). Save it as UTF-8."
+    assert "UTF-32" in shell.crontab("@daily x".encode("utf-32"), fails=True)
+
+
+def test_an_empty_crontab_prunes_nothing_but_one_with_a_comment_does(shell):
     shell.crontab("@daily x\n")
-    assert "It is empty" in shell.crontab("\n", fails=True)
+    assert "The file is empty" in shell.crontab("\n", fails=True)
     assert "1 cancelled" in shell.crontab("# None left.\n").out
 
 
-def test_the_report_cannot_drive_a_terminal(shell):
+def test_the_report_escapes_control_characters(shell):
     out = shell.crontab("# \x1b[2J\n@daily echo \x1b]0;x\x07 %\x9b\nA\x1b[1m=b\n").out
     out += shell.crontab("A\x1b[1m=\x1b\u202e\n@daily echo \x1b]0;x\x07 %\x9b\n").out
     assert out.replace("\n", "").isprintable()

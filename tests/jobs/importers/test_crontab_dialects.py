@@ -87,10 +87,10 @@ def test_a_busybox_schedule_keeps_its_times(shell, written, stored):
 
 
 @pytest.mark.parametrize(
-    ("written", "said"), [("0 0 * * 7", "Write 0 for Sunday"), ("0 0 L * *", "reads only")]
+    ("written", "message"), [("0 0 * * 7", "Write 0 for Sunday"), ("0 0 L * *", "reads only")]
 )
-def test_what_busybox_misreads_is_refused(shell, written, said):
-    assert said in shell.crontab(f"{written} x\n", "--dialect=busybox", fails=True)
+def test_a_schedule_that_busybox_misreads_is_rejected(shell, written, message):
+    assert message in shell.crontab(f"{written} x\n", "--dialect=busybox", fails=True)
 
 
 def test_cronies_random_time_is_chosen_once(shell):

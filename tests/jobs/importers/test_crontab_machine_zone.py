@@ -36,7 +36,7 @@ def test_a_zone_with_no_name_is_not_guessed(shell, monkeypatch):
     assert "--timezone" in shell.crontab("@daily x\n", fails=True)
 
 
-def test_the_first_import_takes_tz_though_django_overwrites_it(deployment):
+def test_the_first_import_uses_tz_although_django_overwrites_it(deployment):
     for zone in ("Europe/Berlin", "Asia/Tokyo"):
         deployment.run("import_crontab", "-", "--set=web1", input="@daily x\n", env={"TZ": zone})
         assert Job.objects.get().timezone == "Europe/Berlin"

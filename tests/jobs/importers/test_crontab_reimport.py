@@ -1,4 +1,4 @@
-"""Importing a crontab into a set that has had one, also from the release that stored no options."""
+"""Importing a crontab into a set that has had one, including a set from version 0.1.0."""
 
 import json
 from hashlib import blake2b
@@ -14,7 +14,7 @@ from jobs.models.job_set import JobSet, JobSetSource
 from runs.formats.storable import compact_json
 from runs.models import Queue
 from runs.queue.operations import set_queue
-from tests.jobs.importers.helpers import entry, everything, listed
+from tests.jobs.importers.helpers import database_snapshot, job_fields, yaml_file
 from tests.support.stepping import history
 
 
@@ -29,17 +29,17 @@ def test_a_line_with_a_new_time_keeps_its_job(shell, world):
     assert "1 updated" in shell.crontab("30 4 * * * backup\n").out
     assert active("id", "key", "cron") == [(job.pk, job.key, "30 4 * * *")]
     assert history(job) == {60: "succeeded"}
-    before = everything()
+    before = database_snapshot()
     assert "1 unchanged" in shell.crontab("30 4 * * * backup\n").out
-    assert everything() == before
+    assert database_snapshot() == before
 
 
 def test_the_file_replaces_the_set_and_a_removed_line_can_come_back(shell):
     shell.crontab("@daily backup --old\n")
     old = Job.objects.get()
-    said = shell.crontab("@daily backup --new\n")
-    assert "1 created, 1 cancelled" in said.out
-    assert not said.err
+    output = shell.crontab("@daily backup --new\n")
+    assert "1 created, 1 cancelled" in output.out
+    assert not output.err
     shell.crontab("@hourly backup --old\n")
     assert active("id", "cron") == [(old.pk, "@hourly")]
 
@@ -70,6 +70,16 @@ def test_a_new_password_in_a_command_keeps_the_job_and_is_not_printed(shell):
     assert "EXAMPLE" not in out
 
 
+@pytest.mark.parametrize(("comment", "encoding"), [("Café", "cp1252"), ("Отчёт", "cp1251")])
+def test_a_comment_that_is_not_utf_8_does_not_rename_a_job(shell, comment, encoding):
+    text = f"# {comment}\n@daily x\n"
+    shell.crontab(text)
+    before = database_snapshot()
+    assert "The comment above is not UTF-8" in shell.crontab(text.encode(encoding)).out
+    assert database_snapshot() == before
+    assert Job.objects.get().name == comment
+
+
 def test_an_edit_keeps_an_operators_pause_and_cancel(shell, world):
     shell.crontab("@daily one\n@daily two\n")
     one, two = Job.objects.order_by("id")
@@ -83,17 +93,17 @@ def test_the_set_remembers_its_flags(shell):
     flags = ("--timezone=Asia/Tokyo", "--team=ops", "--queue=web1", "--system", "--dialect=busybox")
     shell.crontab("0 3 * * * ann date +%F\n", *flags)
     shell.crontab("# None for now.\n")
-    said = shell.crontab("0 3 * * * ann date +%F\n0 4 * * * bob date +%T\n")
-    assert "Time zone: Asia/Tokyo, as before. Team: ops, as before. Queue: web1, as before." in said.out
+    output = shell.crontab("0 3 * * * ann date +%F\n0 4 * * * bob date +%T\n")
+    assert "Time zone: Asia/Tokyo, as before. Team: ops, as before. Queue: web1, as before." in output.out
     assert active("timezone", "team__name", "queue") == [("Asia/Tokyo", "ops", "web1")] * 2
     target = Job.objects.latest("id").target
     assert (target["user"], target["command"]) == ("bob", "date +%T")
 
 
 def test_a_dry_run_remembers_nothing(shell):
-    before = everything()
+    before = database_snapshot()
     shell.crontab("@daily x\n", "--timezone=Asia/Tokyo", "--queue=web1", "--dry-run")
-    assert everything() == before
+    assert database_snapshot() == before
     assert not Queue.objects.filter(dedicated=True).exists()
 
 
@@ -104,14 +114,14 @@ def test_a_users_crontab_runs_as_its_owner(shell, monkeypatch):
     shell.crontab("@hourly x\n", "--user=")
     assert Job.objects.get().target["user"] is None
     assert "--user" in shell.crontab("@daily x\n", "--user=a b", fails=True)
-    monkeypatch.setattr("jobs.importers.crontab.options.SPOOLS", [str(shell.folder)])
+    monkeypatch.setattr("jobs.importers.crontab.options.SPOOL_DIRECTORIES", [str(shell.folder)])
     shell.run("import_crontab", shell.file("bob", "@daily x\n"), "--set=bob")
     assert Job.objects.latest("id").target["user"] == "bob"
 
 
 @pytest.mark.parametrize(("name", "uid", "user"), [("ann", 1000, "ann"), ("root", 0, None)])
-def test_a_new_crontab_is_its_importers_unless_that_is_root(shell, monkeypatch, name, uid, user):
-    stored_by_first_release(shell, [("0 1 * * * x", "x")])
+def test_a_new_set_runs_as_the_importing_user_unless_that_is_root(shell, monkeypatch, name, uid, user):
+    store_as_version_0_1_0(shell, [("0 1 * * * x", "x")])
     monkeypatch.setattr(
         "jobs.importers.crontab.options.own_account", lambda: SimpleNamespace(name=name, uid=uid)
     )
@@ -120,7 +130,7 @@ def test_a_new_crontab_is_its_importers_unless_that_is_root(shell, monkeypatch, 
     assert [job.target["user"] for job in Job.objects.order_by("id")] == [None, user]
 
 
-def test_another_team_takes_prune(shell):
+def test_changing_the_team_needs_prune(shell):
     shell.crontab("@daily backup\n", "--team=ops")
     assert "in the team ops, not sales" in shell.crontab("@daily backup\n", "--team=sales", fails=True)
     shell.crontab("@daily backup\n", "--team=sales", "--prune")
@@ -137,14 +147,16 @@ def test_a_named_queue_is_dedicated_but_default_is_not(shell, world):
 
 
 def test_a_crontab_does_not_take_a_yaml_set_that_has_the_same_command(shell):
-    shell.sync(listed(entry("a", target={"type": "command", "command": "x"}), entry("b")), set="web1")
-    assert "kept by sync_jobs" in shell.crontab("@daily x\n", fails=True)
+    shell.sync(
+        yaml_file(job_fields("a", target={"type": "command", "command": "x"}), job_fields("b")), set="web1"
+    )
+    assert "managed by sync_jobs" in shell.crontab("@daily x\n", fails=True)
 
 
-def stored_by_first_release(shell, lines, **fields):
-    """Store each (line, command) as that release did: no user, no options, and the command as the name."""
+def store_as_version_0_1_0(shell, lines, **fields):
+    """Store each (line, command) as 0.1.0 did: no user, no options, and the command as the name."""
     jobs = [
-        entry(
+        job_fields(
             f"web1:{blake2b(line.encode(), digest_size=6).hexdigest()}",
             name=command,
             cron=" ".join(line.split()[:5]),
@@ -153,7 +165,7 @@ def stored_by_first_release(shell, lines, **fields):
         )
         for line, command in lines
     ]
-    shell.sync(listed(*jobs), set="web1")
+    shell.sync(yaml_file(*jobs), set="web1")
     JobSet.objects.update(source=JobSetSource.CRONTAB)
     drop_new_target_fields()
 
@@ -166,14 +178,14 @@ def drop_new_target_fields():
         Job.objects.filter(pk=membership.pk).update(target_json=compact_json(synced["target"]))
 
 
-def test_the_first_releases_set_keeps_its_jobs_and_flags_and_gains_its_users(shell):
+def test_a_set_from_0_1_0_keeps_its_jobs_and_flags_and_gains_its_users(shell):
     lines = [("0 3 * * * ann dump -v", "dump -v"), ("0 3 * * * bob dump -v", "dump -v")]
     lines.append((r"0 4 * * * ann echo 'a\\b'", r"echo 'a\\b'"))
-    stored_by_first_release(shell, lines, team="ops", queue="web1", timezone="Europe/Berlin")
+    store_as_version_0_1_0(shell, lines, team="ops", queue="web1", timezone="Europe/Berlin")
     before = active("id", "key", "team__name", "queue", "timezone", "next_run_at")
-    said = shell.crontab("".join(f"{line}\n" for line, _ in reversed(lines)))
-    assert "Set web1: 3 updated." in said.out
-    assert "drift" not in (said.out + said.err).lower()
+    output = shell.crontab("".join(f"{line}\n" for line, _ in reversed(lines)))
+    assert "Set web1: 3 updated." in output.out
+    assert "drift" not in (output.out + output.err).lower()
     assert active("id", "key", "team__name", "queue", "timezone", "next_run_at") == before
     assert [(job.name, job.target["user"]) for job in Job.objects.order_by("id")] == [
         *(("dump", "ann"), ("dump", "bob"), ("echo", "ann"))
@@ -181,28 +193,28 @@ def test_the_first_releases_set_keeps_its_jobs_and_flags_and_gains_its_users(she
     assert Queue.objects.get(name="web1").dedicated
 
 
-def test_a_line_that_the_first_release_doubled_runs_once_again(shell):
-    stored_by_first_release(shell, [("0 1 * * * x", "x"), ("0 2 * * * x", "x")])
+def test_a_job_that_0_1_0_duplicated_is_cancelled(shell):
+    store_as_version_0_1_0(shell, [("0 1 * * * x", "x"), ("0 2 * * * x", "x")])
     newer = Job.objects.latest("id")
     shell.crontab("0 2 * * * x\n")
     assert active("id") == [(newer.pk,)]
 
 
 def test_a_target_without_the_new_fields_is_neither_drift_nor_a_change(shell, world):
-    text = listed(entry("a", target={"type": "command", "command": "x"}))
+    text = yaml_file(job_fields("a", target={"type": "command", "command": "x"}))
     shell.sync(text)
     drop_new_target_fields()
-    before = everything()["Job"], everything()["AuditEvent"]
+    before = database_snapshot()["Job"], database_snapshot()["AuditEvent"]
     assert Job.objects.get().target["user"] is None
     assert shell.sync(text) == ("Set shop: 1 unchanged.\n", "")
-    assert (everything()["Job"], everything()["AuditEvent"]) == before
+    assert (database_snapshot()["Job"], database_snapshot()["AuditEvent"]) == before
     drop_new_target_fields()
     assert not shell.sync(text.replace('"x"', '"y"')).err
 
 
 @pytest.mark.parametrize("command", ["mysqldump -uroot -pEXAMPLE shop", f"mysqldump -pEXAMPLE {'a' * 200}"])
 def test_the_migration_takes_a_password_out_of_a_name(shell, command):
-    stored_by_first_release(shell, [("0 1 * * * x", "mysqldump"), ("0 2 * * * echo hello", "echo hello")])
+    store_as_version_0_1_0(shell, [("0 1 * * * x", "mysqldump"), ("0 2 * * * echo hello", "echo hello")])
     job, _ = Job.objects.order_by("id")
     name = command if len(command) <= 100 else f"{command[:50]}…{command[-49:]}"
     synced = json.loads(job.membership.synced_json) | {"name": name}

@@ -4,7 +4,7 @@ from jobs.models import Job
 from runs.models import Secret
 from runs.secrets.decryption import decrypt_for_team
 from runs.targets.placeholders import fill_placeholders
-from tests.jobs.importers.helpers import everything
+from tests.jobs.importers.helpers import database_snapshot
 from tests.support.secret_store import OLD
 
 
@@ -30,11 +30,11 @@ def environments():
     [("PGPASSWORD", "example"), ("API_TOKEN", "example"), ("DATABASE_URL", "postgres://app:example@db/shop")],
 )
 def test_a_credential_becomes_a_secret_of_the_team(shell, name, value):
-    said = shell.crontab(f"{name}={value}\nMODE=full\n@daily x\n", "--team=ops")
-    assert f"stored as the secret crontab.web1.{name}" in said.out
+    output = shell.crontab(f"{name}={value}\nMODE=full\n@daily x\n", "--team=ops")
+    assert f"stored as the secret crontab.web1.{name}" in output.out
     assert environments() == [{name: value, "MODE": "full"}]
     assert list(Secret.objects.values_list("team__name", flat=True)) == ["ops"]
-    assert "example" not in repr(everything()) + said.out + said.err
+    assert "example" not in repr(database_snapshot()) + output.out + output.err
 
 
 def test_each_value_and_each_set_has_its_own_secret(shell):
@@ -55,13 +55,13 @@ def test_a_secret_is_written_only_when_its_value_changes(shell):
     assert environments() == [{"PGPASSWORD": "two"}]
 
 
-def test_what_gives_nothing_away_stays_as_written(shell):
+def test_a_setting_without_a_credential_stays_as_written(shell):
     shell.crontab('PGPASSFILE=/etc/pgpass\nTOKEN=""\nUSE_AUTH=true\nPASSWORD={{secret.MINE}}\n@daily x\n')
     assert not Secret.objects.exists()
 
 
 @pytest.mark.parametrize("flags", [[], ["--dry-run"]])
-def test_without_a_key_the_line_is_refused(shell, settings, flags):
+def test_a_credential_is_rejected_without_an_encryption_key(shell, settings, flags):
     settings.TICKBOOK_ENCRYPTION_KEYS = []
     error = shell.crontab("PGPASSWORD=example\n@daily x\n", *flags, fails=True)
     assert error.startswith("crontab:1: PGPASSWORD: ")

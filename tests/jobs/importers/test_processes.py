@@ -9,7 +9,7 @@ from jobs import operations
 from jobs.management.lookups import shell_caller
 from jobs.models import Job, JobSetMember
 from runs.models import Attempt
-from tests.jobs.importers.helpers import entry, listed
+from tests.jobs.importers.helpers import job_fields, yaml_file
 from tests.support.deployment import MANAGE, refusal
 
 
@@ -35,7 +35,7 @@ def test_imported_commands_run_as_under_cron(deployment, tmp_path):
     ]
 
 
-def test_one_error_is_one_line(deployment):
+def test_a_single_error_is_printed_as_one_line(deployment):
     done = deployment.run("sync_jobs", "-", "--set=shop", input="- cron: * * * * *\n", check=False)
     assert "standard input:1: cron: Put the value in quotes" in refusal(done)
 
@@ -47,7 +47,7 @@ def test_a_flag_cannot_be_shortened(deployment):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-def test_a_full_disk_is_one_line(deployment, unbuffered):
+def test_a_full_disk_gives_a_one_line_error(deployment, unbuffered):
     env = deployment.env | {"PYTHONUNBUFFERED": unbuffered}
     with open("/dev/full", "w") as full:
         done = subprocess.run(
@@ -57,7 +57,7 @@ def test_a_full_disk_is_one_line(deployment, unbuffered):
 
 
 def test_an_export_is_utf_8_in_any_locale(deployment):
-    operations.create(shell_caller(), entry("a", name="Grüße: 5 €"))
+    operations.create(shell_caller(), job_fields("a", name="Grüße: 5 €"))
     env = deployment.env | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run([*MANAGE, "export_jobs"], capture_output=True, env=env, timeout=60)
     assert "Grüße: 5 €".encode() in done.stdout
@@ -65,9 +65,9 @@ def test_an_export_is_utf_8_in_any_locale(deployment):
 
 @pytest.mark.both_databases
 @pytest.mark.parametrize(("sets", "exits"), [(("one", "one"), [0, 0]), (("one", "two"), [0, 1])])
-def test_two_syncs_at_once(deployment, tmp_path, sets, exits):
+def test_concurrent_syncs_create_each_job_once(deployment, tmp_path, sets, exits):
     path = tmp_path / "jobs.yaml"
-    path.write_text(listed(*(entry(f"k{n}") for n in range(800))))
+    path.write_text(yaml_file(*(job_fields(f"k{n}") for n in range(800))))
     syncs = [deployment.start("sync_jobs", path, "--set", name) for name in sets]
     assert sorted(sync.wait() for sync in syncs) == exits
     first, second = sorted((sync.log for sync in syncs), key=lambda log: "800 created" not in log)

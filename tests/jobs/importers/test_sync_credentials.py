@@ -16,7 +16,7 @@ def test_a_plan_names_a_changed_credential_without_its_value(shell):
     assert "hunter" not in plan
 
 
-def test_a_file_with_stars_keeps_the_stored_values(shell):
+def test_a_file_with_redacted_values_keeps_the_stored_ones(shell):
     shell.sync(FILE % ("hunter2", "hunter2"))
     shell.sync(FILE % ("***", "***"))
     job = Job.objects.get()

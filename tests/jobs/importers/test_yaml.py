@@ -3,7 +3,7 @@ import re
 import pytest
 
 from jobs.models import Job
-from tests.jobs.importers.helpers import everything, job
+from tests.jobs.importers.helpers import database_snapshot, job
 from tests.support.stepping import at
 
 HTTP = "  target: {type: http, url: 'https://example.com/'}\n"
@@ -14,7 +14,7 @@ def with_body(body):
     return f"- key: a\n  cron: '@daily'\n  target:\n{target}"
 
 
-def test_text_arrives_as_it_is_written(shell):
+def test_text_fields_keep_their_exact_spelling(shell):
     shell.sync("""
         jobs:
         - key: 0755
@@ -75,7 +75,7 @@ def test_a_body_has_the_types_of_json(shell):
 
 
 @pytest.mark.parametrize("value", ["no", "On", "0755", "0x1F", "1_000", "+4915", "1e3", ".inf"])
-def test_a_body_that_could_mean_two_things_is_refused(shell, value):
+def test_a_body_that_could_mean_two_things_is_rejected(shell, value):
     error = shell.sync(with_body(f"{{v: {value}}}"), fails=True)
     assert error.startswith(f"jobs.yaml:6: target.body.v: YAML reads '{value}' in more than one way.")
 
@@ -104,7 +104,7 @@ def test_anchors_merge_keys_and_several_documents(shell):
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         ("  cron: * * * * *", "cron: Put the value in quotes: YAML gives * "),
         ("  cron: */5 * * * *", "cron: Put the value in quotes: YAML gives * "),
@@ -124,8 +124,8 @@ def test_anchors_merge_keys_and_several_documents(shell):
         ("  priority: 0755", "priority: Give a plain number such as 90, not '0755'"),
         ("  timeout_seconds: no", "timeout_seconds: Give a plain number such as 90 or null, not 'no'"),
         ("  status: paused", "status: A file does not change a job's status"),
-        ("  pause_reason: x", "pause_reason: This goes with"),
-        ("  paused: true", "paused: To have a job made paused"),
+        ("  pause_reason: x", "pause_reason: This needs"),
+        ("  paused: true", "paused: To create a job paused"),
         ("  schedule: 0 3 * * *", "schedule: Give one of cron"),
         ("  command: backup", "command: This goes in a target"),
         ("  depends_on: b", "depends_on: Give a list of keys"),
@@ -139,24 +139,24 @@ def test_anchors_merge_keys_and_several_documents(shell):
     ],
     ids=lambda value: ascii(value[:30]),
 )
-def test_a_surprise_is_named_with_its_line(shell, line, said):
+def test_a_mistake_is_explained_with_its_line(shell, line, message):
     error = shell.sync(f"- key: a\n{line}\n{HTTP}".encode(errors="surrogateescape"), fails=True)
-    assert any(told.startswith("jobs.yaml:2: ") and said in told for told in error.splitlines()), error
+    assert any(row.startswith("jobs.yaml:2: ") and message in row for row in error.splitlines()), error
 
 
-def test_aliases_cannot_blow_a_file_up(shell):
+def test_alias_expansion_is_limited(shell):
     levels = "".join(f"x-{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]\n" for n in range(12))
     assert "Aliases make this file" in shell.sync(f"x-0: &l0 [a]\n{levels}jobs: []\n", fails=True)
 
 
 @pytest.mark.parametrize("text", ["jobs: {a: 1}", "key: a\ncron: x", "just text", "job:\n- key: a"])
-def test_another_shape_is_refused(shell, text):
+def test_a_file_without_a_list_of_jobs_is_rejected(shell, text):
     assert "Give `jobs:` and under it a list" in shell.sync(text, fails=True)
 
 
 @pytest.mark.parametrize("flags", [(), ("--dry-run",)])
 def test_all_errors_come_at_once_with_file_line_and_field(shell, flags):
-    before = everything()
+    before = database_snapshot()
     error = shell.sync(
         """
         jobs:
@@ -192,14 +192,14 @@ def test_all_errors_come_at_once_with_file_line_and_field(shell, flags):
         ("20", "name"),
     ]
     assert error.endswith("jobs.yaml has 6 errors. Nothing was stored.")
-    assert everything() == before
+    assert database_snapshot() == before
 
 
-def test_errors_cannot_drive_a_terminal(shell):
+def test_errors_escape_control_characters(shell):
     error = shell.sync('- {"\\e[2J": 1, "\\e[2J": 2, key: "\\e", depends_on: ["\\a"]}', fails=True)
     assert error.replace("\n", "").isprintable()
 
 
-def test_a_no_break_space_is_named_though_the_parser_stops_further_on(shell):
+def test_a_no_break_space_is_reported_on_its_own_line(shell):
     error = shell.sync(f"- key:\xa0a\n\n  cron: '@daily'\n{HTTP}", fails=True)
     assert error.startswith("jobs.yaml:1: key: This line has a no-break space")

@@ -28,11 +28,11 @@ class Terminal:
 
 
 @pytest.fixture
-def shell(world, monkeypatch):
+def terminal(world, monkeypatch):
     monkeypatch.setattr("runs.db.clock.now", lambda: world.now)
     return Terminal()
 
 
 @pytest.fixture
-def api(shell):
+def api(terminal):
     return Api(create_token("root", "--superuser"))

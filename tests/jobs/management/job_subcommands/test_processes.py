@@ -27,7 +27,7 @@ def test_wait_gives_the_runs_output_and_exit_status(deployment):
     assert deployment.run("job", "run", "killed", "--wait", "--json", check=False).returncode == 143
 
 
-def test_a_wait_says_what_holds_it_up_and_can_be_given_up(deployment):
+def test_wait_explains_a_delay_and_can_be_interrupted(deployment):
     command_job("unserved", "true")
     assert deployment.run("job", "run", "unserved", "--wait", "--timeout", 1, check=False).returncode == 124
     waiter = deployment.start("job", "run", "unserved", "--wait")
@@ -38,7 +38,7 @@ def test_a_wait_says_what_holds_it_up_and_can_be_given_up(deployment):
     assert Run.objects.filter(status="waiting").count() == 2
 
 
-def test_a_closed_pipe_ends_it_in_silence(deployment):
+def test_a_closed_pipe_exits_without_an_error_message(deployment):
     command_job("any", "true")
     reader, writer = os.pipe()
     os.close(reader)
@@ -49,8 +49,8 @@ def test_a_closed_pipe_ends_it_in_silence(deployment):
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 
 
-def test_only_a_cron_expression_needs_no_database(fresh_install):
-    done = fresh_install.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
+def test_only_a_cron_expression_needs_no_database(newcomer):
+    done = newcomer.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
     assert "2027-01-02T00:00:00Z" in done.stdout
-    assert ".tickbook" in refusal(fresh_install.run("job", "list", check=False))
-    assert "--status" in refusal(fresh_install.run("job", "list", "--status", "odd", check=False))
+    assert ".tickbook" in refusal(newcomer.run("job", "list", check=False))
+    assert "--status" in refusal(newcomer.run("job", "list", "--status", "odd", check=False))
