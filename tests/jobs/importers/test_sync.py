@@ -269,6 +269,7 @@ def test_a_job_that_changes_during_planning_is_planned_again(shell, world, monke
     assert job("a").status == "cancelled"
 
 
+@pytest.mark.slow
 def test_a_large_file_is_atomic_shows_progress_and_takes_few_queries(shell, queries):
     count = operations.MAX_BULK_JOBS + 1
     jobs = [job_fields("0"), *(job_fields(str(n), depends_on=["0"]) for n in range(1, count))]

@@ -1,3 +1,4 @@
+import pytest
 import yaml
 from django.contrib.auth.models import Group
 from hypothesis import HealthCheck, example, given, settings
@@ -149,6 +150,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(JSON)
 @example([*TRICKY, dict.fromkeys(TRICKY, 1e22)])

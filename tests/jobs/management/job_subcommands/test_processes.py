@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from jobs import operations
 from jobs.management.lookups import shell_caller
 from runs.models import Run
@@ -15,6 +17,7 @@ def command_job(key, command):
     operations.create(shell_caller(), {"key": key, "cron": "0 0 29 2 *", "target": target, "max_attempts": 1})
 
 
+@pytest.mark.slow
 def test_wait_gives_the_runs_output_and_exit_status(deployment):
     command_job("good", r"printf 'one\ttwo\r\n\033[2J'")
     command_job("bad", "echo partial; exit 7")
@@ -27,6 +30,7 @@ def test_wait_gives_the_runs_output_and_exit_status(deployment):
     assert deployment.run("job", "run", "killed", "--wait", "--json", check=False).returncode == 143
 
 
+@pytest.mark.slow
 def test_wait_explains_a_delay_and_can_be_interrupted(deployment):
     command_job("unserved", "true")
     assert deployment.run("job", "run", "unserved", "--wait", "--timeout", 1, check=False).returncode == 124
@@ -49,8 +53,8 @@ def test_a_closed_pipe_exits_without_an_error_message(deployment):
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 
 
-def test_only_a_cron_expression_needs_no_database(newcomer):
-    done = newcomer.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
+def test_only_a_cron_expression_needs_no_database(fresh_install):
+    done = fresh_install.run("job", "next", "--cron", "@daily", "--after", "2027-01-01T00:00", "--count", 1)
     assert "2027-01-02T00:00:00Z" in done.stdout
-    assert ".tickbook" in refusal(newcomer.run("job", "list", check=False))
-    assert "--status" in refusal(newcomer.run("job", "list", "--status", "odd", check=False))
+    assert ".tickbook" in refusal(fresh_install.run("job", "list", check=False))
+    assert "--status" in refusal(fresh_install.run("job", "list", "--status", "odd", check=False))
