@@ -1,4 +1,4 @@
-"""The API as a program uses it: a token from `create_token`, and JSON both ways."""
+"""A client for the REST API, with a token from the `create_token` command."""
 
 import io
 import json
@@ -52,11 +52,11 @@ class Api:
         return [item["id"] for item in self.get(path)["results"]]
 
     def actions(self, job):
-        """Its audit trail, oldest first."""
+        """Return the actions in the job's audit trail, oldest first."""
         return [event["action"] for event in self.get(f"jobs/{job['id']}/events/")["results"]][::-1]
 
 
 def definition(**fields):
-    """By default a job that fires at the start of each minute."""
+    """Return a job's definition. By default it fires at the start of each minute."""
     scheduled = fields.keys() & {"every_seconds", "run_at", "depends_on"}
     return {"name": "job", "target": TARGET, **({} if scheduled else {"cron": "* * * * *"}), **fields}

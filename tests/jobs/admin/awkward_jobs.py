@@ -68,7 +68,7 @@ def definition(key):
 
 
 def paired():
-    """All of them in half as many jobs, as a target has no bearing on the other fields."""
+    """Return all the cases in half as many jobs, since a target does not affect the other fields."""
     targets = [key for key in AWKWARD if "target" in AWKWARD[key]]
     others = [key for key in AWKWARD if key not in targets]
     return [definition(other or key) | AWKWARD.get(key, {}) for key, other in zip_longest(targets, others)]

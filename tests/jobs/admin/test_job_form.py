@@ -9,15 +9,15 @@ from tests.jobs.admin.awkward_jobs import AWKWARD, definition
 from tests.support.browser import JOBS
 
 ADD = f"{JOBS}add/"
-LEAST = {"name": "Report", "cron": "0 6 * * *", "url": "https://example.com/hook"}
+MINIMAL = {"name": "Report", "cron": "0 6 * * *", "url": "https://example.com/hook"}
 
 
 def edit(job):
     return f"{JOBS}{job.pk}/change/"
 
 
-def test_the_forms_defaults_are_the_apis(console, world):
-    assert "Added Report" in console.submit(ADD, **LEAST).text
+def test_the_form_has_the_same_defaults_as_the_api(console, world):
+    assert "Added Report" in console.submit(ADD, **MINIMAL).text
     made = Job.objects.get()
     assert definition_of(made) == definition_of(world.job(name="Report", cron="0 6 * * *"))
     assert list(made.events.values_list("action", "actor")) == [("created", "admin")]
@@ -33,18 +33,21 @@ def test_the_forms_defaults_are_the_apis(console, world):
         ),
         ({"timeout_seconds": "", "max_attempts": ""}, {"timeout_seconds": None, "max_attempts": 3}),
         ({"overlap": "queue", "backoff_seconds": 0}, {"overlap": "queue", "backoff_seconds": 0}),
-        ({"every": "nonsense", "args": "[", "env": "x"}, {"cron": "0 6 * * *"}),  # of kinds not chosen
+        (
+            {"every": "nonsense", "args": "[", "env": "x"},
+            {"cron": "0 6 * * *"},
+        ),  # These belong to other kinds.
     ],
 )
-def test_schedules_and_policies(console, typed, stored):
-    console.submit(ADD, **LEAST | typed)
+def test_schedules_and_policies_are_stored_as_entered(console, typed, stored):
+    console.submit(ADD, **MINIMAL | typed)
     assert Job.objects.values(*stored).get() == stored
 
 
-def test_a_job_after_others_drops_the_times_of_the_kind_first_chosen(console, world):
+def test_a_dependent_job_drops_times_entered_for_another_kind_of_schedule(console, world):
     first, second = world.job(10, key="extract"), world.job(10)
     typed = {"depends_on": f"extract\r\n{second.pk}", "starts_at": "2028-01-01T00:00", "jitter_seconds": 5}
-    console.submit(ADD, **LEAST, schedule="after", **typed)
+    console.submit(ADD, **MINIMAL, schedule="after", **typed)
     assert Job.objects.get(name="Report").depends_on == [first.pk, second.pk]
 
 
@@ -64,8 +67,8 @@ def test_a_job_after_others_drops_the_times_of_the_kind_first_chosen(console, wo
         ({"target": "python", "task": "tests.sample_tasks.echo", "args": "[1]"}, {"args": [1], "kwargs": {}}),
     ],
 )
-def test_targets(console, typed, stored):
-    console.submit(ADD, **LEAST | typed)
+def test_targets_are_stored_as_entered(console, typed, stored):
+    console.submit(ADD, **MINIMAL | typed)
     assert stored.items() <= Job.objects.get().target.items()
 
 
@@ -100,9 +103,9 @@ def test_targets(console, typed, stored):
         ("max_attempts", {"max_attempts": 0}),
     ],
 )
-def test_a_mistake_is_shown_on_its_field_and_nothing_is_stored(console, world, field, typed):
+def test_an_error_is_shown_on_its_field_and_nothing_is_stored(console, world, field, typed):
     world.job(10, key="taken")
-    shown = console.submit(ADD, **LEAST | typed)
+    shown = console.submit(ADD, **MINIMAL | typed)
     assert list(shown.errors) == [field]
     assert " ".join(shown.errors[field][0].split()) in shown.text
     assert Job.objects.count() == 1
@@ -123,7 +126,7 @@ def test_editing_one_part_of_a_target_keeps_the_rest(console, world):
     assert Job.objects.get().target == job.target | {"env": job.target["env"] | {"NEW": "1"}}
 
 
-def test_the_same_text_can_be_read_in_another_way(console, world):
+def test_changing_only_the_format_reads_the_same_text_again(console, world):
     job = world.job(10, target={"type": "command", "command": "ls -l"})
     console.submit(edit(job), command_format="list")
     assert Job.objects.get().target["command"] == ["ls", "-l"]
@@ -142,10 +145,10 @@ def test_a_save_undoes_neither_a_pause_nor_a_firing(console, world):
     )
 
 
-def test_an_operator_cannot_write_a_command_but_can_move_one(member, world):
+def test_an_operator_cannot_write_a_command_but_can_reschedule_one(member, world):
     job, operator = world.job(10, target={"type": "command", "command": "a\r\nb"}), member("operator")
     assert 'value="command"' not in operator.open(ADD).html
-    assert list(operator.submit(ADD, **LEAST, target="command", command="c").errors) == ["target"]
+    assert list(operator.submit(ADD, **MINIMAL, target="command", command="c").errors) == ["target"]
     assert list(operator.submit(edit(job), command="c").errors) == ["target"]
     operator.submit(edit(job), every=20)
     assert Job.objects.values_list("every_seconds", "target_json").get() == (20, job.target_json)
@@ -163,18 +166,18 @@ def test_an_operator_cannot_write_a_command_but_can_move_one(member, world):
         ({"schedule": "after", "depends_on": "extract"}, "After “Extract orders”"),
     ],
 )
-def test_preview(console, world, typed, expected):
+def test_the_preview_shows_the_fire_times_or_the_problem(console, world, typed, expected):
     world.job(10, key="extract", name="Extract orders")
     assert expected in console.post(f"{JOBS}preview/", **console.open(ADD).fields | typed).text
 
 
-def test_a_signing_secret_is_named(console):
-    console.submit(ADD, **LEAST, signing_secret="HOOK_KEY")
+def test_the_name_of_a_signing_secret_is_stored_and_validated(console):
+    console.submit(ADD, **MINIMAL, signing_secret="HOOK_KEY")
     assert Job.objects.get().target["signing_secret"] == "HOOK_KEY"
-    assert list(console.submit(ADD, **LEAST, signing_secret="a b").errors) == ["signing_secret"]
+    assert list(console.submit(ADD, **MINIMAL, signing_secret="a b").errors) == ["signing_secret"]
 
 
-def test_python_is_offered_to_a_team_that_has_tasks_opened_to_it(member, settings):
+def test_python_targets_are_offered_to_a_team_that_has_allowed_tasks(member, settings):
     settings.TICKBOOK_TEAM_TASKS = {"data": ["tests.sample_tasks.echo"]}
     assert 'value="python"' in member("operator", "data").open(ADD).html
     assert 'value="python"' not in member("operator", "other").open(ADD).html
@@ -191,8 +194,8 @@ def test_python_is_offered_to_a_team_that_has_tasks_opened_to_it(member, setting
         ({"schedule": "after", "depends_on": "run_at"}, "no job 'run_at'"),
     ],
 )
-def test_a_refused_schedule_is_told_in_the_forms_words(console, world, typed, words):
+def test_schedule_errors_use_the_forms_labels_and_units(console, world, typed, words):
     world.job(10)
-    fields = console.open(ADD).fields | LEAST | typed
+    fields = console.open(ADD).fields | MINIMAL | typed
     for url in (ADD, f"{JOBS}preview/"):
         assert words in console.post(url, **fields).text

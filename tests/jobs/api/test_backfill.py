@@ -6,7 +6,7 @@ from tests.support.stepping import at
 PAST = {"start": "2026-12-31T23:57:00Z", "end": "2026-12-31T23:59:00Z"}
 
 
-def test_both_ends_count_and_no_time_runs_twice(api, world, stores_nothing):
+def test_backfill_includes_both_ends_and_runs_no_time_twice(api, world, stores_nothing):
     job = api.job()
     url = f"jobs/{job['id']}/backfill/"
     with stores_nothing():
@@ -34,7 +34,7 @@ def test_pruned_history_needs_force(api):
         (PAST | {"dryrun": True}, ["dryrun"]),
     ],
 )
-def test_a_mistake_stores_nothing(api, stores_nothing, body, fields):
+def test_invalid_input_stores_nothing(api, stores_nothing, body, fields):
     url = f"jobs/{api.job()['id']}/backfill/"
     with stores_nothing():
         assert list(api.post(url, body, 400)) == fields

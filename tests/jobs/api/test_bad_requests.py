@@ -63,7 +63,7 @@ def test_an_unknown_field_may_have_any_name(root):
 
 
 @pytest.mark.parametrize(
-    ("body", "says"),
+    ("body", "message"),
     [
         (b'{"name": ', "line 1 column 10"),
         (b'{"name": "caf\xe9"}', "UTF-8"),
@@ -75,19 +75,19 @@ def test_an_unknown_field_may_have_any_name(root):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_body_that_cannot_be_read(api, stores_nothing, body, says):
+def test_an_unreadable_body_is_refused_with_the_cause(api, stores_nothing, body, message):
     job = f"jobs/{api.job()['id']}"
     with stores_nothing():
         for route in ("POST jobs/", f"PATCH {job}/", "PUT jobs/by-key/k/", f"POST {job}/cancel/"):
-            assert says in api.call(*route.split(), body, 400)["detail"][0]
+            assert message in api.call(*route.split(), body, 400)["detail"][0]
 
 
-def test_nesting_that_the_parser_only_just_takes(api):
+def test_nesting_near_the_recursion_limit_answers_400(api):
     for depth in range(800, 1000, 4):
         api.post("jobs/", with_raw("priority", "[" * depth + "]" * depth, definition()), 400)
 
 
-def test_only_json_is_taken_or_given(api):
+def test_requests_and_responses_are_always_json(api):
     for content_type in ("application/x-www-form-urlencoded", "text/plain", ""):
         errors = api.call("POST", "jobs/", definition(), 415, content_type)
         assert "Content-Type: application/json" in errors["detail"][0]
@@ -97,17 +97,17 @@ def test_only_json_is_taken_or_given(api):
 @pytest.mark.parametrize(
     ("path", "body", "mib"), [("preview/", b'{"cron": "@daily"}', 8), ("jobs/bulk/", b"[]", 32)]
 )
-def test_a_body_has_a_stated_limit(api, path, body, mib):
+def test_a_body_over_the_size_limit_answers_413(api, path, body, mib):
     api.post(path, body.ljust(mib * MIB))
     assert f"{mib} MiB" in api.post(path, body.ljust(mib * MIB + 1), 413)["detail"][0]
 
 
-def test_addresses_that_name_nothing(root):
+def test_urls_that_name_no_object_answer_404(root):
     for path in ("jobs/0", f"jobs/{2**63}", f"runs/{'9' * 5000}", "jobs/x", "jobs/-1/runs", "secrets/a"):
         assert list(root.get(path, 404)) == ["detail"]
 
 
-def test_a_wrong_method_query_or_host(api, stores_nothing):
+def test_a_wrong_method_query_or_host_is_refused(api, stores_nothing):
     job = f"jobs/{api.job()['id']}"
     with stores_nothing():
         api.put(f"{job}/", definition(), 405)
@@ -118,7 +118,7 @@ def test_a_wrong_method_query_or_host(api, stores_nothing):
         assert "ALLOWED_HOSTS" in api.call("GET", "jobs/", status=400, Host="other.invalid")["detail"][0]
 
 
-def test_a_fault_of_ours_is_logged_and_not_shown(api, monkeypatch, caplog):
+def test_an_internal_error_is_logged_and_not_shown(api, monkeypatch, caplog):
     monkeypatch.setattr(JobViewSet, "get_queryset", lambda _: 1 / 0)
     assert "division" not in str(api.get("jobs/", 500))
     assert "ZeroDivisionError" in caplog.text

@@ -27,7 +27,7 @@ def test_five_puts_give_one_run_at_the_last_time(api, world):
     api.delete(REMINDER, 404)
 
 
-def test_delete_cancels_once_and_put_re_arms(api, world):
+def test_delete_cancels_once_and_put_reactivates(api, world):
     api.delete(REMINDER, 404)
     job = api.put(REMINDER, reminder(10), 201)
     api.delete(REMINDER)
@@ -38,7 +38,7 @@ def test_delete_cancels_once_and_put_re_arms(api, world):
     assert api.actions(job) == ["created", "cancelled", "edited"]
 
 
-def test_a_member_of_two_teams_names_one(world):
+def test_a_member_of_two_teams_must_name_one(world):
     both = Api(create_token("cy", "--team", "sales", "--team", "finance", "--role", "operator"))
     sales = both.put(f"{REMINDER}?team=sales", definition(), 201)
     finance = both.put(REMINDER, definition(team="finance"), 201)
@@ -63,7 +63,7 @@ def test_a_key_may_look_like_a_route(api):
         assert api.put(f"jobs/by-key/{key}", definition(), 201)["key"] == key
 
 
-def test_an_impossible_key_or_team(api, stores_nothing):
+def test_an_invalid_key_or_team_is_refused(api, stores_nothing):
     with stores_nothing():
         for key in ("a%20b", "a/b", "a%00", "%ff", "k" * 201):
             assert list(api.put(f"jobs/by-key/{key}/", definition(), 400)) == ["key"]

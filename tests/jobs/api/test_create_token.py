@@ -14,7 +14,7 @@ OPERATOR = "ada --team sales --role operator"
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_it_makes_the_account_and_the_team_and_stores_only_a_hash(role):
+def test_create_token_creates_the_account_and_team_and_stores_only_a_hash(role):
     token = create_token("ada", "--team", "sales", "--role", role)
     user = User.objects.get()
     assert (user.is_staff, user.is_superuser, user.has_usable_password()) == (True, False, False)
@@ -41,7 +41,7 @@ def test_an_account_may_have_many_tokens():
         ("ada --role metrics", OPERATOR),
     ],
 )
-def test_it_never_changes_what_earlier_tokens_can_do(first, second):
+def test_create_token_never_changes_what_earlier_tokens_can_do(first, second):
     def rights():
         user = User.objects.get()
         return user.get_all_permissions(), list(user.groups.all()), Group.objects.count()
@@ -62,7 +62,7 @@ def test_it_never_changes_what_earlier_tokens_can_do(first, second):
         ("2999-01-31T09:00+02:00", datetime(2999, 1, 31, 7, tzinfo=UTC)),
     ],
 )
-def test_a_token_ends_when_it_expires(world, when, expiry):
+def test_an_expired_token_is_refused(world, when, expiry):
     api = Api(create_token(*OPERATOR.split(), "--expires", when))
     expiry = world.now + expiry if isinstance(expiry, timedelta) else expiry
     world.now = expiry - timedelta(seconds=1)
@@ -71,7 +71,7 @@ def test_a_token_ends_when_it_expires(world, when, expiry):
     assert "expired" in api.get("jobs/", 401)["detail"][0]
 
 
-def test_a_token_ends_with_its_account():
+def test_the_token_of_an_inactive_account_is_refused():
     api = Api(create_token("ada", "--superuser"))
     User.objects.update(is_active=False)
     assert "inactive" in api.get("jobs/", 401)["detail"][0]
@@ -87,7 +87,7 @@ def test_a_token_for_metrics_needs_no_team_and_has_no_other_right():
     assert not Group.objects.exists()
 
 
-def test_it_warns_of_permissions_that_come_with_the_team(capsys):
+def test_create_token_warns_of_permissions_that_come_with_the_team(capsys):
     Group.objects.create(name="sales").permissions.add(Permission.objects.get(codename="change_queue"))
     create_token(*OPERATOR.split())
     assert "tickbook_runs.change_queue" in capsys.readouterr().err
@@ -110,7 +110,7 @@ def test_it_warns_of_permissions_that_come_with_the_team(capsys):
         ["ada", "--team", "t" * 151, "--role", "viewer"],
     ],
 )
-def test_a_mistake_makes_nothing(args):
+def test_invalid_arguments_create_nothing(args):
     with pytest.raises(CommandError):
         create_token(*args)
     assert not User.objects.exists()

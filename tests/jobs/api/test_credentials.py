@@ -24,7 +24,7 @@ def developer(member):
 
 
 @pytest.mark.parametrize("target", [HTTP, COMMAND])
-def test_a_viewer_reads_none_on_any_route(developer, viewer, target):
+def test_no_route_shows_a_viewer_a_credential(developer, viewer, target):
     job = developer.job(key="k")
     path = f"jobs/{job['id']}/"
     developer.patch(path, {"target": target, "alerts": ALERTS})
@@ -37,13 +37,13 @@ def test_a_viewer_reads_none_on_any_route(developer, viewer, target):
     assert developer.get("alerts/default/")["webhooks"] == ALERTS["webhooks"]
 
 
-def test_an_operator_reads_those_of_a_request_and_not_those_of_a_command(developer, api):
+def test_an_operator_sees_the_credentials_of_a_request_but_not_of_a_command(developer, api):
     request, command = developer.job(target=HTTP), developer.job(target=COMMAND)
     assert api.get(f"jobs/{request['id']}/") == request
     assert api.post(f"jobs/{command['id']}/pause/")["target"]["env"] == {"PGPASSWORD": "***"}
 
 
-def test_the_trail_does_not_store_a_value_that_a_secret_replaced(api):
+def test_the_audit_trail_does_not_store_a_credential_that_a_secret_replaced(api):
     job = api.job(target=HTTP | {"headers": {"Authorization": "Bearer hunter2"}})
     api.patch(f"jobs/{job['id']}/", {"target": HTTP | {"headers": {"Authorization": "Bearer {{secret.A}}"}}})
     change = AuditEvent.objects.get(action="edited").changes["target"]
@@ -82,7 +82,7 @@ def test_saving_back_what_a_viewer_read_keeps_the_real_values(developer, viewer,
         ("alerts", "webhooks", ["https://chat.example.com/***", "https://example.com/new"]),
     ],
 )
-def test_stars_that_stand_for_no_stored_value_are_refused(api, stores_nothing, field, part, value):
+def test_a_redaction_mark_that_matches_no_stored_value_is_refused(api, stores_nothing, field, part, value):
     fields = {"target": HTTP, "alerts": ALERTS}
     job = api.job(**fields)
     changed = {field: fields[field] | {part: value}}

@@ -1,4 +1,4 @@
-"""The API's browser, in Chromium."""
+"""The interactive API documentation, in Chromium."""
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -8,11 +8,13 @@ from jobs.models import Job
 from tests.support.api_client import create_token
 
 
-def test_calls_are_made_by_login_and_by_token_with_nothing_from_elsewhere(page, live_server, client):
-    token, asked, faults = create_token("root", "--superuser"), [], []
+def test_the_docs_page_calls_the_api_by_login_and_by_token_and_loads_nothing_external(
+    page, live_server, client
+):
+    token, requested, errors = create_token("root", "--superuser"), [], []
     page.set_default_timeout(120_000)  # Swagger UI is heavy for a busy machine.
-    page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
 
     def execute():
         with page.expect_response("**/api/v1/jobs/") as answer:
@@ -37,5 +39,5 @@ def test_calls_are_made_by_login_and_by_token_with_nothing_from_elsewhere(page, 
     page.locator(".modal-ux .btn-done").click()
     assert execute() == 409  # The key is in use, which only a known caller is told.
 
-    assert [url for url in asked if not url.startswith((f"{live_server.url}/", "data:"))] == []
-    assert faults == []
+    assert [url for url in requested if not url.startswith((f"{live_server.url}/", "data:"))] == []
+    assert errors == []

@@ -1,4 +1,4 @@
-def test_the_trail_says_who_did_what_when_and_why(api, root, world):
+def test_audit_events_say_who_did_what_when_and_why(api, root, world):
     job = api.job()
     api.job(name="another")
     world.go(1)

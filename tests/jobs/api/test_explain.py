@@ -6,7 +6,7 @@ def explain(api, job, at, status=200):
     return api.get(f"jobs/{job['id']}/explain/?at={at}", status)
 
 
-def test_it_gives_the_verdict_the_detail_and_the_run(api, world):
+def test_explain_returns_the_verdict_the_detail_and_the_run(api, world):
     job = api.job(timezone="Europe/Berlin", max_attempts=1)
     assert explain(api, job, "2027-01-01T00:01:00Z")["run"] is None
     world.finish(*world.go(60).schedule().claim(), outcome="failed", error="Disk full", output="printed")
@@ -38,11 +38,11 @@ def test_a_bad_time_is_refused_with_the_cause(api, at, cause):
 
 @pytest.mark.parametrize("at", ["1970-01-01T00:00:00Z", "2999-12-31T23:59:59Z", "2999-03-31T02:30"])
 @pytest.mark.parametrize("schedule", [{"cron": "0 0 29 2 *"}, {"every_seconds": 3_000_000_000}])
-def test_the_ends_of_time(api, schedule, at):
+def test_explain_works_at_the_earliest_and_latest_times(api, schedule, at):
     assert explain(api, api.job(timezone="Europe/Berlin", **schedule), at)["verdict"] == "not_scheduled"
 
 
-def test_it_needs_a_time_and_a_job_of_your_team(api, member):
+def test_explain_needs_a_time_and_a_job_of_the_callers_team(api, member):
     job = api.job()
     assert list(api.get(f"jobs/{job['id']}/explain", 400)) == ["at"]
     explain(member("outsider", "support", "operator"), job, "2027-01-01T00:01", 404)

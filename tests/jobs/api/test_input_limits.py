@@ -24,7 +24,7 @@ def test_a_long_list_of_upstream_jobs_gets_one_error(api):
 
 @pytest.mark.parametrize("entry", [b"{}", b"[]", b'""'])
 @pytest.mark.parametrize("around", [b"[%s0]", b'[{"target": {"body": [%s0]}}]'])
-def test_a_body_of_countless_values_is_refused_without_being_parsed(api, entry, around):
+def test_a_body_with_too_many_values_is_refused_without_being_parsed(api, entry, around):
     body = around % ((entry + b",") * (32 * MIB // 3 - 20))
     tracemalloc.start()
     try:

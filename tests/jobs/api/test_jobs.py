@@ -39,7 +39,7 @@ def test_a_new_job_shows_every_field(api):
     assert api.actions(job) == ["created"]
 
 
-def test_the_other_kinds_of_schedule(api):
+def test_one_time_interval_and_dependent_jobs_can_be_created(api):
     once = api.job(key="once", run_at="2027-06-01T09:00:00", timezone="Europe/Berlin", backoff_seconds=0.5)
     assert (once["run_at"], once["cron"], once["backoff_seconds"]) == ("2027-06-01T07:00:00Z", None, 0.5)
     often = api.job(every_seconds=5, timeout_seconds=None)
@@ -48,7 +48,7 @@ def test_the_other_kinds_of_schedule(api):
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "says"),
+    ("field", "value", "message"),
     [
         ("cron", "0 0 30 2 *", "never"),
         ("timezone", "Mars/Olympus", "IANA"),
@@ -64,7 +64,7 @@ def test_the_other_kinds_of_schedule(api):
         ("paused_until", "2027-02-01T00:00:00Z", "read-only"),
     ],
 )
-def test_a_mistake_names_its_field_and_stores_nothing(api, stores_nothing, field, value, says):
+def test_an_error_names_its_field_and_nothing_is_stored(api, stores_nothing, field, value, message):
     job = api.job()
     with stores_nothing():
         for errors in (
@@ -73,11 +73,11 @@ def test_a_mistake_names_its_field_and_stores_nothing(api, stores_nothing, field
             api.post("jobs/bulk/", [definition(), definition(**{field: value})], 400)["1"],
         ):
             assert list(errors) == [field]
-            assert says in str(errors[field])
+            assert message in str(errors[field])
         assert list(api.patch(f"jobs/{job['id']}/", {field: value}, 400)) == [field]
 
 
-def test_a_key_in_use_gives_that_jobs_id(api, member, stores_nothing):
+def test_a_key_conflict_returns_the_other_jobs_id(api, member, stores_nothing):
     job, other = api.job(key="k"), api.job()
     with stores_nothing():
         conflict = api.post("jobs/", definition(key="k"), 409)
@@ -95,7 +95,7 @@ def test_patch_changes_only_what_it_names(api):
     assert api.actions(job) == ["created", "edited"]
 
 
-def test_delete_waits_for_the_jobs_that_depend_on_it(api):
+def test_a_job_with_dependents_cannot_be_deleted(api):
     first = api.job()
     second = api.job(depends_on=[first["id"]])
     refusal = api.delete(f"jobs/{first['id']}/", 409)
@@ -106,7 +106,7 @@ def test_delete_waits_for_the_jobs_that_depend_on_it(api):
         api.get(f"jobs/{job['id']}/", 404)
 
 
-def test_filters(api, member, root):
+def test_filters_select_the_matching_rows(api, member, root):
     report = api.job(name="Sales report", key="daily", queue="slow")["id"]
     sums = api.job(name="100% sums", key="sales-sums")["id"]
     theirs = member("bo", "finance", "operator").job(name="Ledger", key="daily")["id"]

@@ -18,7 +18,7 @@ def test_pages_reach_every_run_once_though_all_have_one_time(api, world):
     assert api.get(pages[2]["previous"]) == pages[1]
 
 
-def test_a_page_has_100_unless_told(api):
+def test_the_default_page_size_is_100(api):
     api.post("jobs/bulk/", [definition()] * 1001)
     assert (len(api.ids("jobs/")), len(api.ids("jobs/?page_size=1000"))) == (100, 1000)
 
@@ -54,5 +54,5 @@ def test_a_longer_list_takes_no_more_queries(api, queries, path):
     ],
     ids=lambda asked: asked[:45],
 )
-def test_a_bad_parameter_is_named(root, asked):
+def test_the_error_for_a_bad_parameter_names_it(root, asked):
     assert list(root.get(asked, 400)) == [asked.partition("?")[2].partition("=")[0]]

@@ -11,7 +11,7 @@ def url(job):
     return f"jobs/{job['id']}"
 
 
-def test_each_needs_no_body_and_can_be_repeated(api, job, url):
+def test_pause_resume_and_cancel_need_no_body_and_can_be_repeated(api, job, url):
     for action, status in (("pause", "paused"), ("resume", "active"), ("cancel", "cancelled")):
         answer = api.post(f"{url}/{action}/")
         assert answer["status"] == status
@@ -60,7 +60,7 @@ def test_resume_runs_the_times_of_the_pause_only_if_asked(api, url, world, backf
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_mistake_stores_nothing(api, url, stores_nothing, action, field, value):
+def test_invalid_input_stores_nothing(api, url, stores_nothing, action, field, value):
     with stores_nothing():
         assert list(api.post(f"{url}/{action}/", {field: value}, 400)) == [field]
 

@@ -24,7 +24,7 @@ def test_an_idempotency_key_gives_the_first_run_again(api, world, stores_nothing
     assert len({first, run(job, "two")[0], run(other, "one")[0]}) == 3
 
 
-def test_a_mistake_makes_no_run(api, stores_nothing):
+def test_invalid_input_creates_no_run(api, stores_nothing):
     url = f"jobs/{api.job()['id']}/run/"
     with stores_nothing():
         assert list(api.post(url, {"scheduled_for": "0001-01-01T00:00:00Z"}, 400)) == ["scheduled_for"]

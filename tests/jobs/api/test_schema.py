@@ -14,7 +14,7 @@ from tests.support.deployment import get
 
 @pytest.fixture
 def document():
-    return Api().get("schema/")  # with no token, and no database
+    return Api().get("schema/")  # This needs no token and no database.
 
 
 def operations(document):
@@ -27,13 +27,14 @@ def conforms(document, schema, value):
     Draft202012Validator({**schema, "components": document["components"]}).validate(value)
 
 
-def test_the_command_validates_it_with_no_warning(fresh_install, document):
+@pytest.mark.slow
+def test_the_spectacular_command_validates_the_document_with_no_warning(fresh_install, document):
     done = fresh_install.run("spectacular", "--validate", "--fail-on-warn", env={"SECRET_KEY": "test"})
     assert done.stderr == ""
     assert yaml.safe_load(done.stdout) | {"servers": [{"url": "/"}]} == document
 
 
-def test_it_comes_as_yaml_too(client, document):
+def test_the_document_is_also_served_as_yaml(client, document):
     assert yaml.safe_load(client.get("/api/v1/schema?format=yaml").content) == document
     assert list(Api().get("schema/?format=xml", 400)) == ["format"]
 
@@ -69,7 +70,7 @@ def test_each_example_of_a_request_is_accepted_and_answered_as_described(root, d
     assert sent >= 18
 
 
-def test_the_examples_of_answers_fit_their_schemas(document):
+def test_the_example_responses_fit_their_schemas(document):
     schemas = document["components"]["schemas"].values()
     shown = [(schema, example) for schema in schemas for example in schema.get("examples", ())]
     for answer in document["components"]["responses"].values():
@@ -80,7 +81,7 @@ def test_the_examples_of_answers_fit_their_schemas(document):
 
 
 @pytest.mark.parametrize(
-    "least",
+    "minimal",
     [
         {"type": "http", "url": "https://example.com/"},
         {"type": "command", "command": "true"},
@@ -88,13 +89,13 @@ def test_the_examples_of_answers_fit_their_schemas(document):
     ],
     ids=lambda target: target["type"],
 )
-def test_a_targets_fields_and_defaults_are_the_real_ones(document, least):
+def test_the_target_schemas_have_the_fields_and_defaults_of_the_validator(document, minimal):
     schemas = document["components"]["schemas"]
-    shape = schemas[schemas["TargetRequest"]["discriminator"]["mapping"][least["type"]].rpartition("/")[2]]
+    shape = schemas[schemas["TargetRequest"]["discriminator"]["mapping"][minimal["type"]].rpartition("/")[2]]
     defaults = {name: field["default"] for name, field in shape["properties"].items() if "default" in field}
-    assert shape["required"] == list(least)
-    assert least | defaults == targets.clean(least)
-    assert shape["properties"].keys() == targets.clean(least).keys()
+    assert shape["required"] == list(minimal)
+    assert minimal | defaults == targets.clean(minimal)
+    assert shape["properties"].keys() == targets.clean(minimal).keys()
 
 
 def test_an_edit_has_no_defaults_for_a_client_to_fill_in(document):
@@ -133,6 +134,7 @@ urlpatterns = [
 """
 
 
+@pytest.mark.slow
 def test_a_host_projects_schema_and_ours_leave_each_other_alone(deployment, document):
     for name, text in {"schema": HOST, "settings": HOST_SETTINGS, "urls": HOST_URLS}.items():
         (deployment.folder / f"host_{name}.py").write_text(text)
@@ -146,7 +148,8 @@ def test_a_host_projects_schema_and_ours_leave_each_other_alone(deployment, docu
 
 
 @pytest.mark.parametrize("command", ["run_scheduler", "run_worker"])
-def test_schedulers_and_workers_do_not_import_it(deployment, command):
+@pytest.mark.slow
+def test_schedulers_and_workers_do_not_import_the_api(deployment, command):
     script = (
         "import sys, django; django.setup(); from django.core.management import call_command;"
         f"call_command({command!r}, '--once'); print('modules:', *sys.modules)"
@@ -156,4 +159,5 @@ def test_schedulers_and_workers_do_not_import_it(deployment, command):
     modules = set(process.log.partition("modules:")[2].split())
     assert "runs.targets" in modules
     machinery = {name for name in modules if name.startswith(("drf_spectacular.", "jobs.api", "runs.api"))}
-    assert machinery <= {"drf_spectacular.apps", "drf_spectacular.checks"}  # as for any installed app
+    # Every process registers the apps and their system checks.
+    assert machinery <= {"drf_spectacular.apps", "drf_spectacular.checks", "jobs.api", "jobs.api.checks"}

@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group
 from tests.support.api_client import definition
 
 
-def test_a_superuser_is_told_how_to_add_a_team_and_does(root, api):
+def test_a_superuser_can_add_a_team(root, api):
     assert "PUT teams/NAME/" in root.post("jobs/", definition(team="R&D lab"), 400)["team"][0]
     assert root.call("PUT", "teams/R%26D%20lab/", status=201) == {"name": "R&D lab"}
     assert root.put("teams/R%26D%20lab", {}) == {"name": "R&D lab"}
@@ -32,13 +32,13 @@ def test_a_name_that_no_team_can_have_is_refused(root, name):
         *("GET alerts/default", "PUT alerts/default", "POST alerts/test"),
     ],
 )
-def test_a_team_in_the_address_that_is_not_yours_is_not_found(api, root, member, route):
+def test_another_team_in_the_url_answers_404(api, root, member, route):
     member("other", "finance", "viewer")
     for caller, team in [(api, "finance"), (api, "nowhere"), (api, "%00"), (root, "nowhere")]:
         assert list(caller.call(*f"{route}?team={team}".split(), status=404)) == ["team"]
 
 
-def test_a_test_alert_is_for_a_job_of_yours_in_the_team_named(api, root, member):
+def test_a_test_alert_needs_a_visible_job_of_the_named_team(api, root, member):
     job = member("other", "finance", "operator").job(alerts={"emails": ["oncall@example.com"]})["id"]
     for pk in (job, job + 1):
         assert api.post("alerts/test/", {"job": pk}, 404) == {"detail": [f"There is no job {pk}."]}

@@ -16,11 +16,11 @@ _FRAMES = 'Traceback (most recent call last):\n  File "shop/tasks.py", line 3, i
         ("x" * 400, "x" * 299 + "…"),
     ],
 )
-def test_the_gist_of_an_error_is_its_cause(error, expected):
+def test_the_summary_of_an_error_is_its_cause(error, expected):
     assert error_summary(error) == expected
 
 
-def test_counts_and_lists():
+def test_counts_and_lists_read_as_english():
     assert [format_count(count, "run") for count in (0, 1, 1200)] == ["0 runs", "1 run", "1,200 runs"]
     assert format_count(2, "job is", "jobs are") == "2 jobs are"
     assert quoted_list(["a", "b\nc", "d"], most=2) == "“a”, “b c” and 1 more"

@@ -10,11 +10,11 @@ def nested(depth):
     return value
 
 
-def test_scrub_replaces_only_what_cannot_be_stored():
+def test_make_storable_replaces_only_what_cannot_be_stored():
     assert make_storable("a\0b\ud800é😀\n") == "a\ufffdb\ufffdé😀\n"
 
 
-def test_sound_json_has_no_problem():
+def test_storable_json_has_no_problem():
     assert json_problem({"a": [1, -2.5, True, None, "é😀", 10**100], "": {}}) is None
     assert json_problem(nested(MAX_DEPTH)) is None
 
@@ -34,11 +34,11 @@ def test_sound_json_has_no_problem():
         (nested(5000), "nested"),
     ],
 )
-def test_problems(value, why):
+def test_unstorable_json_is_explained(value, why):
     assert why in json_problem(value)
 
 
-def test_a_value_that_contains_itself():
+def test_a_value_that_contains_itself_counts_as_too_deeply_nested():
     loop = []
     loop += [loop, loop]
     assert "nested" in json_problem(loop)

@@ -1,4 +1,4 @@
-"""What Schemathesis is told. It loads this in its own process, where there is no Django."""
+"""Hooks for Schemathesis. It loads them in its own process, where there is no Django."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from schemathesis.core.failures import Failure
 from schemathesis.specs.openapi import checks
 
-# Sound values for the schema's own formats, or next to no job would be accepted.
+# Without valid values for the schema's custom formats, almost no job would be accepted.
 for name, values in {
     "cron": ["* * * * *", "@daily", "30 2 * * 1-5", "*/7 1-3 L * *", "0 0 29 2 *"],
     "time-zone": ["UTC", "europe/berlin", "America/New_York", "Australia/Lord_Howe"],
@@ -24,7 +24,7 @@ schemathesis.openapi.format("date-time", _times.map(datetime.isoformat))
 
 @schemathesis.hook
 def before_call(ctx, case, kwargs):
-    """A sound request agrees with its own address, and as often as not names the team that there is."""
+    """Make a valid request agree with its URL, and name the existing team about half of the time."""
     if not (case.meta and case.meta.generation.mode.is_positive):
         return
     for part in (case.query, case.body):
@@ -35,15 +35,15 @@ def before_call(ctx, case, kwargs):
             del case.body[name]
 
 
-# The rules that the schema does not state, as the field and the message of their refusals.
+# The schema cannot state these rules. Each is a pattern for the field and one for its error message.
 BEYOND_THE_SCHEMA = [
-    # What is stored
+    # Rules that depend on stored data
     ("team", "no team named|cannot move to another team"),
     ("depends_on", "This team has no job|cycle|itself"),
     ("cursor", "not a cursor"),
     ("task", "is not allowed"),
     ("detail", "no e-mail address or webhook to send it to"),
-    # The time, or another value
+    # Rules that depend on the time, or on another field
     ("at|after|since|until|start|end|run_at|starts_at|ends_at|scheduled_for", "Give a time in the"),
     ("end", "future cannot be backfilled|before start|fire times. Backfill"),
     ("cron|run_at|starts_at|ends_at", "would never fire|is before starts_at"),
@@ -61,7 +61,7 @@ BEYOND_THE_SCHEMA = [
         "Give a value, or leave|not be blank|not blank|Say what to run",
     ),
 ]
-# An edit is judged together with what the job already has.
+# An edit is validated together with what the job already has.
 BEYOND_AN_EDITS_SCHEMA = [
     ("cron|every_seconds|run_at|depends_on", "Give exactly one of"),
     ("starts_at|ends_at|jitter_seconds", "no times of its own"),
@@ -77,7 +77,7 @@ def _messages(errors, path=""):
 
 @schemathesis.check
 def accepts_what_the_schema_allows(ctx, response, case):
-    """Schemathesis's `positive_data_acceptance`, but for a refusal whose every message is excused above."""
+    """Run Schemathesis's `positive_data_acceptance`, but pass a 400 whose errors are all listed above."""
     try:
         return checks.positive_data_acceptance(ctx, response, case)
     except Failure:

@@ -1,4 +1,4 @@
-"""Schemathesis against gunicorn. No scheduler or worker runs, so no target or alert that it makes up is used.
+"""Runs Schemathesis against gunicorn. No scheduler or worker runs, so its made-up targets are never called.
 
 With TEST_FUZZ_SECONDS set it goes on for that long, from a random seed.
 """
@@ -15,8 +15,8 @@ SECONDS = int(os.environ.get("TEST_FUZZ_SECONDS", 0))
 SHORT = ["--seed=7", "--max-examples=5", "--phases=examples,fuzzing"]
 
 
-def leave_history():
-    """Runs in each state, so that there are answers to compare. Their outcomes are only recorded."""
+def create_history():
+    """Create runs in each state, so that there are responses to check. Nothing is executed."""
     world = World()
     world.job(10, overlap="skip", max_attempts=1)
     world.job(10, misfire="skip", misfire_grace_seconds=0)
@@ -28,8 +28,9 @@ def leave_history():
 
 @pytest.mark.both_databases
 @pytest.mark.timeout(SECONDS + 300)
-def test_no_request_gives_a_fault_or_an_answer_outside_the_schema(deployment):
-    leave_history()
+@pytest.mark.slow
+def test_no_request_causes_a_server_error_or_a_response_outside_the_schema(deployment):
+    create_history()
     token, server = create_token("root", "--superuser"), deployment.gunicorn()
     fuzzer = deployment.spawn(
         [

@@ -1,4 +1,4 @@
-"""How the API knows its caller. `tests/integration/access` checks what each may do."""
+"""How the API authenticates its caller. `tests/runs/access` checks what each caller may do."""
 
 from collections import defaultdict
 
@@ -19,21 +19,21 @@ def test_every_route_answers_with_or_without_the_final_slash():
 
 
 @pytest.mark.parametrize("token", [None, "0" * 64, "two words", "caf\xe9", "a\0"])
-def test_without_a_good_token_nothing_tells_which_routes_exist(db, token):
+def test_without_a_valid_token_every_url_answers_401(db, token):
     caller = Api(token)
     for route in ["GET jobs", "OPTIONS jobs", "GET /api", "GET /api/v1", "GET /api/v2/jobs", "POST nothing"]:
         caller.call(*route.split(), status=401)
         assert caller.last["WWW-Authenticate"] == "Bearer"
 
 
-def test_the_token_is_checked_before_the_address_the_permission_and_the_body(api, member):
+def test_checks_come_in_the_order_token_url_permission_body(api, member):
     url = f"jobs/{api.job()['id']}/pause/"
     callers = [Api(), member("bo", "finance", "viewer"), member("vi", "sales", "viewer"), api]
     for caller, status in zip(callers, (401, 404, 403, 400), strict=True):
         caller.post(url, b"{", status)
 
 
-def test_a_token_for_metrics_reads_those_and_nothing_of_any_team(api):
+def test_a_metrics_token_reads_only_metrics(api):
     scraper = Api(create_token("prometheus", "--role", "metrics"))
     assert scraper.client.get("/metrics").status_code == 200
     for route in ("jobs", "runs", "secrets", "queues", "processes", "alerts", "incidents"):

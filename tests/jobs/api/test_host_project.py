@@ -1,4 +1,4 @@
-"""Under a prefix, in a project whose views all need a login and run in a transaction."""
+"""The API under a URL prefix, in a project whose views all need a login and run in a transaction."""
 
 import pytest
 from django.db import OperationalError, connection
@@ -24,7 +24,7 @@ def _strict_project(settings, monkeypatch):
     monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
 
 
-def test_no_route_sends_a_program_to_the_login_page(db, client):
+def test_no_route_redirects_to_the_login_page(db, client):
     expected = {
         **dict.fromkeys(("healthz", "api/v1/schema/", "api/v1/docs/"), 200),
         **dict.fromkeys(("metrics", "api/v1/jobs/", "api/v1/nothing/"), 401),
@@ -33,7 +33,7 @@ def test_no_route_sends_a_program_to_the_login_page(db, client):
     assert {route: client.get(f"/cron/{route}").status_code for route in expected} == expected
 
 
-def test_each_route_answers_for_itself_while_the_database_is_down(transactional_db, monkeypatch):
+def test_each_route_gives_its_own_response_while_the_database_is_down(transactional_db, monkeypatch):
     def refuse():
         raise OperationalError("connection refused")
 
@@ -47,5 +47,5 @@ def test_each_route_answers_for_itself_while_the_database_is_down(transactional_
 
 
 @pytest.mark.parametrize("wrong", ["api", "api/v2/jobs/", "api/v1/api/nothing"])
-def test_a_wrong_address_is_told_where_the_routes_are(root, wrong):
+def test_an_unknown_url_points_to_the_docs_page(root, wrong):
     assert root.get(f"/cron/{wrong}", 404)["detail"][0].endswith(" at /cron/api/v1/docs/.")

@@ -54,42 +54,44 @@ def test_zero_is_no_limit(limited, api, settings):
     assert not RequestCount.objects.exists()
 
 
-@pytest.mark.parametrize(("limit", "step"), [(3, 3), (60, 5), (6000, 60)])
+@pytest.mark.parametrize(("limit", "batch"), [(3, 3), (60, 5), (6000, 60)])
 @pytest.mark.parametrize("processes", [1, 4])
-def test_processes_together_admit_the_limit_and_at_most_a_step_each_beyond(queries, processes, limit, step):
-    meters = [RequestCounter() for _ in range(processes)]
+def test_processes_together_admit_the_limit_and_at_most_one_batch_more_each(queries, processes, limit, batch):
+    counters = [RequestCounter() for _ in range(processes)]
     with queries() as seen:
-        admitted = [meter.admit("a", limit, MINUTE) for meter, _ in zip(cycle(meters), range(6 * limit))]
+        admitted = [
+            counter.admit("a", limit, MINUTE) for counter, _ in zip(cycle(counters), range(6 * limit))
+        ]
     assert all(admitted[:limit])
-    assert sum(admitted) <= limit + (processes > 1) * processes * step
+    assert sum(admitted) <= limit + (processes > 1) * processes * batch
     writes = [sql for sql, _ in seen if not sql.startswith("SELECT")]
     assert all(sql.startswith("INSERT") for sql in writes)
-    assert len(writes) <= limit // step + 2 * processes
+    assert len(writes) <= limit // batch + 2 * processes
     with queries() as seen:
-        assert not any(meter.admit("a", limit, MINUTE) for meter in meters)
+        assert not any(counter.admit("a", limit, MINUTE) for counter in counters)
     assert not seen
 
 
-def test_a_light_caller_costs_no_query(queries):
-    meter = RequestCounter()
+def test_a_caller_far_below_the_limit_costs_no_query(queries):
+    counter = RequestCounter()
     with queries() as seen:
-        assert all(meter.admit("a", 60_000, MINUTE) for _ in range(599))
+        assert all(counter.admit("a", 60_000, MINUTE) for _ in range(599))
     assert not seen
 
 
-def test_only_two_minutes_are_kept_whoever_used_the_earlier_ones(db):
-    meter = RequestCounter()
+def test_only_the_counts_of_two_minutes_are_kept(db):
+    counter = RequestCounter()
     for minute in range(5):
-        assert meter.admit(f"token {minute}", 1, MINUTE + minute)
+        assert counter.admit(f"token {minute}", 1, MINUTE + minute)
     assert {row.minute - MINUTE for row in RequestCount.objects.all()} == {3, 4}
 
 
 def test_threads_admit_the_limit_exactly(transactional_db):
-    meter = RequestCounter()
+    counter = RequestCounter()
 
     def ask(_):
         try:
-            return sum(meter.admit("a", 200, MINUTE) for _ in range(100))
+            return sum(counter.admit("a", 200, MINUTE) for _ in range(100))
         finally:
             connection.close()
 
@@ -98,6 +100,7 @@ def test_threads_admit_the_limit_exactly(transactional_db):
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_one_servers_count_reaches_another(deployment):
     servers = [deployment.web({"TICKBOOK_API_REQUESTS_PER_MINUTE": 20}) for _ in range(2)]
 

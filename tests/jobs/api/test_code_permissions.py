@@ -1,4 +1,4 @@
-"""Who may choose what code runs on the workers, by every door."""
+"""Who may choose what code runs on the workers, through each route."""
 
 import pytest
 
@@ -16,7 +16,7 @@ def developer(member):
 
 
 @CODE
-def test_an_operator_cannot_create_such_a_job(api, stores_nothing, target):
+def test_an_operator_cannot_create_a_job_that_runs_code(api, stores_nothing, target):
     plain, job = api.job(key="plain"), definition(target=target)
     with stores_nothing():
         assert list(api.post("jobs/", job, 403)) == ["target"]
@@ -38,7 +38,9 @@ def test_an_operator_cannot_create_such_a_job(api, stores_nothing, target):
         *((code, change) for code in (COMMAND, TASK) for change in [{"queue": "other"}, {"target": TARGET}]),
     ],
 )
-def test_an_operator_cannot_change_what_it_runs_or_where(api, developer, stores_nothing, target, changes):
+def test_an_operator_cannot_change_the_target_or_queue_of_a_job_that_runs_code(
+    api, developer, stores_nothing, target, changes
+):
     job = developer.job(key="k", target=target)
     changed = definition(key="k", target=target) | changes
     with stores_nothing():
@@ -49,7 +51,7 @@ def test_an_operator_cannot_change_what_it_runs_or_where(api, developer, stores_
 
 
 @CODE
-def test_an_operator_decides_when_it_runs_but_cannot_undo_its_cancelling(api, developer, target):
+def test_an_operator_can_reschedule_a_job_that_runs_code_but_not_reactivate_it(api, developer, target):
     url = f"jobs/{developer.job(key='k', target=target)['id']}/"
     api.patch(url, {"cron": "@daily"})
     api.put("jobs/by-key/k/", definition(target=target))
@@ -61,7 +63,7 @@ def test_an_operator_decides_when_it_runs_but_cannot_undo_its_cancelling(api, de
 
 
 @pytest.mark.parametrize(
-    ("opened", "status"),
+    ("allowed", "status"),
     [
         ({"sales": ["tests.sample_tasks.noop"]}, 201),
         ({"sales": ["tests.sample_tasks.*"]}, 201),
@@ -70,13 +72,13 @@ def test_an_operator_decides_when_it_runs_but_cannot_undo_its_cancelling(api, de
         ({"finance": ["tests.*"]}, 403),
     ],
 )
-def test_the_setting_opens_tasks_to_a_team(api, settings, opened, status):
-    settings.TICKBOOK_TEAM_TASKS = opened
+def test_the_team_tasks_setting_allows_tasks_for_a_team(api, settings, allowed, status):
+    settings.TICKBOOK_TEAM_TASKS = allowed
     api.post("jobs/", definition(target=TASK), status)
     api.post("jobs/", definition(target=COMMAND), 403)
 
 
-def test_an_open_task_is_open_in_the_jobs_team_and_to_its_operators_alone(world, member, settings):
+def test_a_team_task_is_allowed_only_for_operators_in_the_jobs_team(world, member, settings):
     settings.TICKBOOK_TEAM_TASKS = {"sales": [TASK["task"]]}
     both = Api(create_token("both", "--team", "sales", "--team", "finance", "--role", "operator"))
     refusal = both.post("jobs/", definition(team="finance", target=TASK), 403)
@@ -87,7 +89,9 @@ def test_an_open_task_is_open_in_the_jobs_team_and_to_its_operators_alone(world,
     member("vi", "sales", "viewer").post("jobs/", definition(target=TASK), 403)
 
 
-def test_a_pattern_does_not_open_what_its_module_imports(api, developer, settings, tmp_path, monkeypatch):
+def test_a_pattern_does_not_allow_tasks_that_its_module_imports(
+    api, developer, settings, tmp_path, monkeypatch
+):
     (tmp_path / "importing_tasks.py").write_text("from tests.sample_tasks import noop\n")
     monkeypatch.syspath_prepend(tmp_path)
     settings.TICKBOOK_TASK_MODULES = ["tests.sample_tasks", "importing_tasks"]

@@ -12,7 +12,7 @@ def run_id(job, world):
     return run_id
 
 
-def test_a_run_and_its_attempt_from_start_to_end(api, job, run_id, world):
+def test_a_run_and_its_attempt_are_shown_while_running_and_afterwards(api, job, run_id, world):
     (listed,) = api.get("runs/")["results"]
     assert listed == {
         "id": run_id,
@@ -39,7 +39,7 @@ def test_a_run_and_its_attempt_from_start_to_end(api, job, run_id, world):
         assert "succeeded" in api.post(f"runs/{run_id}/{action}/", status=409)["status"][0]
 
 
-def test_a_skipped_stretch(api, world):
+def test_one_skipped_run_stands_for_a_range_of_fire_times(api, world):
     api.job(misfire="skip")
     world.go(650).schedule()
     (skipped,) = api.ids("runs/?status=skipped")
@@ -48,7 +48,9 @@ def test_a_skipped_stretch(api, world):
     assert (run["scheduled_for"], run["skipped_until"]) == ("2027-01-01T00:01:00Z", "2027-01-01T00:09:00Z")
 
 
-def test_retry_keeps_the_key_and_goes_on_numbering(api, job, run_id, world, stores_nothing):
+def test_retry_keeps_the_idempotency_key_and_continues_the_attempt_numbers(
+    api, job, run_id, world, stores_nothing
+):
     world.finish(run_id, outcome="failed")
     failed = api.get(f"runs/{run_id}/")
     with stores_nothing():
@@ -71,7 +73,7 @@ def test_cancel_can_be_repeated(api, job, world):
     assert api.actions(job) == ["created", "run_cancelled"]
 
 
-def test_filters(api, job, run_id, world):
+def test_filters_select_the_matching_rows(api, job, run_id, world):
     world.finish(run_id)
     slow = api.job(queue="slow", cron="3 * * * *")
     world.go(120).schedule().go(150)

@@ -1,4 +1,4 @@
-"""What only a real server shows."""
+"""Behaviour that Django's test client cannot show: it needs a real web server."""
 
 import json
 from contextlib import closing
@@ -24,7 +24,8 @@ def connect(site):
     return ask
 
 
-def test_chunked_and_oversized_bodies(deployment):
+@pytest.mark.slow
+def test_chunked_bodies_are_read_and_oversized_ones_refused(deployment):
     ask = connect(deployment)
     status, job = ask("POST", "jobs", iter([json.dumps(definition()).encode()]))
     assert status == 201
@@ -36,7 +37,8 @@ def test_chunked_and_oversized_bodies(deployment):
 
 
 @pytest.mark.postgres
-def test_it_answers_503_while_the_database_is_down_and_then_recovers(cluster, fresh_install):
+@pytest.mark.slow
+def test_the_api_answers_503_while_the_database_is_down_and_then_recovers(cluster, fresh_install):
     fresh_install.env |= {"DATABASE_URL": cluster.url(), "SECRET_KEY": "test"}
     fresh_install.run("migrate")
     ask, job = connect(fresh_install), json.dumps(definition())

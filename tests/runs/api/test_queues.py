@@ -33,10 +33,10 @@ def test_a_paused_queue_holds_its_runs(root, world):
         ("a%00b", {}, "name"),
     ],
 )
-def test_a_mistake_stores_nothing(root, stores_nothing, path, body, field):
+def test_invalid_input_stores_nothing(root, stores_nothing, path, body, field):
     with stores_nothing():
         assert list(root.put(f"queues/{path}/", body, 400)) == [field]
 
 
-def test_no_queue_has_an_impossible_name(root):
+def test_an_invalid_queue_name_answers_404(root):
     root.get("queues/a%00b/", 404)

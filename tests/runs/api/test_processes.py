@@ -11,7 +11,7 @@ def announce(role, queues=()):
     return process
 
 
-def test_a_worker_that_is_asked_to_drain_learns_of_it_and_no_longer_serves_its_queues(root):
+def test_a_drained_worker_is_told_and_stops_counting_for_its_queues(root):
     worker, other = announce(ProcessRole.WORKER, ["mail"]), announce(ProcessRole.WORKER, ["default"])
     for _ in range(2):
         assert root.post(f"processes/{worker.name}/drain/")["draining"] is True
