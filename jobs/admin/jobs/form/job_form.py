@@ -45,10 +45,9 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
         own_alerts = job.alerts if job else None
         self.initial.update(rules_initial(own_alerts), alerts="own" if own_alerts else "team")
         if job:
-            self.initial |= {name: initial_value(job, name) for name in _PLAIN_FIELDS}
-            self.initial |= schedule_initial(job) | target_initial(
-                visible_target(user, job, self.stored_target)
-            )
+            self.initial.update({name: initial_value(job, name) for name in _PLAIN_FIELDS})
+            self.initial.update(schedule_initial(job))
+            self.initial.update(target_initial(visible_target(user, job, self.stored_target)))
             del self.fields["team"]
         else:
             self._offer_teams(user)

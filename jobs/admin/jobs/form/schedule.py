@@ -21,6 +21,7 @@ _FIELDS_BY_KIND = {
     "after": ("depends_on",),
 }
 _UNITS = {1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
+_ZONES = [(name, name) for name in schedules.zone_names()]
 
 
 class ScheduleForm(ConditionalForm):
@@ -39,11 +40,7 @@ class ScheduleForm(ConditionalForm):
         widget=code_textarea(2),
         help_text="Keys or ids of the same team's jobs, one a line. This job runs when each has succeeded.",
     )
-    timezone = form_field(
-        "timezone",
-        required=True,
-        widget=forms.Select(choices=lambda: [(name, name) for name in schedules.zone_names()]),
-    )
+    timezone = form_field("timezone", required=True, widget=forms.Select(choices=_ZONES))
     starts_at = form_field("starts_at")
     ends_at = form_field("ends_at")
 
