@@ -142,7 +142,7 @@ class CrontabReader:
         self.parsed.specs.append(result.spec)
         if any(map(INVALID_BYTE.search, self._comments)):
             self._specs_with_unreadable_comment.append(result.spec)
-            result.notes.append("The comment above is not UTF-8. Convert the file to name the job after it.")
+            result.notes.append("The comment above is not UTF-8, so the name may not match it.")
         self._note_surprises(line, cron, result)
 
     def _job_fields(self, line: JobLine, cron: str) -> dict[str, Any]:

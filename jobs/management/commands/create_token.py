@@ -28,7 +28,7 @@ class Command(TickbookCommand):
         add("name", help="The account's name. An existing account needs no other argument.")
         add("--superuser", action="store_true", help="Give the account every permission in every team.")
         add("--team", action="append", help="The account's team. Repeat the flag for several teams.")
-        add("--role", help=f"Its role in them: {roles}. Or {_METRICS}, with no team, to read /metrics.")
+        add("--role", help=f"The team role: {roles}. Or {_METRICS}, with no team, to read /metrics.")
         add(
             "--expires",
             metavar="WHEN",
