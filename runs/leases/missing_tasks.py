@@ -8,14 +8,13 @@ from runs.models.states import Trigger, Trouble
 from runs.queue import transitions
 from runs.queue.alert_signals import NewSignal, late_cause
 from runs.queue.finalize import Effects
-from runs.queue.start_deadlines import StartDeadlines
+from runs.queue.start_deadlines import TASK_WAIT_LIMIT, StartDeadlines
 
-WAIT_LIMIT = timedelta(hours=1)
 _MIN_DELAY, _MAX_DELAY = timedelta(seconds=1), timedelta(seconds=30)
 
 
 def may_wait(run: LeaseRow, now: datetime) -> bool:
-    return now < (run.task_missing_since or now) + WAIT_LIMIT
+    return now < (run.task_missing_since or now) + TASK_WAIT_LIMIT
 
 
 def postpone(run: LeaseRow, deadlines: StartDeadlines, effects: Effects) -> Columns:

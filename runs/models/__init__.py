@@ -1,3 +1,5 @@
+"""The tables of the `runs` app. `rows` has typed rows for the steps that handle runs in batches."""
+
 from runs.models.attempt import Attempt
 from runs.models.console import Draft, LoginKey, Submission
 from runs.models.counters import CounterDelta, CounterMinute, CounterTotal

@@ -4,7 +4,7 @@ from runs.protocol import Outcome
 
 
 class Attempt(models.Model):
-    """One try at a run, written once, when it has ended."""
+    """One attempt of a run. It is written once, when it has ended."""
 
     pk = models.CompositePrimaryKey("run_id", "number")
     run = models.ForeignKey(

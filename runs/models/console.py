@@ -1,11 +1,11 @@
-"""What the console remembers between requests. See `runs.admin.common.form_guards` and `runs.access.sessions`."""
+"""What the console remembers between requests: submitted forms, drafts and logins."""
 
 from django.conf import settings
 from django.db import models
 
 
 class Submission(models.Model):
-    """A form that was sent. The primary key is what makes a repeat of it wait for the first."""
+    """A submitted form. The primary key makes a second submission of it wait for the first."""
 
     id = models.CharField(primary_key=True, max_length=64)
     created_at = models.DateTimeField(db_index=True)
@@ -21,7 +21,7 @@ class Submission(models.Model):
 
 
 class Draft(models.Model):
-    """What was typed into a form that was sent after its login had ended, encrypted."""
+    """The encrypted contents of a form that was submitted after its login had expired."""
 
     id = models.CharField(primary_key=True, max_length=64)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+")

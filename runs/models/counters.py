@@ -6,7 +6,7 @@ WHOLE_FLEET = 0  # in place of a team's id
 
 
 class CounterDelta(models.Model):
-    """What one transaction did. It is only ever inserted, so that no two workers meet on a row."""
+    """The counts of one transaction. Rows are never updated, so no two workers contend for one."""
 
     at = models.DateTimeField()
     # JSON: a list of [team id, queue, measure, label, amount].
@@ -17,11 +17,11 @@ class CounterDelta(models.Model):
         default_permissions = ()
 
     def __str__(self) -> str:
-        return f"Tally {self.pk}"
+        return f"Counter delta {self.pk}"
 
 
 class CounterTotal(models.Model):
-    """All that a queue has ever counted."""
+    """A queue's counts since the beginning."""
 
     queue = models.CharField(max_length=100, unique=True)
     counts = models.TextField()  # Counts.as_json
@@ -35,7 +35,7 @@ class CounterTotal(models.Model):
 
 
 class CounterMinute(models.Model):
-    """What a team, or the whole fleet, counted in one recent minute."""
+    """The counts of a team, or of the whole fleet, in one recent minute."""
 
     team_id = models.IntegerField()
     start = models.DateTimeField(db_index=True)

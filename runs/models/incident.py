@@ -4,16 +4,16 @@ from runs.models.states import Trouble
 
 
 class Incident(models.Model):
-    """A job is in trouble, from its first sign until a run succeeds. It is written under the job's lock.
+    """A job's failures or late runs, from the first until a run succeeds. Writers lock the job first.
 
-    It lives here because workers read it: only the successes of these jobs leave a Finding.
+    It is in `runs` because workers read it: a success inserts an `AlertSignal` only for these jobs.
     """
 
     job_id = models.BigIntegerField()
     team_id = models.IntegerField()
     trouble = models.CharField(max_length=16, choices=Trouble)
     opened_at = models.DateTimeField()
-    # How many runs or fire times it has taken in, and the latest of them.
+    # How many runs or fire times it covers, and the latest of them.
     count = models.BigIntegerField()
     last_at = models.DateTimeField()
     run_id = models.BigIntegerField(null=True)

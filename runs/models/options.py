@@ -18,7 +18,7 @@ READABLE_RANGE = (datetime(1900, 1, 1, tzinfo=UTC), datetime(4000, 1, 1, tzinfo=
 
 
 class RunOptions(NamedTuple):
-    """What to execute, and on what terms. A job holds these, and each of its runs a copy."""
+    """What to execute, and how. A job has these options, and each of its runs has a copy."""
 
     queue: str
     priority: int
@@ -100,7 +100,7 @@ class RunOptionsModel(models.Model):
     )
 
     kind = models.CharField(max_length=16, choices=Kind, editable=False)
-    # Text, because jsonb reorders a body's keys, and firing copies the target without parsing it.
+    # This is text because jsonb reorders a body's keys, and firing copies the target without parsing it.
     target_json = models.TextField(editable=False)
     # Whether the end of a run leaves a RunEnded row.
     watched = models.BooleanField(default=False, editable=False)
@@ -110,12 +110,12 @@ class RunOptionsModel(models.Model):
 
     @property
     def target(self) -> dict[str, Any] | None:
-        """None for a fire time that was skipped from the start."""
+        """Return the parsed target, or None for a run that was skipped from the start."""
         return with_defaults(json.loads(self.target_json)) if self.target_json else None
 
 
 def grace_period(misfire_grace_seconds: int) -> timedelta:
-    """How long after it is due a run may still begin on time. No run begins in no time, hence the floor."""
+    """Return how long after its due time a run may still start. That is at least a second."""
     return _duration((misfire_grace_seconds or 1) + conf.tick_seconds)
 
 
@@ -125,5 +125,5 @@ def _duration(seconds: float) -> timedelta:
 
 
 def in_readable_range(*fields: str) -> models.Q:
-    """A database stores dates that Python cannot read back, and one such row would break every scan."""
+    """Return a check on dates. A database takes some that Python cannot read, which would break scans."""
     return models.Q(*((f"{field}__range", READABLE_RANGE) for field in fields))

@@ -1,4 +1,4 @@
-"""Follow-up work. Each row is written with the transition that calls for it, so no crash can lose it."""
+"""Follow-up work. Each row is inserted in the transaction that calls for it, so no crash can lose it."""
 
 from django.db import models
 
@@ -6,7 +6,7 @@ from runs.models.states import Status, Trouble
 
 
 class OverlapCheck(models.Model):
-    """The runs of a job that take turns have changed: see whose turn it is."""
+    """A request to check which of a job's runs has the turn. See `runs.queue.turns`."""
 
     job_id = models.BigIntegerField()
 
@@ -15,11 +15,11 @@ class OverlapCheck(models.Model):
         default_permissions = ()
 
     def __str__(self) -> str:
-        return f"Nudge for job {self.job_id}"
+        return f"Overlap check for job {self.job_id}"
 
 
 class RunEnded(models.Model):
-    """A watched run has ended. It says all that its reader needs, so the run may be retried or pruned."""
+    """Tells a job's dependents that its run has ended. It stands alone, as the run may be pruned."""
 
     job_id = models.BigIntegerField()
     idempotency_key = models.UUIDField()
@@ -38,7 +38,7 @@ class RunEnded(models.Model):
 
 
 class AlertSignal(models.Model):
-    """A job's run has failed for good, is late or blocks; or, with no `trouble`, has succeeded after that."""
+    """A run has failed for good, is late or blocks its job. With no `trouble`, it succeeded after that."""
 
     job_id = models.BigIntegerField(db_index=True)
     idempotency_key = models.UUIDField(null=True)

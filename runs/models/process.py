@@ -5,7 +5,7 @@ from runs.models.states import ProcessRole
 
 
 class Process(models.Model):
-    """A scheduler or a worker, as it last told of itself."""
+    """A scheduler or a worker, as of its last heartbeat."""
 
     name = models.CharField(max_length=200, unique=True)
     role = models.CharField(max_length=16, choices=ProcessRole)
@@ -15,7 +15,7 @@ class Process(models.Model):
     running = models.IntegerField(default=0)
     started_at = models.DateTimeField()
     seen_at = models.DateTimeField()
-    # It claims no more runs, or has been asked to drain and is about to see that.
+    # The worker claims no more runs, or has been asked to drain and will soon notice.
     draining = models.BooleanField(default=False, db_default=False)
     stopped = models.BooleanField(default=False)
 

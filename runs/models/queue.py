@@ -6,12 +6,12 @@ from django.db import models
 ALL_QUEUES = "*"  # in a worker's list of queues: all that are not dedicated
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
-# How much unused rate is kept, so that workers that look in a few times a second can use all of it.
+# This much unused time is kept, so that workers that poll a few times a second can use the whole rate.
 _BURST = timedelta(milliseconds=100)
 
 
 class RateLimited(models.Model):
-    """Each start pays with 1/rate seconds of the time that has passed."""
+    """A rate limit, stored as one time. Each start uses up 1/rate seconds of the time that has passed."""
 
     paid_until = models.DateTimeField(default=LONG_AGO)
 
@@ -29,7 +29,7 @@ class RateLimited(models.Model):
 
 
 class Throttle(RateLimited):
-    """A fleet-wide rate that belongs to no queue. Its row is also a lock, for what one process is to do."""
+    """A fleet-wide rate that belongs to no queue. Its row also serves as a lock for one process's work."""
 
     name = models.CharField(max_length=100, primary_key=True)
 
@@ -44,7 +44,7 @@ class Queue(RateLimited):
     """The settings of a queue. A queue with no row here has no limits.
 
     A queue has a clock of its own, which stands still while its pause or a limit holds runs back.
-    Deadlines for missing are kept on that clock, so holding a million runs rewrites none of them.
+    Runs' deadlines are stored on that clock, so holding a million runs rewrites none of them.
     """
 
     name = models.CharField(max_length=100, unique=True)
@@ -72,15 +72,16 @@ class Queue(RateLimited):
         return self.name in names or (ALL_QUEUES in names and not self.dedicated)
 
     def held(self, now: datetime) -> timedelta:
-        """For how long, in all, the clock has stood still."""
+        """Return the total time for which the clock has stood still."""
         until = now if self.paused else min(now, self.held_until)
         before: timedelta = self.held_before
         return before + max(until - self.held_from, timedelta(0))
 
     def clock(self, now: datetime) -> datetime:
+        """Return the time on the queue's clock."""
         return now - self.held(now)
 
     def hold(self, now: datetime, duration: timedelta) -> None:
-        """Stop the clock for a while. Call it before changing `paused`, too, to close the books."""
+        """Stop the clock for a while. Also call it before changing `paused`, to add up the time so far."""
         now = max(now, self.held_from)
         self.held_before, self.held_from, self.held_until = self.held(now), now, now + duration

@@ -2,7 +2,7 @@ from django.db import models
 
 
 class RequestCount(models.Model):
-    """Some of the requests that a caller made of one web process. It is never updated, so nobody waits."""
+    """A batch of one caller's requests, for the rate limit. Rows are never updated, so nobody waits."""
 
     minute = models.IntegerField()  # since 1970
     holder = models.CharField(max_length=200)

@@ -15,13 +15,13 @@ UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
 LEASED = Q(lease_expires_at__isnull=False)
 BEHIND_SCHEDULE = Q(lane=Lane.CATCH_UP) | Q(piled_up=True)
-_IN_PLAY = Q(status__in=[Status.WAITING, Status.RUNNING])
+_ACTIVE = Q(status__in=[Status.WAITING, Status.RUNNING])
 
 
 class Run(RunOptionsModel):
-    """One fire time: an entry in the queue until it is finished, and history after that."""
+    """One execution of a target, with its retries. It is in the queue until it ends, and history after."""
 
-    # No foreign keys in the database: checking them would lock the job and the team for every run.
+    # The database has no foreign keys here: checking them would lock the job and the team for every run.
     job_id = models.BigIntegerField(null=True)
     team = models.ForeignKey(
         Group, on_delete=models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
@@ -36,48 +36,49 @@ class Run(RunOptionsModel):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     result_json = models.TextField(default="")
-    # Past retention, but one of its job's last few.
+    # The run is past retention, but is one of its job's last few.
     kept = models.BooleanField(default=False)
 
-    # While it waits.
+    # These columns apply while the run waits. `runs.queue.start_deadlines` computes the two deadlines.
     stage = models.CharField(max_length=16, choices=Stage, default="")
     lane = models.SmallIntegerField(choices=Lane, default=Lane.ON_TIME)
     ready_at = models.DateTimeField()
-    # On its queue's clock (Queue.clock): when to ask again whether it is missed.
+    # When to check whether the run is missed, on its queue's clock (`Queue.clock`).
     miss_at = models.DateTimeField(null=True)
-    # From then on it is skipped if missed, and not caught up.
+    # From this time on, a missed run is skipped instead of caught up.
     stale_at = models.DateTimeField(null=True)
-    # On its queue's clock, for a run that may fairly wait for hours: from then on its queue must have a
-    # worker. Null once it has been reported (queue.unserved).
+    # For a run that may fairly wait for hours: when its queue must have a worker, on the queue's clock.
+    # It is null once the run has been reported (queue.unserved_alerts).
     overdue_at = models.DateTimeField(null=True)
 
-    # Its place among the runs of its job that go one at a time (queue.turns).
+    # These columns are for runs of a job that go one at a time (queue.turns).
     has_turn = models.BooleanField(default=False)
     behind_catch_up = models.BooleanField(default=False)
-    # It was not missed, but became able to start together with other runs of its job (queue.piles).
+    # The run was not missed, but could start together with other runs of its job (queue.pile_ups).
     piled_up = models.BooleanField(default=False, db_default=False)
-    # Someone asked for it while its job was paused, so that pause does not hold it (queue.pausing).
+    # Someone asked for the run while its job was paused, so that pause does not hold it (queue.paused_jobs).
     despite_pause = models.BooleanField(default=False, db_default=False)
-    # The fire times that it has held up until then have been reported (queue.blocking).
+    # The fire times that the run held up until this time have been reported (queue.blocking_alerts).
     blocking_reported_at = models.DateTimeField(null=True)
 
-    # The latest attempt. Its Attempt row is written when it ends.
+    # These columns describe the latest attempt, whose Attempt row is written only when it ends.
     attempt = models.IntegerField(default=0)
     attempts_spent = models.IntegerField(default=0)
     worker = models.CharField(max_length=200, default="")
     claimed_at = models.DateTimeField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
     halt = models.CharField(max_length=16, choices=Halt, default="")
-    # Since when workers have handed it back because their code lacks its task.
+    # Since when workers have handed the run back because their code lacks its task.
     task_missing_since = models.DateTimeField(null=True)
 
-    # A stretch of skipped fire times, with the producer's note of the schedule that they lay on.
+    # One skipped run can stand for a stretch of fire times. `jobs` stores their schedule with them.
     stretch_count = models.BigIntegerField(null=True)
     stretch_until = models.DateTimeField(null=True)
     stretch_schedule = models.TextField(default="")
 
     class Meta:
         default_permissions = ("view", "change")
+        # Each comment names what reads the index.
         indexes = [
             # leases.claim
             models.Index(
@@ -93,7 +94,7 @@ class Run(RunOptionsModel):
             models.Index(
                 name="tickbook_run_missable", fields=["queue", "miss_at"], condition=Q(miss_at__isnull=False)
             ),
-            # queue.sweep_unserved. No ordinary run enters it.
+            # queue.report_unserved. No ordinary run enters it.
             models.Index(
                 name="tickbook_run_overdue",
                 fields=["queue", "overdue_at"],
@@ -123,15 +124,15 @@ class Run(RunOptionsModel):
                 fields=["finished_at"],
                 condition=Q(finished_at__isnull=False, kept=False),
             ),
-            # what pruning has kept of a job
+            # pruning, for the runs that it has kept of a job
             models.Index(name="tickbook_run_kept", fields=["job_id"], condition=Q(kept=True)),
             # a job's history
             models.Index(name="tickbook_run_history", fields=["job_id", "id"]),
-            # backfill's search for what it can revive
+            # backfill's search for skipped and cancelled runs
             models.Index(
                 name="tickbook_run_unrun", fields=["job_id", "scheduled_for"], condition=~Q(reason="")
             ),
-            # listing.finder, by queue or team. An ordinary run enters this and the next once, as it ends.
+            # run_search, by queue or team. An ordinary run enters this and the next once, as it ends.
             models.Index(
                 F("queue"),
                 Block("id"),
@@ -141,7 +142,7 @@ class Run(RunOptionsModel):
                 name="tickbook_run_by_queue",
                 condition=FINISHED,
             ),
-            # listing.finder, by time
+            # run_search, by time
             models.Index(
                 Block("id"),
                 F("scheduled_for"),
@@ -150,7 +151,7 @@ class Run(RunOptionsModel):
                 name="tickbook_run_by_time",
                 condition=FINISHED,
             ),
-            # listing.finder, by status
+            # run_search, by status
             models.Index(
                 F("status"),
                 Block("id"),
@@ -161,7 +162,7 @@ class Run(RunOptionsModel):
                 name="tickbook_run_by_status",
                 condition=FINISHED & ~Q(status=Status.SUCCEEDED),
             ),
-            # listing.finder, by trigger
+            # run_search, by trigger
             models.Index(
                 F("trigger"),
                 Block("id"),
@@ -176,7 +177,7 @@ class Run(RunOptionsModel):
             ),
             models.CheckConstraint(name="tickbook_run_status", condition=Q(status__in=Status.values)),
             models.CheckConstraint(
-                name="tickbook_run_finished_at", condition=(_IN_PLAY & UNFINISHED) | (~_IN_PLAY & ~UNFINISHED)
+                name="tickbook_run_finished_at", condition=(_ACTIVE & UNFINISHED) | (~_ACTIVE & ~UNFINISHED)
             ),
             models.CheckConstraint(
                 name="tickbook_run_stage",
@@ -213,14 +214,12 @@ class Run(RunOptionsModel):
 
     @property
     def attempts(self) -> list[Attempt]:
-        """Oldest first. One that is under way has no outcome yet, and is not stored."""
+        """Return the attempts, oldest first. One that is under way has no outcome, and is not stored."""
         under_way = self.status == Status.RUNNING
-        ended = Attempt.objects.filter(run_id=self.pk, number__lte=self.attempt - under_way).order_by(
-            "number"
-        )
-        if not under_way or self.claimed_at is None:
-            return list(ended)
-        return [
-            *ended,
-            Attempt(run=self, number=self.attempt, worker=self.worker, started_at=self.claimed_at),
-        ]
+        ended = Attempt.objects.filter(run_id=self.pk, number__lte=self.attempt - under_way)
+        attempts = list(ended.order_by("number"))
+        if under_way and self.claimed_at:
+            attempts += [
+                Attempt(run=self, number=self.attempt, worker=self.worker, started_at=self.claimed_at)
+            ]
+        return attempts

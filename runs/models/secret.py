@@ -8,7 +8,7 @@ class Secret(models.Model):
     team = models.ForeignKey(Group, on_delete=models.PROTECT, db_index=False, related_name="+")
     name = models.CharField(max_length=100)
     sealed = models.TextField()
-    key_id = models.CharField(max_length=16)  # the fingerprint of the key that sealed it
+    key_id = models.CharField(max_length=16)  # the fingerprint of the key that encrypted it
     updated_at = models.DateTimeField()
     updated_by = models.TextField()
 

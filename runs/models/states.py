@@ -1,4 +1,4 @@
-"""The words for what a run and an attempt can be."""
+"""The stored states of runs, and other choices. An attempt's `Outcome` is in `runs.protocol`."""
 
 from django.db.models import IntegerChoices, TextChoices
 
@@ -28,7 +28,7 @@ class Lane(IntegerChoices):
 
 
 class Halt(TextChoices):
-    """What was asked of a running run."""
+    """What a running run has been asked to do: finish with no retry, or stop."""
 
     NO_RETRY = "no_retry"
     STOP = "stop"
@@ -56,7 +56,7 @@ class Reason(TextChoices):
 
     @classmethod
     def in_words(cls, stored: str) -> str:
-        """During an upgrade, a later release may have stored a reason that this one does not know."""
+        """Return a reason as a sentence. During an upgrade, a later release may store an unknown one."""
         return f"{dict(cls.choices).get(stored, stored)}."
 
 
@@ -74,6 +74,8 @@ class Kind(TextChoices):
 
 
 class Trouble(TextChoices):
+    """What an incident is about."""
+
     FAILED = "failed", "A run failed"
     MISSED = "missed", "A run is late"
 

@@ -3,12 +3,12 @@ from django.db import models
 
 
 class Token(models.Model):
-    """Lets a program act as an account. `runs.access.tokens` makes, finds and revokes them."""
+    """An API token, with which a program acts as an account. See `runs.access.tokens`."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
-    # Its first few characters, by which its holder can tell it from others.
+    # The token's first few characters, by which its holder can tell it from others.
     start = models.CharField(max_length=16)
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)

@@ -1,4 +1,8 @@
-"""The producer's transitions: all that happens to a run before, between and after a worker's leases."""
+"""The queue of runs: all that happens to a run before, between and after a worker's leases.
+
+`new_runs` creates runs, `transitions` is their state machine, and `finalize` ends them. The names below are
+what `jobs` and the loops call.
+"""
 
 from runs.models.rows import NewRun, Skip
 from runs.queue.blocking_alerts import report_blocking
@@ -9,14 +13,13 @@ from runs.queue.changes import (
     cancel_job_runs,
     mark_watched,
     move_stale_time,
-    retry,
     shorten_stretch,
 )
 from runs.queue.delayed_runs import wake_delayed
 from runs.queue.missed_runs import sweep_missed
 from runs.queue.new_runs import enqueue, lock_runs_to_replace, withdraw_early_runs
 from runs.queue.paused_jobs import pause_job, paused_among, resume_job
-from runs.queue.pile_ups import hold_pile_ups, hold_unserved_pile_ups
+from runs.queue.pile_ups import hold_unserved_pile_ups
 from runs.queue.turns import pass_turns, recover_turns
 from runs.queue.unserved_alerts import report_unserved
 
@@ -28,7 +31,6 @@ __all__ = [
     "cancel",
     "cancel_job_runs",
     "enqueue",
-    "hold_pile_ups",
     "hold_unserved_pile_ups",
     "lock_runs_to_replace",
     "mark_watched",
@@ -40,7 +42,6 @@ __all__ = [
     "report_blocking",
     "report_unserved",
     "resume_job",
-    "retry",
     "shorten_stretch",
     "sweep_missed",
     "wake_delayed",

@@ -1,8 +1,7 @@
-"""Correcting the queue's stored times after the clock has gone back. Call these inside a transaction."""
+"""Corrects the queue's stored times after the clock has gone back. Call these inside a transaction."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db.models import OuterRef, Q, Subquery
 
@@ -13,7 +12,7 @@ from runs.metrics import Counters, Measure
 from runs.models import Attempt, Process, Queue, Run, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger
-from runs.queue import idempotency_keys
+from runs.queue import idempotency_keys, start_deadlines
 from runs.queue.overlap import request_overlap_checks
 
 _FIRE_TIMES = Q(trigger__in=[Trigger.SCHEDULE, Trigger.BACKFILL])
@@ -32,30 +31,27 @@ def rewind(now: datetime) -> None:
 
 
 def count_started_early(now: datetime) -> int:
-    """Count the fire times that are still ahead, and whose runs have begun."""
-    # A key begins with its fire time, so its index finds them.
-    ahead = Run.objects.filter(
-        _FIRE_TIMES, idempotency_key__gte=idempotency_keys.lower_bound(now), scheduled_for__gt=now
-    )
-    return ahead.filter(attempt__gt=0).count()
+    """Return how many runs have started although their fire times are still ahead."""
+    # A key begins with its fire time, so the index of keys finds them.
+    ahead = Run.objects.filter(_FIRE_TIMES, idempotency_key__gte=idempotency_keys.lower_bound(now))
+    return ahead.filter(scheduled_for__gt=now, attempt__gt=0).count()
 
 
 def withdraw_future(job_ids: Collection[int], now: datetime) -> None:
     """Delete the locked jobs' waiting and skipped runs for future fire times, so that these fire on time."""
     future = Run.objects.filter(_FIRE_TIMES, bulk.IdIn("job_id", job_ids), scheduled_for__gt=now, attempt=0)
-    fields = ("id", "job_id", "team_id", "queue", "trigger")
-    runs = lock(future.filter(UNFINISHED).values_list(*fields, named=True))
-    runs += lock(future.filter(~Q(reason=""), status=Status.SKIPPED).values_list(*fields, named=True))
-    bulk.delete(Run, "id", [run.id for run in runs])
-    request_overlap_checks({run.job_id for run in runs})  # one of them may have had its job's turn
-    sheet = Counters()
-    for run in runs:
-        sheet.count(run.team_id, run.queue, Measure.RECALLED, run.trigger)
-    sheet.save(now)
+    rows = future.values_list("id", "job_id", "team_id", "queue", "trigger")
+    runs = lock(rows.filter(UNFINISHED)) + lock(rows.filter(~Q(reason=""), status=Status.SKIPPED))
+    bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
+    request_overlap_checks(job_id for _, job_id, *_ in runs)  # One of them may have had its job's turn.
+    counters = Counters()
+    for *_, team_id, queue, trigger in runs:
+        counters.count(team_id, queue, Measure.RECALLED, trigger)
+    counters.save(now)
 
 
 def _rewind_leases(now: datetime) -> None:
-    """Never leave less than the lease that was granted: its worker counts that on its own clock."""
+    """Shorten the leases, but never below what was granted: a worker counts that on its own clock."""
     shortest = timedelta(seconds=conf.lease_seconds)
     longest = max(shortest, timedelta(seconds=conf.max_lease_seconds))
     running = Run.objects.filter(LEASED).values_list("id", "started_at", "claimed_at", "lease_expires_at")
@@ -72,42 +68,29 @@ def _rewind_leases(now: datetime) -> None:
 
 
 def _rewind_waits(now: datetime) -> None:
-    last_attempt = Attempt.objects.filter(run_id=OuterRef("id"), number=OuterRef("attempt"))
     # Runs that were enqueued earlier for a later time are right as they are, and may be millions.
-    enqueued_for_later = Q(
-        trigger=Trigger.ENQUEUE,
-        attempt=0,
-        stage=Stage.DELAYED,
-        idempotency_key__lt=idempotency_keys.lower_bound(now),
-    )
+    enqueued_earlier = Q(trigger=Trigger.ENQUEUE, idempotency_key__lt=idempotency_keys.lower_bound(now))
     waiting = Run.objects.filter(UNFINISHED, status=Status.WAITING, ready_at__gt=now)
-    runs = waiting.exclude(enqueued_for_later).annotate(ended_at=Subquery(last_attempt.values("finished_at")))
-    fields = ("id", "idempotency_key", "trigger", "stage", "attempt", "attempts_spent", "ended_at")
-    times = ("due_at", "ready_at", "miss_at", "overdue_at")
+    runs = waiting.exclude(enqueued_earlier, attempt=0, stage=Stage.DELAYED)
+    last_attempt = Attempt.objects.filter(run_id=OuterRef("id"), number=OuterRef("attempt"))
     rows = []
-    for run in lock(runs.values_list(*fields, *times, named=True)):
-        ready_at = _ready_at(run, now)
-        shift = run.ready_at - ready_at
-        rows.append(
-            {
-                "id": run.id,
-                # A ready run that is not due would hide those behind it from an idle worker.
-                "stage": Stage.DELAYED if run.stage == Stage.READY and ready_at > now else run.stage,
-                "due_at": min(run.due_at, ready_at),
-                "ready_at": ready_at,
-                "miss_at": run.miss_at and run.miss_at - shift,
-                "overdue_at": run.overdue_at and run.overdue_at - shift,
-            }
-        )
+    for run in lock(
+        runs.defer("target_json").annotate(ended_at=Subquery(last_attempt.values("finished_at")))
+    ):
+        ready_at = _ready_at(run, run.ended_at, now)
+        # A ready run that is not due would hide those behind it from an idle worker.
+        stage = Stage.DELAYED if run.stage == Stage.READY and ready_at > now else run.stage
+        times = {"due_at": min(run.due_at, ready_at), "ready_at": ready_at}
+        rows.append({"id": run.id, "stage": stage, **times, **start_deadlines.moved_with(run, ready_at)})
     bulk.update(Run, rows)
 
 
-def _ready_at(run: Any, now: datetime) -> datetime:
-    """Return when a waiting run may begin. A backoff starts again from now; a chosen time stays."""
-    due_at: datetime = run.due_at
+def _ready_at(run: Run, attempt_ended_at: datetime | None, now: datetime) -> datetime:
+    """Return when a waiting run may start. A backoff starts again from `now`, and a chosen time stays."""
     if run.attempt and run.attempts_spent:
-        backoff: timedelta = run.ready_at - max(run.ended_at or now, now)
+        backoff = run.ready_at - max(attempt_ended_at or now, now)
         return now + max(backoff, timedelta(0))
-    has_run_after = run.trigger == Trigger.ENQUEUE and due_at != idempotency_keys.time_of(run.idempotency_key)
+    enqueued = run.trigger == Trigger.ENQUEUE
+    has_run_after = enqueued and run.due_at != idempotency_keys.time_of(run.idempotency_key)
     chosen = not run.attempt and (has_run_after or run.trigger == Trigger.SCHEDULE)
-    return max(due_at, now) if chosen else now
+    return max(run.due_at, now) if chosen else now

@@ -1,4 +1,4 @@
-"""Idempotency keys. Those that follow from a time begin with it, so their index fills in order."""
+"""Idempotency keys. A key that is derived from a time begins with that time, so the index fills in order."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -7,17 +7,18 @@ from uuid import UUID
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FORMAT_BITS = 0xF << 76 | 0x3 << 62
-_VERSION_8 = 0x8 << 76 | 0x2 << 62  # RFC 9562's UUID with a layout of one's own
+_VERSION_8 = 0x8 << 76 | 0x2 << 62  # RFC 9562's version for a custom layout
 
 
 def derive(at: datetime, source: bytes) -> UUID:
-    """48 bits of milliseconds, then 74 of a hash: the same key for the same instant and source."""
+    """Return the key of this instant and source: 48 bits of milliseconds, then 74 bits of a hash."""
     digest = blake2b(b"%d:%b" % (at.microsecond, source), digest_size=10).digest()
     milliseconds = int(at.timestamp()) * 1000 + at.microsecond // 1000
     return _uuid(milliseconds << 80 | int.from_bytes(digest))
 
 
 def generate(at: datetime) -> UUID:
+    """Return a random key that begins with this instant."""
     return derive(at, os.urandom(16))
 
 

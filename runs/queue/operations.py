@@ -1,4 +1,4 @@
-"""What people do to runs, queues and workers: the one door for the API, the admin and the commands."""
+"""What people do to runs, queues and workers. The API, the console and the commands all call these."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -6,7 +6,6 @@ from typing import Any
 
 from django.dispatch import Signal
 
-from runs import queue
 from runs.access.callers import Caller, visible_to
 from runs.access.permissions import CHANGE_QUEUE, CHANGE_RUN
 from runs.db.transactions import bounded_atomic, lock
@@ -15,13 +14,14 @@ from runs.loop import presence
 from runs.models import Process, Queue, Run
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.models.states import ProcessRole, Reason, Status
+from runs.queue import changes, pile_ups
 
-# Sent inside the transaction, with `run`, `action` and `caller`, for whoever keeps the audit trail.
+# This is sent inside the transaction, with `run`, `action` and `caller`, for the audit events.
 run_changed = Signal()
 
 
 def retry(caller: Caller, run_id: int) -> Run:
-    """Try a failed or cancelled run again, with the key and the target that it has."""
+    """Retry a failed or cancelled run, with the key and the target that it has. Return the run."""
     caller.require(CHANGE_RUN, "retry a run")
     with bounded_atomic():
         run = _lock(caller, run_id)
@@ -31,26 +31,26 @@ def retry(caller: Caller, run_id: int) -> Run:
             raise Conflict(
                 {"status": f"Only a failed or cancelled run can be retried; this one is {run.status}."}
             )
-        queue.retry(run, caller.now)
-        return _changed(caller, run, "run_retried")
+        changes.retry(run, caller.now)
+        return _announce(caller, run, "run_retried")
 
 
 def cancel(caller: Caller, run_id: int) -> Run:
-    """Cancel a run. One that is running stays so for a moment, until its worker has stopped it."""
+    """Cancel a run, and return it. A running run stays running until its worker has stopped it."""
     caller.require(CHANGE_RUN, "cancel a run")
     with bounded_atomic():
         run = _lock(caller, run_id)
         if run.finished_at and run.status != Status.CANCELLED:
             raise Conflict({"status": f"This run is already over: it is {run.status}."})
-        if not queue.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
+        if not changes.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
             return run
-        return _changed(caller, run, "run_cancelled")
+        return _announce(caller, run, "run_cancelled")
 
 
 def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Queue, bool]:
-    """Change those of a queue's settings that are given. Returns the queue, and whether it had none."""
+    """Change the given settings of a queue. Return the queue, and whether its row is new."""
     caller.require(CHANGE_QUEUE, "change a queue")
-    errors = {field: why for field, value in settings.items() if (why := _queue_problem(field, value))}
+    errors = {field: why for field, value in settings.items() if (why := _setting_error(field, value))}
     if not QUEUE_NAME.match(name):
         errors["name"] = QUEUE_NAME_RULE
     if errors:
@@ -64,12 +64,12 @@ def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Q
             setattr(stored, field, value)
         stored.save()
         if not stored.paused and (was_paused or (was_limited and not stored.limited)):
-            queue.hold_pile_ups(name, caller.now)
+            pile_ups.hold_pile_ups(name, caller.now)
     return stored, created
 
 
 def drain(caller: Caller, name: str) -> Process:
-    """Ask a live worker to claim no more runs, and to exit when those that it has have ended."""
+    """Ask a live worker to claim no more runs, and to exit when its runs have ended. Return the worker."""
     caller.require(CHANGE_QUEUE, "drain a worker")
     process = presence.live(caller.now).get(name=name)
     if process.role != ProcessRole.WORKER:
@@ -79,15 +79,15 @@ def drain(caller: Caller, name: str) -> Process:
     return process
 
 
-def _queue_problem(field: str, value: Any) -> str | None:
+def _setting_error(field: str, value: Any) -> str | None:
     if field in ("paused", "dedicated"):
         return None if isinstance(value, bool) else "Give true or false."
     if field == "max_running":
-        sound = value is None or (type(value) is int and 1 <= value <= 1_000_000)
-        return None if sound else "Give a whole number from 1 to 1,000,000, or null for no limit."
+        valid = value is None or (type(value) is int and 1 <= value <= 1_000_000)
+        return None if valid else "Give a whole number from 1 to 1,000,000, or null for no limit."
     if field == "max_per_second":
-        sound = value is None or (type(value) in (int, float) and 1e-5 <= value <= 1_000_000)
-        return None if sound else "Give a number from 0.00001 to 1,000,000, or null for no limit."
+        valid = value is None or (type(value) in (int, float) and 1e-5 <= value <= 1_000_000)
+        return None if valid else "Give a number from 0.00001 to 1,000,000, or null for no limit."
     return "Unknown field. A queue has paused, dedicated, max_running and max_per_second."
 
 
@@ -98,7 +98,7 @@ def _lock(caller: Caller, run_id: int) -> Run:
     return runs[0]
 
 
-def _changed(caller: Caller, run: Run, action: str) -> Run:
+def _announce(caller: Caller, run: Run, action: str) -> Run:
     run_changed.send(Run, run=run, action=action, caller=caller)
     run.refresh_from_db()
     return run

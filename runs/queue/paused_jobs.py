@@ -16,7 +16,7 @@ from runs.queue.overlap import request_overlap_checks
 
 
 def pause_job(job_id: int) -> None:
-    """Hold the job's runs that are behind schedule. One that has spent an attempt goes on."""
+    """Hold the job's runs that are behind schedule. A run that has spent an attempt goes on."""
     PausedJob.objects.bulk_create([PausedJob(job_id=job_id)], ignore_conflicts=True)
     unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
     unfinished.filter(despite_pause=True).update(despite_pause=False)
@@ -47,5 +47,6 @@ def paused_among(job_ids: Iterable[int | None]) -> set[int]:
 
 
 def _next_in_each_lane(job_id: int) -> list[int]:
+    """Return the id of the job's first held run in each lane."""
     held = Run.objects.filter(UNFINISHED, job_id=job_id, stage=Stage.HELD).order_by("scheduled_for", "id")
     return [pk for lane in Lane for pk in held.filter(lane=lane).values_list("pk", flat=True)[:1]]

@@ -1,6 +1,6 @@
-"""Runs of one job that piled up in a queue go one at a time, although they are not missed.
+"""A pile-up is several runs of one job that wait in a stalled queue. They go one at a time, like missed runs.
 
-A pile is looked for only when its queue starts to move again, so a run that starts on time pays nothing.
+The search for pile-ups happens only when a queue starts to move again, so it costs other runs nothing.
 """
 
 from collections.abc import Collection
@@ -17,8 +17,8 @@ from runs.models import Run
 from runs.models.states import Lane, Overlap, ProcessRole, Stage, Trigger
 from runs.queue.overlap import request_overlap_checks
 
-# A worker reports at least every 5 seconds. One that was killed counts as live for much longer than this.
-_SILENCE = timedelta(seconds=10)
+# A worker sends a heartbeat at least every 5 s. One that was killed counts as live for much longer than this.
+_MAX_SILENCE = timedelta(seconds=10)
 
 
 def hold_pile_ups(queue: str, now: datetime) -> int:
@@ -33,8 +33,8 @@ def hold_pile_ups(queue: str, now: datetime) -> int:
         due_at__lte=now - timedelta(seconds=conf.tick_seconds),
     )
     with indexed_reads():
-        piles = waiting.values_list("job_id").annotate(runs=Count("*")).filter(runs__gt=1).order_by()
-        job_ids = [job_id for job_id, _ in piles]
+        pile_ups = waiting.values_list("job_id").annotate(runs=Count("*")).filter(runs__gt=1).order_by()
+        job_ids = [job_id for job_id, _ in pile_ups]
     if not job_ids:
         return 0
     with bounded_atomic(idle_timeout_seconds=30):
@@ -45,12 +45,12 @@ def hold_pile_ups(queue: str, now: datetime) -> int:
 
 
 def hold_unserved_pile_ups(queues: Collection[str], now: datetime) -> int:
-    """Line up the piles in those of the queues that have had no worker. Return how many runs.
+    """Hold the pile-ups in those of the queues that have had no worker. Return how many runs.
 
-    A worker calls this when it starts or reconnects, before it reports that it is alive.
+    A worker calls this when it starts or reconnects, before its heartbeat.
     """
     names = queries.distinct_values(Run.objects.filter(stage=Stage.READY), "queue")
-    workers = list(presence.live(now).filter(role=ProcessRole.WORKER, seen_at__gte=now - _SILENCE))
+    workers = list(presence.live(now).filter(role=ProcessRole.WORKER, seen_at__gte=now - _MAX_SILENCE))
     return sum(
         hold_pile_ups(name, now)
         for name, queue in load_queues(names).items()

@@ -1,8 +1,10 @@
-"""Under `replace`, each run may make way before its grace is over, so that none is ever missed."""
+"""Alerts for a job with `overlap: replace` that no worker serves.
+
+Each of its runs may be replaced before its grace period is over, so that none is ever missed.
+"""
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Any
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
@@ -16,27 +18,25 @@ from runs.queue.alert_signals import NewSignal
 
 
 def report_replaced(replaced: QuerySet[Run], now: datetime) -> None:
-    """Of runs that are about to be replaced, report those whose job has had no worker for a whole grace."""
+    """Report those of the runs, about to be replaced, whose job has had no worker for a grace period."""
     ready = replaced.filter(stage=Stage.READY, attempt=0)
-    alike = defaultdict(list)
+    groups = defaultdict(list)
     for run_id, queue, seconds in ready.values_list("id", "queue", "misfire_grace_seconds"):
-        alike[queue, now - grace_period(seconds)].append(run_id)
-    queues = load_queues(name for name, _ in alike)
-    for (name, since), run_ids in alike.items():
+        groups[queue, now - grace_period(seconds)].append(run_id)
+    queues = load_queues(name for name, _ in groups)
+    for (name, since), run_ids in groups.items():
         if not queues[name].paused and queues[name].held_until <= since:
             cause = f"No worker of the queue {name} began it before the next run replaced it."
-            runs = _unbegun(run_ids, since)
-            alert_signals.record(
-                [NewSignal(job, key, time, Trouble.MISSED, cause) for job, key, time in runs], now
-            )
+            runs = _unserved_since(run_ids, since).values_list("job_id", "idempotency_key", "scheduled_for")
+            alert_signals.record([NewSignal(*run, Trouble.MISSED, cause) for run in runs], now)
 
 
-def _unbegun(run_ids: list[int], since: datetime) -> list[Any]:
-    """It reads back through a job's runs to the first that began or is that old, and no further."""
+def _unserved_since(run_ids: list[int], since: datetime) -> QuerySet[Run]:
+    """Return those of the runs whose job has waited for a worker since then, with no run started."""
+    # This reads back through a job's runs to the first that started or is that old, and no further.
     earlier = Run.objects.filter(job_id=OuterRef("job_id"), id__lte=OuterRef("id"), lane=Lane.ON_TIME)
     edge = earlier.filter(Q(attempt__gt=0) | Q(ready_at__lt=since)).order_by("-id")
     runs = Run.objects.filter(bulk.IdIn("id", run_ids))
     runs = runs.alias(edge_attempt=Subquery(edge.values("attempt")[:1]))
     runs = runs.alias(edge_reason=Subquery(edge.values("reason")[:1]))
-    runs = runs.filter(edge_attempt=0, edge_reason__in=["", Reason.OVERLAP])
-    return list(runs.values_list("job_id", "idempotency_key", "scheduled_for"))
+    return runs.filter(edge_attempt=0, edge_reason__in=["", Reason.OVERLAP])

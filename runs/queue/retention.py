@@ -1,4 +1,4 @@
-"""Removing history. The caller holds the locks of the runs that it names."""
+"""Deleting old runs. The caller has locked the runs that it names."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -10,6 +10,7 @@ from runs.models import Attempt, Run
 
 
 def expired(cutoff: datetime) -> QuerySet[Run]:
+    """Return the runs that finished before the cutoff and are not kept, oldest first."""
     return Run.objects.filter(finished_at__lt=cutoff, kept=False).order_by("finished_at")
 
 
@@ -19,5 +20,5 @@ def delete(run_ids: Collection[int]) -> None:
 
 
 def keep(run_ids: Collection[int]) -> None:
-    """Take expired runs out of `expired`, so that a step never has to look past them."""
+    """Mark expired runs as kept, so that later steps need not read past them."""
     bulk.update(Run, [{"id": run_id, "kept": True} for run_id in run_ids])

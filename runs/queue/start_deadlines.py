@@ -10,8 +10,19 @@ from functools import cached_property
 from runs.limits.queues import load_queues
 from runs.models import Run, RunOptions
 from runs.models.options import grace_period
-from runs.models.rows import LeaseRow, NewRun, WaitRow
+from runs.models.rows import Columns, LeaseRow, NewRun, WaitRow
 from runs.models.states import Lane
+
+TASK_WAIT_LIMIT = timedelta(hours=1)  # for a worker that has the run's task
+
+
+def moved_with(run: Run, ready_at: datetime) -> Columns:
+    """Return the run's two deadlines, moved as far as its `ready_at` is about to move."""
+    shift = ready_at - run.ready_at
+    return {
+        "miss_at": run.miss_at and run.miss_at + shift,
+        "overdue_at": run.overdue_at and run.overdue_at + shift,
+    }
 
 
 class StartDeadlines:

@@ -36,9 +36,10 @@ def pass_turns(now: datetime, limit: int = 1000) -> int:
 
 
 def recover_turns(now: datetime, limit: int = 1000) -> int:
-    """Request a check of each job whose turn stayed with a finished run. Return 0: the rest is `pass_turns`.
+    """Request a check of each job whose turn stayed with a finished run.
 
     During a rolling upgrade, a worker may end the run of an `allow` job without requesting a check.
+    Return 0, because the work is left to `pass_turns`.
     """
     spent = Run.objects.filter(has_turn=True, overlap=Overlap.ALLOW, finished_at__lt=now - _PASSED_WITHIN)
     with indexed_reads():

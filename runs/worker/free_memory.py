@@ -1,4 +1,4 @@
-"""Whether this machine, and this container if it is one, has memory to spare."""
+"""Checks whether the machine, and the container if there is one, have memory to spare."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ _CONTAINER = Path("/sys/fs/cgroup")
 
 
 def is_plentiful() -> bool:
-    """Return whether at least a quarter of it is free. Where the system does not say, assume so."""
+    """Return whether at least a quarter of the memory is free. Where the system does not say, assume so."""
     shares = []
     with suppress(OSError):
         machine = _numbers(_MACHINE)

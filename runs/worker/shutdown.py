@@ -5,7 +5,7 @@ import time
 
 from runs.conf import conf
 
-_REPORT_SECONDS = 3.0  # for a database that is down to take the reports of interrupted runs
+_REPORT_SECONDS = 3.0  # how long to wait, in an outage, to report the interrupted runs
 
 
 class Shutdown:
@@ -24,10 +24,10 @@ class Shutdown:
         self._interrupt_at = time.monotonic() + (0 if self.forced else conf.shutdown_seconds)
 
     def interrupts(self, *, will_retry: bool) -> bool:
-        """Return whether a run is to be interrupted now, given whether it would be tried again."""
+        """Return whether a run is to be interrupted, given whether it would be tried again."""
         return self.forced or (will_retry and self._interrupt_at <= time.monotonic())
 
     def abandons_reports(self, *, has_results: bool) -> bool:
-        """Return whether to exit with reports that the database, which is down, has not taken."""
+        """Return whether to exit with reports that could not be delivered during an outage."""
         overdue = self._interrupt_at + _REPORT_SECONDS < time.monotonic()
         return overdue and (self.forced or not has_results)

@@ -31,7 +31,7 @@ def in_thread(function, *args):
 
 @contextmanager
 def uncommitted(function):
-    """Calls it in another connection's transaction, which commits, and frees its locks, after the block."""
+    """Call the function in another connection's transaction, which commits only after the block."""
     done, leave = Future(), threading.Event()
 
     def hold():
@@ -49,7 +49,7 @@ def uncommitted(function):
 
 
 def blocked(function):
-    """Starts it in a thread, and returns its future once it is waiting for a lock."""
+    """Start the function in a thread, and return its future once it is waiting for a lock."""
     before = waiting_for_locks()
     future = in_thread(function)
     wait_for(lambda: future.done() or waiting_for_locks() > before, PATIENCE, "it to wait for a lock")
@@ -58,7 +58,7 @@ def blocked(function):
 
 
 def unblocked(function):
-    """Its result, which it must give without waiting for a lock."""
+    """Return the function's result, which it must give without waiting for a lock."""
     before = waiting_for_locks()
     future = in_thread(function)
     wait_for(lambda: future.done() or waiting_for_locks() > before, PATIENCE, "it to return")
@@ -67,7 +67,7 @@ def unblocked(function):
 
 
 def together(*functions):
-    """Their results, from threads that all begin at once."""
+    """Return the functions' results, from threads that all start at once."""
     barrier = threading.Barrier(len(functions))
 
     def run(function):

@@ -49,7 +49,7 @@ class World:
         return self
 
     def claim(self, free=100, ahead=0, worker="w1", queues=("*",)):
-        """What a worker would begin now, as run ids."""
+        """Do the queue's upkeep and claim runs, as a worker does. Return their ids."""
         Loop(queue_steps()).run_all(self.now)
         claimed = leases.claim(
             ClaimRequest(worker, queues, dict.fromkeys(Kind.values, Capacity(free, ahead))), self.now
@@ -57,11 +57,11 @@ class World:
         self.leases |= {run.run_id: run.lease(worker) for run in claimed.claims}
         return [run.run_id for run in claimed.claims]
 
-    def finish(self, *run_ids, outcome="succeeded", **ending):
-        self.report(*map(self.leases.pop, run_ids), outcome=outcome, **ending)
+    def finish(self, *run_ids, outcome="succeeded", **fields):
+        self.report(*map(self.leases.pop, run_ids), outcome=outcome, **fields)
 
-    def report(self, *held, outcome="succeeded", **ending):
-        results = [(lease, AttemptResult(outcome, 0, 0, **ending)) for lease in held]
+    def report(self, *held, outcome="succeeded", **fields):
+        results = [(lease, AttemptResult(outcome, 0, 0, **fields)) for lease in held]
         assert not leases.finish(results, self.now, monotonic_now=0)
 
     def renew(self):
@@ -69,7 +69,7 @@ class World:
         return leases.renew(held, self.now, restorable=held)
 
     def work(self, outcome="succeeded"):
-        """Runs all that can run now, and returns the fire times in the order in which they began."""
+        """Execute all that can run, and return the fire times in the order in which they started."""
         begun = []
         while run_ids := self.claim():
             begun += times(run_ids)
@@ -83,12 +83,12 @@ def times(run_ids):
 
 
 def history(job):
-    """{fire time: status, with the reason if any}; a skipped stretch has its last time and count too."""
-    told = {}
+    """Return each run's status and reason, by fire time. A skipped stretch also has its count and end."""
+    by_time = {}
     for run in Run.objects.filter(job_id=job.pk).order_by("scheduled_for", "id"):
         words = f"{run.status} {run.reason}".strip()
         if run.stretch_count and run.stretch_count > 1:
             words += f" x{run.stretch_count} to {seconds(run.stretch_until):.10g}"
-        assert seconds(run.scheduled_for) not in told
-        told[seconds(run.scheduled_for)] = words
-    return told
+        assert seconds(run.scheduled_for) not in by_time
+        by_time[seconds(run.scheduled_for)] = words
+    return by_time

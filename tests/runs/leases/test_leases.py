@@ -1,3 +1,5 @@
+"""Claiming, renewing, finishing and releasing runs."""
+
 import pytest
 
 from jobs import operations
@@ -27,7 +29,7 @@ def state(run_id):
     return run.status, [attempt.outcome for attempt in run.attempts]
 
 
-def test_an_attempt_keeps_where_when_and_what(world, fire):
+def test_an_attempt_records_its_worker_times_and_output(world, fire):
     run_id = fire()
     assert world.go(2).claim(worker="here") == [run_id]
     (under_way,) = Run.objects.get().attempts
@@ -39,7 +41,7 @@ def test_an_attempt_keeps_where_when_and_what(world, fire):
     assert (run.status, seconds(run.finished_at), list(run.result)) == ("succeeded", 3, ["b", "a"])
 
 
-def test_a_run_has_one_holder(world, fire):
+def test_only_one_worker_gets_a_run(world, fire):
     run_id = fire()
     assert (world.claim(worker="a"), world.claim(worker="b")) == ([run_id], [])
 
@@ -121,7 +123,7 @@ def test_a_lease_lasts_as_long_as_it_is_renewed(world, fire):
 
 
 @pytest.mark.parametrize("successor", ["w1", "w2"])
-def test_a_worker_back_from_the_dead_changes_nothing(world, fire, successor):
+def test_a_worker_whose_attempt_was_replaced_changes_nothing(world, fire, successor):
     run_id = fire()
     world.claim(worker="w1")
     stale = world.leases[run_id]
@@ -151,7 +153,7 @@ def test_lost_attempts_count_and_interrupted_ones_do_not(world, fire):
 
 
 @pytest.mark.parametrize("outcome", ["lost", "interrupted"])
-def test_one_attempt_is_at_most_once(world, fire, outcome):
+def test_a_run_with_one_attempt_is_never_retried(world, fire, outcome):
     run_id = fire(max_attempts=1)
     world.finish(*world.claim(), outcome=outcome)
     assert state(run_id) == ("failed", [outcome])
@@ -173,7 +175,7 @@ def test_a_run_on_its_last_attempt_is_never_claimed_ahead_nor_overtaken(world, f
     assert world.claim(free=1) == [last_attempt]
 
 
-def test_cancelling_a_waiting_run(world, fire):
+def test_a_waiting_run_is_cancelled_at_once(world, fire):
     run_id = fire()
     for _ in range(2):
         run = run_operations.cancel(world.caller, run_id)
@@ -183,7 +185,7 @@ def test_cancelling_a_waiting_run(world, fire):
 @pytest.mark.parametrize(
     ("outcome", "status"), [("cancelled", "cancelled"), ("lost", "cancelled"), ("succeeded", "succeeded")]
 )
-def test_cancelling_a_running_run(world, fire, outcome, status):
+def test_a_running_run_is_cancelled_unless_it_succeeds_first(world, fire, outcome, status):
     run_id = fire()
     world.claim()
     run_operations.cancel(world.caller, run_id)

@@ -12,7 +12,7 @@ from tests.support.stepping import at, seconds
 
 @pytest.fixture
 def begin(world):
-    """Makes a job, and has the worker w1 claim its run at second 0."""
+    """Make a job, and have the worker w1 claim its run at second 0."""
 
     def begin(**fields):
         job = world.job(**{"run_at": world.now, **fields})
@@ -142,6 +142,6 @@ def test_a_worker_that_was_cut_off_too_leaves_lost_runs_to_their_workers(world, 
     _, failed = begin(backoff_seconds=0)
     world.finish(failed, outcome="failed")
     world.go(40).schedule()
-    demand = ClaimRequest("w2", {"*"}, {"http": Capacity(5)}, skip_lost=True)
-    assert [claim.run_id for claim in leases.claim(demand, at(40)).claims] == [failed]
+    request = ClaimRequest("w2", {"*"}, {"http": Capacity(5)}, skip_lost=True)
+    assert [claim.run_id for claim in leases.claim(request, at(40)).claims] == [failed]
     assert world.claim() == [lost]

@@ -39,9 +39,9 @@ def test_it_spends_no_attempt_says_why_it_waits_and_runs_on_a_worker_that_has_it
 def test_other_workers_get_to_try_first(world):
     run_id = start(world)
     world.finish(*world.claim(worker="old"), **MISSING)
-    demand = ClaimRequest("old", {"*"}, {"python": Capacity(1)}, defer_missing_tasks=True)
-    assert not leases.claim(demand, world.go(1.5).schedule().now).claims
-    assert [claim.run_id for claim in leases.claim(demand, world.go(2.5).now).claims] == [run_id]
+    request = ClaimRequest("old", {"*"}, {"python": Capacity(1)}, defer_missing_tasks=True)
+    assert not leases.claim(request, world.go(1.5).schedule().now).claims
+    assert [claim.run_id for claim in leases.claim(request, world.go(2.5).now).claims] == [run_id]
 
 
 def test_it_is_reported_once_as_late_and_fails_after_an_hour(world):

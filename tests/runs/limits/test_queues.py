@@ -1,3 +1,5 @@
+"""A queue's pause and limits, and the rate limit on catching up."""
+
 import pytest
 
 from jobs import operations
@@ -45,7 +47,7 @@ def test_max_per_second_holds_across_workers(world):
     assert starts_by_second(world, 3) == [11, 10, 10]
 
 
-def test_a_rate_below_one_a_second(world):
+def test_a_rate_can_be_below_one_a_second(world):
     limit(world, max_per_second=0.5)
     burst(world, 5)
     assert starts_by_second(world, 3) == [1, 1, 0]
@@ -61,13 +63,13 @@ def test_a_paused_queue_starts_nothing_until_it_is_resumed(world):
     assert len(world.claim()) == 1
 
 
-@pytest.mark.parametrize(("claimed_at", "told"), [(1039, "succeeded"), (1041, "skipped misfire")])
-def test_only_the_time_outside_a_queues_pause_counts_as_missed(world, claimed_at, told):
+@pytest.mark.parametrize(("claimed_at", "expected"), [(1039, "succeeded"), (1041, "skipped misfire")])
+def test_only_the_time_outside_a_queues_pause_counts_as_missed(world, claimed_at, expected):
     job = world.job(run_at=at(0), misfire="skip")
     limit(world.schedule().go(20), paused=True)
     limit(world.go(500).schedule().go(1000), paused=False)
     world.go(claimed_at).work()
-    assert history(job) == {0: told}
+    assert history(job) == {0: expected}
 
 
 def test_time_held_by_max_running_does_not_count_as_missed(world, settings):
@@ -90,7 +92,7 @@ def test_time_held_by_a_rate_does_not_count_as_missed_but_an_outage_does(world):
     assert Run.objects.filter(status="skipped").count() == 5
 
 
-def test_the_backlog_is_throttled_across_workers_and_on_time_runs_are_not(world, settings):
+def test_catching_up_is_throttled_across_workers_and_on_time_runs_are_not(world, settings):
     settings.TICKBOOK_CATCHUP_PER_SECOND = 20
     burst(world, 100, run_at=at(-1000))
     assert starts_by_second(world, 2) == [22, 20]

@@ -169,7 +169,7 @@ def test_cancelling_the_next_of_them_lets_the_one_after_it_go(world):
     assert batches(world) == [[200], [300]]
 
 
-def test_retrying_them_by_hand_keeps_them_in_line(world):
+def test_retrying_them_by_hand_keeps_them_one_at_a_time(world):
     behind(world, "schedulers away", max_attempts=1)
     world.work("failed")
     for run in Run.objects.order_by("-id"):
@@ -178,7 +178,7 @@ def test_retrying_them_by_hand_keeps_them_in_line(world):
 
 
 @pytest.mark.parametrize(("old", "new"), [("allow", "queue"), ("queue", "allow")])
-def test_they_stay_in_line_when_the_policy_changes(world, old, new):
+def test_they_still_go_one_at_a_time_when_the_policy_changes(world, old, new):
     job = behind(world, "schedulers away", overlap=old)
     running = world.claim()
     operations.edit(world.caller, job.pk, {"overlap": new})
@@ -187,14 +187,14 @@ def test_they_stay_in_line_when_the_policy_changes(world, old, new):
     assert batches(world) == [[200], [300]]
 
 
-def test_the_line_goes_on_when_a_run_ends_without_a_nudge(world):
+def test_the_turn_is_passed_on_when_a_run_ends_without_an_overlap_check(world):
     behind(world, "schedulers away")
     world.finish(*world.claim())
     OverlapCheck.objects.all().delete()
     assert times(world.go(385).schedule().claim()) == [200]
 
 
-def test_time_in_a_pile_does_not_count_as_missed(world):
+def test_time_in_a_pile_up_does_not_count_as_missed(world):
     job = behind(world, "queue paused", misfire="skip", ends_at=at(300))
     running = world.claim()
     world.go(1000).schedule().finish(*running)
@@ -202,14 +202,14 @@ def test_time_in_a_pile_does_not_count_as_missed(world):
     assert set(history(job).values()) == {"succeeded"}
 
 
-def test_a_pile_that_no_worker_takes_is_missed(world):
+def test_a_pile_up_that_no_worker_takes_is_missed(world):
     job = behind(world, "queue paused", misfire="skip", ends_at=at(300))
     world.go(1000).schedule()
     assert set(history(job).values()) == {"skipped misfire"}
 
 
 @pytest.mark.parametrize(("max_running", "begun"), [(None, [[2], [3], [4]]), (5, [[2, 3, 4]])])
-def test_removing_a_limit_makes_a_line_but_raising_it_does_not(world, max_running, begun):
+def test_removing_a_limit_makes_a_pile_up_but_raising_it_does_not(world, max_running, begun):
     set_queue(world, max_running=1)
     world.job(every=1)
     fire_each(world, 1, 2, 3, 4)
@@ -229,7 +229,7 @@ def test_resuming_a_queue_leaves_single_and_manual_runs_as_they_are(world):
 
 
 @pytest.mark.parametrize(("last_seen", "begun"), [(0, [[10], [20], [30]]), (29, [[10, 20, 30]])])
-def test_a_worker_lines_up_what_waited_for_it_unless_another_was_there(world, last_seen, begun):
+def test_a_new_worker_holds_the_pile_up_that_waited_for_it_unless_another_was_there(world, last_seen, begun):
     Process.objects.create(name="w", role="worker", queue_names="*", started_at=at(0), seen_at=at(last_seen))
     world.job(every=10)
     fire_each(world, 10, 20, 30)
@@ -238,7 +238,7 @@ def test_a_worker_lines_up_what_waited_for_it_unless_another_was_there(world, la
 
 
 @pytest.mark.parametrize(("tick", "begun"), [(0, [[10], [20], [30]]), (60, [[10, 20, 30]])])
-def test_fire_times_of_a_short_outage_go_in_line_but_not_those_of_one_tick(world, settings, tick, begun):
+def test_fire_times_of_a_short_outage_pile_up_but_not_those_of_one_tick(world, settings, tick, begun):
     settings.TICKBOOK_TICK_SECONDS = tick
     world.job(every=10)
     fire_each(world, 30)

@@ -1,3 +1,5 @@
+"""The overlap policies: allow, skip, queue and replace."""
+
 import pytest
 
 from jobs import operations
@@ -16,7 +18,7 @@ def _long_leases(settings):
 
 
 def begin(world, overlap, **fields):
-    """A job that fires every 10 s, and whose first run is running."""
+    """Return a job that fires every 10 s, and its first run, which is running."""
     job = world.job(every=10, overlap=overlap, **fields)
     (run_id,) = world.go(10).schedule().claim()
     return job, run_id
@@ -78,7 +80,7 @@ def test_replace_keeps_only_the_newest_of_those_fired_together(world):
 
 
 @pytest.mark.parametrize(
-    ("overlap", "begun", "told"),
+    ("overlap", "begun", "expected"),
     [
         ("skip", [10], {10: "succeeded", 20: "skipped overlap"}),
         ("queue", [10, 20], {10: "succeeded", 20: "succeeded"}),
@@ -86,14 +88,14 @@ def test_replace_keeps_only_the_newest_of_those_fired_together(world):
     ],
 )
 @pytest.mark.parametrize("trouble", ["backoff", "lost lease"])
-def test_a_run_between_attempts_is_unfinished(world, settings, overlap, begun, told, trouble):
+def test_a_run_between_attempts_is_unfinished(world, settings, overlap, begun, expected, trouble):
     settings.TICKBOOK_LEASE_SECONDS = 15
     job, first = begin(world, overlap, backoff_seconds=12)
     if trouble == "backoff":
         world.finish(first, outcome="failed")
     world.go(20).schedule()
     assert world.go(29).work() == begun
-    assert history(job) == told
+    assert history(job) == expected
 
 
 @pytest.mark.parametrize("overlap", EXCLUSIVE)
@@ -172,7 +174,7 @@ def test_an_on_time_run_does_not_wait_with_its_job_in_the_throttled_lane(world, 
     assert world.go(10).schedule().work() == [10]
 
 
-def test_a_new_policy_holds_for_the_runs_that_there_are(world):
+def test_a_new_policy_applies_to_existing_runs(world):
     job, first = begin(world, "allow")
     world.go(30).schedule()
     operations.edit(world.caller, job.pk, {"overlap": "queue"})

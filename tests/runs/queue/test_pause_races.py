@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 
 @pytest.fixture
 def job(world):
-    """A job with three missed runs, none of which has the turn yet."""
+    """Return a job with three missed runs, none of which has the turn yet."""
     job = world.job(every=100)
     due.fire_due(world.go(380).now)
     return job

@@ -29,7 +29,7 @@ def run_now(world, job):
 
 
 def claim(world, worker, free=100):
-    """A claim alone, without the upkeep."""
+    """Claim without the queue's upkeep, and return the run ids."""
     claimed = leases.claim(ClaimRequest(worker, {"*"}, {"http": Capacity(free)}), world.now)
     return [claim.run_id for claim in claimed.claims]
 
@@ -37,8 +37,8 @@ def claim(world, worker, free=100):
 # Pause and firing
 
 
-@pytest.mark.parametrize(("cancel_waiting", "fate"), [(False, "waiting"), (True, "cancelled paused")])
-def test_a_pause_waits_for_a_firing_and_then_sees_its_run(world, cancel_waiting, fate):
+@pytest.mark.parametrize(("cancel_waiting", "expected"), [(False, "waiting"), (True, "cancelled paused")])
+def test_a_pause_waits_for_a_firing_and_then_sees_its_run(world, cancel_waiting, expected):
     job = world.job(every=10)
     world.go(10)
 
@@ -47,7 +47,7 @@ def test_a_pause_waits_for_a_firing_and_then_sees_its_run(world, cancel_waiting,
 
     assert pause.result(PATIENCE).status == "paused"
     world.go(30).schedule()
-    assert history(job) == {10: fate}
+    assert history(job) == {10: expected}
 
 
 def test_a_firing_passes_over_a_job_that_is_being_paused(world):
@@ -216,7 +216,7 @@ def test_two_schedulers_with_one_success_each_complete_a_fan_in_once(world):
 # The turn of a job that may not overlap
 
 
-def test_a_held_run_that_arrives_as_its_forerunner_finishes_gets_the_turn(world):
+def test_a_held_run_that_arrives_as_its_predecessor_finishes_gets_the_turn(world):
     world.job(every=10, overlap="queue")
     (first,) = world.go(10).schedule().claim()
     world.go(20)
@@ -227,7 +227,7 @@ def test_a_held_run_that_arrives_as_its_forerunner_finishes_gets_the_turn(world)
     assert times(world.claim()) == [20]
 
 
-def test_a_held_run_whose_forerunner_finishes_as_it_arrives_gets_the_turn(world):
+def test_a_held_run_whose_predecessor_finishes_as_it_arrives_gets_the_turn(world):
     world.job(every=10, overlap="queue")
     (first,) = world.go(10).schedule().claim()
     world.go(20)
@@ -239,7 +239,7 @@ def test_a_held_run_whose_forerunner_finishes_as_it_arrives_gets_the_turn(world)
     assert times(world.claim()) == [20]
 
 
-def test_two_peers_that_see_different_heirs_give_one_turn(world):
+def test_two_processes_that_see_different_successors_give_one_turn(world):
     job = world.job(every=10, overlap="queue")
     later = run_now(world, job)
 
@@ -253,12 +253,12 @@ def test_two_peers_that_see_different_heirs_give_one_turn(world):
     assert {first, *world.claim()} == {earlier.pk, later.pk}
 
 
-def test_cancelling_the_heir_as_it_gets_the_turn_passes_the_turn_on(world):
+def test_cancelling_the_next_run_as_it_gets_the_turn_passes_the_turn_on(world):
     job = world.job(every=10, overlap="queue")
-    heir, behind = run_now(world, job), run_now(world.go(1), job)
+    first, behind = run_now(world, job), run_now(world.go(1), job)
 
     with uncommitted(lambda: queue.pass_turns(world.now)):
-        cancel = blocked(lambda: run_operations.cancel(world.caller, heir.pk))
+        cancel = blocked(lambda: run_operations.cancel(world.caller, first.pk))
 
     assert cancel.result(PATIENCE).status == "cancelled"
     assert world.claim() == [behind.pk]
