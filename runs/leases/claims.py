@@ -81,15 +81,18 @@ class _Picker:
         """Pick runs of one lane. `heads` has each queue and kind with ready runs in it."""
         heads = [(queue, kind) for queue, kind in heads if self.room[kind]]
         lane_gates: list[Gate] = [CatchUpGate(self._now)] if heads and lane == Lane.CATCH_UP else []
-        gates_of = {queue: [self._queue_gates[queue], *lane_gates] for queue, _ in heads}
+        gates_of = {
+            queue: [gate for gate in (self._queue_gates[queue], *lane_gates) if gate.limited]
+            for queue, _ in heads
+        }
         candidates: list[ClaimRow] = []
         for queue, kind in heads:
             # Reading one run more than the gates allow shows whether they hold anything back.
-            limit = min(self.room[kind], min(gate.room for gate in gates_of[queue]) + 1)
+            limit = min([self.room[kind], *(gate.room + 1 for gate in gates_of[queue])])
             candidates += lock_available_rows(self._ready(queue, kind, lane), ClaimRow, limit)
         for run in sorted(candidates, key=lambda run: (-run.priority, run.due_at, run.id)):
             gates = gates_of[run.queue]
-            if full := [gate for gate in gates if not gate.room]:
+            if gates and (full := [gate for gate in gates if not gate.room]):
                 self.throttled |= all(gate.opens_soon for gate in full)
             elif self.room[run.kind] and (self._free[run.kind] > 0 or _may_claim_ahead(run, gates)):
                 self._add(run, gates)
@@ -132,7 +135,7 @@ def _may_claim_ahead(run: ClaimRow, gates: list[Gate]) -> bool:
 
     A crash must not fail a run that never started, and a limit is on starts, not on claims.
     """
-    return run.attempts_spent + 1 < run.max_attempts and not any(gate.limited for gate in gates)
+    return run.attempts_spent + 1 < run.max_attempts and not gates
 
 
 def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedRun]:

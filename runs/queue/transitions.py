@@ -17,20 +17,23 @@ from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import takes_turns
 from runs.queue.start_deadlines import StartDeadlines
 
+_NO_SKIP = Skip("")
+
 # A new run
 
 
 def create(run: NewRun, deadlines: StartDeadlines, now: datetime) -> Columns:
     stage = Stage.HELD if takes_turns(run) else Stage.DELAYED if run.due_at > now else Stage.READY
-    overdue_at = deadlines.after_grace(run.options, now) if run.lane == Lane.CATCH_UP else None
-    return _new(run, overdue_at, _NO_SKIP) | _waiting(
-        stage, deadlines.miss_at(run, run.due_at, attempted=False)
-    )
+    columns = _new(run, _NO_SKIP)
+    columns |= _waiting(stage, deadlines.miss_at(run, run.due_at, attempted=False))
+    if run.lane == Lane.CATCH_UP:
+        columns["overdue_at"] = deadlines.after_grace(run.options, now)
+    return columns
 
 
 def create_skipped(run: NewRun, skip: Skip, now: datetime) -> Columns:
     """Record a fire time that does not run. `enqueue` finalizes it, once it knows that it is no duplicate."""
-    return _new(run, None, skip) | {"target_json": ""} | final_columns(Status.SKIPPED, skip.reason, now)
+    return _new(run, skip) | {"target_json": ""} | final_columns(Status.SKIPPED, skip.reason, now)
 
 
 # A waiting run
@@ -166,14 +169,11 @@ def save(changes: Iterable[Columns]) -> None:
         bulk.update(Run, rows)
 
 
-_NO_SKIP = Skip("")
-
-
 def _waiting(stage: str, miss_at: datetime | None) -> Columns:
     return {"status": Status.WAITING, "reason": "", "finished_at": None, "stage": stage, "miss_at": miss_at}
 
 
-def _new(run: NewRun, overdue_at: datetime | None, skip: Skip) -> Columns:
+def _new(run: NewRun, skip: Skip) -> Columns:
     return {
         "idempotency_key": run.key,
         "job_id": run.job_id,
@@ -185,7 +185,7 @@ def _new(run: NewRun, overdue_at: datetime | None, skip: Skip) -> Columns:
         "ready_at": run.due_at,
         "lane": run.lane,
         "stale_at": run.stale_at,
-        "overdue_at": overdue_at,
+        "overdue_at": None,
         "behind_catch_up": run.behind_catch_up,
         "piled_up": run.piled_up,
         "despite_pause": run.despite_pause,

@@ -4,9 +4,9 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
+from runs import targets
 from runs.context import Context
 from runs.protocol import ClaimedRun, ClaimResult, Lease, PollResponse
-from runs.targets import with_defaults
 from runs.worker import worker
 from runs.worker.worker import Worker
 
@@ -35,7 +35,7 @@ class MemoryLink:
 def test_it_executes_a_run_and_reports_until_the_result_is_confirmed(monkeypatch):
     monkeypatch.setattr(worker, "tune_gc", lambda: None)  # It would change this process for good.
     now = datetime.now(UTC)
-    target = with_defaults({"type": "command", "command": "echo run $TICKBOOK_RUN_ID"})
+    target = targets.clean({"type": "command", "command": "echo run $TICKBOOK_RUN_ID"})
     link = MemoryLink(ClaimedRun(Context("key", 7, None, now, 1), target, kind="command"))
 
     assert asyncio.run(Worker(link, ["default"], due_by=now).run())
