@@ -1,4 +1,4 @@
-"""Sending one message. These block, touch no database, and return what went wrong, if anything."""
+"""Sends one e-mail or HTTP request. Each function blocks, uses no database, and returns an error or ""."""
 
 import asyncio
 import json
@@ -8,17 +8,17 @@ from typing import Any
 from django.core import mail
 
 from jobs.alerts.messages import AlertMessage
-from jobs.alerts.smtp_timeout import hanging_up
+from jobs.alerts.smtp_timeout import session_timeout
 from runs.conf import conf
 from runs.secrets import SecretValues, UnusableSecret, fill_url, mask_secrets
 
-TIMEOUT_SECONDS = 10  # for a request, and for each step of SMTP
-MAIL_SECONDS = 25  # for all of those steps but the last; a scheduler that is stopping waits for them
+TIMEOUT_SECONDS = 10  # The limit for an HTTP request, and for each SMTP command.
+MAIL_SECONDS = 25  # The limit for an SMTP session up to its last reply. A stopping scheduler waits this long.
 _ANYWHERE = ("0.0.0.0/0", "::/0")
 
 
 def _mailer() -> Any:
-    mailers = getattr(mail, "mailers", None)  # from Django 6.1
+    mailers = getattr(mail, "mailers", None)  # Django 6.1 replaces get_connection() with this.
     mailer = mail.get_connection() if mailers is None else mailers.default
     mailer.timeout = TIMEOUT_SECONDS
     return mailer
@@ -30,17 +30,17 @@ def send_email(message: AlertMessage) -> str:
         f"[Tickbook] {message.subject}", message.as_text(), to=[message.first.address], headers=headers
     )
     mailer = _mailer()
-    with hanging_up(mailer, MAIL_SECONDS) as watchdog:
+    with session_timeout(mailer, MAIL_SECONDS) as watchdog:
         try:
             mailer.send_messages([email])
-        except OSError as error:  # smtplib's errors among them
-            why = " in time." if watchdog.hung_up else f": {type(error).__name__}: {error}"
-            return f"The mail server (EMAIL_URL) did not take it{why}"
+        except OSError as error:  # This includes smtplib's errors.
+            why = " in time." if watchdog.timed_out else f": {type(error).__name__}: {error}"
+            return f"The mail server (EMAIL_URL) did not accept it{why}"
     return ""
 
 
 def send_webhook(message: AlertMessage, values: SecretValues) -> str:
-    """`values` are the secrets that its address names."""
+    """POST the message as JSON. `values` has the secrets that its URL uses."""
     try:
         url = fill_url(message.first.address, values)
     except UnusableSecret as error:
@@ -51,21 +51,20 @@ def send_webhook(message: AlertMessage, values: SecretValues) -> str:
 
 
 def ping(url: str) -> str:
-    """The address is a setting, and no user's, so it may be anywhere."""
+    """Call the heartbeat URL. It comes from a setting and not from a user, so any address is allowed."""
     return _masked(asyncio.run(_request("GET", url, _ANYWHERE)), url, {})
 
 
 def _masked(error: str, url: str, values: Mapping[str, str]) -> str:
-    """An error may quote the address, whose path is a credential."""
+    """Return the error without the secrets or the URL, whose path may be a credential."""
     return mask_secrets(error, {**values, "": url})
 
 
 async def _request(
     method: str, url: str, allowed: Iterable[str], headers: Mapping[str, str] | None = None, data: Any = None
 ) -> str:
-    from runs.executors.http import (
-        http_client,  # aiohttp costs 15 MB, and many a scheduler never sends a thing
-    )
+    # The import is here because aiohttp takes 15 MB, and many schedulers never send a request.
+    from runs.executors.http import http_client
 
     try:
         async with (
@@ -80,5 +79,5 @@ async def _request(
         return f"The server did not answer within {TIMEOUT_SECONDS} s."
     except http_client.REQUEST_ERRORS as error:
         return http_client.describe_failure(error)
-    except Exception as error:  # Returned and not raised, so that the caller masks it.
+    except Exception as error:  # The error is returned, so that the caller masks it.
         return f"It could not be sent: {type(error).__name__}: {error}"

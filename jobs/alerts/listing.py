@@ -1,7 +1,7 @@
-"""Which alerts a list shows, for the API and the console.
+"""Filters the list of alerts, for the API and the console.
 
-Each event, in each state of delivery, has a stretch of an index in order of id. A page is the merge of their
-heads, so it reads a few pages' worth however rare its alerts are.
+The alerts of one event and one delivery status are one range of an index, in order of id. A page merges the
+first rows of those ranges, so it reads a few pages' worth of rows however rare its alerts are.
 """
 
 from collections.abc import Mapping
@@ -18,47 +18,44 @@ from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
 
 
 def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder | None:
-    """None for the list of all alerts."""
+    """Return a function that finds the ids of a page of matching alerts, or None if all alerts match."""
     event, delivery, job_id = filters.get("event"), filters.get("delivery"), filters.get("job")
     teams = team_ids_of(user)
     if name := filters.get("team"):
         teams = list(teams_of(user).filter(name=name).values_list("pk", flat=True))
     if teams is None and not (event or delivery or job_id):
         return None
-    events, deliveries = (
-        [event] if event else AlertEvent.values,
-        [delivery] if delivery else DeliveryStatus.values,
-    )
+    events = [event] if event else AlertEvent.values
+    deliveries = [delivery] if delivery else DeliveryStatus.values
+    kinds = list(product(events, deliveries))
     alerts = Alert.objects.alias(delivery=DELIVERY_STATUS)
 
-    def find(span: PageRequest) -> list[int]:
-        if job_id:
-            wanted = alerts.filter(event__in=events, delivery__in=deliveries)
-            return (
-                span.ids_of_job(wanted, job_id)
-                if job_belongs_to_teams(Alert.objects.all(), job_id, teams)
-                else []
-            )
-        kinds = list(product(events, deliveries))
+    def find_for_job(page: PageRequest) -> list[int]:
+        if not job_belongs_to_teams(Alert.objects.all(), filters["job"], teams):
+            return []
+        return page.ids_of_job(alerts.filter(event__in=events, delivery__in=deliveries), filters["job"])
+
+    def find_for_team(page: PageRequest, team_id: int) -> list[int]:
+        heads = [_head(page, alerts.filter(event=e, delivery=d), "team_id", team_id) for e, d in kinds]
+        return _merge(page, heads)
+
+    def find(page: PageRequest) -> list[int]:
         if teams is None:
-            return _merge(span, [_head(span, alerts.filter(delivery=d), "event", e) for e, d in kinds])
-        found = (
-            _merge(span, [_head(span, alerts.filter(event=e, delivery=d), "team_id", team) for e, d in kinds])
-            for team in teams
-        )
-        return span.merge(*found)
+            return _merge(page, [_head(page, alerts.filter(delivery=d), "event", e) for e, d in kinds])
+        return page.merge(*(find_for_team(page, team_id) for team_id in teams))
 
-    return find
+    return find_for_job if job_id else find
 
 
-def _head(span: PageRequest, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
-    """Through the index that begins with `column`. The value that nothing has is as in `newest_first`."""
+def _head(page: PageRequest, alerts: QuerySet[Alert], column: str, value: Any) -> QuerySet[Alert, Any]:
+    """Return a query for the page's first ids where `column` has the value."""
+    # The second value, 0 or "", matches no row. It keeps PostgreSQL on the index that begins with `column`.
     alerts = alerts.filter(**{f"{column}__in": [value, type(value)()]})
-    if span.after_id is not None:
-        alerts = alerts.filter(**{"pk__gt" if span.ascending else "pk__lt": span.after_id})
+    if page.after_id is not None:
+        alerts = alerts.filter(**{"pk__gt" if page.ascending else "pk__lt": page.after_id})
     alerts = alerts.order_by(column, "pk")
-    return (alerts if span.ascending else alerts.reverse()).values_list("pk")[: span.size]
+    return (alerts if page.ascending else alerts.reverse()).values_list("pk")[: page.size]
 
 
-def _merge(span: PageRequest, heads: list[QuerySet[Alert, Any]]) -> list[int]:
-    return span.merge([pk for (pk,) in queries.union_all(heads)])
+def _merge(page: PageRequest, heads: list[QuerySet[Alert, Any]]) -> list[int]:
+    return page.merge([pk for (pk,) in queries.union_all(heads)])

@@ -1,4 +1,4 @@
-"""What alerts say. Many for one address go as one message, so that an outage does not become a flood."""
+"""The text and JSON of alerts. Many alerts for one address are one message, so an outage is no flood."""
 
 import json
 from collections import Counter
@@ -15,13 +15,13 @@ from runs.formats.humanize import escape_controls
 from runs.formats.timestamps import rfc3339
 from runs.targets.redaction import redact_text
 
-_MOST_APART = 10  # more than these, due together for one address, are one message
-_MOST_LISTED = 30
-_MOST_BYTES = 500_000  # web servers commonly refuse a body over 1 MB
-_BYTES_OF_FACTS = 400  # about, without the name and the detail
-_ALERTS = "tickbook_jobs_alert_changelist"
+_MAX_SEPARATE = 10  # If more alerts than this are due for one address, they are sent as one message.
+_MAX_LISTED = 30
+_MAX_BYTES = 500_000  # Web servers commonly refuse a body over 1 MB.
+_BYTES_PER_ALERT = 400  # The rough size of an alert's JSON without its job name and detail.
+_ALERT_LIST = "tickbook_jobs_alert_changelist"
 
-_HAS = {
+_EVENT_VERBS = {
     AlertEvent.FAILED.value: "failed",
     AlertEvent.MISSED.value: "did not run on time",
     AlertEvent.RECOVERED.value: "recovered",
@@ -30,7 +30,7 @@ _HAS = {
 
 @dataclass(frozen=True)
 class AlertMessage:
-    """Of one team, for one address."""
+    """One or more alerts of one team, for one address."""
 
     alerts: Sequence[Alert]
     team: str
@@ -57,9 +57,10 @@ class AlertMessage:
 
     def _raw_lines(self) -> list[str]:
         if len(self.alerts) > 1:
-            listed = [f"{_headline(alert)}. {alert.detail}" for alert in self.alerts[:_MOST_LISTED]]
-            unlisted = len(self.alerts) - len(listed)
-            return [*listed, *[f"And {unlisted:,} more."] * bool(unlisted), f"Team: {self.team}"]
+            listed = [f"{_headline(alert)}. {alert.detail}" for alert in self.alerts[:_MAX_LISTED]]
+            if unlisted := len(self.alerts) - len(listed):
+                listed.append(f"And {unlisted:,} more.")
+            return [*listed, f"Team: {self.team}"]
         alert = self.first
         facts = {
             "Fire time": alert.scheduled_for and rfc3339(alert.scheduled_for),
@@ -71,26 +72,27 @@ class AlertMessage:
 
     @property
     def link(self) -> str:
-        return _link(self.first) if len(self.alerts) == 1 else _console(_ALERTS)
+        return _link(self.first) if len(self.alerts) == 1 else _console_url(_ALERT_LIST)
 
     def as_text(self) -> str:
-        return "\n".join([self.subject, "", *self.lines, *["", self.link] * bool(self.link)]) + "\n"
+        paragraphs = [self.subject, "\n".join(self.lines), self.link]
+        return "\n\n".join(filter(None, paragraphs)) + "\n"
 
     def as_json(self) -> dict[str, Any]:
-        """Slack shows `text` and passes over the rest, which is for programs."""
-        text = _for_slack("\n".join([f"Tickbook: {self.subject}", *self.lines]))
+        """Return the webhook's body. Slack shows `text`, and ignores `alerts`, which is for programs."""
+        text = _escape_for_slack("\n".join([f"Tickbook: {self.subject}", *self.lines]))
         return {
-            "text": text + (f"\n<{_for_slack(self.link)}|Open in Tickbook>" if self.link else ""),
-            "alerts": [_facts(alert) | {"team": self.team} for alert in self.alerts],
+            "text": text + (f"\n<{_escape_for_slack(self.link)}|Open in Tickbook>" if self.link else ""),
+            "alerts": [_alert_json(alert) | {"team": self.team} for alert in self.alerts],
         }
 
 
-def next_together(alerts: list[Alert]) -> list[Alert]:
-    """Those that the next message takes, of all that are due for one address, oldest first."""
-    if len(alerts) <= _MOST_APART:
+def next_batch(alerts: list[Alert]) -> list[Alert]:
+    """Return the alerts for the next message, given all that are due for one address, oldest first."""
+    if len(alerts) <= _MAX_SEPARATE:
         return alerts[:1]
-    sizes = accumulate(_BYTES_OF_FACTS + len(json.dumps(each.job_name + each.detail)) for each in alerts)
-    return alerts[: max(1, sum(size <= _MOST_BYTES for size in sizes))]
+    sizes = accumulate(_BYTES_PER_ALERT + len(json.dumps(each.job_name + each.detail)) for each in alerts)
+    return alerts[: max(1, sum(size <= _MAX_BYTES for size in sizes))]
 
 
 def _job_name(alert: Alert) -> str:
@@ -102,10 +104,10 @@ def _headline(alert: Alert) -> str:
     name = escape_controls(" ".join(_job_name(alert).split()))
     if alert.event == AlertEvent.TEST:
         return f"A test alert for {name}" if name else "A test alert"
-    return f"{name} {_HAS[alert.event]}"
+    return f"{name} {_EVENT_VERBS[alert.event]}"
 
 
-def _facts(alert: Alert) -> dict[str, Any]:
+def _alert_json(alert: Alert) -> dict[str, Any]:
     return {
         "id": str(alert.key),
         "event": alert.event,
@@ -121,17 +123,17 @@ def _facts(alert: Alert) -> dict[str, Any]:
 
 def _link(alert: Alert) -> str:
     if alert.run_id:
-        return _console("tickbook_runs_run_change", alert.run_id)
-    return _console("tickbook_jobs_job_page", alert.job_id) if alert.job_id else _console(_ALERTS)
+        return _console_url("tickbook_runs_run_change", alert.run_id)
+    return _console_url("tickbook_jobs_job_page", alert.job_id) if alert.job_id else _console_url(_ALERT_LIST)
 
 
-def _console(page: str, *args: int) -> str:
+def _console_url(page: str, *args: int) -> str:
     try:
         return conf.url and conf.url.rstrip("/") + reverse(f"admin:{page}", args=args)
     except NoReverseMatch:
-        return ""  # a host project need have no admin
+        return ""  # A host project may have no admin.
 
 
-def _for_slack(text: str) -> str:
-    """Or a job named <!channel> would call everyone."""
+def _escape_for_slack(text: str) -> str:
+    """Escape Slack's markup. Otherwise a job named <!channel> would notify everyone."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

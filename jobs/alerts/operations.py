@@ -1,4 +1,4 @@
-"""What people do about alerts: the one door for the API and the console."""
+"""The operations on alerts and incidents that the API and the console call."""
 
 import json
 from typing import Any
@@ -23,12 +23,12 @@ def team_default(team_id: int) -> AlertRules | None:
 
 
 def effective_rules(job: Job) -> AlertRules | None:
-    """Its own, else its team's."""
+    """Return the job's own rules, or else its team's default."""
     return job.alerts or team_default(job.team_id)
 
 
 def set_default(caller: Caller, team_name: str | None, data: Any) -> AlertRules | None:
-    """None removes it."""
+    """Validate, store and return a team's default rules. If `data` is None, remove them."""
     caller.require(CHANGE_JOB, "change a team's alerts")
     team = caller.team(team_name)
     if data is None:
@@ -47,31 +47,30 @@ def set_default(caller: Caller, team_name: str | None, data: Any) -> AlertRules 
 
 
 def send_test(caller: Caller, team_name: str | None, job_id: int | None = None) -> int:
-    """Have a scheduler send one to each address of the job, or of the team's default. Returns how many."""
+    """Queue a test alert for each address of the job, or of the team's default. Return how many."""
     caller.require(CHANGE_JOB, "send a test alert")
     job = None if job_id is None else visible_to(Job.objects.all(), caller.user).get(pk=job_id)
     team_id = job.team_id if job else caller.team(team_name).pk
     rules = effective_rules(job) if job else team_default(team_id)
-    about = {
+    fields = {
         "team_id": team_id,
         "job_id": job_id,
         "job_name": job.name if job else "",
         "event": AlertEvent.TEST,
-        "detail": f"{caller.name} asked for this, to see that alerts arrive. Nothing is wrong.",
+        "detail": f"{caller.name} sent this test to check that alerts arrive. Nothing is wrong.",
     }
-    if not (rows := alert_rows(about, rules, caller.now) if rules else []):
+    if not (rows := alert_rows(fields, rules, caller.now) if rules else []):
         raise Invalid({"detail": "There is no e-mail address or webhook to send it to. Save one first."})
     return bulk.insert(Alert, rows)
 
 
 def dismiss(caller: Caller, job_id: int, trouble: str | None = None) -> bool:
-    """Close a job's incidents, or one of them, with no alert. Returns whether there were any."""
+    """Close a job's incidents, or one of them, with no alert. Return whether there were any."""
     caller.require(CHANGE_JOB, "dismiss an incident")
     with atomic():
         job = lock_for_change(caller, job_id)
-        closed, _ = Incident.objects.filter(
-            job_id=job.pk, trouble__in=[trouble] if trouble else Trouble
-        ).delete()
+        kinds = [trouble] if trouble else Trouble.values
+        closed, _ = Incident.objects.filter(job_id=job.pk, trouble__in=kinds).delete()
         if closed:
             audit.record(caller, job.pk, AuditAction.DISMISSED)
     return bool(closed)

@@ -19,58 +19,55 @@ from runs.loop.runner import LoopStep
 
 logger = logging.getLogger(__name__)
 
-_AT_ONCE = 32
-# After an outage, leases have run out on alerts that did arrive. Their senders get this long to say so.
-_PEERS_SETTLE = 2.0
+_MAX_IN_FLIGHT = 32
+# During an outage, leases expire on alerts that did arrive. Their senders get this long to record that.
+_OUTAGE_GRACE_SECONDS = 2.0
 
 
 class AlertSender:
-    """Only the caller's thread touches the database."""
+    """Sends on a pool of threads. Only the caller's thread uses the database."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_AT_ONCE + 1, "courier")
+        self._threads = ThreadPoolExecutor(_MAX_IN_FLIGHT + 1, "alert-sender")
         self._sending: dict[Future[str], AlertMessage] = {}
         self._pinging: Future[str] | None = None
 
-    def chores(self) -> list[LoopStep]:
-        heartbeat = [LoopStep(self.beat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
+    def loop_steps(self) -> list[LoopStep]:
+        heartbeat = [LoopStep(self.send_heartbeat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
         due = WorkProbe(outbox.PENDING, "due_at")
-        return [
-            LoopStep(self.dispatch, 0.5, probe=due, background=True, after_outage=_PEERS_SETTLE),
-            *heartbeat,
-        ]
+        send = LoopStep(self.dispatch, 0.5, probe=due, background=True, after_outage=_OUTAGE_GRACE_SECONDS)
+        return [send, *heartbeat]
 
     @property
     def has_results(self) -> bool:
         return any(future.done() for future in self._sending)
 
     def dispatch(self, now: datetime) -> int:
-        """Begin to send what is due. Returns how many messages."""
-        room = _AT_ONCE - len(self._sending)
-        messages = outbox.claim(now, room, in_hand=self._sending.values()) if room else []
+        """Start sending the alerts that are due, and return how many messages that is."""
+        free_slots = _MAX_IN_FLIGHT - len(self._sending)
+        messages = outbox.claim(now, free_slots, in_flight=self._sending.values()) if free_slots else []
         for message in messages:
             if message.first.channel == Channel.EMAIL:
                 future = self._threads.submit(channels.send_email, message)
             else:
-                values = secrets.decrypt_for_team(
-                    message.first.team_id, secrets.secret_names_in(message.first.address)
-                )
+                names = secrets.secret_names_in(message.first.address)
+                values = secrets.decrypt_for_team(message.first.team_id, names)
                 future = self._threads.submit(channels.send_webhook, message, values)
             self._sending[future] = message
         return len(messages)
 
     def collect(self, now: datetime) -> None:
-        """Record the tries that have ended."""
+        """Record the results of the tries that have ended."""
         for future, message in list(self._sending.items()):
             if future.done():
                 outbox.record_result(message, error := _error_of(future), now)
                 del self._sending[future]
                 if error:
-                    about = {"job": message.first.job_id, "alert": message.first.pk}
-                    logger.warning("An alert did not reach %s. %s", message.first.place, error, extra=about)
+                    extra = {"job": message.first.job_id, "alert": message.first.pk}
+                    logger.warning("An alert did not reach %s. %s", message.first.place, error, extra=extra)
 
-    def beat(self, now: datetime) -> int:
-        """Call the heartbeat URL if all is well: once a lease, however many schedulers there are."""
+    def send_heartbeat(self, now: datetime) -> int:
+        """Call the heartbeat URL if scheduling is healthy: once per lease, across all schedulers."""
         if self._pinging and not self._pinging.done():
             return 0
         with bounded_atomic():
@@ -84,7 +81,7 @@ class AlertSender:
         return 0
 
     def send_all(self, seconds: float) -> None:
-        """For a scheduler with no loop. It begins nothing after `seconds`, and sees out what it has begun."""
+        """Send all that is due, for `--once`. Start nothing after `seconds`, but finish what has started."""
         until = time.monotonic() + seconds
         while (time.monotonic() < until and self.dispatch(clock.now())) or self._sending:
             wait(self._sending, return_when=FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""A limit on the whole of an SMTP conversation. smtplib's own is on each read, of which there is no end."""
+"""A timeout for a whole SMTP session. smtplib's is for each read, so a server that drips never reaches it."""
 
 import socket
 import threading
@@ -7,54 +7,57 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_SEND_THE_MESSAGE = 354
-_LOOK_SECONDS = 0.1
+_START_MAIL_INPUT = 354  # The server's reply to DATA.
+_POLL_SECONDS = 0.1
 
 
 class Watchdog(threading.Thread):
+    """Shuts a socket down at a deadline, which makes a blocked read fail."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(daemon=True)
         self.deadline = time.monotonic() + seconds
-        self.over = threading.Event()
-        self.hung_up = False
-        self._line: socket.socket | None = None
+        self.finished = threading.Event()
+        self.timed_out = False
+        self._socket: socket.socket | None = None
 
-    def watch(self, line: socket.socket) -> None:
-        if not self._line:
-            self._line = socket.socket(fileno=socket.dup(line.fileno()))  # a copy outlives STARTTLS
+    def watch(self, sock: socket.socket) -> None:
+        if not self._socket:
+            self._socket = socket.socket(fileno=socket.dup(sock.fileno()))  # A copy outlives STARTTLS.
             self.start()
 
     def run(self) -> None:
-        assert self._line
-        with self._line, suppress(OSError):
-            while not self.over.wait(_LOOK_SECONDS):
+        assert self._socket
+        with self._socket, suppress(OSError):
+            while not self.finished.wait(_POLL_SECONDS):
                 if time.monotonic() >= self.deadline:
-                    self.hung_up = True
-                    self._line.shutdown(socket.SHUT_RDWR)
+                    self.timed_out = True
+                    self._socket.shutdown(socket.SHUT_RDWR)
                     return
 
 
 @contextmanager
-def hanging_up(mailer: Any, seconds: float) -> Iterator[Watchdog]:
-    """Cut the mailer's connection after that long. One that does not speak SMTP is left as it is.
+def session_timeout(mailer: Any, seconds: float) -> Iterator[Watchdog]:
+    """Close the mailer's connection after that long. A mailer that does not use SMTP is left as it is.
 
-    A server that has asked for the message still gets one step's time to say that it took it. Otherwise
-    one that is just too slow would deliver it at every try.
+    A server that has asked for the message gets one more command's timeout to confirm it. Otherwise a server
+    that is slightly too slow would deliver the message on every try.
     """
     watchdog = Watchdog(seconds)
-    if plain := getattr(mailer, "connection_class", None):
+    if connection_class := getattr(mailer, "connection_class", None):
 
-        class Watched(plain):  # type: ignore[misc, valid-type]
+        class WatchedConnection(connection_class):  # type: ignore[misc, valid-type]
             def getreply(self) -> Any:
-                watchdog.watch(self.sock)  # from the greeting, when Django does not hold the connection yet
+                watchdog.watch(self.sock)  # Django has no handle on the connection during the greeting.
                 code, text = super().getreply()
-                if code == _SEND_THE_MESSAGE:
+                if code == _START_MAIL_INPUT:
                     watchdog.deadline = max(watchdog.deadline, time.monotonic() + mailer.timeout)
                 return code, text
 
-        # It is a property, so only a subclass can change it.
-        mailer.__class__ = type("Mailer", (type(mailer),), {"connection_class": Watched})
+        # Django has no hook for this. `connection_class` is a read-only property, and the project's settings
+        # choose and build the backend, so its instance is moved to a subclass.
+        mailer.__class__ = type("Mailer", (type(mailer),), {"connection_class": WatchedConnection})
     try:
         yield watchdog
     finally:
-        watchdog.over.set()
+        watchdog.finished.set()

@@ -1,1 +1,1 @@
-"""Accounts and teams, for the console and `create_token`. They are the project's own users and groups."""
+"""Accounts, teams and roles. An account is one of the project's users, and a team is a Django group."""

@@ -1,4 +1,4 @@
-"""What an account may do. Of its user model this assumes only Django's PermissionsMixin."""
+"""Finds and creates accounts, and sets their rights. The user model need only have PermissionsMixin."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,11 +13,13 @@ from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
 from runs.errors import Conflict
 
 SUPERUSER = "superuser"
-CUSTOM = "custom"  # permissions that were picked one by one, and make no role
+CUSTOM = "custom"  # The account's permissions were picked one by one, and match no role.
 
 
 @dataclass(frozen=True)
 class Rights:
+    """An account's role, its teams, and as `extras` the GLOBAL_PERMISSIONS that it has."""
+
     role: str = ""
     teams: frozenset[str] = frozenset()
     extras: frozenset[str] = frozenset()
@@ -28,15 +30,15 @@ class Rights:
 
     @classmethod
     def of(cls, user: Any) -> Self:
-        held = {f"{each.content_type.app_label}.{each.codename}" for each in _own_permissions(user)}
-        of_role = held - roles.GLOBAL_PERMISSIONS.keys()
-        role = next((name for name, its in roles.ROLES.items() if its == of_role), CUSTOM if of_role else "")
-        teams = frozenset(team.name for team in user.groups.all())
-        return cls(SUPERUSER if user.is_superuser else role, teams, frozenset(held - of_role))
+        held = {f"{each.content_type.app_label}.{each.codename}" for each in _tickbook_permissions(user)}
+        extras = frozenset(held & roles.GLOBAL_PERMISSIONS.keys())
+        role_names = {frozenset(): "", **{permissions: name for name, permissions in roles.ROLES.items()}}
+        role = SUPERUSER if user.is_superuser else role_names.get(frozenset(held - extras), CUSTOM)
+        return cls(role, frozenset(team.name for team in user.groups.all()), extras)
 
 
 def find(name: str) -> Any:
-    """The account of that name, or None."""
+    """Return the account of that name, or None."""
     users: Any = get_user_model()
     if not name.isprintable():  # The database would refuse a NUL or a lone surrogate.
         return None
@@ -44,9 +46,9 @@ def find(name: str) -> Any:
 
 
 def create(name: str) -> Any:
-    """An account with no rights and no password."""
+    """Create and return an account with no rights and no password."""
     users: Any = get_user_model()
-    name = users.normalize_username(name)  # as the login form will
+    name = users.normalize_username(name)  # The login form does the same.
     validate_name(users, users.USERNAME_FIELD, name, "an account")
     user = users(**{users.USERNAME_FIELD: name})
     user.set_unusable_password()
@@ -59,25 +61,20 @@ def create(name: str) -> Any:
     return user
 
 
-def has_field(name: str) -> bool:
-    """A project's model may compute `is_staff` and `is_active`, and then they cannot be set."""
-    return any(field.name == name for field in get_user_model()._meta.concrete_fields)
-
-
 def set_rights(user: Any, rights: Rights) -> None:
-    """Make these its rights, and save it. Its permissions in a project's other apps stay."""
+    """Replace the account's rights, and save it. Its permissions in the project's other apps stay."""
     user.is_superuser = rights.role == SUPERUSER
     user.save()
     user.groups.set(Group.objects.filter(name__in=rights.teams))
     names = {*roles.ROLES.get(rights.role, ()), *rights.extras}
     if CHANGE_QUEUE in names:
         names.add(VIEW_QUEUE)
-    held = (
-        roles.permissions_named(roles.GLOBAL_PERMISSIONS) if rights.role == CUSTOM else _own_permissions(user)
-    )
-    user.user_permissions.remove(*held)
+    if rights.role == CUSTOM:
+        user.user_permissions.remove(*roles.permissions_named(roles.GLOBAL_PERMISSIONS))
+    else:
+        user.user_permissions.remove(*_tickbook_permissions(user))
     user.user_permissions.add(*roles.permissions_named(names))
 
 
-def _own_permissions(user: Any) -> list[Any]:
+def _tickbook_permissions(user: Any) -> list[Any]:
     return [each for each in user.user_permissions.all() if each.content_type.app_label in roles.APP_LABELS]

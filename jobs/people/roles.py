@@ -1,6 +1,6 @@
-"""A role is a set of Django permissions, held by an account and good in each of its teams.
+"""A role is a set of Django permissions, which an account has in each of its teams.
 
-Queues and metrics are fleet-wide, so no role has their permissions.
+Queues and metrics belong to no team, so their permissions are global and are part of no role.
 """
 
 from collections.abc import Iterable
@@ -53,7 +53,7 @@ def permissions_named(names: Iterable[str]) -> QuerySet[Permission]:
 
 
 def may_use_python(user: Any) -> bool:
-    """Whether there is any Python task that the user may have a job run."""
+    """Return whether the user may use at least one Python task as a target."""
     if user is None or user.has_perm(USE_PYTHON):
         return True
     return teams_of(user).filter(name__in=[team for team, tasks in conf.team_tasks.items() if tasks]).exists()

@@ -12,7 +12,7 @@ from runs.errors import Conflict
 
 
 def lock_with_superusers(ids: Collection[Any]) -> list[Any]:
-    """Lock and return these accounts and all superusers, so that changes to accounts take turns."""
+    """Lock and return these accounts and all superusers, so that accounts change one at a time."""
     return lock(get_user_model()._default_manager.filter(Q(is_superuser=True) | Q(pk__in=ids)))
 
 
@@ -26,11 +26,11 @@ def check_one_remains(losing_access: Collection[Any], by: Any, *, saving: bool =
     if saving:
         lock_with_superusers(ids)
     # Read after the lock, since a statement that waited misses rows that began to match meanwhile.
-    every = list(get_user_model()._default_manager.filter(is_superuser=True))
-    others = [account for account in every if account.pk not in ids]
-    # One with no password may have only tokens. Whoever is asking has logged in somehow.
+    superusers = list(get_user_model()._default_manager.filter(is_superuser=True))
+    others = [account for account in superusers if account.pk not in ids]
+    # An account with no password may have only tokens. The user who asks has logged in, so they count.
     remains = any(may_log_in(other) and (other.has_usable_password() or other == by) for other in others)
-    if len(others) < len(every) and not remains:
+    if len(others) < len(superusers) and not remains:
         whose = "your own" if by.pk in ids else "this account's"
-        why = f"You cannot take away {whose} access: no other superuser could log in. Add one first."
-        raise Conflict({"detail": why})
+        message = f"You cannot take away {whose} access: no other superuser could log in. Add one first."
+        raise Conflict({"detail": message})

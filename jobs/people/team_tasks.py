@@ -7,18 +7,21 @@ from runs.targets import task_catalog
 
 
 def is_allowed(team: str, task: str) -> bool:
-    opened = set(conf.team_tasks.get(team, ()))  # In a string, `in` would find any part of a name.
-    if task in opened:
+    """Return whether the setting lists the task for the team, by its path or by a `module.*` pattern."""
+    patterns = set(conf.team_tasks.get(team, ()))  # If it were a string, `in` would match part of a name.
+    if task in patterns:
         return True
-    prefixes = tuple(pattern.removesuffix("*") for pattern in opened if pattern.endswith(".*"))
-    # A module may import another's task in order to enqueue it, and that must not open it.
-    return task.startswith(prefixes) and f"{_home(task, tuple(conf.task_modules))}.".startswith(prefixes)
+    prefixes = tuple(pattern.removesuffix("*") for pattern in patterns if pattern.endswith(".*"))
+    if not task.startswith(prefixes):
+        return False
+    # An allowed module may import another module's task to enqueue it. That must not allow the task.
+    return f"{_defining_module(task, tuple(conf.task_modules))}.".startswith(prefixes)
 
 
 @lru_cache(maxsize=4096)
-def _home(task: str, listed: tuple[str, ...]) -> str:
-    """The module that declares the task; empty if this process cannot tell."""
+def _defining_module(task: str, task_modules: tuple[str, ...]) -> str:
+    """Return the module that defines the task, or "" if this process cannot import it."""
     try:
-        return str(task_catalog.load_task(task, listed).func.__module__)
+        return str(task_catalog.load_task(task, task_modules).func.__module__)
     except (Exception, SystemExit):
         return ""

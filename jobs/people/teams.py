@@ -1,4 +1,4 @@
-"""Making, renaming and deleting teams."""
+"""Creates, renames and deletes teams."""
 
 from django.contrib.auth.models import Group
 from django.db import IntegrityError, transaction
@@ -15,7 +15,7 @@ from runs.models.run import FINISHED, UNFINISHED
 
 
 def get_or_create(name: str) -> tuple[Group, bool]:
-    """The team of that name, and whether it had to be made."""
+    """Return the team of that name, and whether it was created."""
     validate_name(Group, "name", name, "a team")
     return Group.objects.get_or_create(name=name)
 
@@ -30,14 +30,14 @@ def save(team: Group, name: str) -> None:
 
 
 def deletion_blocker(team: Group) -> str | None:
-    """Why the team cannot be deleted. Django's own check would load every one of its jobs."""
+    """Return blocker the team cannot be deleted, or None. Django's own check would load all of its jobs."""
     with indexed_reads():
         if JobSearchRow.objects.filter(team_id=team.pk).exists():
             return "It has jobs. Delete them first."
         if Secret.objects.filter(team_id=team.pk).exists():
             return "It has secrets. Delete them first."
         if _has_runs(team):
-            return "It has runs. Those of deleted jobs go shortly, and the others with retention."
+            return "It has runs. Runs of deleted jobs are removed shortly, and others when retention ends."
         if team.permissions.exclude(content_type__app_label__in=roles.APP_LABELS).exists():
             return "It is also a group with permissions outside Tickbook."
     return None
@@ -45,10 +45,10 @@ def deletion_blocker(team: Group) -> str | None:
 
 def delete(team: Group) -> None:
     with transaction.atomic():
-        # This lock, unlike the usual one, waits for whoever is adding a job or a secret, and holds off more.
+        # Unlike `lock()`, FOR UPDATE waits for a job or a secret that is being added, and blocks new ones.
         team = Group.objects.select_for_update().get(pk=team.pk)
-        if why := deletion_blocker(team):
-            raise Conflict({"detail": why})
+        if blocker := deletion_blocker(team):
+            raise Conflict({"detail": blocker})
         try:
             team.delete()
         except (ProtectedError, RestrictedError):

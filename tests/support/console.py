@@ -15,8 +15,8 @@ def console_clock(world, monkeypatch):
     """Make the pages read the time that the test sets on `world`."""
     monkeypatch.setattr(clock, "now", lambda: world.now)
     # A slow forecast is cached for its minute, and every test begins in the same minute.
-    monkeypatch.setattr(forecast, "_recent", {})
-    monkeypatch.setattr(forecast, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(forecast, "_cache", {})
+    monkeypatch.setattr(forecast, "_CACHE_SECONDS", 0)
 
 
 @pytest.fixture

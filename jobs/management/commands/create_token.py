@@ -12,6 +12,7 @@ from jobs.people.accounts import SUPERUSER, Rights
 from jobs.people.roles import ROLES
 from runs.access import tokens
 from runs.access.permissions import VIEW_METRICS
+from runs.access.sessions import stored_access_flags
 from runs.management.base import TickbookCommand
 
 _METRICS = "metrics"
@@ -85,7 +86,7 @@ def _create_account(name: str, rights: Rights | None) -> Any:
         raise CommandError(f"There is no account {name} yet. {_USAGE}")
     for team in sorted(rights.teams):
         teams.get_or_create(team)
-    if rights.role and accounts.has_field("is_staff"):
+    if rights.role and "is_staff" in stored_access_flags():
         user.is_staff = True  # The account then needs only a password to use the console.
     accounts.set_rights(user, rights)
     return user

@@ -36,13 +36,13 @@ def _run_once(presence: Presence, alert_sender: AlertSender) -> None:
     Loop(steps.loop_steps()).run_all(clock.now())
     presence.heartbeat(clock.now())
     if conf.heartbeat_url:
-        alert_sender.beat(clock.now())
+        alert_sender.send_heartbeat(clock.now())
     alert_sender.send_all(20)  # Without a limit, a receiver that never answers would be retried for a day.
     presence.leave()
 
 
 def _run_until_stopped(presence: Presence, alert_sender: AlertSender) -> None:
-    loop = Loop([presence.step(), *steps.loop_steps(), *alert_sender.chores()])
+    loop = Loop([presence.step(), *steps.loop_steps(), *alert_sender.loop_steps()])
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())

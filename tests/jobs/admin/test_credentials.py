@@ -7,7 +7,7 @@ from tests.support.browser import JOBS, RUNS
 COMMAND = {"type": "command", "command": "mysqldump -phunter2 shop", "env": {"PGPASSWORD": "hunter2"}}
 
 
-def test_no_page_shows_one(member, world):
+def test_no_page_shows_a_credential(member, world):
     job = world.job(60)
     operations.edit(world.caller, job.pk, {"target": COMMAND})
     operations.edit(world.caller, job.pk, {"target": COMMAND | {"env": {"PGPASSWORD": "hunter22"}}})
@@ -19,7 +19,7 @@ def test_no_page_shows_one(member, world):
     assert "A hidden value changed" in viewer.open(f"{JOBS}{job.pk}/history/").text
 
 
-def test_an_operator_edits_a_command_job_without_seeing_or_losing_them(member, world):
+def test_an_operator_edits_a_command_job_without_seeing_or_losing_its_credentials(member, world):
     job = world.job(60, target=COMMAND)
     url, operator = f"{JOBS}{job.pk}/change/", member("operator")
     assert operator.open(url).fields["env"] == "PGPASSWORD=***"

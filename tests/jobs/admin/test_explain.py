@@ -5,7 +5,7 @@ from runs.models import Run
 from tests.support.browser import JOBS, RUNS
 
 
-def test_it_leads_from_a_time_to_the_nearest_one_and_on_to_its_run(console, world):
+def test_the_page_links_to_the_nearest_fire_times_and_their_runs(console, world):
     job = world.job(cron="* * * * *", timezone="Asia/Kolkata")
     world.go(100).schedule().work()
     url = f"{JOBS}{job.pk}/explain/"
@@ -31,7 +31,7 @@ def test_backfill_is_offered_to_those_who_may_and_counts_first(console, member, 
     assert not Run.objects.exists()
 
 
-def test_without_the_right_to_view_runs_it_shows_no_error_and_no_link(console, member, world):
+def test_a_user_who_cannot_view_runs_sees_no_error_text_and_no_link(console, member, world):
     job = world.job(10, max_attempts=1)
     world.finish(*world.go(10).schedule().claim(), outcome="failed", error="Disk full")
     url = f"{JOBS}{job.pk}/explain/?at=2027-01-01T00:00:10"
@@ -43,7 +43,7 @@ def test_without_the_right_to_view_runs_it_shows_no_error_and_no_link(console, m
     assert member("operator", "others").open(url).status == 404
 
 
-def test_times_that_are_wrong_missing_or_doubled(console, world):
+def test_invalid_nonexistent_and_ambiguous_times(console, world):
     url = f"{JOBS}{world.job(cron='30 2 * * *', timezone='Europe/Berlin').pk}/explain/"
     assert "Give a time" in console.open(url).text
     assert "Give a date and a time" in console.open(url, at="noon").errors["at"][0]
@@ -53,14 +53,14 @@ def test_times_that_are_wrong_missing_or_doubled(console, world):
     assert second_pass.fields["at"] == "2027-10-31T02:30:00+01:00"
 
 
-def test_the_box_suggests_the_latest_fire_time_in_the_jobs_zone(console, world):
+def test_the_form_suggests_the_latest_fire_time_in_the_jobs_zone(console, world):
     url = f"{JOBS}{world.job(10, timezone='Asia/Tokyo').pk}/"
     assert console.open(url).fields["at"] == "2027-01-01T09:00:00"
     world.go(15).schedule()
     assert console.open(url).fields["at"] == "2027-01-01T09:00:10"
 
 
-def test_the_box_can_be_sent_as_it_is_in_a_repeated_hour(console, world):
+def test_the_suggested_time_is_accepted_in_a_repeated_hour(console, world):
     world.now = datetime(2027, 10, 31, 1, 29, tzinfo=UTC)
     url = f"{JOBS}{world.job(cron='* * * * *', timezone='Europe/Berlin').pk}/"
     world.now += timedelta(minutes=1)

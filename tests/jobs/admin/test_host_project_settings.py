@@ -55,7 +55,7 @@ def test_a_locale_changes_no_number(console, world, settings, language):
     assert numbers() == plain
 
 
-def test_the_admins_sidebar_leaves_the_tables_their_width(console, monkeypatch):
+def test_console_pages_hide_the_admins_sidebar(console, monkeypatch):
     monkeypatch.setattr(admin.site, "enable_nav_sidebar", True)
     assert 'id="nav-sidebar"' in console.open("/admin/auth/user/").html
     assert 'id="nav-sidebar"' not in console.open(JOBS).html

@@ -26,7 +26,7 @@ def state(job):
         ("run", {}, "paused", {10: "waiting", 25: "waiting"}),
     ],
 )
-def test_in_bulk_is_the_same_as_singly(console, world, action, answers, status, runs):
+def test_a_bulk_action_has_the_same_effect_as_a_single_one(console, world, action, answers, status, runs):
     alone, first, second, untouched = jobs = [world.job(10) for _ in range(4)]
     world.go(10).schedule()
     if action in ("resume", "run"):
@@ -50,7 +50,7 @@ def test_a_pause_ends_in_the_jobs_zone_and_can_be_changed(console, world):
     assert Job.objects.values_list("pause_reason", "paused_until").get() == ("Longer", at(3600))
 
 
-def test_bulk_goes_on_past_a_refusal_and_returns_to_the_filtered_list(console, world):
+def test_a_bulk_action_continues_after_a_refusal_and_returns_to_the_filtered_list(console, world):
     gone, live = world.job(10, name="Gone"), world.job(10, name="Live")
     operations.cancel(world.caller, gone.pk)
     shown = console.submit(f"{JOBS}pause/?id={gone.pk}&id={live.pk}&id=999999&list=status%3Dpaused")
@@ -97,7 +97,7 @@ def test_backfill_runs_only_the_range_that_was_counted(console, world):
     assert history(job) == {50: "waiting", 60: "waiting"}
 
 
-def test_delete_is_refused_upstream_and_reads_no_runs(console, world, queries):
+def test_delete_is_refused_for_an_upstream_job_and_reads_no_runs(console, world, queries):
     upstream = world.job(10)
     follower = world.job(depends_on=[upstream.pk])
     assert "Other jobs depend on this one" in console.submit(f"{JOBS}{upstream.pk}/delete/").text
@@ -113,7 +113,7 @@ def test_a_run_now_that_is_skipped_is_not_shown_as_a_success(console, world):
     assert '<li class="warning">job: the run was skipped.' in console.submit(url).html
 
 
-def test_backfill_is_refused_in_the_jobs_zone(console, world):
+def test_backfill_errors_give_times_in_the_jobs_zone(console, world):
     url = f"{JOBS}{world.job(10, timezone='Asia/Tokyo').pk}/backfill/"
     (error,) = console.submit(url, start="2027-01-01T00:00", end="2027-01-01T10:00").errors["end"]
     assert error.endswith("It is now 2027-01-01 09:00:00 JST.")

@@ -14,7 +14,7 @@ from tests.support.browser import JOBS, RUNS
 from tests.support.stepping import TARGET, at
 
 
-def test_the_list_tells_the_schedule_the_next_time_and_the_target(console, world):
+def test_the_list_shows_the_schedule_the_next_time_and_the_target(console, world):
     secret = {"type": "http", "url": "https://example.com/build?token=hunter2"}
     report = world.job(name="Report", cron="0 6 * * *", timezone="America/New_York", target=secret)
     world.job(name="Mail", depends_on=[report.pk], queue="mail")
@@ -51,7 +51,7 @@ def test_search_and_filters(console, world, query, names):
     assert [Job.objects.get(pk=pk).name for pk in console.open(JOBS, **query).rows] == names
 
 
-def test_the_page_shows_neighbours_runs_and_the_trail(console, world):
+def test_the_page_shows_linked_jobs_runs_and_the_audit_trail(console, world):
     first = world.job(10, name="Extract")
     middle = world.job(name="Load", depends_on=[first.pk])
     last = world.job(name="Publish", depends_on=[middle.pk])
@@ -69,7 +69,7 @@ def test_the_page_shows_neighbours_runs_and_the_trail(console, world):
 
 
 @pytest.mark.parametrize("broken", [{"cron": "nonsense"}, {"timezone": "Mars/Olympus"}])
-def test_a_job_whose_schedule_no_longer_parses_can_be_seen_and_mended(console, world, broken):
+def test_a_job_with_an_invalid_stored_schedule_can_be_viewed_and_fixed(console, world, broken):
     job = world.job(cron="@daily")
     Job.objects.update(**broken)
     for url in (JOBS, f"{JOBS}{job.pk}/"):
@@ -77,7 +77,7 @@ def test_a_job_whose_schedule_no_longer_parses_can_be_seen_and_mended(console, w
     assert "Saved" in console.submit(f"{JOBS}{job.pk}/change/", cron="@hourly", timezone="UTC").text
 
 
-def test_what_users_and_jobs_wrote_stays_text(console, world):
+def test_markup_from_users_and_jobs_is_escaped(console, world):
     markup = '"><blink>x</textarea>'
     job = world.job(10, name=markup, max_attempts=1, target={"type": "command", "command": markup})
     follower = world.job(depends_on=[job.pk])
@@ -96,7 +96,7 @@ def test_what_users_and_jobs_wrote_stays_text(console, world):
         assert "&lt;blink" in shown.html.lower()
 
 
-def test_the_strip_has_each_jobs_latest_outcomes(console, member, world):
+def test_the_list_shows_each_jobs_recent_runs(console, member, world):
     world.job(10, max_attempts=1), world.job(100), world.job(1000)
     world.go(120).schedule().work()
     world.go(130).schedule().work("failed")

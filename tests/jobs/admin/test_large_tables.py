@@ -15,7 +15,7 @@ from tests.support.plans import most_rows_read
 
 
 def walk(console, url, query):
-    """The rows of each page, following the links."""
+    """Follow the pager's links, and return the rows of each page."""
     pages, link = [], f"?{query}"
     while link:
         shown = console.open(url + link)
@@ -74,9 +74,8 @@ def test_pages_count_nothing_and_take_no_query_per_row(console, member, world, q
     many = {url: statements(url) for url in urls}
     assert {url: len(seen) for url, seen in many.items()} == few
     counting = [sql for seen in many.values() for sql in seen if re.search(r"COUNT\(|DISTINCT", sql)]
-    assert not [
-        sql for sql in counting if '"lease_expires_at" IS NOT NULL' not in sql
-    ]  # only what is running
+    # Only running runs may be counted.
+    assert not [sql for sql in counting if '"lease_expires_at" IS NOT NULL' not in sql]
 
 
 @pytest.mark.postgres
@@ -94,9 +93,9 @@ def test_the_latest_runs_of_a_job_come_from_its_index_however_common_the_job(wor
 
 @pytest.mark.postgres
 @pytest.mark.usefixtures("unused_tables")
-def test_a_jobs_pages_read_little_though_others_have_gone_on_since(console, world):
+def test_a_jobs_pages_read_few_rows_when_other_jobs_have_newer_history(console, world):
     earlier = world.job(10)
-    for job in (*[earlier] * 5, world.job(10)):  # The planner takes the earlier for common.
+    for job in (*[earlier] * 5, world.job(10)):  # The planner then thinks the earlier job is common.
         leave_history(world, job)
     urls = [f"{JOBS}{earlier.pk}/", f"{JOBS}{earlier.pk}/history/", f"{ALERTS}?job={earlier.pk}"]
     with connection.cursor() as cursor:

@@ -16,8 +16,8 @@ from tests.support.browser import ALERTS, JOBS, OVERVIEW, QUEUES, RUNS
 
 
 @pytest.fixture
-def look(console, world):
-    """The overview, with a scheduler and a worker for these queues just heard of."""
+def open_overview(console, world):
+    """Return a function that opens the overview while a scheduler and a worker for `queues` are live."""
     scheduler = Presence(ProcessRole.SCHEDULER)
 
     def overview(browser=console, queues=("*",)):
@@ -37,15 +37,15 @@ def add_runs(world, job, count):
         operations.run_now(world.caller, job.pk)
 
 
-def test_a_new_installation_is_welcomed(look, member):
-    shown = look()
+def test_a_new_installation_is_welcomed(open_overview, member):
+    shown = open_overview()
     assert "All is well" in shown.text
     assert shown.controls == ["Add a job"]
     assert "No job is due in the next 24 hours" in shown.text
-    assert look(member("viewer")).controls == []
+    assert open_overview(member("viewer")).controls == []
 
 
-def test_it_is_the_index_and_has_an_address_of_its_own(console):
+def test_the_overview_is_the_admin_index_and_has_its_own_url(console):
     for url in ("/admin/", OVERVIEW):
         shown = console.open(url)
         assert "Scheduling is not healthy No scheduler is running. No worker is running." in shown.text
@@ -68,73 +68,73 @@ def test_a_refresh_leaves_messages_for_the_next_page(console):
     assert "Paused the queue" in console.open(QUEUES).text
 
 
-def test_outcomes_lag_and_failing_jobs(look, world):
+def test_outcomes_lag_and_failing_jobs(open_overview, world):
     job = world.job(10, name="Report", max_attempts=1)
     world.go(22).schedule().work()
     world.go(32).schedule()
     world.finish(*world.claim(), outcome="failed", error="HTTP 503")
     operations.pause(world.schedule().caller, job.pk)
     world.go(65).schedule()
-    shown = look()
+    shown = open_overview()
     assert "2 things need attention 1 job is failing or late: Report." in shown.text
     assert "Report Failed 33 s ago HTTP 503" in shown.text
     assert "Runs last minute 3" in shown.text
-    assert "Start lag 2.1 s" in shown.text  # within the bucket from 1 to 2.5 s
+    assert "Start lag 2.1 s" in shown.text  # It is within the bucket from 1 to 2.5 s
     assert "In the last hour: 2 succeeded, 1 failed." in shown.html
     assert "00:01 0 0 0 0 00:00 2 1 0 0" in shown.text
     assert {f"{ALERTS}incidents/", f"{RUNS}?status=failed"} <= set(shown.links)
 
 
-def test_a_burst_drains_at_the_pace_at_which_runs_end(look, world):
+def test_the_drain_estimate_follows_the_rate_at_which_runs_finish(open_overview, world):
     job = world.job(100_000, misfire_grace_seconds=10_000)
     add_runs(world, job, 50)
-    assert "Backlog 50 Too soon to tell" in look().text
+    assert "Backlog 50 Too soon to tell" in open_overview().text
     world.go(70).finish(*world.claim(free=10))
     world.go(120)
-    text = look().text
+    text = open_overview().text
     assert "Backlog 40 Drains in about 4 min" in text
     assert "The queue default is behind: 40 runs wait, the oldest for 2 min." in text
 
 
-def test_a_backlog_that_grows_is_not_said_to_drain(look, world):
+def test_a_backlog_that_grows_is_not_said_to_drain(open_overview, world):
     job = world.job(100_000, misfire_grace_seconds=10_000)
     for second in (0, 60):
         add_runs(world.go(second), job, 6)
         world.finish(*world.claim(free=2))
     world.go(120)
-    text = look().text
+    text = open_overview().text
     assert "Backlog 8 Not draining" in text
     assert "Not draining: 6 arrive per minute, 2 finish" in text
 
 
-def test_queues_that_are_unserved_or_paused(look, world):
+def test_queues_that_are_unserved_or_paused(open_overview, world):
     add_runs(world, world.job(100_000, queue="gpu"), 1)
     set_queue(world.caller, "mail", {"paused": True})
-    shown = look(queues=["default"])
+    shown = open_overview(queues=["default"])
     assert "No worker serves the queue gpu, where 1 run waits." in shown.text
     assert "The queue mail is paused." in shown.text
     assert f"{RUNS}?status=waiting&queue=gpu" in shown.links
-    assert "No worker" not in look(queues=["gpu"]).text
+    assert "No worker" not in open_overview(queues=["gpu"]).text
     add_runs(world, world.job(100_000), 2)
-    assert "Backlog 3 1 not draining. The rest: too soon to tell" in look(queues=["default"]).text
+    assert "Backlog 3 1 not draining. The rest: too soon to tell" in open_overview(queues=["default"]).text
 
 
-def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(look, member, world):
+def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(open_overview, member, world):
     world.job(100_000)
     job = world.job(100_000, queue="gpu")
     warning = "1 thing needs attention No worker serves the queue gpu, which an active job uses."
-    shown = look(queues=["default"])
+    shown = open_overview(queues=["default"])
     assert (warning in shown.text, 'class="health warn"' in shown.html) == (True, True)
     assert "gpu No worker 0 0" in shown.text
     assert f"{JOBS}?status=active&queue=gpu" in shown.links
-    assert warning in look(member("viewer"), ["default"]).text
-    stranger = look(member("viewer", "other"), ["default"])
+    assert warning in open_overview(member("viewer"), ["default"]).text
+    stranger = open_overview(member("viewer", "other"), ["default"])
     # Not the bare name, which a random CSRF token or the machine's name may hold.
     assert not re.search(r"queue[ =]gpu|>gpu<", stranger.html)
     for queues in (["*"], ["default", "gpu"]):
-        assert "All is well" in look(queues=queues).text
+        assert "All is well" in open_overview(queues=queues).text
     operations.pause(world.caller, job.pk)
-    assert "All is well" in look(queues=["default"]).text
+    assert "All is well" in open_overview(queues=["default"]).text
 
 
 def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatch):
@@ -147,50 +147,50 @@ def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatc
 
 
 @pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])
-def test_it_tells_of_processes_what_the_api_does(look, member, world, rights):
+def test_processes_need_the_same_permissions_as_in_the_api(open_overview, member, world, rights):
     browser = member(None, "default", *rights)
     Presence(ProcessRole.WORKER, ["ledger"]).heartbeat(world.now)
-    shown, api = look(browser), browser.client.get("/api/v1/processes/")
+    shown, api = open_overview(browser), browser.client.get("/api/v1/processes/")
     assert ("Live workers" in shown.text) == (api.status_code == 200) == ("view_run" in rights)
     assert ("ledger" in shown.text) == (b"ledger" in api.content) == ("view_queue" in rights)
 
 
-def test_the_forecast_names_the_hot_minutes(look, world):
+def test_the_forecast_names_the_peak_minutes(open_overview, world):
     for cron in ["0 9 * * *"] * 12 + ["30 4 * * *"]:
         world.job(cron=cron)
-    text = look().text
+    text = open_overview().text
     assert "13 fire times" in text
     assert "Peaks: 09:00 (12 runs). " in text
 
 
-def test_a_minute_with_over_twice_the_usual_load_is_hot(look, world):
+def test_a_minute_with_over_twice_the_mean_load_is_a_peak(open_overview, world):
     world.job(3)
     for _ in range(25):
         world.job(cron="0 9 * * *")
-    assert "Peaks: 09:00 (45 runs). " in look().text
+    assert "Peaks: 09:00 (45 runs). " in open_overview().text
 
 
-def test_someone_with_no_team_is_not_told_that_all_is_well(look, member):
+def test_someone_with_no_team_is_not_told_that_all_is_well(open_overview, member):
     browser = member("viewer")
     Group.objects.get().user_set.clear()
-    text = look(browser).text
+    text = open_overview(browser).text
     assert ("You belong to no team" in text, "All is well" in text) == (True, False)
 
 
-def test_an_address_is_a_cause_until_an_alert_reaches_it(look, world):
+def test_an_undeliverable_address_is_reported_until_an_alert_reaches_it(open_overview, world):
     set_default(world.caller, None, {"webhooks": ["https://chat.example.com/hooks/token"]})
     send_test(world.caller, None)
-    assert "All is well" in look().text
+    assert "All is well" in open_overview().text
     Alert.objects.update(error="HTTP 404", tries=1)
-    shown = look()
+    shown = open_overview()
     assert "Alerts to chat.example.com cannot be delivered." in shown.text
     assert "hooks/token" not in shown.html
     send_test(world.go(5).caller, None)
     Alert.objects.filter(error="").update(sent_at=world.now, due_at=None)
-    assert "All is well" in look().text
+    assert "All is well" in open_overview().text
 
 
-def test_it_shows_only_the_viewers_teams_and_what_they_may_view(look, member, world):
+def test_the_overview_shows_only_the_users_teams_and_what_they_may_view(open_overview, member, world):
     Group.objects.create(name="payroll")
     job = world.job(30, name="Salaries", team="payroll", queue="ledger", max_attempts=1)
     set_default(world.caller, "payroll", {"emails": ["boss@example.com"]})
@@ -204,14 +204,14 @@ def test_it_shows_only_the_viewers_teams_and_what_they_may_view(look, member, wo
     )
 
     def seen(browser):
-        shown = look(browser, ["ledger"])
+        shown = open_overview(browser, ["ledger"])
         return tuple(text for text in of_jobs + of_runs if text in shown.text + shown.html)
 
     assert seen(member("viewer", "payroll")) == of_jobs + of_runs
     assert seen(member(None, "payroll", "view_job")) == of_jobs
     assert seen(member(None, "payroll", "view_run", "view_queue")) == of_runs
     stranger = member("developer", "other")
-    assert (seen(stranger), "All is well" in look(stranger).text) == ((), True)
+    assert (seen(stranger), "All is well" in open_overview(stranger).text) == ((), True)
 
 
 def test_one_failure_is_seen_beside_a_million_successes_and_the_bar_still_fits():
@@ -221,7 +221,7 @@ def test_one_failure_is_seen_beside_a_million_successes_and_the_bar_still_fits()
 
 
 @pytest.mark.parametrize("waiting", [0, 1])
-def test_it_says_why_a_worker_for_all_queues_leaves_a_dedicated_one(look, world, waiting):
+def test_an_unserved_dedicated_queue_is_explained(open_overview, world, waiting):
     set_queue(world.caller, "web1", {"dedicated": True})
     add_runs(world, world.job(100_000, queue="web1"), waiting)
-    assert "It is dedicated, so a worker must name it in --queues." in look(queues=["*"]).text
+    assert "It is dedicated, so a worker must name it in --queues." in open_overview(queues=["*"]).text

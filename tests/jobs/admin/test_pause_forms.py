@@ -18,7 +18,7 @@ def pause_by_ana(world, job, **terms):
     operations.pause(Caller("ana", world.now), job.pk, **terms)
 
 
-def test_a_bulk_pause_passes_over_paused_jobs_and_names_them_all(console, world):
+def test_a_bulk_pause_skips_paused_jobs_and_names_them_all(console, world):
     active, *paused = [world.job(10, name=f"Job{number}") for number in range(8)]
     url = f"{JOBS}pause/?" + "&".join(f"id={job.pk}" for job in (active, *paused))
     fields = console.open(url).fields

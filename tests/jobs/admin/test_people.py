@@ -40,7 +40,7 @@ def test_a_member_makes_a_token_sees_it_once_and_revokes_it(world, member):
     Api(token).get("jobs/", 401)
 
 
-def test_a_superuser_makes_and_revokes_anyones(console):
+def test_a_superuser_creates_and_revokes_any_accounts_token(console):
     first = create_token("bot", "--team", "sales", "--role", "operator")
     assert "account" in console.submit(f"{TOKENS}add/", name="CI", account="nobody").errors
     second = token_in(console.submit(f"{TOKENS}add/", name="CI", account="bot", expires=""))
@@ -75,7 +75,7 @@ def test_a_change_of_role_leaves_the_password_and_other_apps_permissions(console
     assert (changed.password, changed.groups.get().name) == (user.password, "sales")
 
 
-def test_saving_an_account_keeps_permissions_that_make_no_role(console, member):
+def test_saving_an_account_keeps_custom_permissions(console, member):
     member(None, "default", "view_run")
     console.submit(account_url("None-default-1"), extras=VIEW_QUEUE, **ON)
     held = User.objects.get(username="None-default-1").get_all_permissions()
@@ -96,7 +96,7 @@ def test_accounts_come_a_page_at_a_time(console):
     assert {console.open(f"{ACCOUNTS}{pk}/change/").status for pk in ("x", "%00", 10**30)} == {404}
 
 
-def test_a_team_goes_only_after_its_jobs_and_runs_and_none_is_loaded(world, console, monkeypatch):
+def test_a_team_is_deleted_only_when_empty_and_no_job_is_loaded(world, console, monkeypatch):
     job = world.job(10)
     operations.run_now(world.caller, job.pk)
     url = f"{TEAMS}{job.team_id}/delete/"

@@ -1,4 +1,4 @@
-"""Taking access away: it always works, it ends sessions for good, and one superuser remains."""
+"""Revoking access always works and ends sessions permanently, and one superuser must remain."""
 
 import pytest
 from django.contrib.auth.models import Group, User
@@ -19,7 +19,7 @@ def logged_in(name):
 
 
 def statuses(session):
-    """Those of the API and of the console's pages, each with a copy of the session's cookie."""
+    """Return the statuses of the API and of some pages, each asked with a copy of the session's cookie."""
     found = []
     for url in ("/api/v1/jobs/", JOBS, "/admin/", "/admin/password_change/"):
         client = Client()
@@ -120,7 +120,7 @@ def remove_admin(console, how):
 @pytest.mark.parametrize(
     "how", ["console", "is_superuser", "is_staff", "is_active", "delete", "bulk", "password"]
 )
-def test_a_superuser_goes_only_if_another_can_log_in(console, how):
+def test_a_superuser_can_be_removed_only_if_another_can_log_in(console, how):
     User.objects.create_superuser("only-tokens")
     User.objects.create_superuser("inactive", password="x", is_active=False)
     admin = User.objects.filter(username="admin").values()

@@ -1,4 +1,4 @@
-"""What the console offers to each role. `tests/integration/access` checks what it allows."""
+"""What the console offers to each role. `tests/runs/access` checks what it allows."""
 
 import pytest
 from django.contrib.auth.models import Group
@@ -26,7 +26,7 @@ def test_a_viewer_is_offered_no_change(member, run):
         assert not [link for link in shown.links if "/add/" in link]
 
 
-def test_seeing_queues_is_not_changing_them(member):
+def test_permission_to_view_queues_does_not_allow_changes(member):
     operator = member("operator", "default", "view_queue")
     for page in ("add/", "default/change/", "default/pause/"):
         assert operator.post(QUEUES + page, name="new", paused="true").status == 403
@@ -45,7 +45,7 @@ def test_a_member_adds_jobs_to_their_own_team(member):
     assert Job.objects.get().team == Group.objects.get(name="other")
 
 
-def test_the_form_offers_python_to_an_operator_whose_team_has_open_tasks(member, settings):
+def test_the_form_offers_python_to_an_operator_whose_team_has_allowed_tasks(member, settings):
     operator, task = member("operator"), "tests.sample_tasks.noop"
     assert 'value="python"' not in operator.open(f"{JOBS}add/").html
     settings.TICKBOOK_TEAM_TASKS = {"default": [task]}

@@ -5,6 +5,7 @@ from tests.support.receiver import Receiver
 
 @pytest.fixture
 def world(world, monkeypatch):
+    """Make the API and the sender read the time that the test sets."""
     monkeypatch.setattr("runs.db.clock.now", lambda: world.now)
     return world
 

@@ -10,7 +10,7 @@ def api(world):
     return Api(create_token("sales-bot", "--team", "sales", "--role", "operator"))
 
 
-def test_a_teams_default_is_set_read_and_tried(api):
+def test_a_teams_default_is_set_read_and_tested(api):
     api.post("alerts/test/", status=400)
     unset = {"on": ["failed", "missed", "recovered"], "emails": [], "webhooks": []}
     assert api.get("alerts/default/") == unset

@@ -1,4 +1,4 @@
-"""A page of alerts has the right ones, and reads little however many are retained."""
+"""A page of alerts has the right rows, and reads few rows however many alerts are stored."""
 
 from itertools import product
 from uuid import uuid4
@@ -17,19 +17,19 @@ from tests.support.browser import ALERTS
 from tests.support.plans import most_rows_read, steps_taken
 from tests.support.stepping import at
 
-LONG = 2000
+MANY = 2000
 STATES = {"sent": {"sent_at": at(0)}, "waiting": {"due_at": at(0)}, "failed": {}}
 
 
-def leave(team, event, delivery, count=1):
-    about = {"team_id": team.pk, "job_id": team.pk, "event": event, "channel": "email", "created_at": at(0)}
-    Alert.objects.bulk_create(Alert(**about, **STATES[delivery], key=uuid4()) for _ in range(count))
+def create_alerts(team, event, delivery, count=1):
+    fields = {"team_id": team.pk, "job_id": team.pk, "event": event, "channel": "email", "created_at": at(0)}
+    Alert.objects.bulk_create(Alert(**fields, **STATES[delivery], key=uuid4()) for _ in range(count))
 
 
-def test_each_filter_gives_what_a_search_of_all_would(db):
+def test_each_filter_matches_a_full_scan(db):
     teams = [Group.objects.create(name=name) for name in "abc"]
     for _, event, delivery, team in product(range(2), AlertEvent.values, DeliveryStatus.values, teams):
-        leave(team, event, delivery)
+        create_alerts(team, event, delivery)
     root, member = User.objects.create(username="root", is_superuser=True), User.objects.create(username="m")
     member.groups.set(teams[:2])
     alerts = list(Alert.objects.order_by("-pk"))
@@ -48,27 +48,27 @@ def test_each_filter_gives_what_a_search_of_all_would(db):
         ]
         older = [alert for alert in expected if alert.pk < middle]
         newer = [alert for alert in reversed(expected) if alert.pk > middle]
-        for span, rows in (
+        for request, rows in (
             (PageRequest(5), expected),
             (PageRequest(5, middle), older),
             (PageRequest(5, middle, True), newer),
         ):
-            assert read_page(Alert.objects.all(), span, finder(user, filters)) == rows[:5], (
+            assert read_page(Alert.objects.all(), request, finder(user, filters)) == rows[:5], (
                 user,
                 filters,
-                span,
+                request,
             )
 
 
 @pytest.fixture
 def statements(unused_tables, world):
-    """What is asked for is common, but only among old alerts; or it is not there at all."""
+    """Return the SQL of list pages whose filters match only old alerts, or none at all."""
     api = Api(create_token("member", "--team", "quiet", "--role", "viewer"))
     quiet, busy = Group.objects.get(name="quiet"), Group.objects.create(name="busy")
-    leave(quiet, "missed", "failed", LONG)
-    leave(quiet, "recovered", "sent", LONG)
-    leave(busy, "missed", "failed", LONG)
-    leave(busy, "failed", "sent", LONG)
+    create_alerts(quiet, "missed", "failed", MANY)
+    create_alerts(quiet, "recovered", "sent", MANY)
+    create_alerts(busy, "missed", "failed", MANY)
+    create_alerts(busy, "failed", "sent", MANY)
     console = Client()
     console.force_login(User.objects.create(username="root", is_superuser=True, is_staff=True))
     with connection.cursor() as cursor:
@@ -97,4 +97,4 @@ def test_no_page_reads_through_the_alerts_on_postgresql(statements):
 @pytest.mark.sqlite
 def test_no_page_reads_through_the_alerts_on_sqlite(statements):
     for sql in statements:
-        assert steps_taken(sql) < 2 * LONG, sql
+        assert steps_taken(sql) < 2 * MANY, sql

@@ -1,4 +1,4 @@
-"""A job that stands still, behind a run that hangs or in a queue that nobody serves, is told of."""
+"""A job alerts when it is stuck behind a run that hangs, or in a queue that no worker serves."""
 
 import pytest
 from django.db import connection
@@ -16,7 +16,7 @@ from tests.runs.db.test_history_plans import leave_history
 from tests.runs.loop.test_step_plans import plans
 from tests.support.stepping import at, seconds
 
-MAIL = {"emails": ["oncall@example.com"]}
+EMAIL_RULES = {"emails": ["oncall@example.com"]}
 HOUR, DAY = 3600, 86400
 
 
@@ -25,22 +25,22 @@ def events():
 
 
 def hang(world, *moments):
-    """Time passes, and the worker keeps its leases."""
+    """Advance the clock to each moment, while the worker renews its leases."""
     for second in moments:
         world.go(second).renew()
         world.schedule()
 
 
-def begin(world, every, **fields):
-    """A job whose first run begins at `every`, and that run's id."""
-    job = world.job(every, timeout_seconds=None, alerts=MAIL, **fields)
+def start_first_run(world, every, **fields):
+    """Return a job whose first run has started at `every`, and that run's id."""
+    job = world.job(every, timeout_seconds=None, alerts=EMAIL_RULES, **fields)
     (run_id,) = world.go(every).schedule().claim()
     return job, run_id
 
 
 @pytest.mark.parametrize("overlap", ["skip", "queue"])
 def test_a_run_that_holds_up_three_fire_times_is_one_alert_and_its_end_another(world, overlap):
-    _, run_id = begin(world, 600, overlap=overlap)
+    _, run_id = start_first_run(world, 600, overlap=overlap)
     hang(world, 1200, 1800, 2399)
     assert events() == []
     hang(world, 2400, 2401, 3000, 3001)
@@ -53,14 +53,14 @@ def test_a_run_that_holds_up_three_fire_times_is_one_alert_and_its_end_another(w
 
 
 def test_a_run_that_blocks_makes_no_fire_time_a_misfire(world):
-    _, run_id = begin(world, 600, overlap="queue", misfire="skip")
+    _, run_id = start_first_run(world, 600, overlap="queue", misfire="skip")
     hang(world, 1200, 1800, 2400, 2900)
     world.finish(run_id)
     assert (events(), world.work()) == (["missed"], [1200, 1800, 2400])
 
 
 def test_a_frequent_job_has_its_whole_grace(world):
-    begin(world, 5, overlap="skip")
+    start_first_run(world, 5, overlap="skip")
     hang(world, *range(10, 66, 5))
     assert events() == []
     hang(world, 66)
@@ -68,16 +68,16 @@ def test_a_frequent_job_has_its_whole_grace(world):
 
 
 @pytest.mark.parametrize("overlap", ["skip", "queue"])
-def test_a_rare_job_is_told_of_an_hour_after_the_first_fire_time_that_is_held_up(world, overlap):
-    begin(world, DAY, overlap=overlap)
+def test_a_rare_job_alerts_an_hour_after_its_first_blocked_fire_time(world, overlap):
+    start_first_run(world, DAY, overlap=overlap)
     hang(world, 2 * DAY - 1, 2 * DAY, 2 * DAY + HOUR - 1)
     assert events() == []
     hang(world, 2 * DAY + HOUR, 2 * DAY + 2 * HOUR)
     assert (events(), Incident.objects.get().count) == (["missed"], 1)
 
 
-def test_a_last_fire_time_that_was_held_before_the_hung_run_began_is_told_of(world):
-    _, first = begin(world, 10, overlap="queue", ends_at=at(30))
+def test_a_last_fire_time_that_was_held_before_the_hung_run_started_alerts(world):
+    _, first = start_first_run(world, 10, overlap="queue", ends_at=at(30))
     hang(world, 20, 30)
     world.finish(first)
     world.claim()
@@ -89,7 +89,7 @@ def test_a_last_fire_time_that_was_held_before_the_hung_run_began_is_told_of(wor
 
 @pytest.mark.parametrize("overlap", ["skip", "queue"])
 def test_runs_that_are_each_a_little_slow_are_no_alert(world, overlap):
-    _, run_id = begin(world, 100, overlap=overlap)
+    _, run_id = start_first_run(world, 100, overlap=overlap)
     for second in range(200, 2000, 100):
         hang(world, second)
         if second % 200 == 100:
@@ -99,8 +99,8 @@ def test_runs_that_are_each_a_little_slow_are_no_alert(world, overlap):
     assert events() == []
 
 
-def test_impatient_manual_runs_are_no_fire_times(world):
-    job, _ = begin(world, DAY, overlap="skip")
+def test_manual_runs_do_not_count_as_blocked_fire_times(world):
+    job, _ = start_first_run(world, DAY, overlap="skip")
     for second in range(1, 5):
         operations.run_now(world.go(DAY + second).caller, job.pk)
     hang(world, DAY + 2 * HOUR)
@@ -108,7 +108,7 @@ def test_impatient_manual_runs_are_no_fire_times(world):
 
 
 def test_runs_that_hang_from_when_the_job_allowed_overlap_block_it_too(world):
-    job, _ = begin(world, 100)
+    job, _ = start_first_run(world, 100)
     hang(world, 200)
     world.claim()
     operations.edit(world.caller, job.pk, {"overlap": "skip"})
@@ -117,7 +117,7 @@ def test_runs_that_hang_from_when_the_job_allowed_overlap_block_it_too(world):
 
 
 def test_a_long_wait_for_a_retry_blocks_too(world):
-    _, run_id = begin(world, 100, overlap="skip", backoff_seconds=3000)
+    _, run_id = start_first_run(world, 100, overlap="skip", backoff_seconds=3000)
     world.finish(run_id, outcome="failed")
     hang(world, 200, 300, 400)
     assert events() == ["missed"]
@@ -125,7 +125,7 @@ def test_a_long_wait_for_a_retry_blocks_too(world):
 
 def test_a_dependent_can_be_blocked(world):
     upstream = world.job(100, queue="up")
-    world.job(depends_on=[upstream.pk], overlap="skip", alerts=MAIL)
+    world.job(depends_on=[upstream.pk], overlap="skip", alerts=EMAIL_RULES)
     for second in (100, 200, 300, 400):
         assert events() == []
         hang(world, second)
@@ -135,7 +135,7 @@ def test_a_dependent_can_be_blocked(world):
 
 
 def test_a_dismissed_incident_opens_again_with_the_next_fire_time_that_is_held_up(world):
-    job, _ = begin(world, 100, overlap="skip")
+    job, _ = start_first_run(world, 100, overlap="skip")
     hang(world, 200, 300, 400)
     dismiss(world.caller, job.pk)
     hang(world, 499)
@@ -145,8 +145,8 @@ def test_a_dismissed_incident_opens_again_with_the_next_fire_time_that_is_held_u
 
 
 @pytest.mark.parametrize("meanwhile", ["a peer reports it", "it ends"])
-def test_a_blocking_run_is_looked_at_again_under_its_lock(world, monkeypatch, meanwhile):
-    _, run_id = begin(world, 100, overlap="skip", misfire_grace_seconds=305)
+def test_a_blocking_run_is_checked_again_under_its_lock(world, monkeypatch, meanwhile):
+    _, run_id = start_first_run(world, 100, overlap="skip", misfire_grace_seconds=305)
     hang(world, 200, 300, 400)
     world.go(410)
     look = blocking_alerts._with_held_up
@@ -162,11 +162,11 @@ def test_a_blocking_run_is_looked_at_again_under_its_lock(world, monkeypatch, me
 
 
 @pytest.fixture(params=["past run_at", "backfill", "retry", "retry of a run that never began"])
-def wait(request, world):
-    """Leaves a run with no deadline waiting in the queue gpu, from 1000 on."""
+def waiting_run(request, world):
+    """Return a function that leaves a run with no deadline waiting in the queue gpu, from 1000 on."""
 
-    def wait(**fields):
-        fields = {"queue": "gpu", "alerts": {"on": ["missed", "recovered"], **MAIL}, **fields}
+    def waiting_run(**fields):
+        fields = {"queue": "gpu", "alerts": {"on": ["missed", "recovered"], **EMAIL_RULES}, **fields}
         world.go(1000)
         if request.param == "past run_at":
             job = world.job(run_at=at(1), **fields)
@@ -185,12 +185,12 @@ def wait(request, world):
         world.schedule()
         return job
 
-    return wait
+    return waiting_run
 
 
 @pytest.mark.parametrize("overlap", ["allow", "skip"])
-def test_a_run_with_no_deadline_is_overdue_in_a_queue_that_no_worker_serves(world, wait, overlap):
-    wait(overlap=overlap)
+def test_a_run_with_no_deadline_is_overdue_in_a_queue_that_no_worker_serves(world, waiting_run, overlap):
+    waiting_run(overlap=overlap)
     world.go(1060).schedule()
     assert events() == []
     Presence(ProcessRole.WORKER, ["default"]).heartbeat(at(1061))
@@ -202,8 +202,8 @@ def test_a_run_with_no_deadline_is_overdue_in_a_queue_that_no_worker_serves(worl
     assert events() == ["missed", "recovered"]
 
 
-def test_it_is_not_while_a_worker_lives_nor_for_a_grace_after_the_last_has_gone(world, wait):
-    wait()
+def test_a_run_is_not_overdue_until_a_grace_period_after_its_last_worker_left(world, waiting_run):
+    waiting_run()
     worker = Presence(ProcessRole.WORKER, ["gpu"])
     worker.heartbeat(world.go(5000).now)
     world.schedule()
@@ -214,8 +214,8 @@ def test_it_is_not_while_a_worker_lives_nor_for_a_grace_after_the_last_has_gone(
     assert events() == ["missed"]
 
 
-def test_the_time_for_which_its_queue_is_paused_does_not_count(world, wait):
-    wait()
+def test_the_time_for_which_its_queue_is_paused_does_not_count(world, waiting_run):
+    waiting_run()
     run_operations.set_queue(world.go(1010).caller, "gpu", {"paused": True})
     world.go(5000).schedule()
     run_operations.set_queue(world.caller, "gpu", {"paused": False})
@@ -227,7 +227,7 @@ def test_the_time_for_which_its_queue_is_paused_does_not_count(world, wait):
 
 def test_a_run_that_is_moved_keeps_the_time_that_it_had_left(world):
     run_operations.set_queue(world.caller, "held", {"paused": True})
-    job = world.go(1000).job(run_at=at(1), queue="held", alerts=MAIL)
+    job = world.go(1000).job(run_at=at(1), queue="held", alerts=EMAIL_RULES)
     operations.edit(world.schedule().go(5000).caller, job.pk, {"queue": "gpu"})
     world.go(5060).schedule()
     assert events() == []
@@ -236,7 +236,7 @@ def test_a_run_that_is_moved_keeps_the_time_that_it_had_left(world):
 
 
 def test_an_overdue_backfill_has_recovered_only_when_all_of_it_has_run(world):
-    job = world.go(3 * DAY - 500).job(DAY, starts_at=at(DAY), alerts=MAIL)
+    job = world.go(3 * DAY - 500).job(DAY, starts_at=at(DAY), alerts=EMAIL_RULES)
     operations.backfill(world.caller, job.pk, at(DAY), at(2 * DAY))
     world.go(seconds(world.now) + 61).schedule()
     for expected in (["missed"], ["missed", "recovered"]):
@@ -246,20 +246,20 @@ def test_an_overdue_backfill_has_recovered_only_when_all_of_it_has_run(world):
 
 
 def test_a_missed_run_that_then_finds_no_worker_is_counted_once(world):
-    world.job(1000, alerts=MAIL)
+    world.job(1000, alerts=EMAIL_RULES)
     world.go(2100).schedule().go(2200).schedule()
     assert (events(), Incident.objects.get().count) == (["missed"], 2)
 
 
 @pytest.mark.postgres
-def test_neither_sweep_reads_a_jobs_history(unused_tables, world):
-    job = world.job(10, overlap="skip", alerts=MAIL)
+def test_the_checks_for_stuck_jobs_read_no_history(unused_tables, world):
+    job = world.job(10, overlap="skip", alerts=EMAIL_RULES)
     leave_history(world, job)
     Run.objects.update(reason="overlap")
     operations.pause(world.caller, job.pk)
     operations.resume(world.go(DAY).caller, job.pk)
     world.go(DAY + 10).schedule().claim()
-    world.job(run_at=at(1), queue="gpu", alerts=MAIL)
+    world.job(run_at=at(1), queue="gpu", alerts=EMAIL_RULES)
     hang(world, DAY + 20, DAY + 30, DAY + 40)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")

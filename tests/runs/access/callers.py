@@ -1,4 +1,4 @@
-"""Makes a request as someone, notes whether it changed anything, and undoes it."""
+"""Makes a request as some user, records whether it changed the database, and rolls it back."""
 
 import json
 import re
@@ -28,7 +28,7 @@ from tests.support.stepping import at
 _RANDOM = re.compile(r"\b[A-Za-z0-9]{64}\b|tickbook_[0-9a-f]{64}")
 
 
-class Answer(NamedTuple):
+class Result(NamedTuple):
     status: int
     location: str
     text: str
@@ -36,26 +36,26 @@ class Answer(NamedTuple):
 
 
 class Person:
-    """They use a token for the API and a login for the console. With no arguments they have neither."""
+    """A user with a token for the API and a login for the console. With only a name, they are anonymous."""
 
     def __init__(self, name, *create_token_args):
         self.name, self.headers, self.session = name, {}, None
-        self.forms, self.known = {}, {}
+        self.forms, self.cache = {}, {}
         self.client = Client(raise_request_exception=False)
         if create_token_args:
             self.headers = {"Authorization": f"Bearer {create_token(name, *create_token_args)}"}
             self.client.force_login(User.objects.get(username=name))
             self.session = self.client.cookies[settings.SESSION_COOKIE_NAME].value
-            Token.objects.update(used_at=at(3600))  # or a request would note its use
+            Token.objects.update(used_at=at(3600))  # Otherwise a request would update used_at.
 
-    def ask(self, method, url, body, before, follow=False, read=True):
-        """Drawing a page is the dearest part of it, and is left out if nobody will `read` it."""
+    def send(self, method, url, body, before, follow=False, read=True):
+        """Send a request and return its Result. With `read=False`, skip the slow rendering of templates."""
         if isinstance(body, dict) and PAGE_FORM in body:
             body = self._form(url) | body
             del body[PAGE_FORM]
         self.client.cookies.clear()  # A message from an earlier request would show on this page.
-        drawing = nullcontext() if read else patch.object(Template, "render", lambda *_, **__: "")
-        with undone(), _writes() as writes, drawing, self._looked_up_once():
+        rendering = nullcontext() if read else patch.object(Template, "render", lambda *_, **__: "")
+        with rolled_back(), _writes() as writes, rendering, self._cached_auth():
             if url.startswith("/admin/"):
                 response = self._browse(method, url, body or {})
                 if follow and "Location" in response:
@@ -64,7 +64,7 @@ class Person:
                 raw = "" if body is None else json.dumps(body)
                 response = self.client.generic(method, url, raw, "application/json", headers=self.headers)
             changed = any(_rows(model) != before[model] for model in _written(before, writes))
-        return Answer(
+        return Result(
             response.status_code, response.get("Location", ""), _RANDOM.sub("", response.text), changed
         )
 
@@ -75,18 +75,18 @@ class Person:
         return self.client.generic(method, url, body, "application/x-www-form-urlencoded")
 
     @contextmanager
-    def _looked_up_once(self):
-        """Each request is undone, so Django would find the same login and permissions a thousand times."""
+    def _cached_auth(self):
+        """Cache the session, user and permissions, which are the same for each of a thousand requests."""
 
         def once(owner, name, key):
             find = getattr(owner, name)
 
-            def recall(*args, **named):
-                if (asked := (name, key(*args, **named))) not in self.known:
-                    self.known[asked] = find(*args, **named)
-                return copy(self.known[asked])
+            def cached(*args, **named):
+                if (asked := (name, key(*args, **named))) not in self.cache:
+                    self.cache[asked] = find(*args, **named)
+                return copy(self.cache[asked])
 
-            return patch.object(owner, name, recall)
+            return patch.object(owner, name, cached)
 
         with (
             once(SessionStore, "load", lambda store: store.session_key),
@@ -101,7 +101,7 @@ class Person:
         return self.forms[url]
 
 
-def stored():
+def database_rows():
     models = (model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy)
     return {model: _rows(model) for model in models if model is not Session}
 
@@ -115,7 +115,7 @@ def _written(models, statements):
 
 
 @contextmanager
-def undone():
+def rolled_back():
     with transaction.atomic():
         yield
         transaction.set_rollback(True)
@@ -125,10 +125,10 @@ def undone():
 def _writes():
     seen = []
 
-    def note(execute, sql, params, many, context):
+    def record(execute, sql, params, many, context):
         if not sql.startswith(("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK")):
             seen.append(sql)
         return execute(sql, params, many, context)
 
-    with connection.execute_wrapper(note):
+    with connection.execute_wrapper(record):
         yield seen

@@ -1,14 +1,14 @@
 """Every route, with a request that succeeds there for whoever may make it. A new route needs a line here.
 
-Names in braces are the ids that `scene.py` gives to things of the team `sales`. A request names that team
-wherever it can, so that a stranger who makes it must be refused.
+Names in braces are the ids that `sample_data.py` gives to objects of the team `sales`. A request names that
+team wherever it can, so that a stranger who makes it must be refused.
 """
 
 from enum import IntEnum
 
 from tests.support.stepping import TARGET
 
-PAGE_FORM = object()  # in a body: with the other fields as the page offers them
+PAGE_FORM = object()  # As a key in a body, this adds the fields of the page's own form.
 
 
 class Needs(IntEnum):
@@ -16,23 +16,23 @@ class Needs(IntEnum):
     ACCOUNT = 1
     VIEWER = 2
     OPERATOR = 3
-    MORE = 4  # than any role has
+    MORE = 4  # More than any role has.
 
 
 class Request:
-    """`answers` gives the status for a caller where it differs from the rule in `test_walk.expected`."""
+    """`statuses` gives a caller's status where it differs from `test_route_permissions.expected`."""
 
-    def __init__(self, line, body=None, *, needs, changes=None, **answers):
-        self.line, self.body, self.needs, self.answers = line, body, needs, answers
+    def __init__(self, line, body=None, *, needs, changes=None, **statuses):
+        self.line, self.body, self.needs, self.statuses = line, body, needs, statuses
         self.method, self.url = line.split()
         self.changes = self.method not in ("GET", "ANY") if changes is None else changes
 
 
-def _those_that_need(needs):
+def _request_factory(needs):
     return lambda *args, **kwargs: Request(*args, needs=needs, **kwargs)
 
 
-anyone, account, viewer, operator, superuser = map(_those_that_need, Needs)
+anyone, account, viewer, operator, superuser = map(_request_factory, Needs)
 
 A = "/api/v1"
 JOBS, ALERTS, TEAMS = (f"/admin/tickbook_jobs/{model}" for model in ("job", "alert", "team"))
@@ -43,21 +43,21 @@ USERS, GROUPS = "/admin/auth/user", "/admin/auth/group"
 _USER, _GROUP = f"{USERS}/{{account}}", f"{GROUPS}/{{team}}"
 
 _JOB = {"name": "New", "team": "sales", "cron": "@daily", "target": TARGET}
-_STRETCH = {"start": "2026-12-31T23:58:00Z", "end": "2026-12-31T23:59:00Z"}
-_NEVER = {"superuser": 404, "operator": 404, "viewer": 404, "roleless": 404, "stranger": 404}
+_TIME_RANGE = {"start": "2026-12-31T23:58:00Z", "end": "2026-12-31T23:59:00Z"}
+_ALWAYS_404 = {"superuser": 404, "operator": 404, "viewer": 404, "roleless": 404, "stranger": 404}
 
 
 def _form(**fields):
     return {PAGE_FORM: True, **fields}
 
 
-def _page(who, url, body=None, **answers):
-    """One that asks on GET and acts on POST."""
-    asking = {name: status for name, status in answers.items() if name != "changes"}
-    return who(f"GET {url}", **asking), who(f"POST {url}", body, **answers)
+def _page(who, url, body=None, **statuses):
+    """Return the GET and the POST of a page with a form."""
+    on_get = {name: status for name, status in statuses.items() if name != "changes"}
+    return who(f"GET {url}", **on_get), who(f"POST {url}", body, **statuses)
 
 
-OUTSIDE = [
+SERVICE = [
     anyone("ANY /"),
     anyone("ANY /healthz"),
     anyone("ANY /healthz/scheduling"),
@@ -67,7 +67,7 @@ OUTSIDE = [
 API = [
     anyone(f"GET {A}/schema"),
     anyone(f"GET {A}/docs"),
-    account(f"ANY {A}/nothing", **_NEVER),
+    account(f"ANY {A}/nothing", **_ALWAYS_404),
     account(f"POST {A}/preview", {"cron": "@daily"}, changes=False),
     viewer(f"GET {A}/jobs"),
     operator(f"POST {A}/jobs", _JOB, stranger=400),
@@ -80,7 +80,7 @@ API = [
     operator(f"DELETE {A}/jobs/by-key/payroll?team=sales", stranger=404),
     *(operator(f"POST {A}/jobs/{{job}}/{action}") for action in ("pause", "cancel", "run")),
     operator(f"POST {A}/jobs/{{paused_job}}/resume"),
-    operator(f"POST {A}/jobs/{{job}}/backfill", _STRETCH),
+    operator(f"POST {A}/jobs/{{job}}/backfill", _TIME_RANGE),
     viewer(f"GET {A}/jobs/{{job}}/runs"),
     viewer(f"GET {A}/jobs/{{job}}/events"),
     viewer(f"GET {A}/jobs/{{job}}/explain?at=2027-01-01T00:01:00Z"),
@@ -108,7 +108,7 @@ API = [
     operator(f"DELETE {A}/incidents/{{incident}}"),
 ]
 
-DJANGOS_ADMIN = [
+DJANGO_ADMIN = [
     anyone("ANY /admin/login/"),
     account("POST /admin/logout/", changes=False, anonymous=302),
     *_page(account, "/admin/password_change/", changes=False),
@@ -116,24 +116,26 @@ DJANGOS_ADMIN = [
     account("GET /admin/password_change/done/"),
     account("GET /admin/jsi18n/"),
     superuser("GET /admin/autocomplete/?app_label=tickbook_jobs&model_name=job&field_name=team"),
-    account("ANY /admin/r/{job_type}/{job}/", **_NEVER),
-    account("ANY /admin/nothing/", **_NEVER),
+    account("ANY /admin/r/{job_type}/{job}/", **_ALWAYS_404),
+    account("ANY /admin/nothing/", **_ALWAYS_404),
     *(superuser(f"GET {url}/") for url in (USERS, GROUPS)),
     *(superuser(f"GET {url}/history/") for url in (_USER, _GROUP)),
-    *(account(f"ANY {url}/", stranger=302) for url in (_USER, _GROUP)),  # leads to `change/`, whatever the id
+    *(account(f"ANY {url}/", stranger=302) for url in (_USER, _GROUP)),  # These redirect, whatever the id.
     *_page(superuser, f"{USERS}/add/", {"username": "new", "usable_password": "false"}),
     *_page(superuser, f"{_USER}/change/", _form(is_superuser="on")),
     *_page(superuser, f"{_USER}/password/", dict.fromkeys(("password1", "password2"), "a long phrase")),
     *_page(superuser, f"{_USER}/delete/", {"post": "yes"}),
     *_page(superuser, f"{GROUPS}/add/", {"name": "new"}),
     *_page(superuser, f"{_GROUP}/change/", {"name": "new"}),
-    *_page(superuser, f"{GROUPS}/{{empty_team}}/delete/", {"post": "yes"}, changes=False),  # leads to Teams
+    *_page(
+        superuser, f"{GROUPS}/{{empty_team}}/delete/", {"post": "yes"}, changes=False
+    ),  # It redirects to Teams.
 ]
 
 CONSOLE = [
     account("GET /admin/"),
     viewer("ANY /admin/tickbook_jobs/", roleless=404),
-    superuser("ANY /admin/auth/", **dict.fromkeys(_NEVER.keys() - {"superuser"}, 404)),
+    superuser("ANY /admin/auth/", **dict.fromkeys(_ALWAYS_404.keys() - {"superuser"}, 404)),
     viewer(f"GET {JOBS}/"),
     account(f"GET {JOBS}/overview/"),
     operator(f"GET {JOBS}/add/"),
@@ -147,7 +149,7 @@ CONSOLE = [
     viewer(f"GET {JOBS}/{{job}}/history/"),
     viewer(f"GET {JOBS}/{{job}}/explain/?at=2027-01-01T00:01:00Z"),
     *_page(operator, f"{JOBS}/{{job}}/change/", _form(name="New")),
-    *_page(operator, f"{JOBS}/{{job}}/backfill/", _STRETCH, changes=False),  # It first shows the count.
+    *_page(operator, f"{JOBS}/{{job}}/backfill/", _TIME_RANGE, changes=False),  # It first shows the count.
     *(
         request
         for action in ("delete", "pause", "cancel", "run", "dismiss", "test-alert")
@@ -185,20 +187,22 @@ CONSOLE = [
     *_page(superuser, f"{TEAMS}/accounts/add/", {"name": "new", "role": "superuser"}),
     *_page(superuser, f"{TEAMS}/accounts/{{account}}/change/", {"role": "superuser", "is_active": "on"}),
     viewer(f"GET {TOKENS}/"),
-    *_page(viewer, f"{TOKENS}/add/", {"name": "New", "account": "superuser"}),  # one's own, for all others
+    *_page(
+        viewer, f"{TOKENS}/add/", {"name": "New", "account": "superuser"}
+    ),  # Other users get their own token.
     *_page(viewer, f"{TOKENS}/{{operators_token}}/delete/", viewer=404),
 ]
 
-ROUTES = [*OUTSIDE, *API, *DJANGOS_ADMIN, *CONSOLE]
+ROUTES = [*SERVICE, *API, *DJANGO_ADMIN, *CONSOLE]
 
-# Further ways in which a stranger might learn of the team, or touch it. None may change anything.
+# Further ways in which a stranger might learn of the team, or change its data. None may change anything.
 _FILTERS = ["team=sales", "queue=ledger", "job={job}", "status=failed", "status=paused", "key=payroll"]
 _LISTS = [
     *(f"{A}/{name}" for name in ("jobs", "runs", "secrets", "alerts", "incidents")),
     *(f"{section}/" for section in (JOBS, RUNS, ALERTS)),
 ]
 _AFTER = {"schedule": "after", "timezone": "UTC"}
-PRYING = [
+CROSS_TEAM_REQUESTS = [
     *(viewer(f"GET {url}?{query}") for url in _LISTS for query in _FILTERS),
     viewer(f"GET {A}/jobs?search=pay"),
     viewer(f"GET {A}/jobs/by-key/payroll"),

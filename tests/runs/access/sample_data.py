@@ -1,4 +1,4 @@
-"""Two teams with something of every kind, and the people who ask about them."""
+"""Two teams with objects of every kind, and the users who request them."""
 
 from datetime import timedelta
 from unittest.mock import patch
@@ -17,13 +17,22 @@ from runs.secrets import operations as secrets
 from tests.runs.access.callers import Person
 from tests.support.stepping import at
 
-# What only the team `sales` may be told.
-SALES_WORDS = ["sales", "Payroll", "payroll", "ledger", "BANK_KEY", "Overdrawn", "bank.example.com", "cfo@"]
+# What only the team `sales` may see.
+SALES_ONLY_TEXTS = [
+    "sales",
+    "Payroll",
+    "payroll",
+    "ledger",
+    "BANK_KEY",
+    "Overdrawn",
+    "bank.example.com",
+    "cfo@",
+]
 NOW = 125
 
 
 def set_up_finance(world):
-    """The stranger's team, and the fleet."""
+    """Create the stranger's team, a scheduler and a worker. Return the stranger and their objects' ids."""
     stranger = Person("stranger", "--team", "finance", "--role", "developer")
     own = world.job(120, team="finance", name="Own")
     world.go(NOW).schedule()

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from runs.db import clock
 from tests.runs.access import sample_data
 from tests.runs.access.routes import ROUTES
-from tests.runs.access.test_route_permissions import filled
+from tests.runs.access.test_route_permissions import fill_ids
 
 
 @pytest.mark.sqlite
@@ -24,7 +24,7 @@ def test_no_page_or_list_takes_the_write_lock(world, monkeypatch, settings):
     # Django's own admin pages begin a short transaction whatever the method.
     for request in (each for each in ROUTES if each.method == "GET" and "/admin/auth/" not in each.url):
         with CaptureQueriesContext(connection) as queries:
-            superuser.client.get(filled(request.url, ids | own), headers=superuser.headers)
+            superuser.client.get(fill_ids(request.url, ids | own), headers=superuser.headers)
         locking += [
             (request.line, q["sql"])
             for q in queries

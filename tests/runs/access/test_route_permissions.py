@@ -13,33 +13,33 @@ from django.urls import URLResolver, get_resolver, resolve
 from runs.db import clock
 from scheduler_project.web import health
 from tests.runs.access import sample_data
-from tests.runs.access.callers import Person, stored, undone
-from tests.runs.access.routes import PRYING, ROUTES, Needs
+from tests.runs.access.callers import Person, database_rows, rolled_back
+from tests.runs.access.routes import CROSS_TEAM_REQUESTS, ROUTES, Needs
 
 METHODS = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"]
-HAS = {
+ACCESS_OF = {
     "anonymous": Needs.NOTHING,
     "roleless": Needs.ACCOUNT,
     "viewer": Needs.VIEWER,
     "operator": Needs.OPERATOR,
-    "stranger": Needs.OPERATOR,  # a developer, but of another team
+    "stranger": Needs.OPERATOR,  # A developer, but of another team.
     "superuser": Needs.MORE,
 }
 SUCCESS = (200, 201, 202, 204, 302)
 
 
 @pytest.fixture(autouse=True)
-def _still_world(world, monkeypatch, settings):
+def _frozen_clock(world, monkeypatch, settings):
     monkeypatch.setattr(clock, "now", lambda: world.now)
     settings.TICKBOOK_API_REQUESTS_PER_MINUTE = 0  # Counting a request is a change.
     settings.TICKBOOK_ENCRYPTION_KEYS = [secrets.token_hex(32)]
 
 
-def filled(value, ids):
+def fill_ids(value, ids):
     if isinstance(value, dict):
-        return {name: filled(each, ids) for name, each in value.items()}
+        return {name: fill_ids(each, ids) for name, each in value.items()}
     if isinstance(value, list):
-        return [filled(each, ids) for each in value]
+        return [fill_ids(each, ids) for each in value]
     if isinstance(value, str):
         return ids[value[1:-1]] if re.fullmatch(r"{\w+}", value) else value.format_map(ids)
     return value
@@ -57,10 +57,10 @@ def routes_of(resolver, prefix=""):
 
 
 def expected(request, name):
-    """The statuses that the caller may get, and whether that is to be let in."""
-    if name in request.answers:
-        return (request.answers[name],), False
-    if HAS[name] < request.needs:
+    """Return the statuses that the caller may get, and whether they mean that access is allowed."""
+    if name in request.statuses:
+        return (request.statuses[name],), False
+    if ACCESS_OF[name] < request.needs:
         unknown = 302 if request.url.startswith("/admin/") else 401
         return (unknown if name == "anonymous" else 403,), False
     if name == "stranger" and "{" in request.url:
@@ -69,7 +69,7 @@ def expected(request, name):
 
 
 def other_methods():
-    """For each route, one of its requests and the methods that it has no line for."""
+    """Yield one request of each route, with the methods that the table does not list for it."""
     by_view = defaultdict(list)
     for request in ROUTES:
         by_view[view_of(request)].append(request)
@@ -78,74 +78,78 @@ def other_methods():
         yield requests[-1], [method for method in METHODS if method not in known]
 
 
-def test_the_table_knows_every_route():
+def test_the_table_lists_every_route():
     assert set(map(view_of, ROUTES)) == {*routes_of(get_resolver()), *health.ROUTES}
 
 
-@pytest.mark.parametrize("name", HAS)
-def test_each_caller_gets_what_is_theirs_and_changes_nothing_else(world, name):
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ACCESS_OF)
+def test_each_caller_can_read_and_change_only_what_their_role_allows(world, name):
     stranger, own = sample_data.set_up_finance(world)
     people, ids = sample_data.set_up_sales(world)
     person = next(each for each in [Person("anonymous"), stranger, *people] if each.name == name)
-    before, wrong, told = stored(), [], ""
+    before, wrong, all_text = database_rows(), [], ""
 
-    def ask(request, method, read=True):
-        return person.ask(method, *filled([request.url, request.body], ids | own), before, read=read)
+    def send(request, method, read=True):
+        return person.send(method, *fill_ids([request.url, request.body], ids | own), before, read=read)
 
     for request in ROUTES:
-        answer = ask(request, request.method.replace("ANY", "GET"))
-        statuses, let_in = expected(request, name)
-        sent_to_login = answer.location.startswith("/admin/login/")
-        if answer.status not in statuses or answer.changed != (let_in and request.changes):
-            wrong.append(f"{request.line}: {answer.status}, changed: {answer.changed}")
-        elif sent_to_login != (statuses == (302,) and name == "anonymous" and name not in request.answers):
-            wrong.append(f"{request.line}: went to {answer.location!r}")
-        # An answer may quote the address, and the schema has examples of its own.
+        result = send(request, request.method.replace("ANY", "GET"))
+        statuses, allowed = expected(request, name)
+        sent_to_login = result.location.startswith("/admin/login/")
+        if result.status not in statuses or result.changed != (allowed and request.changes):
+            wrong.append(f"{request.line}: {result.status}, changed: {result.changed}")
+        elif sent_to_login != (statuses == (302,) and name == "anonymous" and name not in request.statuses):
+            wrong.append(f"{request.line}: went to {result.location!r}")
+        # A response may quote the URL, and the schema has examples of its own.
         if request.method == "GET" and not re.search(r"\?|/schema|/teams/sales", request.url):
-            told += answer.text
+            all_text += result.text
 
     for request, methods in other_methods():
-        statuses, let_in = expected(request, name)
+        statuses, allowed = expected(request, name)
         for method in methods:
-            answer = ask(request, method, read=False)
+            result = send(request, method, read=False)
             harmless = (
                 method in ("HEAD", "OPTIONS")
                 or request.method == "ANY"
                 or "/admin/tickbook" not in request.url
             )
-            fits = answer.status in (403, 404, 405, *(() if let_in else statuses)) or (
-                harmless and answer.status < 500
+            fits = result.status in (403, 404, 405, *(() if allowed else statuses)) or (
+                harmless and result.status < 500
             )
-            if answer.changed or not fits:
-                wrong.append(f"{method} {request.url}: {answer.status}, changed: {answer.changed}")
+            if result.changed or not fits:
+                wrong.append(f"{method} {request.url}: {result.status}, changed: {result.changed}")
 
     assert not wrong, "\n".join(wrong)
-    assert "a secret value" not in told
-    heard = [word for word in sample_data.SALES_WORDS if word in told]
-    assert heard == ([] if name in ("anonymous", "roleless", "stranger") else sample_data.SALES_WORDS)
+    assert "a secret value" not in all_text
+    revealed = [word for word in sample_data.SALES_ONLY_TEXTS if word in all_text]
+    assert revealed == ([] if name in ("anonymous", "roleless", "stranger") else sample_data.SALES_ONLY_TEXTS)
 
 
-@pytest.mark.parametrize("requests", [ROUTES, PRYING], ids=["routes", "prying"])
-def test_a_stranger_gets_the_same_answers_whether_or_not_the_other_team_exists(world, requests):
-    """So no name, count, filter, suggestion or error can tell them anything about it."""
+@pytest.mark.slow
+@pytest.mark.parametrize("requests", [ROUTES, CROSS_TEAM_REQUESTS], ids=["routes", "cross_team"])
+def test_a_stranger_gets_the_same_responses_whether_or_not_the_other_team_exists(world, requests):
+    """No name, count, filter, suggestion or error may reveal anything about the other team."""
     stranger, own = sample_data.set_up_finance(world)
 
-    def answers():
-        before = stored()
+    def results():
+        before = database_rows()
         return [
-            stranger.ask(each.method.replace("ANY", "GET"), *filled([each.url, each.body], ids), before, True)
+            stranger.send(
+                each.method.replace("ANY", "GET"), *fill_ids([each.url, each.body], ids), before, True
+            )
             for each in requests
         ]
 
-    with undone():
+    with rolled_back():
         ids = sample_data.set_up_sales(world)[1] | own
-        beside = answers()
+        with_sales = results()
     wrong = [
         f"{each.line} changed something"
-        for each, got in zip(requests, beside, strict=True)
-        if each in PRYING and got.changed
+        for each, got in zip(requests, with_sales, strict=True)
+        if each in CROSS_TEAM_REQUESTS and got.changed
     ]
-    for request, one, other in zip(requests, answers(), beside, strict=True):
+    for request, one, other in zip(requests, results(), with_sales, strict=True):
         if one != other:
             lines = difflib.unified_diff(one.text.splitlines(), other.text.splitlines(), n=0, lineterm="")
             wrong += [f"{request.line}: {one.status}, {other.status}", *lines]
@@ -157,4 +161,4 @@ def test_a_login_changes_nothing_without_its_csrf_token(world):
     ids, client = sample_data.set_up_sales(world)[1], Client(enforce_csrf_checks=True)
     client.force_login(User.objects.get(username="superuser"))
     changing = [request for request in ROUTES if request.changes]
-    assert {client.generic(each.method, filled(each.url, ids)).status_code for each in changing} == {403}
+    assert {client.generic(each.method, fill_ids(each.url, ids)).status_code for each in changing} == {403}

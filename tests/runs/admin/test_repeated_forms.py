@@ -26,7 +26,7 @@ NEW_JOB = {"name": "Typed", "cron": "@daily", "url": "https://example.com/"}
 
 @pytest.fixture
 def console(admin_user):
-    """Unlike the usual one, it checks CSRF tokens."""
+    """Return a logged-in browser that, unlike the shared fixture's, has its CSRF tokens checked."""
     browser = Browser(Client(enforce_csrf_checks=True))
     log_in(browser, browser.open("/admin/"))
     return browser
@@ -82,7 +82,7 @@ def test_a_new_token_is_stored_encrypted_and_only_for_minutes(console, world):
     assert not Submission.objects.exists()
 
 
-def test_work_that_crashed_is_undone_and_can_be_sent_again(console, monkeypatch):
+def test_a_save_that_crashed_is_rolled_back_and_can_be_sent_again(console, monkeypatch):
     fields, create = console.open(ADD).fields | NEW_JOB, operations.create
     with monkeypatch.context() as patch:
         patch.setattr(operations, "create", lambda *args: create(*args).no_such_attribute)

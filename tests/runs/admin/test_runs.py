@@ -69,7 +69,7 @@ def test_the_page_says_what_a_run_waits_for(console, world):
     assert "The queue default is paused" in console.open(f"{RUNS}{second.pk}/").text
 
 
-def test_the_page_says_why_a_stretch_was_skipped(console, world):
+def test_the_page_says_why_a_range_of_fire_times_was_skipped(console, world):
     world.job(100, misfire="skip")
     world.go(590).schedule()
     text = console.open(f"{RUNS}{Run.objects.get().pk}/").text
@@ -96,7 +96,7 @@ def test_retry_and_cancel_singly_and_in_bulk(console, world):
     assert job.events.filter(actor="admin").count() == 6
 
 
-def test_a_queue_is_paused_and_limited_apart(console, world):
+def test_saving_a_queues_limits_does_not_undo_its_pause(console, world):
     world.job(10)
     assert "default Active No limit No limit" in console.open(QUEUES).text
     limits = console.open(f"{QUEUES}default/change/").fields
@@ -156,7 +156,7 @@ def test_a_run_with_no_job_is_named_by_its_task(console):
     assert "No live worker serves the queue default" in text
 
 
-def test_lists_tell_why_a_run_failed_how_long_one_has_run_and_of_a_paused_queue(console, world):
+def test_lists_show_a_runs_error_its_time_so_far_or_its_paused_queue(console, world):
     job = world.job(100, max_attempts=2, backoff_seconds=0)
     for error in ("An earlier error", "Disk full\nand more"):
         world.finish(*world.go(100).schedule().claim(), outcome="failed", error=error)
@@ -173,9 +173,7 @@ def test_lists_tell_why_a_run_failed_how_long_one_has_run_and_of_a_paused_queue(
 
 
 @pytest.mark.parametrize(("timeout", "words"), [(600, "Times out in 9 min 50 s"), (None, "Times out Never")])
-def test_the_page_of_a_running_run_tells_of_its_timeout_and_of_a_silent_worker(
-    console, world, timeout, words
-):
+def test_a_running_runs_page_shows_its_timeout_and_an_expired_lease(console, world, timeout, words):
     world.job(1000, timeout_seconds=timeout)
     url = f"{RUNS}{world.go(1000).schedule().claim()[0]}/"
     world.go(1010)
@@ -185,7 +183,7 @@ def test_the_page_of_a_running_run_tells_of_its_timeout_and_of_a_silent_worker(
     assert "lease ran out 1 min 10 s ago, so its worker may be dead" in console.open(url).text
 
 
-def test_a_skipped_run_leads_to_the_run_that_was_in_its_way(console, world):
+def test_a_skipped_run_links_to_the_run_that_blocked_it(console, world):
     world.job(10, overlap="skip", timezone="Asia/Tokyo")
     (hung,) = world.go(10).schedule().claim()
     world.go(20).schedule()

@@ -1,4 +1,4 @@
-"""A form that is saved over another's change."""
+"""A form that is saved over someone else's change."""
 
 import pytest
 from django.contrib.auth.models import Group, User
@@ -56,13 +56,13 @@ def test_firing_and_pausing_do_not_make_a_jobs_form_stale(console, world):
 
 
 @pytest.mark.parametrize("opened_on", ["", "forged:signature", "\0"])
-def test_a_form_that_cannot_show_what_it_was_opened_on_is_refused(console, world, opened_on):
+def test_a_form_without_a_valid_snapshot_is_refused(console, world, opened_on):
     job = world.job(10)
     fields = console.open(url := f"{JOBS}{job.pk}/change/").fields | {"name": "Mine", "opened_on": opened_on}
     assert refused(console, url, fields).fields["name"] == "Mine"
 
 
-def test_a_queues_limits(console, world):
+def test_a_stale_form_for_a_queues_limits_keeps_both_changes(console, world):
     fields = console.open(url := f"{QUEUES}mail/change/").fields | {"max_running": "3"}
     set_queue(world.caller, "mail", {"dedicated": True})
     shown = refused(console, url, fields)
@@ -71,7 +71,7 @@ def test_a_queues_limits(console, world):
     assert Queue.objects.values_list("max_running", "dedicated").get() == (3, True)
 
 
-def test_a_teams_default_alerts(console, world):
+def test_a_stale_form_for_a_teams_alerts_keeps_both_changes(console, world):
     team = Group.objects.create(name="sales")
     fields = console.open(url := f"{ALERTS}teams/{team.pk}/").fields | {"webhooks": "https://example.com/"}
     alerts.set_default(world.caller, "sales", {"emails": ["b@example.com"]})
@@ -81,7 +81,7 @@ def test_a_teams_default_alerts(console, world):
 
 
 @pytest.mark.parametrize("page", ["", "delete/"])
-def test_a_secret(console, world, settings, page):
+def test_a_stale_form_for_a_secret_is_refused_and_shows_no_value(console, world, settings, page):
     settings.TICKBOOK_ENCRYPTION_KEYS = [OLD]
     console.submit(f"{SECRETS}add/", name="KEY", team="default", value="first")
     url = f"{SECRETS}{Secret.objects.get().pk}/"
@@ -96,7 +96,7 @@ def test_a_secret(console, world, settings, page):
 
 
 @pytest.mark.parametrize("url", [TEAMS + "{}/change/", TEAMS + "{}/delete/", "/admin/auth/group/{}/change/"])
-def test_a_team(console, url):
+def test_a_stale_form_for_a_team_is_refused(console, url):
     url = url.format(Group.objects.create(name="sales").pk)
     fields = console.open(url).fields | {"name": "mine"}
     Group.objects.update(name="<b>theirs")

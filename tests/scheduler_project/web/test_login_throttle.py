@@ -20,7 +20,7 @@ def lock_out():
     assert [log_in("wrong guess", user_agent=f"{n}").status_code for n in range(5)] == [200] * 4 + [429]
 
 
-def test_five_failures_shut_one_account_at_one_address(django_user_model):
+def test_five_failures_lock_out_one_account_at_one_address(django_user_model):
     django_user_model.objects.create_superuser("other", password="password")
     lock_out()
     refused = log_in()
@@ -32,7 +32,7 @@ def test_five_failures_shut_one_account_at_one_address(django_user_model):
     assert "wrong guess" not in str(list(AccessAttempt.objects.values()))
 
 
-def test_it_ends_after_the_cool_off_however_often_they_try():
+def test_a_lockout_ends_after_the_cool_off_despite_further_tries():
     lock_out()
     AccessAttempt.objects.update(attempt_time=F("attempt_time") - timedelta(minutes=10))
     assert log_in("wrong guess").status_code == 429
@@ -40,7 +40,7 @@ def test_it_ends_after_the_cool_off_however_often_they_try():
     assert log_in().status_code == 302
 
 
-def test_a_command_lifts_it():
+def test_a_command_ends_a_lockout():
     lock_out()
     call_command("axes_reset_username", "admin")
     assert log_in().status_code == 302
@@ -60,7 +60,7 @@ def test_a_command_lifts_it():
         (1, "", "10.0.0.1"),
     ],
 )
-def test_only_the_counted_proxies_are_believed(settings, proxies, forwarded, address):
+def test_only_the_configured_number_of_proxies_is_trusted(settings, proxies, forwarded, address):
     settings.TICKBOOK_PROXIES = proxies
     request = RequestFactory().get("/", REMOTE_ADDR="10.0.0.1", HTTP_X_FORWARDED_FOR=forwarded)
     assert client_address(request) == address
