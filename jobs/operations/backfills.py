@@ -83,7 +83,7 @@ def _checked_range(
         raise Invalid({"end": f"The future cannot be backfilled. It is now {rfc3339(now)}."})
     if job.pruned_until and start <= job.pruned_until and not force:
         pruned = f"History up to {rfc3339(job.pruned_until)} was pruned, so these times may have run already."
-        raise Invalid({"start": f"{pruned} Start later, or give force."})
+        raise Invalid({"start": f"{pruned} Start later, or set force."})
     return start, end
 
 

@@ -51,7 +51,7 @@ def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[J
     if isinstance(data, Mapping):
         for name, value in (("key", key), ("team", team)):
             if value and data.get(name) not in (None, value):
-                raise Invalid({name: f"The address says {value!r}. Leave this out, or say the same."})
+                raise Invalid({name: f"The URL gives {value!r}. Leave this out, or give the same value."})
         data = {**data, "key": key, "team": team or data.get("team")}
     definition = definitions.parse(data)
     draft = _Draft(caller.team(definition["team"]).pk, definition)

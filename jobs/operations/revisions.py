@@ -4,8 +4,6 @@ from copy import copy
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Field
-
 from jobs.definitions import Definition, definition_of, differences, secret_hosts, to_columns
 from jobs.definitions.redaction import restore_redacted
 from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
@@ -24,7 +22,7 @@ from runs.models.run import UNFINISHED
 from runs.models.states import Kind, Reason
 from runs.targets import task_catalog
 
-JOB_COLUMNS = [field.attname for field in Job._meta.get_fields() if isinstance(field, Field)]
+JOB_COLUMNS = [field.attname for field in Job._meta.fields]  # `get_fields()` fails while models are loading.
 # Only `dependencies` writes `watched`, and it may do so while an edit of that job is pending here.
 _WRITTEN = [name for name in JOB_COLUMNS if name != "watched"]
 _TIMING = {*SCHEDULE_FIELDS, "depends_on"}

@@ -114,16 +114,16 @@ def _enqueue(planned: list[_DependentRun], now: datetime) -> list[queue.NewRun]:
     rows = Run.objects.filter(idempotency_key__in=superseded | {run.key for run, _ in planned})
     stored = {key: (pk, reason) for key, pk, reason in rows.values_list("idempotency_key", "id", "reason")}
     revivable = {key: pk for key, (pk, reason) in stored.items() if reason == Reason.UPSTREAM_FAILED}
-    orders = []
+    runs = []
     for run, may_revive in planned:
         if not may_revive and run.key in superseded:
             continue  # A success in this same step makes up for this failure.
         if found := [key for key in may_revive if key in revivable]:
             run.key, run.revives = found[-1], revivable.pop(found[-1])
         if run.revives or run.key not in stored:
-            orders.append(run)
-    queue.enqueue(orders, now)
-    return orders
+            runs.append(run)
+    queue.enqueue(runs, now)
+    return runs
 
 
 def _set_last_scheduled(runs: list[queue.NewRun], jobs: dict[int, Job], now: datetime) -> None:

@@ -77,7 +77,7 @@ def _why_not_five(text: str, count: int) -> str:
     if text.startswith(("tz=", "cron_tz=")):
         return f"{cause} Give the zone in timezone."
     if ", " in text or " ," in text:
-        return f"{cause} Remove the spaces round commas."
+        return f"{cause} Remove the spaces around commas."
     if count in (6, 7):
         return (
             f"{cause} Crons disagree on where seconds and years go: leave them out, along with any command, "

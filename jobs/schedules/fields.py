@@ -105,7 +105,7 @@ def _ascending(field: CronField, item: str, first: int, last: int) -> tuple[int,
         return (first, 7) if last == 0 else (0, last)  # Sunday is at both ends of the week.
     raise field.error(
         f"the range {quoted(item)} runs backwards, which crons read in different ways. "
-        f"Write {first}-{field.high},{field.low}-{last} to wrap round, or {last}-{first}."
+        f"Write {first}-{field.high},{field.low}-{last} to wrap around, or {last}-{first}."
     )
 
 

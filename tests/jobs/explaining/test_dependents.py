@@ -1,4 +1,4 @@
-"""Jobs that follow others."""
+"""Explanations for dependent jobs."""
 
 from jobs import operations
 from runs.models import Run

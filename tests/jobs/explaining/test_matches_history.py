@@ -13,8 +13,8 @@ from tests.jobs.scheduler.test_every_fire_time import JOB, Installation
 from tests.support.stepping import at, seconds
 
 
-class Questioned(Installation):
-    """The model knows which times are owed a run. Besides, this notes the grid that each second lay on."""
+class ExplainedInstallation(Installation):
+    """The model knows which times must have a run. This also records the grid that each second lay on."""
 
     def __init__(self):
         super().__init__()
@@ -35,7 +35,7 @@ class Questioned(Installation):
 
     def everything_ends(self):
         for job in self.jobs:
-            times = {time + step for time in job.owed | self.grid[job.pk] for step in (0, 1)}
+            times = {time + step for time in job.expected_times | self.grid[job.pk] for step in (0, 1)}
             self.compare(job, sorted(times)[:: max(1, len(times) // 25) | 1])
 
     def compare(self, job, times):
@@ -54,12 +54,12 @@ class Questioned(Installation):
     def expected(self, job, time):
         due = time + job.jitter
         on_grid = bool(job.grid(time, time))
-        if due <= self.now and time in job.owed:
+        if due <= self.now and time in job.expected_times:
             return "overdue"
         running = job.paused_at is None and not job.cancelled
         resumed_by_then = job.paused_until is not None and job.paused_until <= due
-        ahead = time > (job.counted_to if running else max(job.owed, default=0))
-        if time in job.owed or (on_grid and ahead and (running or resumed_by_then)):
+        ahead = time > (job.counted_to if running else max(job.expected_times, default=0))
+        if time in job.expected_times or (on_grid and ahead and (running or resumed_by_then)):
             return "upcoming"
         if due > self.cancelled_at.get(job.pk, due):
             return "not_scheduled"
@@ -67,15 +67,15 @@ class Questioned(Installation):
 
 
 @pytest.mark.usefixtures("world")
-@pytest.mark.parametrize("crowd", [5000, 1], ids=["fired when due", "fired ahead"])
-def test_each_verdict_matches_what_happened(monkeypatch, crowd):
+@pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
+def test_each_verdict_matches_what_happened(monkeypatch, min_burst_jobs):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
     monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_FLUSH", 2)
-    monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", crowd)
+    monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
     run_state_machine_as_test(
-        seed(int(os.environ.get("TEST_MODEL_SEED", 2027)) + crowd)(Questioned),
+        seed(int(os.environ.get("TEST_MODEL_SEED", 2027)) + min_burst_jobs)(ExplainedInstallation),
         settings=settings(
             max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 4)),
             stateful_step_count=40,

@@ -39,7 +39,7 @@ def test_a_pause_its_change_and_its_end(world, ask):
     ask(job, 40, "waiting")
 
 
-def test_each_pause_has_its_own_story(world, ask):
+def test_each_pause_is_described_separately(world, ask):
     job = world.job(10)
     for who, start, backfill in (("first", 5, False), ("second", 25, True)):
         operations.pause(Caller(who, at(start)), job.pk)
@@ -103,7 +103,7 @@ def test_outside_the_life_of_the_schedule(world, ask):
     assert (answer.before, answer.after, answer.can_backfill) == (at(360), None, False)
 
 
-def test_it_is_judged_by_the_schedule_of_the_day(world, ask):
+def test_a_time_is_judged_by_the_schedule_in_force_then(world, ask):
     job = world.job(cron="0 6 * * *")
     operations.edit(world.go(2 * DAY).schedule().caller, job.pk, {"cron": "0 9 * * *"})
     operations.edit(world.go(3 * DAY).schedule().caller, job.pk, {"timezone": "Europe/Berlin"})

@@ -18,7 +18,7 @@ LONG = 6000
 
 @pytest.fixture
 def statements(unused_tables, world, monkeypatch):
-    """Those of questions that between them take every way of finding a run, all about the distant past."""
+    """Return the SQL of questions about the distant past, which together use every way to find a run."""
     monkeypatch.setattr("jobs.explaining.run_lookup.MAX_RUNS_SEARCHED", 20)
     monkeypatch.setattr("jobs.operations.job_history.MAX_EVENTS_SEARCHED", 20)
     job = world.job(10, overlap="skip", max_attempts=1)
@@ -29,10 +29,10 @@ def statements(unused_tables, world, monkeypatch):
     operations.cancel(world.caller, job.pk)
     world.go(10 * LONG + 100)
     for stored in Job.objects.all():
-        orders = [timetable_of(stored).new_run(at(10 * step)) for step in range(10, LONG)]
-        for order in orders:
-            order.skip = Skip("misfire")
-        queue.enqueue(orders, world.now)
+        new_runs = [timetable_of(stored).new_run(at(10 * step)) for step in range(10, LONG)]
+        for new_run in new_runs:
+            new_run.skip = Skip("misfire")
+        queue.enqueue(new_runs, world.now)
         audit.record_all([audit.event_row(world.caller, stored.pk, AuditAction.RUN_NOW, run=1)] * LONG)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")

@@ -79,7 +79,7 @@ def test_a_stretch_keeps_its_schedule_and_is_found_behind_other_skips(world, ask
     assert ask(job, 70, "skipped", "4 fire times").run == run_for(job, 60)
 
 
-def test_overlap_names_the_run_that_was_in_the_way_then(world, ask):
+def test_overlap_names_the_run_that_was_unfinished_then(world, ask):
     job = world.job(10, overlap="skip", max_attempts=1)
     world.go(10).schedule().work("failed")
     (slow,) = world.go(20).schedule().claim()

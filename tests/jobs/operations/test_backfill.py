@@ -1,3 +1,5 @@
+"""Backfilling past fire times."""
+
 import pytest
 
 from jobs import operations
@@ -33,7 +35,7 @@ def test_it_revives_skipped_and_cancelled_runs_under_their_keys_and_passes_over_
 
 
 @pytest.mark.parametrize(
-    ("start", "end", "told"),
+    ("start", "end", "expected"),
     [
         (
             30,
@@ -47,13 +49,13 @@ def test_it_revives_skipped_and_cancelled_runs_under_their_keys_and_passes_over_
     ],
 )
 @pytest.mark.parametrize("edited", [False, True])
-def test_it_splits_a_skipped_stretch(world, start, end, told, edited):
+def test_it_splits_a_skipped_stretch(world, start, end, expected, edited):
     job = world.job(every=10, ends_at=at(60))
     operations.pause(world.go(65).caller, job.pk)
     if edited:
         operations.edit(world.caller, job.pk, {"starts_at": at(1000), "ends_at": None})
     backfill(world, job, start, end)
-    assert history(job) == told
+    assert history(job) == expected
 
 
 def test_a_dry_run_counts_and_stores_nothing(world):

@@ -1,4 +1,4 @@
-"""Dependencies, where they meet edits."""
+"""Edits that add or change dependencies."""
 
 import pytest
 
@@ -30,7 +30,7 @@ def test_an_upstream_job_that_is_edited_in_the_list_that_links_it_is_still_follo
     assert history(Job(pk=follower_id)) == {10: "waiting"}
 
 
-def test_a_success_dated_in_the_future_does_not_put_off_a_followers_later_schedule(world):
+def test_a_success_dated_in_the_future_does_not_delay_a_dependents_later_schedule(world):
     upstream = world.job(1000)
     follower = world.job(depends_on=[upstream.pk])
     operations.run_now(world.caller, upstream.pk, scheduled_for=at(86400))
@@ -40,7 +40,7 @@ def test_a_success_dated_in_the_future_does_not_put_off_a_followers_later_schedu
     assert seconds(operations.edit(world.caller, follower.pk, {"cron": "* * * * *"}).next_run_at) == 60
 
 
-def test_one_list_can_turn_a_dependency_round_but_not_close_a_cycle(world):
+def test_one_list_can_reverse_a_dependency_but_not_close_a_cycle(world):
     first = world.job(10, key="first")
     second = world.job(key="second", depends_on=["first"])
     turned = item("first", depends_on=["second"])

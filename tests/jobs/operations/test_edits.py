@@ -1,3 +1,5 @@
+"""What an edit does to a job's schedule and to its runs."""
+
 import pytest
 from django.contrib.auth.models import Permission
 
@@ -43,7 +45,7 @@ def test_runs_never_attempted_take_the_new_target_and_retries_keep_theirs(world)
     ]
 
 
-def test_a_body_that_only_python_takes_for_the_same_is_an_edit(world):
+def test_a_body_that_differs_only_as_json_is_an_edit(world):
     job = world.job(every=10, target={**TARGET, "body": {"on": 1}})
     job = operations.edit(world.caller, job.pk, {"target": {**TARGET, "body": {"on": True}}})
     assert job.target["body"]["on"] is True
@@ -118,7 +120,7 @@ def test_a_reminder_cancelled_before_it_began_can_be_put_back(world, cancelled):
     assert history(job) == {10: "succeeded"}
 
 
-def test_a_cancelled_recurring_job_is_rearmed_from_now(world):
+def test_a_cancelled_recurring_job_is_reactivated_from_now(world):
     definition = {"cron": "* * * * *", "target": TARGET}
     job, _ = operations.put(world.caller, "k", definition)
     operations.cancel(world.caller, job.pk)

@@ -1,3 +1,5 @@
+"""Pausing, resuming, cancelling and deleting jobs."""
+
 import pytest
 
 from jobs import operations
@@ -62,14 +64,14 @@ def test_an_until_in_the_past_is_refused(world):
 
 
 @pytest.mark.parametrize("paused_at", [5, 15])
-@pytest.mark.parametrize(("misfire", "told"), [("run_all", "succeeded"), ("skip", "skipped misfire")])
-def test_a_one_time_job_outlasts_a_pause(world, paused_at, misfire, told):
+@pytest.mark.parametrize(("misfire", "expected"), [("run_all", "succeeded"), ("skip", "skipped misfire")])
+def test_a_one_time_job_outlasts_a_pause(world, paused_at, misfire, expected):
     job = world.job(run_at=at(10), misfire=misfire)
     operations.pause(world.go(paused_at).caller, job.pk)
     assert world.go(500).schedule().work() == []
     operations.resume(world.caller, job.pk)
     world.schedule().work()
-    assert history(job) == {10: told}
+    assert history(job) == {10: expected}
 
 
 def test_cancel_ends_waiting_runs_and_lets_a_running_one_finish_without_a_retry(world):

@@ -80,7 +80,7 @@ def test_a_pause_is_backfilled_by_the_schedule_that_was_in_force(world, edits, o
 @pytest.mark.parametrize(("misfire", "count"), [("run_all", 0), ("skip", 4)])
 def test_counting_a_backfill_only_reads(world, misfire, count):
     job = world.job(10, misfire=misfire, misfire_grace_seconds=1)
-    world.go(45)  # no scheduler has come
+    world.go(45)  # No scheduler runs meanwhile.
     with CaptureQueriesContext(connection) as queries:
         assert operations.backfill(world.caller, job.pk, at(1), at(45), dry_run=True) == count
     statements = [query["sql"] for query in queries]

@@ -142,14 +142,14 @@ def test_a_rollback_undoes_each(world):
         ({"after": MINUTE, "kwargs": {"a": "\0"}}, "kwargs"),
     ],
 )
-def test_a_refusal_names_the_argument_and_spoils_no_transaction(world, given, field):
+def test_a_refusal_names_the_argument_and_leaves_the_transaction_usable(world, given, field):
     with pytest.raises(jobs.Refused) as refusal:
         jobs.schedule(**{"key": "remind:7", "task": noop, **given})
     assert list(refusal.value.errors) == [field]
     assert not Job.objects.exists()
 
 
-def test_an_unknown_option_is_no_way_round_the_rest(world):
+def test_an_unknown_option_is_refused(world):
     with pytest.raises(TypeError, match="depends_on"):
         jobs.schedule("remind:7", noop, after=MINUTE, depends_on=[1])
 

@@ -27,7 +27,7 @@ def world(world, monkeypatch):
     return world
 
 
-def about_the_clock(world):
+def clock_problems(world):
     return " ".join(problem for problem in health.problems(world.now) if "clock" in problem)
 
 
@@ -57,11 +57,11 @@ def test_a_skipped_record_and_a_backlog_end_at_the_present(world):
 def test_health_and_the_overview_name_the_cause(world, admin_client):
     world.job(600)
     world.go(AHEAD).schedule().work()
-    assert "gone back by 2 h" in about_the_clock(world.go(0))
-    assert "until a scheduler has corrected" in about_the_clock(world)
-    assert "do not repeat 12 fire times that ran early" in about_the_clock(world.schedule())
+    assert "gone back by 2 h" in clock_problems(world.go(0))
+    assert "until a scheduler has corrected" in clock_problems(world)
+    assert "do not repeat 12 fire times that ran early" in clock_problems(world.schedule())
     assert Browser(admin_client).open(OVERVIEW).text.count("gone back") == 1
-    assert not about_the_clock(world.go(601))
+    assert not clock_problems(world.go(601))
     assert "ran early" in Browser(admin_client).open(OVERVIEW).text
     world.go(AHEAD + 1)
     assert "gone back" not in Browser(admin_client).open(OVERVIEW).text
@@ -147,7 +147,7 @@ def test_rate_limits_queue_clocks_and_heartbeats(world):
 def test_a_step_that_waited_long_for_its_turn_sees_no_step_back(world):
     Presence(ProcessRole.WORKER).heartbeat(world.go(100).now)
     check_clock(at(0))
-    assert not about_the_clock(world)
+    assert not clock_problems(world)
 
 
 @pytest.mark.parametrize("noted_while_ahead", [True, False])

@@ -1,3 +1,5 @@
+"""Jobs that fire after other jobs."""
+
 import pytest
 
 from jobs import operations
@@ -118,7 +120,7 @@ def test_cycles_are_refused_by_name(world):
     assert b.depends_on == [a.pk]
 
 
-def test_a_list_may_name_its_own_later_jobs_but_not_in_a_ring(world):
+def test_a_list_may_name_its_own_later_jobs_but_not_in_a_cycle(world):
     def job(key, **schedule):
         return {"key": key, "target": TARGET, **schedule}
 

@@ -25,7 +25,7 @@ from runs.queue import operations as run_operations
 from tests.support.stepping import World, at, seconds
 
 JITTER = 4
-TERMS = {
+FIELDS = {
     "every_seconds": st.sampled_from([3, 7, 20]),
     "misfire": st.sampled_from(["run_all", "run_latest", "skip"]),
     "misfire_grace_seconds": st.sampled_from([2, 15]),
@@ -38,37 +38,37 @@ JOB = st.integers(0, 1)
 @dataclass
 class Model:
     pk: int
-    terms: dict
+    fields: dict
     jitter: int
     counted_to: int = 0
     paused_at: int | None = None
     paused_until: int | None = None
     cancelled: bool = False
-    owed: set = field(default_factory=set)  # the fire times that must be accounted for
-    excuses: set = field(default_factory=set)  # the reasons that its policies and its operators have given
-    held: set = field(default_factory=set)  # the ids of the runs that its pause holds
-    had: dict = field(default_factory=lambda: defaultdict(set))  # each value that each term has had
+    expected_times: set = field(default_factory=set)  # The fire times that must be accounted for.
+    reasons: set = field(default_factory=set)  # The reasons that its policies and operators can cause.
+    held: set = field(default_factory=set)  # The ids of the runs that its pause holds.
+    past_values: dict = field(default_factory=lambda: defaultdict(set))  # Each value that each field has had.
 
-    def adopt(self, terms):
-        self.terms |= terms
-        self.excuses |= {"misfire"} if self.terms["misfire"] != "run_all" else set()
-        self.excuses |= {"overlap"} if self.terms["overlap"] != "allow" else set()
-        self.excuses |= {"replaced"} if self.terms["overlap"] == "replace" else set()
-        for name, value in terms.items():
-            self.had[name].add(value)
+    def apply(self, fields):
+        self.fields |= fields
+        self.reasons |= {"misfire"} if self.fields["misfire"] != "run_all" else set()
+        self.reasons |= {"overlap"} if self.fields["overlap"] != "allow" else set()
+        self.reasons |= {"replaced"} if self.fields["overlap"] == "replace" else set()
+        for name, value in fields.items():
+            self.past_values[name].add(value)
 
     def grid(self, first, last):
-        return {time for time in range(max(first, 1), last + 1) if time % self.terms["every_seconds"] == 1}
+        return {time for time in range(max(first, 1), last + 1) if time % self.fields["every_seconds"] == 1}
 
     def count_to(self, time):
         if self.paused_at is None and not self.cancelled:
-            self.owed |= self.grid(self.counted_to + 1, time)
+            self.expected_times |= self.grid(self.counted_to + 1, time)
             self.counted_to = max(self.counted_to, time)
 
     def resume(self, counted_to):
         self.paused_at = self.paused_until = None
         self.held = set()
-        self.counted_to = max([counted_to, *self.owed])
+        self.counted_to = max([counted_to, *self.expected_times])
 
     def reach(self, now):
         if self.paused_until is not None and self.paused_until <= now:
@@ -79,7 +79,7 @@ class Model:
 class Installation(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        random.seed(0)  # for the backoff
+        random.seed(0)  # The backoff is random.
         self.transaction = transaction.atomic()
         self.transaction.__enter__()
         self.world, self.now, self.jobs = World(), 0, []
@@ -93,13 +93,13 @@ class Installation(RuleBasedStateMachine):
             transaction.set_rollback(True)
             self.transaction.__exit__(None, None, None)
 
-    @initialize(first=st.fixed_dictionaries(TERMS), second=st.fixed_dictionaries(TERMS))
+    @initialize(first=st.fixed_dictionaries(FIELDS), second=st.fixed_dictionaries(FIELDS))
     def create(self, first, second):
-        for terms, jitter in ((first, 0), (second, JITTER)):
-            job = self.world.job(**terms, jitter_seconds=jitter, backoff_seconds=5)
+        for fields, jitter in ((first, 0), (second, JITTER)):
+            job = self.world.job(**fields, jitter_seconds=jitter, backoff_seconds=5)
             self.jobs.append(Model(job.pk, {}, jitter))
-            self.jobs[-1].adopt(terms)
-        self.follower = self.world.job(depends_on=[self.jobs[0].pk], queue="unserved")
+            self.jobs[-1].apply(fields)
+        self.dependent = self.world.job(depends_on=[self.jobs[0].pk], queue="unserved")
 
     @rule(wait=st.sampled_from([1, 4, 9, 45]), scheduler_is=st.sampled_from(["up", "up", "slow", "away"]))
     def time_passes(self, wait, scheduler_is):
@@ -112,7 +112,7 @@ class Installation(RuleBasedStateMachine):
         elif scheduler_is == "up":
             self.world.schedule()
             for job in self.jobs:
-                assert self.accounted(job).keys() == job.owed
+                assert self.accounted(job).keys() == job.expected_times
 
     @rule(
         slots=st.sampled_from([1, 5]), outcome=st.sampled_from([None, "succeeded", "failed", "interrupted"])
@@ -127,15 +127,15 @@ class Installation(RuleBasedStateMachine):
     def worker_dies(self):
         self.world.leases.clear()
 
-    @rule(index=JOB, change=st.one_of(st.fixed_dictionaries({name: TERMS[name]}) for name in TERMS))
+    @rule(index=JOB, change=st.one_of(st.fixed_dictionaries({name: FIELDS[name]}) for name in FIELDS))
     def edit(self, index, change):
         job = self.jobs[index]
         if job.cancelled:
             return
         operations.edit(self.world.caller, job.pk, change)
-        if change.get("every_seconds", job.terms["every_seconds"]) != job.terms["every_seconds"]:
+        if change.get("every_seconds", job.fields["every_seconds"]) != job.fields["every_seconds"]:
             job.count_to(self.now)
-        job.adopt(change)
+        job.apply(change)
 
     @rule(index=JOB, lasts=st.sampled_from([None, 12]), cancel_waiting=st.booleans(), backfill=st.booleans())
     def pause_or_resume(self, index, lasts, cancel_waiting, backfill):
@@ -144,15 +144,15 @@ class Installation(RuleBasedStateMachine):
             return
         if job.paused_at is None:
             job.paused_at, job.paused_until = self.now, lasts and self.now + lasts
-            job.excuses.add("paused")
+            job.reasons.add("paused")
             until = lasts and at(job.paused_until)
             operations.pause(self.world.caller, job.pk, until=until, cancel_waiting=cancel_waiting)
-            unbegun = Run.objects.filter(BEHIND_SCHEDULE, job_id=job.pk, status="waiting", attempt=0)
-            job.held = set(unbegun.values_list("pk", flat=True))
+            not_started = Run.objects.filter(BEHIND_SCHEDULE, job_id=job.pk, status="waiting", attempt=0)
+            job.held = set(not_started.values_list("pk", flat=True))
         else:
             operations.resume(self.world.caller, job.pk, backfill=backfill)
             if backfill:
-                job.owed |= job.grid(job.paused_at - job.jitter, self.now - job.jitter)
+                job.expected_times |= job.grid(job.paused_at - job.jitter, self.now - job.jitter)
             job.resume(self.now - job.jitter)
 
     @rule(index=JOB, back=st.integers(0, 40), length=st.integers(0, 15))
@@ -161,7 +161,7 @@ class Installation(RuleBasedStateMachine):
         end = min(start + length, self.now)
         promised = operations.backfill(self.world.caller, job.pk, at(start), at(end), dry_run=True)
         assert operations.backfill(self.world.caller, job.pk, at(start), at(end)) == promised
-        job.owed |= job.grid(start, min(end, self.now - job.jitter))
+        job.expected_times |= job.grid(start, min(end, self.now - job.jitter))
 
     @rule(index=JOB, action=st.sampled_from(["run now", "retry", "cancel a run", "cancel the job"]))
     def operator_steps_in(self, index, action):
@@ -174,11 +174,11 @@ class Installation(RuleBasedStateMachine):
             self.retried.add(run.pk)
         elif action == "cancel a run" and (run := runs.filter(finished_at=None).first()):
             run_operations.cancel(caller, run.pk)
-            job.excuses.add("cancelled")
+            job.reasons.add("cancelled")
         elif action == "cancel the job" and self.now > 60:
             operations.cancel(caller, job.pk)
             job.cancelled, job.paused_until = True, None
-            job.excuses.add("cancelled")
+            job.reasons.add("cancelled")
 
     @rule(paused=st.booleans(), max_running=st.sampled_from([None, 2]))
     def queue_changes(self, paused, max_running):
@@ -186,13 +186,13 @@ class Installation(RuleBasedStateMachine):
         run_operations.set_queue(self.world.caller, "default", {"paused": paused, "max_running": max_running})
 
     @invariant()
-    def nothing_twice_nothing_invented_and_no_overlap(self):
+    def no_duplicate_unexpected_or_overlapping_run(self):
         for job in self.jobs:
             accounted = self.accounted(job)
-            assert accounted.keys() <= job.owed
-            assert {run.reason for run in accounted.values()} <= {"", *job.excuses}
+            assert accounted.keys() <= job.expected_times
+            assert {run.reason for run in accounted.values()} <= {"", *job.reasons}
             running = Run.objects.filter(job_id=job.pk, status="running")
-            assert "allow" in job.had["overlap"] or running.count() <= 1
+            assert "allow" in job.past_values["overlap"] or running.count() <= 1
             assert len([run for run in running if run.lane or run.piled_up]) <= 1
             for run in accounted.values():
                 self.check_lateness(job, run)
@@ -202,13 +202,18 @@ class Installation(RuleBasedStateMachine):
 
     def check_lateness(self, job, run):
         """Only what was missed is skipped for that, and `skip` lets nothing that was missed begin."""
-        graces = job.had["misfire_grace_seconds"]
+        graces = job.past_values["misfire_grace_seconds"]
         if run.reason == "misfire":
             assert seconds(run.finished_at) > seconds(run.skipped_until) + min(graces)
         never_held = (
-            job.had["overlap"] == {"allow"} and not self.queue_was_held and run.pk not in self.retried
+            job.past_values["overlap"] == {"allow"} and not self.queue_was_held and run.pk not in self.retried
         )
-        if never_held and job.had["misfire"] == {"skip"} and run.trigger == "schedule" and run.started_at:
+        if (
+            never_held
+            and job.past_values["misfire"] == {"skip"}
+            and run.trigger == "schedule"
+            and run.started_at
+        ):
             assert seconds(run.started_at) <= seconds(run.due_at) + max(graces)
 
     def accounted(self, job):
@@ -230,7 +235,7 @@ class Installation(RuleBasedStateMachine):
             self.world.finish(*run_ids)
 
     def everything_ends(self):
-        """With the faults over, no job is wedged, and every fire time has its end."""
+        """With the faults over, no job is stuck, and every fire time has an outcome."""
         self.queue_changes(paused=False, max_running=None)
         for job in self.jobs:
             if not job.cancelled and job.paused_at is None:
@@ -242,32 +247,32 @@ class Installation(RuleBasedStateMachine):
         for _ in range(2):
             self.time_passes(45, "up")
             self.drain()
-        self.nothing_twice_nothing_invented_and_no_overlap()
+        self.no_duplicate_unexpected_or_overlapping_run()
         for job in (job for job in self.jobs if not job.cancelled):
             operations.resume(self.world.caller, job.pk)
             job.held = set()
             self.drain()
-            operations.pause(self.world.caller, job.pk)  # takes back what was fired ahead
+            operations.pause(self.world.caller, job.pk)  # This withdraws what was fired ahead.
         self.world.schedule()
-        self.nothing_twice_nothing_invented_and_no_overlap()
+        self.no_duplicate_unexpected_or_overlapping_run()
         runs = Run.objects.filter(queue="default")
         assert not runs.filter(finished_at=None).exists()
         successes = Counter(Attempt.objects.filter(outcome="succeeded").values_list("run_id", flat=True))
         assert {run.pk: 1 for run in runs.filter(status="succeeded")}.items() <= successes.items()
         assert max(successes.values(), default=1) == 1
-        followed = Run.objects.filter(job_id=self.follower.pk).exclude(status="skipped")
+        followed = Run.objects.filter(job_id=self.dependent.pk).exclude(status="skipped")
         causes = runs.filter(job_id=self.jobs[0].pk, status="succeeded")
         assert sorted(run.scheduled_for for run in followed) == sorted(run.scheduled_for for run in causes)
 
 
 @pytest.mark.usefixtures("world")
-@pytest.mark.parametrize("crowd", [5000, 1], ids=["fired when due", "fired ahead"])
-def test_every_fire_time_is_accounted_for_once(monkeypatch, crowd):
+@pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
+def test_every_fire_time_is_accounted_for_once(monkeypatch, min_burst_jobs):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     # Small steps, so that short outages make backlogs and short stalls reach the cap.
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
     monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_FLUSH", 2)
-    monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", crowd)
+    monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)
     monkeypatch.setattr("runs.queue.overlap.MAX_QUEUED", 3)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
     run_state_machine_as_test(

@@ -1,3 +1,5 @@
+"""Recording a burst's runs early, and undoing that."""
+
 import pytest
 
 from jobs import operations
@@ -8,11 +10,11 @@ from tests.support.stepping import at, history, seconds
 
 
 @pytest.fixture(autouse=True)
-def _two_are_a_crowd(monkeypatch):
+def _two_are_a_burst(monkeypatch):
     monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", 2)
 
 
-def crowd(world, **fields):
+def burst(world, **fields):
     """One of two jobs that have run at 60, and been fired ahead for 120."""
     job, _ = (world.job(cron="* * * * *", **fields) for _ in range(2))
     world.go(60).schedule().work()
@@ -20,14 +22,14 @@ def crowd(world, **fields):
     return job
 
 
-def test_a_crowd_is_recorded_ahead_and_begins_no_sooner(world):
-    job = crowd(world)
+def test_a_burst_is_recorded_ahead_and_begins_no_sooner(world):
+    job = burst(world)
     assert history(job) == {60: "succeeded", 120: "waiting"}
     assert world.go(119.999).schedule().work() == []
     assert world.go(120).work() == [120, 120]
 
 
-def test_only_one_fire_time_is_ahead(world):
+def test_only_one_fire_time_is_fired_ahead(world):
     job, _ = world.job(every=2), world.job(every=2)
     world.schedule()
     assert list(history(job)) == [2]
@@ -35,12 +37,12 @@ def test_only_one_fire_time_is_ahead(world):
 
 @pytest.mark.parametrize("overlap", ["skip", "queue", "replace"])
 def test_other_overlap_policies_wait_for_the_time(world, overlap):
-    assert history(crowd(world, overlap=overlap)) == {60: "succeeded"}
+    assert history(burst(world, overlap=overlap)) == {60: "succeeded"}
 
 
 @pytest.mark.parametrize("operation", [operations.pause, operations.cancel])
 def test_stopping_the_job_in_time_leaves_no_trace_of_the_run(world, operation):
-    job = operation(world.caller, crowd(world).pk)
+    job = operation(world.caller, burst(world).pk)
     assert world.go(130).schedule().work() == [120]
     assert (history(job), seconds(job.last_scheduled_at)) == ({60: "succeeded"}, 60)
 
@@ -48,20 +50,20 @@ def test_stopping_the_job_in_time_leaves_no_trace_of_the_run(world, operation):
 @pytest.mark.parametrize(
     ("change", "times"), [({"cron": "2 * * * *"}, [60, 120]), ({"run_at": at(115)}, [60, 115])]
 )
-def test_an_edit_in_time_counts(world, change, times):
-    job = operations.edit(world.caller, crowd(world).pk, change)
+def test_an_edit_before_the_fire_time_takes_effect(world, change, times):
+    job = operations.edit(world.caller, burst(world).pk, change)
     world.go(200).schedule().work()
     assert history(job) == dict.fromkeys(times, "succeeded")
 
 
-def test_a_reminder_in_a_crowd_can_still_be_paused(world):
+def test_a_reminder_in_a_burst_can_still_be_paused(world):
     job, _ = world.job(run_at=at(10)), world.job(run_at=at(10))
     assert operations.pause(world.schedule().caller, job.pk).status == "paused"
     assert world.go(10).schedule().work() == [10]
 
 
 def test_a_run_that_someone_cancelled_ahead_stays_cancelled(world):
-    job = crowd(world)
+    job = burst(world)
     run_operations.cancel(world.caller, Run.objects.get(job_id=job.pk, status="waiting").pk)
     operations.edit(world.caller, job.pk, {"name": "renamed"})
     world.go(130).schedule()

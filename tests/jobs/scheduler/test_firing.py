@@ -1,3 +1,5 @@
+"""Firing due jobs."""
+
 from datetime import UTC, datetime
 
 import pytest

@@ -1,3 +1,5 @@
+"""Misfire policies, after an outage of the schedulers or the workers."""
+
 import pytest
 
 from jobs import operations
@@ -29,7 +31,9 @@ def outage(world, who, until):
         ("skip", 405, [400]),
     ],
 )
-def test_a_policy_is_alike_whoever_was_away(world, who, overlap, policy, until, ran):
+def test_a_policy_acts_the_same_whether_schedulers_or_workers_were_down(
+    world, who, overlap, policy, until, ran
+):
     job = world.job(every=100, misfire=policy, misfire_grace_seconds=20, overlap=overlap)
     outage(world, who, until)
     assert world.work() == ran

@@ -38,7 +38,7 @@ def follow(world):
 
 
 def execute(world, job, time=None, outcome="succeeded"):
-    """Fire what is due at the time, end the job's runs, and let its dependents hear of that."""
+    """Fire what is due at the time, end the job's runs, and fire its dependents."""
     due.fire_due(world.go(time or seconds(world.now)).now)
     while run_ids := world.claim(queues={job.queue}):
         world.finish(*run_ids, outcome=outcome)
@@ -64,18 +64,18 @@ def explain(world, job, time):
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["stock", "orders"])
-@pytest.mark.parametrize("mishap", ["failed", "cancelled", "paused", "missed"])
-def test_the_next_report_has_its_own_days_two(world, shop, which, mishap):
+@pytest.mark.parametrize("problem", ["failed", "cancelled", "paused", "missed"])
+def test_the_next_report_pairs_the_runs_of_its_own_day(world, shop, which, problem):
     operations.edit(world.caller, shop[which].pk, {"misfire": "skip"})
-    if mishap == "paused":
+    if problem == "paused":
         operations.pause(world.caller, shop[which].pk, until=at(12 * HOUR))
     for job, time in zip(shop, (STOCK, ORDERS), strict=False):
         due.fire_due(world.go(time).now)
         if job != shop[which]:
             execute(world, job)
-        elif mishap == "failed":
+        elif problem == "failed":
             execute(world, job, outcome="failed")
-        elif mishap == "cancelled":
+        elif problem == "cancelled":
             run_operations.cancel(world.caller, Run.objects.get(job_id=job.pk).pk)
     world.go(13 * HOUR).schedule()
     assert "waiting" not in history(shop[2]).values()

@@ -1,3 +1,5 @@
+"""Removing expired runs and one-time jobs."""
+
 import pytest
 from django.core.management import call_command
 
@@ -40,7 +42,7 @@ def test_kept_runs_make_room_for_later_ones(world):
     assert [time / DAY for time in history(job)] == [6, 7, 8]
 
 
-def test_an_unfinished_run_is_spared_however_old(world):
+def test_an_unfinished_run_is_kept_however_old(world):
     job = world.job(every=10, ends_at=at(50), max_attempts=1)
     run_until(world, 50, "failed")
     run_operations.retry(world.caller, Run.objects.get(scheduled_for=at(10)).pk)
@@ -104,7 +106,7 @@ def test_what_a_dependent_needs_outlasts_retention(world):
     assert (history(early), history(joined)) == ({10: "succeeded"}, {5 * DAY: "waiting"})
 
 
-def test_the_note_of_a_deletion_expires(world):
+def test_the_audit_event_of_a_deletion_expires(world):
     operations.delete(world.caller, world.job(every=10).pk)
     world.go(DAY - 1).schedule()
     assert AuditEvent.objects.get().action == "deleted"

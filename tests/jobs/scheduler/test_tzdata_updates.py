@@ -1,3 +1,5 @@
+"""Recomputing next fire times after a tzdata update."""
+
 import pytest
 
 from jobs import operations

@@ -51,7 +51,7 @@ class Expression:
 
 
 def random_expression(rng, near, *, busy_days):
-    """One that is likely to match round the wall time `near`."""
+    """One that is likely to match around the wall time `near`."""
     minute, minutes = _field(rng, 0, 59, near.minute)
     hour, hours = _field(rng, 0, 23, near.hour)
     month, months = _field(rng, 1, 12, near.month)

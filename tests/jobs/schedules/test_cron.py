@@ -1,3 +1,5 @@
+"""Cron fire times, including those at clock changes."""
+
 import json
 from datetime import UTC, datetime
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Which cron expressions are accepted, and how they are described."""
+
 import random
 from datetime import UTC, datetime
 from itertools import islice
@@ -69,7 +71,7 @@ def test_the_stored_form_keeps_case_and_aliases():
         (" ", "five fields.*not 0"),
         ("* * * *", "five fields.*not 4"),
         ("0 */5 * * * *", "not 6.*every_seconds"),
-        ("0, 30 * * * *", "spaces round commas"),
+        ("0, 30 * * * *", "spaces around commas"),
         ("CRON_TZ=UTC 0 0 * * *", "zone in timezone"),
         ("@every 5m", "every_seconds"),
         ("@daily * * * *", "not an alias"),

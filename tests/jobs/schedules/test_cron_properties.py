@@ -43,7 +43,7 @@ def assert_agrees(rng, schedule, expected, start, end, context):
             assert schedule.next_after(low) == following, (context, low)
 
 
-def compare_round_a_change(rng, name, noon):
+def compare_around_a_change(rng, name, noon):
     instants = [noon + n * MINUTE for n in range(-600, 2040)]
     clock = [(instant, instant.astimezone(zone(name)).replace(tzinfo=None, fold=0)) for instant in instants]
     change, wall = next(now for before, now in pairwise(clock) if now[1] - before[1] != MINUTE)
@@ -69,7 +69,7 @@ def test_odd_clock_changes(name, year):
     changes = days_of_change(name, year)
     assert changes
     for noon in changes:
-        compare_round_a_change(random.Random(f"{name} {noon}"), name, noon)
+        compare_around_a_change(random.Random(f"{name} {noon}"), name, noon)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -78,7 +78,7 @@ def test_clock_changes_in_random_zones_and_years(seed):
     while compared < 25:
         name = rng.choice(zone_names())
         if changes := days_of_change(name, rng.randint(1973, 2060)):
-            compare_round_a_change(rng, name, rng.choice(changes))
+            compare_around_a_change(rng, name, rng.choice(changes))
             compared += 1
 
 

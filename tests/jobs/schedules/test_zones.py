@@ -1,3 +1,5 @@
+"""Loading time zones, and converting local times."""
+
 import struct
 import zoneinfo
 from datetime import UTC, datetime, timedelta
