@@ -26,7 +26,7 @@ def test_wait_gives_the_runs_output_and_exit_status(deployment):
     assert deployment.run("job", "run", "good", "--wait").stdout == "one\ttwo\n\\x1b[2J\n"
     bad = deployment.run("job", "run", "bad", "--wait", check=False)
     assert (bad.returncode, bad.stdout) == (7, "partial\n")
-    assert "failed for good" in bad.stderr.splitlines()[-1]
+    assert "will not be retried" in bad.stderr.splitlines()[-1]
     assert deployment.run("job", "run", "killed", "--wait", "--json", check=False).returncode == 143
 
 
