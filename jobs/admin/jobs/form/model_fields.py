@@ -20,6 +20,8 @@ def form_field(name: str, *, required: bool = False, **options: Any) -> forms.Fi
         options["label"] = f"{capfirst(column.verbose_name)}, seconds"
     if name in TIME_FIELDS:
         options["form_class"] = LocalTimeField
+    elif column.max_length and not column.choices:
+        options["max_length"] = None  # A browser would cut pasted text short, without a word.
     field: forms.Field = column.formfield(required=required, **options)
     return field
 
