@@ -1,26 +1,58 @@
-"""What a running Python task can learn about its run, and how it is told to stop."""
+"""The context that every attempt is given, and the exception that stops a Python task.
 
+`Context`, `current` and `Stopped` are public. The other names are for Tickbook's executors.
+"""
+
+from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any, Self
 
-# Key, run id, job id, fire time in ISO form, attempt. Most tasks never ask, so a Context is built on demand.
-Facts = tuple[str, int, int | None, str, int]
-
-# A process runs one task at a time. A global, unlike a context variable, reaches the task's threads too.
-_facts: Facts | None = None
+# The names under which requests and commands get the fields of Context, in the order of those fields.
+HEADERS = (
+    "Idempotency-Key",
+    "Tickbook-Run-Id",
+    "Tickbook-Job-Id",
+    "Tickbook-Scheduled-For",
+    "Tickbook-Attempt",
+)
+VARIABLES = ("TICKBOOK_IDEMPOTENCY_KEY", *(name.upper().replace("-", "_") for name in HEADERS[1:]))
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """Identifies one attempt of a run to the target that it executes."""
+
     idempotency_key: str
     run_id: int
     job_id: int | None
     scheduled_for: datetime
     attempt: int
 
+    def as_headers(self) -> dict[str, str]:
+        """Return the HTTP headers. A run without a job has no Tickbook-Job-Id."""
+        return {name: text for name, text in zip(HEADERS, self._as_strings(), strict=True) if text}
 
-# Libraries take a KeyboardInterrupt to mean that their work is to be given up: psycopg cancels the
-# statement on the server, and asyncio.run() cancels its tasks. They do so for no other BaseException.
+    def as_environment(self) -> dict[str, str]:
+        return dict(zip(VARIABLES, self._as_strings(), strict=True))
+
+    def pack(self) -> tuple[Any, ...]:
+        """Return the fields in a form that `marshal` can send to a task process."""
+        return self.idempotency_key, self.run_id, self.job_id, self.scheduled_for.isoformat(), self.attempt
+
+    @classmethod
+    def unpack(cls, packed: tuple[Any, ...]) -> Self:
+        key, run_id, job_id, scheduled_for, attempt = packed
+        return cls(key, run_id, job_id, datetime.fromisoformat(scheduled_for), attempt)
+
+    def _as_strings(self) -> tuple[str, ...]:
+        job_id = "" if self.job_id is None else str(self.job_id)
+        scheduled_for = self.scheduled_for.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        return self.idempotency_key, str(self.run_id), job_id, scheduled_for, str(self.attempt)
+
+
+# Libraries treat KeyboardInterrupt, and no other BaseException, as a request to abandon their work:
+# psycopg cancels the statement on the server, and asyncio.run() cancels its tasks.
 class Stopped(KeyboardInterrupt):
     """Raised in a task that must stop. `except Exception` does not catch it.
 
@@ -32,14 +64,29 @@ class Stopped(KeyboardInterrupt):
         self.reason = reason
 
 
+_current: ContextVar[Context] = ContextVar("tickbook_context")
+_active: list[Context] = []  # The attempts that this process is executing.
+
+
 def current() -> Context:
-    """The run that this process is executing. Raises LookupError outside one."""
-    if _facts is None:
-        raise LookupError("There is no current run: this code was not called as a task by a Tickbook worker.")
-    key, run_id, job_id, scheduled_for, attempt = _facts
-    return Context(key, run_id, job_id, datetime.fromisoformat(scheduled_for), attempt)
+    """Return the context of the running task, also in the threads that it starts.
+
+    Raise LookupError outside a task.
+    """
+    context = _current.get(None)
+    if context is not None and context in _active:
+        return context
+    # A new thread has no context variables, and a reused one may have those of an earlier task.
+    if len(_active) == 1:
+        return _active[0]
+    raise LookupError("There is no current run: this code was not called as a task by a Tickbook worker.")
 
 
-def set_current(facts: Facts | None) -> None:
-    global _facts
-    _facts = facts
+def activate(context: Context) -> None:
+    """Make `current` return this context until `deactivate` is called."""
+    _active.append(context)
+    _current.set(context)
+
+
+def deactivate(context: Context) -> None:
+    _active.remove(context)

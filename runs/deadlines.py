@@ -3,7 +3,7 @@
 import heapq
 import threading
 
-_SLACK = 64  # Spares a nearly empty scheduler a rebuild on every call.
+_SLACK = 64  # Without this, a nearly empty heap would be rebuilt on every call.
 
 
 class TaskScheduler:
@@ -14,7 +14,7 @@ class TaskScheduler:
         # A heap entry counts only while `_live` holds the same timestamp for its task.
         self._live: dict[int, float] = {}
         self._heap: list[tuple[float, int]] = []
-        self._pushed = 0  # Entries since the last rebuild: a bound on the room that heap and dict take.
+        self._pushed = 0  # Counts entries since the last rebuild, which bounds the heap and the dict.
 
     def __len__(self) -> int:
         with self._lock:
@@ -31,7 +31,7 @@ class TaskScheduler:
             self._compact()
 
     def remove_task(self, task_id: int) -> bool:
-        """Remove the task, and say whether it was there."""
+        """Remove the task, and return whether it was there."""
         with self._lock:
             if self._live.pop(task_id, None) is None:
                 return False
@@ -52,7 +52,7 @@ class TaskScheduler:
         return ready
 
     def next_timestamp(self) -> float | None:
-        """The earliest timestamp of any task, or None if there is no task."""
+        """Return the earliest timestamp of any task, or None if there is no task."""
         with self._lock:
             while self._heap:
                 timestamp, task_id = self._heap[0]
@@ -62,9 +62,9 @@ class TaskScheduler:
             return None
 
     def _compact(self) -> None:
-        # A rebuild costs less than the calls that made the waste, so it is O(1) a call, amortised.
+        # A rebuild costs less than the calls that left the dead entries, so it is amortised O(1).
         if self._pushed > 3 * len(self._live) + _SLACK:
-            self._live = dict(self._live.items())  # A dict never gives back the room of deleted keys.
+            self._live = dict(self._live.items())  # A dict never frees the memory of deleted keys.
             self._heap = [(timestamp, task_id) for task_id, timestamp in self._live.items()]
             heapq.heapify(self._heap)
             self._pushed = len(self._heap)

@@ -27,7 +27,7 @@ def _load() -> WSGIHandler:
     connection.settings_dict[FAILS_FAST] = True  # Every thread shares these settings.
     try:
         require_database()
-        import_module("runs.secrets").warn_if_locked()  # Its models can be imported only now.
+        import_module("runs.secrets.decryption").warn_if_locked()  # Its models can be imported only now.
     except DatabaseUnavailable as error:
         logging.getLogger(__name__).warning("Starting without the database. %s", error)
     finally:

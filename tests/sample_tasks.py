@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import django
@@ -32,10 +33,10 @@ def _append(path, line):
         file.write(f"{line}\n")
 
 
-def _facts():
+def _context_and_pid():
     context = current()
-    facts = dataclasses.asdict(context)
-    return {**facts, "scheduled_for": context.scheduled_for.isoformat(), "pid": os.getpid()}
+    fields = dataclasses.asdict(context)
+    return {**fields, "scheduled_for": context.scheduled_for.isoformat(), "pid": os.getpid()}
 
 
 def _wait_for(path):
@@ -82,10 +83,10 @@ def fail_until(attempt):
 
 @task
 def busy_loop(path=None):
-    """Never ends. Appends its facts to `path` first."""
+    """Append the context to `path`, then spin for ever."""
     print("spinning")
     if path:
-        _append(path, json.dumps(_facts()))
+        _append(path, json.dumps(_context_and_pid()))
     while True:
         pass
 
@@ -102,30 +103,36 @@ async def async_echo(value):
 
 
 @task
+def run_id_in_a_thread():
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(current).result().run_id
+
+
+@task
 def record(path, seconds=0):
-    """Appends the run's five facts and the process id to `path`, as a line of JSON; then sleeps."""
-    _append(path, json.dumps(_facts()))
+    """Append the context and the process id to `path` as a line of JSON, then sleep."""
+    _append(path, json.dumps(_context_and_pid()))
     if seconds:
         time.sleep(seconds)
 
 
 @task
 def record_and_wait(path, gate):
-    """Like `record`, then waits until the file `gate` exists."""
-    _append(path, json.dumps(_facts()))
+    """Do as `record` does, then wait until the file `gate` exists."""
+    _append(path, json.dumps(_context_and_pid()))
     _wait_for(gate)
 
 
 @task
 def hang_on_first_attempt(path):
-    _append(path, json.dumps(_facts()))
+    _append(path, json.dumps(_context_and_pid()))
     if current().attempt == 1:
         time.sleep(600)
 
 
 @task
 def hang_with_subprocess(path):
-    """Appends its own process id and a subprocess's to `path`."""
+    """Append its own process id and a subprocess's to `path`."""
     sleeper = subprocess.Popen(["sleep", "600"], start_new_session=True)
     _append(path, f"{os.getpid()}\n{sleeper.pid}")
     sleeper.wait()
@@ -205,7 +212,7 @@ def every_stream():
 
 @task
 def query(leave_transaction_open=False):
-    """Says whether it found itself inside a transaction."""
+    """Return whether the task began inside a transaction."""
     inherited = connection.in_atomic_block
     if leave_transaction_open:
         transaction.atomic().__enter__()

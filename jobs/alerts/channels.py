@@ -10,7 +10,9 @@ from django.core import mail
 from jobs.alerts.messages import AlertMessage
 from jobs.alerts.smtp_timeout import session_timeout
 from runs.conf import conf
-from runs.secrets import SecretValues, UnusableSecret, fill_url, mask_secrets
+from runs.executors.http.request_secrets import fill_url
+from runs.executors.output.masking import mask_secrets
+from runs.targets.placeholders import SecretValues, UnusableSecret
 
 TIMEOUT_SECONDS = 10  # The limit for an HTTP request, and for each SMTP command.
 MAIL_SECONDS = 25  # The limit for an SMTP session up to its last reply. A stopping scheduler waits this long.

@@ -9,13 +9,14 @@ from jobs.alerts import channels, outbox
 from jobs.alerts.messages import AlertMessage
 from jobs.models import Channel
 from jobs.monitoring import health
-from runs import secrets
 from runs.conf import conf
 from runs.db import clock
 from runs.db.transactions import bounded_atomic
 from runs.limits.throttles import lock_throttle
 from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
+from runs.secrets import decryption
+from runs.targets import placeholders
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +51,8 @@ class AlertSender:
             if message.first.channel == Channel.EMAIL:
                 future = self._threads.submit(channels.send_email, message)
             else:
-                names = secrets.secret_names_in(message.first.address)
-                values = secrets.decrypt_for_team(message.first.team_id, names)
+                names = placeholders.secret_names_in(message.first.address)
+                values = decryption.decrypt_for_team(message.first.team_id, names)
                 future = self._threads.submit(channels.send_webhook, message, values)
             self._sending[future] = message
         return len(messages)

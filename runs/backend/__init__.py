@@ -1,9 +1,8 @@
 """A backend for Django's Tasks API. An enqueued task is a run without a job.
 
-Each `@task` loads this module, perhaps before the models can be. The parts that need them come on first use.
+Each `@task` imports this module, perhaps before the models are ready, so the methods import what needs them.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,20 +14,16 @@ from runs.targets import task_frameworks
 
 if TYPE_CHECKING:
     from django_tasks.backends.base import BaseTaskBackend
-
-    from runs.backend.options import BackendOptions
 else:
     BaseTaskBackend = task_frameworks.by_name(task_frameworks.DEFAULT).BaseTaskBackend
 
-__all__ = ["AttemptFailed", "RunCancelled", "TickbookBackend"]
-
 
 class AttemptFailed(Exception):
-    """Stands in a result's errors for an attempt that raised nothing: its worker died, say."""
+    """Appears in a result's errors for an attempt that failed without an exception, as when a worker dies."""
 
 
 class RunCancelled(Exception):
-    """Stands in a result's errors for a cancelled run, since the framework has no such status."""
+    """Appears in a result's errors for a cancelled run, because the framework has no such status."""
 
 
 class TickbookBackend(BaseTaskBackend):
@@ -39,24 +34,25 @@ class TickbookBackend(BaseTaskBackend):
 
     @cached_property
     def framework(self) -> task_frameworks.Framework:
-        """Both read the setting TASKS and make a backend of their own, without telling it who they are."""
-        makers = (
-            each for each in task_frameworks.imported() if self in each.backends.all(initialized_only=True)
-        )
-        return next(makers, task_frameworks.by_name(task_frameworks.DEFAULT))
+        """Return the framework that made this instance. Each one makes its own from TASKS."""
+        for framework in task_frameworks.imported():
+            if self in framework.backends.all(initialized_only=True):
+                return framework
+        return task_frameworks.by_name(task_frameworks.DEFAULT)
 
     @property
     def task_class(self) -> Any:  # type: ignore[override]
         return self.framework.base.Task
 
     @cached_property
-    def chosen(self) -> "BackendOptions":
-        from runs.backend.options import BackendOptions
+    def run_options(self) -> dict[str, Any]:
+        """Return the validated OPTIONS, with their defaults."""
+        from runs.backend.options import parse_options
 
         try:
-            return BackendOptions.read(self.options)
+            return parse_options(self.options)
         except Invalid as error:
-            raise ImproperlyConfigured(" ".join(self._mistakes(error))) from None
+            raise ImproperlyConfigured(" ".join(self._option_errors(error))) from None
 
     def validate_task(self, task: Any) -> None:
         (task_frameworks.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
@@ -68,19 +64,18 @@ class TickbookBackend(BaseTaskBackend):
         return enqueue(self, task, args, kwargs)
 
     def get_result(self, result_id: str) -> Any:
-        from runs.backend.results import find
+        from runs.backend.results import get_result
 
-        return find(self, result_id)
+        return get_result(self, result_id)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        from runs.backend.options import BackendOptions
+        from runs.backend.options import parse_options
 
         try:
-            BackendOptions.read(self.options)
+            parse_options(self.options)
         except Invalid as error:
-            return [checks.Error(mistake, id="tickbook.E010") for mistake in self._mistakes(error)]
+            return [checks.Error(message, id="tickbook.E010") for message in self._option_errors(error)]
         return []
 
-    def _mistakes(self, error: Invalid) -> Iterator[str]:
-        for name, why in error.flat():
-            yield f"TASKS[{self.alias!r}]['OPTIONS'], {name}: {why}"
+    def _option_errors(self, error: Invalid) -> list[str]:
+        return [f"TASKS[{self.alias!r}]['OPTIONS'], {name}: {why}" for name, why in error.flat()]

@@ -1,4 +1,4 @@
-"""From a task and its arguments to a waiting run, in the caller's transaction if there is one."""
+"""Creates a waiting run for `task.enqueue()`, in the caller's transaction if there is one."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -21,56 +21,51 @@ from runs.targets import task_catalog, task_frameworks
 
 def enqueue(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:
     framework = task_frameworks.for_task(task) or backend.framework
-    terms = _terms(backend, task, _target(framework, task, args, kwargs))
-    # All that can be refused has been, so nothing but the database's own failure spoils a transaction.
+    options = _build_options(backend, task, _build_target(framework, task, args, kwargs))
+    # Validation is over, so only a database failure can break the caller's transaction.
     with transaction.atomic(savepoint=False):
-        team, _ = Group.objects.get_or_create(name=backend.chosen.team)
-        order = _order(team.pk, terms, task.run_after, clock.now())
-        queue.enqueue([order], results.enqueued_at(order.key))
-        run = Run.objects.get(idempotency_key=order.key)
-    result = results.describe(run, task, backend.alias)
+        team, _ = Group.objects.get_or_create(name=backend.run_options["team"])
+        new_run = _build_run(team.pk, options, task.run_after, clock.now())
+        queue.enqueue([new_run], idempotency_keys.time_of(new_run.key))
+        run = Run.objects.get(idempotency_key=new_run.key)
+    result = results.to_task_result(run, task, backend.alias)
     framework.signals.task_enqueued.send(type(backend), task_result=result)
     return result
 
 
-def _target(framework: task_frameworks.Framework, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def _build_target(framework: task_frameworks.Framework, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     if not QUEUE_NAME.match(task.queue_name):
         raise framework.InvalidTask(f"{task.queue_name!r} is not the name of a queue. {QUEUE_NAME_RULE}")
-    if task.run_after and not READABLE_RANGE[0] <= task.run_after <= READABLE_RANGE[1]:
-        raise framework.InvalidTask(
-            f"run_after must lie between {READABLE_RANGE[0]:%Y} and {READABLE_RANGE[1]:%Y}."
-        )
+    earliest, latest = READABLE_RANGE
+    if task.run_after and not earliest <= task.run_after <= latest:
+        raise framework.InvalidTask(f"run_after must lie between {earliest:%Y} and {latest:%Y}.")
     try:
         return target_for_task(task, args, kwargs)
-    except task_catalog.NotATask as refusal:
-        raise framework.InvalidTask(f"Workers would refuse {task.module_path}. {refusal}") from None
+    except task_catalog.NotATask as error:
+        raise framework.InvalidTask(f"Workers would refuse {task.module_path}. {error}") from None
     except Invalid as error:
-        # The frameworks' own backends raise these two.
-        kind = TypeError if isinstance(error.__cause__, TypeError) else ValueError
-        raise kind(f"{task.module_path} cannot be enqueued. {error}") from None
+        # The frameworks' own backends raise these two classes.
+        error_class = TypeError if isinstance(error.__cause__, TypeError) else ValueError
+        raise error_class(f"{task.module_path} cannot be enqueued. {error}") from None
 
 
-def _terms(backend: TickbookBackend, task: Any, target: dict[str, Any]) -> RunOptions:
-    options = backend.chosen
+def _build_options(backend: TickbookBackend, task: Any, target: dict[str, Any]) -> RunOptions:
+    options = {name: value for name, value in backend.run_options.items() if name != "team"}
     return RunOptions(
         queue=task.queue_name,
         priority=int(task.priority),
         kind=Kind.PYTHON,
         target_json=compact_json(target),
-        timeout_seconds=options.timeout_seconds,
-        stop_grace_seconds=options.stop_grace_seconds,
-        max_attempts=options.max_attempts,
-        backoff_seconds=options.backoff_seconds,
-        backoff_max_seconds=options.backoff_max_seconds,
-        misfire_grace_seconds=60,  # only a scheduled run can be missed
+        misfire_grace_seconds=60,  # This has no effect: only a scheduled run can be missed.
         overlap=Overlap.ALLOW,
         watched=False,
+        **options,
     )
 
 
-def _order(team_id: int, terms: RunOptions, run_after: datetime | None, now: datetime) -> queue.NewRun:
+def _build_run(team_id: int, options: RunOptions, run_after: datetime | None, now: datetime) -> queue.NewRun:
     key = idempotency_keys.generate(now)
-    now = results.enqueued_at(key)
-    time = run_after.astimezone(UTC) if run_after else now
-    # A time in the past buys no place further up the queue.
-    return queue.NewRun(key, None, team_id, terms, Trigger.ENQUEUE, time, max(time, now))
+    now = idempotency_keys.time_of(key)
+    wanted = run_after.astimezone(UTC) if run_after else now
+    # Clamp run_after to now, so a past time cannot jump the queue.
+    return queue.NewRun(key, None, team_id, options, Trigger.ENQUEUE, wanted, max(wanted, now))

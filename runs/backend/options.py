@@ -1,8 +1,8 @@
-"""A backend's OPTIONS. They have the names, the bounds and the defaults of a job's fields."""
+"""Validates a backend's OPTIONS. They have the names, bounds and defaults of a job's fields."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-from rest_framework import serializers as s
+from rest_framework import serializers
 
 from runs.access.callers import DEFAULT_TEAM
 from runs.errors import Invalid
@@ -10,27 +10,25 @@ from runs.formats.validation import StrictModelSerializer
 from runs.models import Run
 
 
-class BackendOptions(NamedTuple):
-    team: str
-    max_attempts: int
-    timeout_seconds: float | None
-    stop_grace_seconds: float
-    backoff_seconds: float
-    backoff_max_seconds: float
-
-    @classmethod
-    def read(cls, given: Any) -> Self:
-        """Raises Invalid."""
-        if not isinstance(given, dict):
-            raise Invalid({"its value": "Give a dict."})
-        serializer = OptionsSerializer()
-        serializer.hints = dict.fromkeys(given, f"Unknown option. There are: {', '.join(cls._fields)}.")
-        return cls(**serializer.read(given))
-
-
 class OptionsSerializer(StrictModelSerializer):
-    team = s.CharField(max_length=150, default=DEFAULT_TEAM)
+    team = serializers.CharField(max_length=150, default=DEFAULT_TEAM)
 
     class Meta:
         model = Run
-        fields = BackendOptions._fields
+        fields = (
+            "team",
+            "max_attempts",
+            "timeout_seconds",
+            "stop_grace_seconds",
+            "backoff_seconds",
+            "backoff_max_seconds",
+        )
+
+
+def parse_options(options: Any) -> dict[str, Any]:
+    """Return the options with their defaults filled in. Raise Invalid."""
+    if not isinstance(options, dict):
+        raise Invalid({"its value": "Give a dict."})
+    serializer = OptionsSerializer()
+    serializer.hints = dict.fromkeys(options, f"Unknown option. There are: {', '.join(serializer.fields)}.")
+    return serializer.read(options)

@@ -1,8 +1,7 @@
-"""A run and its attempts, told as the framework's TaskResult."""
+"""Presents a run and its attempts as the framework's TaskResult."""
 
 import re
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -15,85 +14,90 @@ from runs.protocol import Outcome
 from runs.queue import idempotency_keys
 from runs.targets import task_catalog, task_frameworks
 
-_ID = re.compile(r"([1-9][0-9]{0,17})-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_RESULT_ID = re.compile(r"([1-9][0-9]{0,17})-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _STATUSES: dict[str, str] = {
     Status.WAITING: "READY",
     Status.RUNNING: "RUNNING",
     Status.SUCCEEDED: "SUCCESSFUL",
 }
-_STAND_INS: dict[str, type[Exception]] = {Outcome.TIMED_OUT: TimeoutError, Outcome.CANCELLED: RunCancelled}
+_ERROR_CLASSES: dict[str, type] = {Outcome.TIMED_OUT: TimeoutError, Outcome.CANCELLED: RunCancelled}
 
 
-def id_of(run_id: int, key: UUID | str) -> str:
-    """The run's id leads people to it. Alone, it can be guessed, and is used again after a restore or, on
-    SQLite, a rollback."""
+def result_id(run_id: int, key: UUID | str) -> str:
+    """Return a result's id. A run id alone is guessable, and recurs after a restore or a SQLite rollback."""
     return f"{run_id}-{key}"
 
 
-def find(backend: TickbookBackend, result_id: object) -> Any:
-    """Only what was enqueued for the backend's team. The id may come from a request."""
-    missing = backend.framework.TaskResultDoesNotExist
-    enqueued = Run.objects.filter(trigger=Trigger.ENQUEUE, team__name=backend.chosen.team)
-    parts = _ID.fullmatch(str(result_id))
-    run = enqueued.filter(pk=int(parts[1]), idempotency_key=parts[2]).first() if parts else None
+def get_result(backend: TickbookBackend, untrusted_id: object) -> Any:
+    """Return the TaskResult with this id, if it was enqueued for the backend's team."""
+    does_not_exist = backend.framework.TaskResultDoesNotExist
+    enqueued = Run.objects.filter(trigger=Trigger.ENQUEUE, team__name=backend.run_options["team"])
+    match = _RESULT_ID.fullmatch(str(untrusted_id))
+    run = enqueued.filter(pk=int(match[1]), idempotency_key=match[2]).first() if match else None
     if run is None or run.target is None:
-        raise missing(result_id)
+        raise does_not_exist(untrusted_id)
     try:
         task = task_catalog.load_task(run.target["task"], conf.task_modules)
     except (task_catalog.NotATask, ImportError) as error:
-        raise missing(f"The task of run {run.pk} is gone. {error}") from error
-    return describe(run, as_ordered(task, run, backend.alias), backend.alias)
+        raise does_not_exist(f"The task of run {run.pk} is gone. {error}") from error
+    return to_task_result(run, task_as_enqueued(task, run, backend.alias), backend.alias)
 
 
-def enqueued_at(key: UUID) -> datetime:
-    """A run has no column for this, but its key begins with it."""
-    return idempotency_keys.time_of(key)
-
-
-def as_ordered(task: Any, run: Run, alias: str) -> Any:
-    """The declared task, with what `using` had changed."""
-    deferred = run.trigger == Trigger.ENQUEUE and run.scheduled_for != enqueued_at(run.idempotency_key)
+def task_as_enqueued(task: Any, run: Run, alias: str) -> Any:
+    """Return the declared task with the overrides that `using()` gave it for this run."""
+    deferred = run.trigger == Trigger.ENQUEUE and run.scheduled_for != idempotency_keys.time_of(
+        run.idempotency_key
+    )
     run_after = run.scheduled_for if deferred else None
-    with suppress(_framework(task).InvalidTask):  # QUEUES has changed, or a job has a priority beyond 100
+    # The framework refuses them if QUEUES has changed, or if a job has a priority beyond 100.
+    with suppress(_framework(task).InvalidTask):
         return task.using(priority=run.priority, queue_name=run.queue, run_after=run_after, backend=alias)
     return task
 
 
-def describe(run: Run, task: Any, alias: str) -> Any:
-    base, target = _framework(task).base, run.target or {}
+def to_task_result(run: Run, task: Any, alias: str) -> Any:
+    framework, target = _framework(task), run.target or {}
     attempts = run.attempts if run.attempt else []
-    result = base.TaskResult(
+    result = framework.base.TaskResult(
         task=task,
-        id=id_of(run.pk, run.idempotency_key),
-        status=base.TaskResultStatus(_STATUSES.get(run.status, "FAILED")),
-        enqueued_at=enqueued_at(run.idempotency_key) if run.trigger == Trigger.ENQUEUE else run.due_at,
+        id=result_id(run.pk, run.idempotency_key),
+        status=framework.base.TaskResultStatus(_STATUSES.get(run.status, "FAILED")),
+        # A run has no column for this time, but the key of an enqueued run begins with it.
+        enqueued_at=idempotency_keys.time_of(run.idempotency_key)
+        if run.trigger == Trigger.ENQUEUE
+        else run.due_at,
         started_at=run.started_at,
         last_attempted_at=attempts[-1].started_at if attempts else None,
         finished_at=run.finished_at,
         args=target["args"],
         kwargs=target["kwargs"],
         backend=alias,
-        errors=[
-            base.TaskError(exception_class_path=path, traceback=text) for path, text in _errors(run, attempts)
-        ],
+        errors=[to_task_error(framework, text, outcome) for text, outcome in _failures(run, attempts)],
         worker_ids=[attempt.worker for attempt in attempts],
     )
-    object.__setattr__(result, "_return_value", run.result)
+    update_result(result, _return_value=run.result)
     return result
 
 
-def error_of(text: str, outcome: str) -> tuple[str, str]:
-    """The path of the exception's class, and the traceback."""
+def to_task_error(framework: task_frameworks.Framework, text: str, outcome: str) -> Any:
     path, traceback = error_text.parse_error(text)
-    # Stored errors have no final newline. The framework's tracebacks have one.
-    return path or error_text.path_of(_STAND_INS.get(outcome, AttemptFailed)), f"{traceback}\n"
+    path = path or error_text.class_path(_ERROR_CLASSES.get(outcome, AttemptFailed))
+    # The framework's tracebacks end with a newline, and stored errors do not.
+    return framework.base.TaskError(exception_class_path=path, traceback=f"{traceback}\n")
 
 
-def _errors(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
-    ended = [(each.error, each.outcome) for each in attempts if each.outcome not in ("", Outcome.SUCCEEDED)]
-    if run.status == Status.CANCELLED and not (ended and ended[-1][1] == Outcome.CANCELLED):
-        ended.append((Reason.in_words(run.reason), Outcome.CANCELLED))
-    return [error_of(*each) for each in ended]
+def update_result(result: Any, **fields: object) -> None:
+    """Set fields of a frozen TaskResult. The frameworks offer no public way, even for `_return_value`."""
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def _failures(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
+    """Return the error and the outcome of each failed attempt, and of a cancellation between attempts."""
+    failed = [(each.error, each.outcome) for each in attempts if each.outcome not in ("", Outcome.SUCCEEDED)]
+    if run.status == Status.CANCELLED and not (failed and failed[-1][1] == Outcome.CANCELLED):
+        failed.append((Reason.in_words(run.reason), Outcome.CANCELLED))
+    return failed
 
 
 def _framework(task: Any) -> task_frameworks.Framework:

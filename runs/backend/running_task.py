@@ -1,4 +1,4 @@
-"""An attempt as the framework sees it, inside the task process: its TaskResult, context and signals."""
+"""Gives the framework a running task's TaskResult, TaskContext and signals, inside the task process."""
 
 import json
 import logging
@@ -17,89 +17,76 @@ from runs.targets.task_frameworks import Framework
 logger = logging.getLogger(__name__)
 
 
-def _as_warning(record: logging.LogRecord) -> bool:
-    """Lower the framework's record of a failure. The worker logs the one error, once it is committed."""
-    if record.levelno == logging.ERROR:
-        record.levelno, record.levelname = logging.WARNING, "WARNING"
-    return True
-
-
 class RunningTask:
-    """Reads the run, so it is made only for a task or a receiver that will look."""
+    """Creating one queries the run, so it is done only for a task or a signal receiver that needs it."""
 
     def __init__(
-        self, framework: Framework, task: Any, args: list[Any], kwargs: dict[str, Any], age: float
+        self, framework: Framework, task: Any, args: list[Any], kwargs: dict[str, Any], elapsed: float
     ) -> None:
-        began = timezone.now() - timedelta(seconds=age)  # So far the run has only the time of the claim.
-        self._framework, self._facts = framework, context.current()
+        started_at = timezone.now() - timedelta(seconds=elapsed)  # The run has only its claim's time yet.
+        self._framework, self._context = framework, context.current()
         self._sender: type = TickbookBackend
-        self._last = False
-        self.result = self._read(task) or self._from_facts(task, args, kwargs)
-        self._set(last_attempted_at=began)
-        if self._facts.attempt == 1:
-            self._set(started_at=began)
+        self._is_last_attempt = False
+        self.result = self._read_result(task) or self._result_without_history(task, args, kwargs)
+        results.update_result(self.result, last_attempted_at=started_at)
+        if self._context.attempt == 1:
+            results.update_result(self.result, started_at=started_at)
 
-    def context(self) -> Any:
+    def task_context(self) -> Any:
         return self._framework.base.TaskContext(task_result=self.result)
 
-    def announce(self) -> None:
+    def send_started(self) -> None:
         self._send(self._framework.signals.task_started)
 
-    def succeeded(self, result_json: bytes) -> None:
-        self._set(_return_value=json.loads(result_json or "null"))
-        self._finish("SUCCESSFUL")
+    def send_succeeded(self, result_json: bytes) -> None:
+        results.update_result(self.result, _return_value=json.loads(result_json or "null"))
+        self._send_finished("SUCCESSFUL")
 
-    def failed(self, error: str, *, for_good: bool) -> None:
-        """Call while handling the exception: the framework's receiver logs it."""
-        path, traceback = results.error_of(error, Outcome.FAILED)
-        self.result.errors.append(
-            self._framework.base.TaskError(exception_class_path=path, traceback=traceback)
-        )
-        self._framework.logger.addFilter(_as_warning)
+    def send_failed(self, error: str, *, retryable: bool) -> None:
+        """Send task_finished. Call this while handling the exception, which the framework's receiver logs."""
+        self.result.errors.append(results.to_task_error(self._framework, error, Outcome.FAILED))
+        self._framework.logger.addFilter(_demote_to_warning)
         try:
-            self._finish("FAILED" if for_good or self._last else "READY")
+            self._send_finished("READY" if retryable and not self._is_last_attempt else "FAILED")
         finally:
-            self._framework.logger.removeFilter(_as_warning)
+            self._framework.logger.removeFilter(_demote_to_warning)
 
-    def _finish(self, status: str) -> None:
-        self._set(status=self._framework.base.TaskResultStatus(status))
-        self._set(finished_at=timezone.now() if self.result.is_finished else None)
+    def _send_finished(self, status: str) -> None:
+        results.update_result(self.result, status=self._framework.base.TaskResultStatus(status))
+        results.update_result(self.result, finished_at=timezone.now() if self.result.is_finished else None)
         self._send(self._framework.signals.task_finished)
 
     def _send(self, signal: Any) -> None:
-        # A receiver's exception is logged. It must not make a task that has done its work run again.
+        # A receiver's exception is only logged. It must not cause a retry of a task that has done its work.
         signal.send_robust(self._sender, task_result=self.result)
 
-    def _set(self, **fields: object) -> None:
-        for name, value in fields.items():
-            object.__setattr__(self.result, name, value)
-
-    def _read(self, task: Any) -> Any:
-        this = Run.objects.filter(pk=self._facts.run_id, attempt=self._facts.attempt).select_related("team")
+    def _read_result(self, task: Any) -> Any:
+        """Return the TaskResult of the stored run, or None if that cannot be read."""
+        runs = Run.objects.filter(pk=self._context.run_id, attempt=self._context.attempt)
         try:
-            for run in this:
-                self._last = bool(run.halt) or run.attempts_spent >= run.max_attempts
-                alias = self._alias(task, run.team.name) if run.job_id is None else task.backend
-                return results.describe(run, results.as_ordered(task, run, alias), alias)
+            for run in runs.select_related("team"):
+                self._is_last_attempt = bool(run.halt) or run.attempts_spent >= run.max_attempts
+                alias = self._find_backend(task, run.team.name) if run.job_id is None else task.backend
+                return results.to_task_result(run, results.task_as_enqueued(task, run, alias), alias)
         except db.Error as error:
             logger.warning("The task's result lacks its history, as the run could not be read: %s", error)
         return None
 
-    def _alias(self, task: Any, team: str) -> str:
-        """A run does not say which backend took it. Any of its team's will find it again."""
+    def _find_backend(self, task: Any, team: str) -> str:
+        """Return the alias of any backend of the team. A run does not record which one enqueued it."""
         backends = self._framework.backends
         for alias in (task.backend, *backends):
-            if isinstance(backend := backends[alias], TickbookBackend) and backend.chosen.team == team:
+            backend = backends[alias]
+            if isinstance(backend, TickbookBackend) and backend.run_options["team"] == team:
                 self._sender = type(backend)
                 return str(alias)
         return str(task.backend)
 
-    def _from_facts(self, task: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        base = self._framework.base
-        return base.TaskResult(
+    def _result_without_history(self, task: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return self._framework.base.TaskResult(
             task=task,
-            id=results.id_of(self._facts.run_id, self._facts.idempotency_key),
-            status=base.TaskResultStatus.RUNNING,
+            id=results.result_id(self._context.run_id, self._context.idempotency_key),
+            status=self._framework.base.TaskResultStatus.RUNNING,
             enqueued_at=None,
             started_at=None,
             last_attempted_at=None,
@@ -108,5 +95,12 @@ class RunningTask:
             kwargs=kwargs,
             backend=task.backend,
             errors=[],
-            worker_ids=[""] * self._facts.attempt,  # The framework counts attempts by these.
+            worker_ids=[""] * self._context.attempt,  # The framework counts attempts by these.
         )
+
+
+def _demote_to_warning(record: logging.LogRecord) -> bool:
+    """Demote the framework's record of a failure. The worker logs the error once it is committed."""
+    if record.levelno == logging.ERROR:
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+    return True

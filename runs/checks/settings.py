@@ -6,8 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.core.checks import CheckMessage, Error
 
-from runs import encryption_keys
 from runs.conf import SETTINGS
+from runs.secrets import encryption_keys
 
 
 def check_settings(**_: Any) -> list[CheckMessage]:

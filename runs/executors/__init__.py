@@ -1,1 +1,1 @@
-"""A target in, an outcome out. Nothing here uses the ORM."""
+"""Executors: each takes a claimed run, executes its target, and reports the result. None uses the ORM."""

@@ -1,46 +1,58 @@
-"""What the worker and the executors say to each other. All calls are made on the worker's event loop."""
+"""The interface between the worker and an executor. Every call is made on the worker's event loop."""
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+from runs.executors.output.capture import truncate_error
 from runs.protocol import AttemptResult, ClaimedRun
+
+SHUTDOWN_ERROR = "The worker shut down."
 
 
 class Listener(Protocol):
-    def began(self, run_id: int, at: float) -> None:
-        """The target began at this monotonic time. May be left out for one that has already ended."""
+    def began(self, run_id: int, at: float, /) -> None:
+        """Note that the target began at this monotonic time. A quick attempt may report only `ended`."""
 
-    def ended(self, run_id: int, ending: AttemptResult) -> None:
-        """Said exactly once of each submitted work, unless it was withdrawn. Its slot is free."""
+    def ended(self, run_id: int, result: AttemptResult, /) -> None:
+        """Take the result. This is called exactly once for each submitted run that was not withdrawn."""
 
 
 class Executor(ABC):
+    """Executes the targets of one kind. It holds at most one attempt of a run at a time."""
+
     def __init__(self, slots: int, listener: Listener) -> None:
         self.slots = slots
         self.listener = listener
 
-    @abstractmethod
-    async def start(self, *, warm: bool) -> None:
-        """Get ready. `warm` asks to pay start-up costs now, in the background, and not at first use."""
+    async def start(self, *, warm: bool) -> None:  # noqa: B027 (optional)
+        """Prepare for work. With `warm`, begin any slow start-up in the background, and not at first use."""
 
     @abstractmethod
-    def submit(self, work: ClaimedRun) -> None:
-        """Begin the work when a slot is free, in order of submission. Never raises, whatever the target."""
+    def submit(self, run: ClaimedRun) -> None:
+        """Execute the run when a slot is free, in order of submission. This never raises."""
 
     @abstractmethod
     def withdraw(self, run_id: int) -> bool:
-        """Take work back. True only if its target has not begun, and now never will."""
+        """Take a run back. Return True only if its target has not begun, and so never will."""
 
     @abstractmethod
     def stop(self, run_id: int, outcome: str, error: str, grace_seconds: float) -> None:
         """Ask the target to stop, and kill it after the grace. It ends with this outcome, begun or not.
 
-        The first call's outcome counts. A later call can only bring the kill forward.
+        The first call sets the outcome. A later call can only bring the kill forward.
         """
 
-    def reload(self) -> None:  # noqa: B027 (only Python tasks have code to load)
-        """Give the code that is now on disk to the work that begins from now on."""
+    def reload(self) -> None:  # noqa: B027 (optional)
+        """Use the code that is on disk for the attempts that begin after this call."""
 
     @abstractmethod
     async def close(self) -> None:
         """Kill whatever is left, and leave no process or connection behind."""
+
+    def _end_unstarted(self, run_id: int, outcome: str, error: str) -> None:
+        """Report the result on the loop's next iteration, so that the listener is never re-entered."""
+        now = time.monotonic()
+        result = AttemptResult(outcome, now, now, error=truncate_error(error))
+        asyncio.get_running_loop().call_soon(self.listener.ended, run_id, result)

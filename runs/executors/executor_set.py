@@ -1,4 +1,4 @@
-"""One executor for each kind of target, and the guardian that they share."""
+"""A worker's executors, one for each kind of target, and the guardian that they share."""
 
 import asyncio
 from collections.abc import Mapping
@@ -9,10 +9,13 @@ from runs.executors.http.executor import HttpExecutor
 from runs.executors.processes.guardian import Guardian
 from runs.executors.python.executor import PythonExecutor
 
+GUARDIAN_CHECK_SECONDS = 1.0
+
 
 class ExecutorSet:
     def __init__(self, slots: Mapping[str, int], listener: Listener) -> None:
         self._guardian = Guardian()
+        self._guardian_timer: asyncio.TimerHandle | None = None
         self._by_kind: dict[str, Executor] = {
             "http": HttpExecutor(slots["http"], listener),
             "command": CommandExecutor(slots["command"], listener, self._guardian),
@@ -24,6 +27,7 @@ class ExecutorSet:
 
     async def start(self, *, warm: bool) -> None:
         self._guardian.start()
+        self._check_guardian()
         for executor in self._by_kind.values():
             await executor.start(warm=warm)
 
@@ -32,8 +36,15 @@ class ExecutorSet:
             executor.reload()
 
     async def close(self) -> None:
-        """Work that is still in hand is reported as interrupted before this returns."""
+        """Close the executors. Unfinished attempts are reported as interrupted before this returns."""
         try:
             await asyncio.gather(*(executor.close() for executor in self._by_kind.values()))
         finally:
-            await self._guardian.close()
+            if self._guardian_timer:
+                self._guardian_timer.cancel()
+            self._guardian.close()
+
+    def _check_guardian(self) -> None:
+        self._guardian.restart_if_dead()
+        loop = asyncio.get_running_loop()
+        self._guardian_timer = loop.call_later(GUARDIAN_CHECK_SECONDS, self._check_guardian)

@@ -1,4 +1,4 @@
-"""What Tickbook does for a project that has set up Sentry's SDK. It never imports the SDK itself."""
+"""Integrates with Sentry if the project has set up its SDK. This module never imports the SDK itself."""
 
 import sys
 from collections.abc import Iterator
@@ -14,16 +14,16 @@ def sdk() -> Any:
 
 @contextmanager
 def task_scope(path: str, run_id: int) -> Iterator[None]:
-    """Tag a task's events, and keep the tags, user and breadcrumbs that it sets from the next task's."""
+    """Tag a task's events, and keep its tags, user and breadcrumbs out of the next task's events."""
     with sdk().isolation_scope() as scope:
         scope.set_tags({"task": path, "run": run_id})
         yield
 
 
 def keep_secrets_out_of_events() -> None:
-    """Call in a process that runs only Tickbook's own code.
+    """Filter the events of a process that runs only Tickbook's own code.
 
-    The SDK notes the URL of every request and the arguments of every command, and sends the local
+    The SDK records the URL of every request and the arguments of every command, and sends the local
     variables of a traceback. In a worker or a scheduler, all three can hold a job's secrets.
     """
     if module := sdk():

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from runs import secrets, targets
+from runs import targets
 from runs.models.rows import ClaimRow
 from runs.models.states import Kind
+from runs.secrets import decryption
 from runs.targets.placeholders import SecretValues
 
 
@@ -19,5 +20,5 @@ def secrets_for(runs: Sequence[ClaimRow]) -> dict[int, SecretValues]:
     wanted: dict[int, set[str]] = defaultdict(set)
     for run in users:
         wanted[run.team_id].update(named[run.target_json])
-    decrypted = secrets.decrypt_for_teams(wanted)
+    decrypted = decryption.decrypt_for_teams(wanted)
     return {run.id: decrypted[run.team_id].only(named[run.target_json]) for run in users}

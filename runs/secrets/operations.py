@@ -1,4 +1,4 @@
-"""What people do to secrets: the one door for the API, the admin and the commands."""
+"""Creates, replaces, deletes and re-encrypts secrets, for the API, the console and the commands."""
 
 import logging
 from typing import NamedTuple
@@ -19,30 +19,30 @@ from runs.targets.placeholders import SECRET_NAME, SECRET_NAME_RULE, UnusableSec
 logger = logging.getLogger(__name__)
 
 MAX_VALUE_BYTES = 32 * 1024
-_STRANGER = (
-    "This server's TICKBOOK_ENCRYPTION_KEYS opens none of the stored secrets, so it saves no more. "
+_WRONG_KEY = (
+    "This server's TICKBOOK_ENCRYPTION_KEYS decrypts none of the stored secrets, so it saves no more. "
     "Give it their key; if that is lost, run `reencrypt_secrets --delete-locked`."
 )
 
 
 class ReencryptionResult(NamedTuple):
-    resealed: int
-    unopened: list[Secret]
+    reencrypted: int
+    unreadable: list[Secret]
 
 
 @sensitive_variables()
 def put(caller: Caller, name: str, value: str, team_name: str | None = None) -> tuple[Secret, bool]:
-    """Create the secret or replace its value. Returns it, and whether it is new."""
+    """Create the secret or replace its value. Return it, and whether it is new."""
     caller.require(CHANGE_SECRET, "change a secret")
     problems = {"name": None if SECRET_NAME.match(name) else SECRET_NAME_RULE, "value": _value_problem(value)}
     if errors := {field: why for field, why in problems.items() if why}:
         raise Invalid(errors)
     with bounded_atomic():
         team, keys = caller.team(team_name), _usable_keys()
-        # A machine with a key of its own would otherwise store what no other can open.
+        # A machine with a key of its own would otherwise store secrets that no other can decrypt.
         if locked_secrets().exists() and not Secret.objects.filter(key_id__in=keys.ids).exists():
-            raise Conflict({"detail": _STRANGER})
-        fields = {**keys.seal(team.pk, name, value), "updated_at": caller.now, "updated_by": caller.name}
+            raise Conflict({"detail": _WRONG_KEY})
+        fields = {**keys.encrypt(team.pk, name, value), "updated_at": caller.now, "updated_by": caller.name}
         secret, created = Secret.objects.update_or_create(team=team, name=name, defaults=fields)
     _log(caller, "created" if created else "replaced", team, name)
     return secret, created
@@ -57,18 +57,19 @@ def delete(caller: Caller, secret: Secret) -> None:
 
 @sensitive_variables()
 def reencrypt() -> ReencryptionResult:
-    """Seal every secret under the newest key. It holds no lock, and is safe to stop and to repeat."""
-    keys, resealed, unopened = _usable_keys(), 0, []
+    """Encrypt every secret with the newest key. This holds no lock, and is safe to stop and to repeat."""
+    keys, reencrypted, unreadable = _usable_keys(), 0, []
     for secret in Secret.objects.select_related("team").order_by("team__name", "name"):
         try:
-            value = keys.open(secret.team_id, secret.name, secret.key_id, secret.sealed)
+            value = keys.decrypt(secret.team_id, secret.name, secret.key_id, secret.sealed)
         except UnusableSecret:
-            unopened.append(secret)
+            unreadable.append(secret)
             continue
         if secret.key_id != keys.ids[0]:
-            unchanged = Secret.objects.filter(pk=secret.pk, sealed=secret.sealed)  # or a new value is undone
-            resealed += unchanged.update(**keys.seal(secret.team_id, secret.name, value))
-    return ReencryptionResult(resealed, unopened)
+            # Matching on `sealed` keeps a value that was saved in the meantime.
+            unchanged = Secret.objects.filter(pk=secret.pk, sealed=secret.sealed)
+            reencrypted += unchanged.update(**keys.encrypt(secret.team_id, secret.name, value))
+    return ReencryptionResult(reencrypted, unreadable)
 
 
 def _usable_keys() -> keyring.Keyring:
@@ -84,11 +85,9 @@ def _value_problem(value: object) -> str | None:
         return "Give a string that is not blank."
     if problem := json_problem(value):
         return problem
-    return (
-        f"A value may have at most {MAX_VALUE_BYTES:,} bytes."
-        if len(value.encode()) > MAX_VALUE_BYTES
-        else None
-    )
+    if len(value.encode()) > MAX_VALUE_BYTES:
+        return f"A value may have at most {MAX_VALUE_BYTES:,} bytes."
+    return None
 
 
 def _log(caller: Caller, verb: str, team: Group, name: str) -> None:

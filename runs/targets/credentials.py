@@ -1,4 +1,4 @@
-"""Recognise credentials that were written as plain text, by their name or by their shape."""
+"""Recognises credentials that are written as plain text, by their name or by the syntax around them."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from runs.targets.placeholders import PLACEHOLDER
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Names often run words together, as PGPASSWORD and apikey do, so these count at the end of a word.
-_ENDINGS = (
+_SUFFIXES = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "pass", "pwd"),
     *("secret", "secrets", "token", "credential", "credentials", "cookie", "cookies"),
     *("auth", "authorization", "authentication", "signature", "sessionid"),
@@ -15,21 +15,21 @@ _ENDINGS = (
 )
 _WORDS = {"pw", "key", "keys", "creds", "sig", "hmac", "jwt", "bearer", "pat", "psk", "dsn", "webhook"}
 _LOOKALIKES = {"bypass", "compass", "askpass", "oldpwd"}
-_PLAIN_KEYS = {"idempotency", "public", "cache", "sort", "partition", "primary", "routing", "object"}
+_HARMLESS_KEYS = {"idempotency", "public", "cache", "sort", "partition", "primary", "routing", "object"}
 # A name that ends in one of these says something about a credential, as PASSWORD_FILE does.
-_ABOUT_A_CREDENTIAL = {
+_METADATA_WORDS = {
     *("file", "path", "dir", "sock", "host", "port", "endpoint", "url", "uri"),
     *("user", "username", "name", "type", "method", "mode", "version", "algorithm", "prefix"),
     *("ttl", "timeout", "timestamp", "length", "size", "limit", "count", "enabled", "required"),
 }
-_SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
-# As in SSH_KEY=/home/shop/.ssh/id_rsa. A key in base64 may begin with a slash too, hence the list.
+_BOOLEANS = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
+# Matches SSH_KEY=/home/shop/.ssh/id_rsa. The directories are listed, as base64 can also begin with a slash.
 _FILE_PATH = re.compile(r"(?:/(?:app|data|etc|home|mnt|opt|root|run|srv|tmp|usr|var)|~|\.\.?)/[\w./@-]*")
-# What may stand around placeholders, as in `Bearer {{secret.A}}` or `a={{secret.A}}; b={{secret.B}}`.
+# This text may surround placeholders, as in `Bearer {{secret.A}}` or `a={{secret.A}}; b={{secret.B}}`.
 _AROUND_PLACEHOLDERS = re.compile(r"(?:[^\w\0]*+(?:[\w.@-]++[ =:/][^\w\0]*+)?\0)++\W*+")
 
 # Each pattern below has the credential as its last group. All of them take linear time.
-# The second form of password was not percent-encoded. The lookahead tells it from a port.
+# The second alternative is a password that is not percent-encoded. The lookahead rules out a port.
 _URL_PASSWORD = re.compile(r"://[^\s\0/?#:\[]*+:([^\s\0/?#]+|(?![\d${}]+[/?#])[^\s\0@]{1,100})@")
 _URL_TOKEN = re.compile(r"https?://([\w.~%+=-]++):?@")
 _WEBHOOK_PATH = re.compile(
@@ -38,7 +38,7 @@ _WEBHOOK_PATH = re.compile(
 )
 # In a command, a value that the shell computes (with $ or a backtick) is no credential.
 _SHELL_WORD = r"""(?:'([^'\0]*+)'|"([^"$`\0]*+)"|([^\s\0'"$`;&|<>()][^\s\0'"`;&|<>()]*+))"""
-# The lookahead passes over the tests of find, as in `find /var/backups/mysql -print`.
+# The lookahead skips the options of find, as in `find /var/backups/mysql -print`.
 _MYSQL_PASSWORD = re.compile(
     rf"\b(?:mysql|mariadb)[^\n;|&]{{0,200}}?[\s\0]-p(?!(?:rint[0f]?|ath|erm|rune)\b){_SHELL_WORD}"
 )
@@ -49,8 +49,8 @@ _OTHER_PASSWORD = re.compile(
 _CURL_PASSWORD = re.compile(
     rf"""\bcurl\b[^\n;|&]{{0,200}}?[\s\0](?:-u|--user)[\s\0=]?['"]?[\w.@-]*+:{_SHELL_WORD}"""
 )
-_PUNCTUATION = re.compile(r'[=@"]|-[-apHu]')  # Every shape but a webhook's has one of these.
-# What follows a name, by the group of _NAME that matched it.
+_PUNCTUATION = re.compile(r'[=@"]|-[-apHu]')  # Every pattern but _WEBHOOK_PATH needs one of these.
+# The pattern of a value depends on the group of _NAME that matched its name.
 _VALUES = {
     "query": re.compile(r"""((?!\$)[^\s\0'"&#]++)"""),
     "assigned": re.compile(_SHELL_WORD),
@@ -77,36 +77,39 @@ def is_credential_name(name: str) -> bool:
         return False
     if words[-2:] in (["webhook", "url"], ["hook", "url"], ["session", "id"]):
         return True
-    if words[-1] in _ABOUT_A_CREDENTIAL or (words[-1] == "key" and _PLAIN_KEYS.intersection(words[-2:])):
+    if words[-1] in _METADATA_WORDS or (words[-1] == "key" and _HARMLESS_KEYS.intersection(words[-2:])):
         return False
-    return any(word in _WORDS or (word.endswith(_ENDINGS) and word not in _LOOKALIKES) for word in words)
+    return any(word in _WORDS or (word.endswith(_SUFFIXES) and word not in _LOOKALIKES) for word in words)
 
 
 def is_credential_field(name: str) -> bool:
-    """Return whether a JSON field or a command's option holds one. There, a mere `key` is usually data."""
-    return name.replace("_", "").replace("-", "").lower().endswith(_ENDINGS) and is_credential_name(name)
+    """Return whether a JSON field or a command's option holds one. A plain `key` there is usually data."""
+    return name.replace("_", "").replace("-", "").lower().endswith(_SUFFIXES) and is_credential_name(name)
 
 
 def is_literal(value: str) -> bool:
-    """Return whether a credential's value gives something away, unlike a placeholder, a path or `true`."""
+    """Return whether a credential's value is sensitive, unlike a placeholder, a path or `true`."""
     rest, placeholders = PLACEHOLDER.subn("\0", value)
     if placeholders:
         return not _AROUND_PLACEHOLDERS.fullmatch(rest)
-    return value.lower() not in _SWITCHES and not _FILE_PATH.fullmatch(value)
+    return value.lower() not in _BOOLEANS and not _FILE_PATH.fullmatch(value)
 
 
 def may_contain_credentials(text: str) -> bool:
-    """Return False for text in which `find_credentials` finds nothing. It is quick, since every run asks."""
+    """Return False if `find_credentials` would find nothing. This is a quick check, made for every run."""
     return bool(_PUNCTUATION.search(text) or _WEBHOOK_PATH.search(text))
 
 
 def find_credentials(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and stop of each credential in a URL, a command line or a body, in order."""
     # A placeholder may have spaces inside its braces, which must not end a value.
-    scanned = PLACEHOLDER.sub(lambda found: found[0].replace(" ", "_"), text)
-    shapes = (_URL_PASSWORD, _URL_TOKEN, _WEBHOOK_PATH, _MYSQL_PASSWORD, _OTHER_PASSWORD, _CURL_PASSWORD)
-    matches = [*(found for shape in shapes for found in shape.finditer(scanned)), *_named_values(scanned)]
-    spans = [found.span(found.lastindex or 0) for found in matches]
+    scanned = PLACEHOLDER.sub(lambda match: match[0].replace(" ", "_"), text)
+    patterns = (_URL_PASSWORD, _URL_TOKEN, _WEBHOOK_PATH, _MYSQL_PASSWORD, _OTHER_PASSWORD, _CURL_PASSWORD)
+    matches = [
+        *(match for pattern in patterns for match in pattern.finditer(scanned)),
+        *_named_values(scanned),
+    ]
+    spans = [match.span(match.lastindex or 0) for match in matches]
     covered = 0
     for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
         if stop > covered and is_literal(text[start:stop]):
@@ -116,14 +119,14 @@ def find_credentials(text: str) -> Iterator[tuple[int, int]]:
 
 def _named_values(text: str) -> Iterator[re.Match[str]]:
     position = 0
-    while found := _NAME.search(text, position):
-        position = found.end()
-        place = found.lastgroup or ""
-        name = found[place]
-        is_variable = place == "assigned" and name.isupper()
+    while match := _NAME.search(text, position):
+        position = match.end()
+        syntax = match.lastgroup or ""
+        name = match[syntax]
+        is_variable = syntax == "assigned" and name.isupper()
         is_credential = (
-            is_credential_name if is_variable or place in ("query", "header") else is_credential_field
+            is_credential_name if is_variable or syntax in ("query", "header") else is_credential_field
         )
-        if is_credential(name) and (value := _VALUES[place].match(text, position)):
+        if is_credential(name) and (value := _VALUES[syntax].match(text, position)):
             position = value.end()
             yield value

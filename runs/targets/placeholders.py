@@ -1,4 +1,4 @@
-"""How a secret is named in text, as `{{secret.NAME}}`, and the values that fill those places."""
+"""The `{{secret.NAME}}` placeholder: its syntax, and how it is replaced with a secret's value."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 SECRET_NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 SECRET_NAME = re.compile(rf"\A{SECRET_NAME_PATTERN}\Z")
 SECRET_NAME_RULE = "Use up to 100 letters, digits and _ . -, not beginning with . or -."
-MAX_BYTES_TOGETHER = 128 * 1024
+SYNTAX_RULE = "Write a secret as {{secret.NAME}}, with a name of up to 100 letters, digits and _ . -."
+# An attempt's secrets are limited in size, because masking them blocks the worker's other runs.
+MAX_BYTES_PER_ATTEMPT = 128 * 1024
 
 PLACEHOLDER = re.compile(rf"\{{\{{ *secret\.({SECRET_NAME_PATTERN}) *\}}\}}")
-_NEAR_MISS = re.compile(r"\{\{\s*secrets?\s*\.", re.IGNORECASE)
+_LIKE_A_PLACEHOLDER = re.compile(r"\{\{\s*secrets?\s*\.", re.IGNORECASE)
 
 
 class UnusableSecret(ValueError):
@@ -21,19 +23,19 @@ class UnusableSecret(ValueError):
 
 
 class SecretValues(dict[str, str]):
-    """Opened secrets by name. Asking for any other raises Unusable, which says why it is not here."""
+    """Decrypted secrets by name. Looking up any other name raises UnusableSecret with the reason."""
 
-    def __init__(self, opened: Mapping[str, str] = {}, problems: Mapping[str, str] = {}) -> None:
-        super().__init__(opened)
+    def __init__(self, values: Mapping[str, str] = {}, problems: Mapping[str, str] = {}) -> None:
+        super().__init__(values)
         self._problems = problems
 
     def only(self, names: Iterable[str]) -> "SecretValues":
-        """One attempt's share. It is bounded, since masking it holds up a worker's other runs."""
-        share = {name: self[name] for name in names if name in self}
-        if sum(len(value.encode()) for value in share.values()) > MAX_BYTES_TOGETHER:
-            why = f"and the target's others have more than {MAX_BYTES_TOGETHER:,} bytes together."
-            return SecretValues({}, {**self._problems, **dict.fromkeys(share, why)})
-        return SecretValues(share, self._problems)
+        """Return the secrets of one attempt. If they are too large together, all are unusable."""
+        values = {name: self[name] for name in names if name in self}
+        if sum(len(value.encode()) for value in values.values()) > MAX_BYTES_PER_ATTEMPT:
+            why = f"and the target's others have more than {MAX_BYTES_PER_ATTEMPT:,} bytes together."
+            return SecretValues({}, {**self._problems, **dict.fromkeys(values, why)})
+        return SecretValues(values, self._problems)
 
     def __missing__(self, name: str) -> str:
         raise UnusableSecret(name, self._problems.get(name, "does not exist in this team."))
@@ -47,10 +49,10 @@ def secret_names_in(text: str) -> set[str]:
 
 
 def is_malformed(text: str) -> bool:
-    """Whether something was meant as a placeholder, and would be sent as it stands."""
-    return bool(_NEAR_MISS.search(PLACEHOLDER.sub("-", text)))
+    """Return whether the text has a mistyped placeholder, which would be sent unfilled."""
+    return bool(_LIKE_A_PLACEHOLDER.search(PLACEHOLDER.sub("-", text)))
 
 
 def fill_placeholders(text: str, values: Mapping[str, str], encode: Callable[[str], str] = str) -> str:
-    """In one pass, so that a value which looks like a placeholder stays as it is."""
-    return PLACEHOLDER.sub(lambda found: encode(values[found[1]]), text)
+    """Return the text with the secrets filled in. A value that looks like a placeholder stays as it is."""
+    return PLACEHOLDER.sub(lambda match: encode(values[match[1]]), text)

@@ -1,6 +1,7 @@
-"""Put *** in place of the credentials that a target holds as plain text.
+"""Replaces the plain-text credentials in a target with ***, so that the target can be shown.
 
-A placeholder such as `{{secret.NAME}}` only names a credential, and is always shown.
+A placeholder such as `{{secret.NAME}}` only names a credential, and is always shown. The output of an
+attempt is handled by `runs.executors.output.masking`.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,75 +11,71 @@ from runs.targets import credentials
 from runs.targets.placeholders import PLACEHOLDER
 
 HIDDEN = "***"
-_SHORTEST_MASKED = 4  # Masking anything shorter would garble the output.
-_PLAIN_FIELDS = ("type", "method", "signing_secret", "task", "cwd", "user")
+_MIN_MASKED_LENGTH = 4  # Masking anything shorter would garble the output.
+_HARMLESS_FIELDS = ("type", "method", "signing_secret", "task", "cwd", "user")
 
 _Replace = Callable[[str], str]
 
 
 def redact_target(target: Mapping[str, Any]) -> dict[str, Any]:
     """Return a copy of the target with *** for each credential."""
-    return _in_target(target, _hide)
+    return _replace_in_target(target, lambda _: HIDDEN)
 
 
 def redact_text(text: str) -> str:
     """Return a URL or a command line with *** for each credential."""
-    return _in_text(text, _hide)
+    return _replace_in_text(text, lambda _: HIDDEN)
 
 
 def credentials_in(target: Mapping[str, Any]) -> list[str]:
     """Return each value that `redact_target` hides."""
     found: list[str] = []
 
-    def note(value: str) -> str:
+    def collect(value: str) -> str:
         found.append(value)
         return value
 
-    _in_target(target, note)
+    _replace_in_target(target, collect)
     return found
 
 
 def values_to_mask(target: Mapping[str, Any]) -> list[str]:
-    """Return the target's own credentials that are to be masked in its output, as secrets are."""
+    """Return the target's plain-text credentials, which are masked in its output as secrets are."""
     texts = (text for value in credentials_in(target) for text in PLACEHOLDER.split(value)[::2])
-    return [text for text in texts if len(text.strip()) >= _SHORTEST_MASKED]
+    return [text for text in texts if len(text.strip()) >= _MIN_MASKED_LENGTH]
 
 
-def _hide(value: str) -> str:
-    return HIDDEN
-
-
-def _in_target(target: Mapping[str, Any], replace: _Replace) -> dict[str, Any]:
+def _replace_in_target(target: Mapping[str, Any], replace: _Replace) -> dict[str, Any]:
     result = dict(target)
     for field, value in target.items():
-        if not value or field in _PLAIN_FIELDS:
+        if not value or field in _HARMLESS_FIELDS:
             continue
         if field == "command" and isinstance(value, list):
-            # An option and its value are two words. No stored text has a NUL.
-            result[field] = _in_text("\0".join(value), replace).split("\0")
+            # An option and its value are separate words, so they are joined. Stored text never has a NUL.
+            result[field] = _replace_in_text("\0".join(value), replace).split("\0")
         elif field in ("headers", "env"):
-            result[field] = _in_json(value, replace, credentials.is_credential_name)
+            result[field] = _replace_in_json(value, replace, credentials.is_credential_name)
         else:
-            result[field] = _in_json(value, replace, credentials.is_credential_field)
+            result[field] = _replace_in_json(value, replace, credentials.is_credential_field)
     return result
 
 
-def _in_json(value: Any, replace: _Replace, is_credential: Callable[[str], bool]) -> Any:
+def _replace_in_json(value: Any, replace: _Replace, is_credential: Callable[[str], bool]) -> Any:
     if isinstance(value, str):
-        return _in_text(value, replace)
+        return _replace_in_text(value, replace)
     if isinstance(value, list):
-        return [_in_json(member, replace, is_credential) for member in value]
+        return [_replace_in_json(member, replace, is_credential) for member in value]
     if not isinstance(value, dict):
         return value
     return {
         name: replace(member)
         if isinstance(member, str) and is_credential(name) and credentials.is_literal(member)
-        else _in_json(member, replace, is_credential)
+        else _replace_in_json(member, replace, is_credential)
         for name, member in value.items()
     }
 
 
-def _in_text(text: str, replace: _Replace) -> str:
+def _replace_in_text(text: str, replace: _Replace) -> str:
     if not credentials.may_contain_credentials(text):
         return text
     parts: list[str] = []

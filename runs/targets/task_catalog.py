@@ -1,4 +1,4 @@
-"""Which Python functions may be targets: those declared with `@task` in an allowed module."""
+"""Finds the Python functions that may be targets: those declared with `@task` in an allowed module."""
 
 import logging
 from collections.abc import Collection
@@ -20,64 +20,64 @@ class NotATask(Exception):
 
 
 class NoSuchTask(NotATask):
-    """This process has no such app, listed module or name. One with newer code may have it."""
+    """This process has no such app, listed module or name. A process with newer code may have it."""
 
 
 def validation_error(path: str) -> str | None:
-    """Why a job may not name this task; None if it may.
+    """Return why a job may not name this task, or None if it may.
 
-    A task in an allowed module that this process cannot import gets the benefit of the doubt: workers may
-    have code or libraries that the web process lacks, and they check again before they run it.
+    A task in an allowed module that this process cannot import is accepted: workers may have code or
+    libraries that the web server lacks, and they check again before they run it.
     """
-    return _problem(path, tuple(conf.task_modules))
+    return _validation_error(path, tuple(conf.task_modules))
 
 
-def load_task(path: str, listed: Collection[str]) -> Any:
-    """The Task at this path, given the listed modules. Raises NotATask, or whatever the import raises."""
-    return _task_in(_import_allowed(path.rpartition(".")[0], listed), path, listed)
+def load_task(path: str, task_modules: Collection[str]) -> Any:
+    """Return the Task at this path. Raise NotATask, or whatever the import raises."""
+    return _task_in(_import_if_allowed(path.rpartition(".")[0], task_modules), path, task_modules)
 
 
 def is_missing(path: str, error: BaseException) -> bool:
-    """Tell whether `load_task` raised this because the task does not exist here, and not because it is broken."""
+    """Return whether an error of `load_task` means that the task is absent here, and not broken."""
     if isinstance(error, ModuleNotFoundError):
         return path.startswith(f"{error.name}.")
     return isinstance(error, NoSuchTask)
 
 
 def import_path(task: Any) -> str:
-    """Where workers will find this Task: in its module, or in a package that gathers it. Raises NotATask."""
-    return _path_of(task.func, tuple(conf.task_modules))
+    """Return the task's path in its module, or else in a package that re-exports it. Raise NotATask."""
+    return _import_path(task.func, tuple(conf.task_modules))
 
 
 @lru_cache(maxsize=4096)
-def _path_of(function: Any, listed: tuple[str, ...]) -> str:
-    module, refusals = function.__module__, []
+def _import_path(function: Any, task_modules: tuple[str, ...]) -> str:
+    module, errors = function.__module__, []
     while module:
         path = f"{module}.{function.__qualname__}"
         try:
-            if load_task(path, listed).func is function:
+            if load_task(path, task_modules).func is function:
                 return path
             raise NotATask(f"{path} is another task. Give each function a name of its own.")
-        except NotATask as refusal:
-            refusals.append(refusal)
+        except NotATask as error:
+            errors.append(error)
         module = module.rpartition(".")[0]
-    raise refusals[0]
+    raise errors[0]
 
 
 @lru_cache(maxsize=4096)
-def _problem(path: str, listed: tuple[str, ...]) -> str | None:
+def _validation_error(path: str, task_modules: tuple[str, ...]) -> str | None:
     try:
-        if module := _import_if_possible(path.rpartition(".")[0], listed):
-            _task_in(module, path, listed)
-    except NotATask as refusal:
-        return str(refusal)
+        if module := _try_import(path.rpartition(".")[0], task_modules):
+            _task_in(module, path, task_modules)
+    except NotATask as error:
+        return str(error)
     return None
 
 
-@cache  # Python does not remember a failed import. Refusals raise, so only allowed names are kept.
-def _import_if_possible(name: str, listed: tuple[str, ...]) -> ModuleType | None:
+@cache  # Python would repeat a failed import. Only allowed names are cached, because the others raise.
+def _try_import(name: str, task_modules: tuple[str, ...]) -> ModuleType | None:
     try:
-        return _import_allowed(name, listed)
+        return _import_if_allowed(name, task_modules)
     except NotATask:
         raise
     except (Exception, SystemExit) as error:
@@ -85,8 +85,8 @@ def _import_if_possible(name: str, listed: tuple[str, ...]) -> ModuleType | None
         return None
 
 
-def _import_allowed(name: str, listed: Collection[str]) -> ModuleType:
-    if not _is_allowed(name, listed):
+def _import_if_allowed(name: str, task_modules: Collection[str]) -> ModuleType:
+    if not _is_allowed(name, task_modules):
         raise NoSuchTask(
             f"The module {name} is not allowed. Add it to TICKBOOK_TASK_MODULES, "
             "or move the task to an installed app's tasks.py."
@@ -94,26 +94,27 @@ def _import_allowed(name: str, listed: Collection[str]) -> ModuleType:
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
-        if error.name == name and name not in listed:
+        if error.name == name and name not in task_modules:
             raise NoSuchTask(f"The app {name.removesuffix('.tasks')} has no tasks.py.") from None
         raise
 
 
-def _is_allowed(name: str, listed: Collection[str]) -> bool:
-    return name in listed or (name.endswith(".tasks") and apps.is_installed(name.removesuffix(".tasks")))
+def _is_allowed(name: str, task_modules: Collection[str]) -> bool:
+    app = name.removesuffix(".tasks")
+    return name in task_modules or (app != name and apps.is_installed(app))
 
 
-def _task_in(module: ModuleType, path: str, listed: Collection[str]) -> Any:
+def _task_in(module: ModuleType, path: str, task_modules: Collection[str]) -> Any:
     name = path.rpartition(".")[2]
     task = vars(module).get(name)
     if task is None:
         raise NoSuchTask(f"The module {module.__name__} has no task named {name}.")
     if task_frameworks.for_task(task) is None:
         raise NotATask(f"{path} is not a task. Declare it with the Tasks framework's @task.")
-    # A package may gather its own modules' tasks, but importing a stranger's does not open it.
-    home = task.func.__module__
-    if not (_is_allowed(home, listed) or home.startswith(f"{module.__name__}.")):
+    # A package may re-export the tasks of its own modules. Importing any other task does not allow it.
+    origin = task.func.__module__
+    if not (_is_allowed(origin, task_modules) or origin.startswith(f"{module.__name__}.")):
         raise NotATask(
-            f"{path} is declared in {home}, which is not allowed. Add that to TICKBOOK_TASK_MODULES."
+            f"{path} is declared in {origin}, which is not allowed. Add that to TICKBOOK_TASK_MODULES."
         )
     return task

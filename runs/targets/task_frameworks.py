@@ -1,7 +1,7 @@
-"""The two Tasks frameworks, `django.tasks` and django-tasks, under one set of names.
+"""One interface to the two Tasks frameworks, `django.tasks` and django-tasks.
 
-Django 6 can have both in one project. Each has classes, signals and exceptions of its own, and a task
-keeps to those of the one that declared it.
+A Django 6 project can use both. Each has its own classes, signals and exceptions, and a task always gets
+those of the framework that declared it.
 """
 
 import logging
@@ -13,32 +13,30 @@ from typing import Any
 import django
 
 DEFAULT = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
-_NAMES = ("django.tasks", "django_tasks")
 
 
 class Framework:
     def __init__(self, name: str) -> None:
-        def part(module: str) -> Any:
-            return import_module(f"{name}.{module}")
-
-        self.base, self.signals, errors = part("base"), part("signals"), part("exceptions")
+        self.base: Any = import_module(f"{name}.base")
+        self.signals: Any = import_module(f"{name}.signals")
         self.backends = import_module(name).task_backends
-        self.BaseTaskBackend = part("backends.base").BaseTaskBackend
+        self.BaseTaskBackend = import_module(f"{name}.backends.base").BaseTaskBackend
+        errors = import_module(f"{name}.exceptions")
         self.TaskResultDoesNotExist: type[Exception] = errors.TaskResultDoesNotExist
         self.InvalidTask: type[Exception] = getattr(errors, "InvalidTask", None) or errors.InvalidTaskError
-        self.normalize_json = self.base.normalize_json
         self.logger = logging.getLogger(name)
-        self._logging = {id(self.signals.log_task_started), id(self.signals.log_task_finished)}
+        self._own_receivers = {id(self.signals.log_task_started), id(self.signals.log_task_finished)}
 
     def has_listeners(self) -> bool:
-        """Whether anyone has asked to hear of each start and finish.
+        """Return whether the project listens to task_started or task_finished.
 
-        The framework's own receivers are always connected, and only log. They count if their logger was
-        given a level for that: Django's defaults let every INFO record through, to handlers that drop it.
+        The framework's own receivers are always connected, and only log. They count if their logger has a
+        level of its own, because by default Django passes INFO records to handlers that drop them.
         """
+        # Signal.receivers is undocumented, but Signal.has_listeners() cannot leave a receiver out.
         for signal in (self.signals.task_started, self.signals.task_finished):
             for entry in signal.receivers:
-                if entry[0][0] not in self._logging:
+                if entry[0][0] not in self._own_receivers:
                     return True
         return 0 < self.logger.level <= logging.INFO
 
@@ -49,10 +47,10 @@ def by_name(name: str) -> Framework:
 
 
 def imported() -> list[Framework]:
-    """One that was never imported has declared nothing."""
-    return [by_name(name) for name in _NAMES if f"{name}.base" in sys.modules]
+    """Return the frameworks that have been imported. No other can have declared a task."""
+    return [by_name(name) for name in ("django.tasks", "django_tasks") if f"{name}.base" in sys.modules]
 
 
 def for_task(task: object) -> Framework | None:
-    """None if it is no Task."""
+    """Return the framework that declared the task, or None if the object is not a Task."""
     return next((framework for framework in imported() if isinstance(task, framework.base.Task)), None)

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from runs.encryption_keys import parse
+from runs.secrets.encryption_keys import parse
 from scheduler_project.config.environment import BadSetting, read
 
 SECRET_KEY_FILE = "secret_key"

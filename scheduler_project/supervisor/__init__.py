@@ -1,0 +1,1 @@
+"""The processes of the `up` command. The settings import this package, so keep this file empty."""

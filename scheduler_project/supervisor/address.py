@@ -1,4 +1,4 @@
-"""The address that the web part listens on."""
+"""The address that the web server listens on."""
 
 import re
 import socket
@@ -28,7 +28,7 @@ class Address(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Host headers that surely mean this server. Never "*", which would allow DNS rebinding."""
+        """Return the Host headers that mean this server. Never "*", which would allow DNS rebinding."""
         if self.is_wildcard:
             return [_LOOPBACK_OF_WILDCARD[self.host], socket.gethostname()]
         return [self.host]

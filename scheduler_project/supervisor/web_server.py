@@ -1,4 +1,4 @@
-"""gunicorn as `up` runs it, on the listening socket whose descriptor is the one argument.
+"""Runs gunicorn for `up`, on the listening socket whose descriptor is the only argument.
 
 gunicorn's own command would read a `gunicorn.conf.py`, and import a `jobs.py`, from the working directory.
 """
@@ -15,7 +15,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
     def load_config(self) -> None:
         self.cfg.set("bind", f"fd://{sys.argv[1]}")
         self.cfg.set("threads", 8)  # A browser's idle connection would block a plain worker.
-        # Longer than a load balancer keeps an idle connection, or a request could meet one that is closing.
+        # This exceeds a load balancer's idle timeout, or a request could be sent on a closing connection.
         self.cfg.set("keepalive", 620)
         self.cfg.set("graceful_timeout", 5)
         self.cfg.set("loglevel", "warning")

@@ -7,7 +7,7 @@ from tests.support.deployment import get, refusal
 from tests.support.fleet import enqueue
 from tests.support.secret_store import NEW, OLD, put
 
-LOCKED = "cannot open 1 of the stored secrets"
+LOCKED = "cannot decrypt 1 of the stored secrets"
 SAVE = "from tests.support.secret_store import put; put('A', 'hunter2')"
 
 
@@ -19,7 +19,7 @@ def test_a_worker_decrypts_secrets_with_the_key_and_reports_a_missing_key(deploy
     enqueue(target | {"cwd": str(tmp_path)}, max_attempts=1)
     stranger = deployment.run("run_worker", "--once", env={"TICKBOOK_ENCRYPTION_KEYS": NEW})
     assert LOCKED in stranger.stderr
-    assert Attempt.objects.get().error.startswith("The secret A cannot be opened")
+    assert Attempt.objects.get().error.startswith("The secret A cannot be decrypted")
 
     run = enqueue(target | {"cwd": str(tmp_path)})
     done = deployment.run("run_worker", "--once", env={"TICKBOOK_ENCRYPTION_KEYS": f"{NEW},{OLD}"})

@@ -1,4 +1,4 @@
-"""Plays the worker's part: holds the loop, submits work and listens. The loop runs only during its calls."""
+"""Drives the executors in place of a worker. The event loop runs only during the driver's calls."""
 
 import asyncio
 import itertools
@@ -19,10 +19,10 @@ FIRE_TIME = datetime(2027, 3, 14, 7, 30, tzinfo=UTC)
 class Driver:
     def __init__(self, slots=4, warm=False):
         self.loop = uvloop.new_event_loop()
-        self.faults = []
-        self.loop.set_exception_handler(lambda loop, context: self.faults.append(context))
+        self.loop_errors = []
+        self.loop.set_exception_handler(lambda loop, context: self.loop_errors.append(context))
         self.begun = {}
-        self.endings = {}
+        self.results = {}
         self._kinds = {}
         self._ids = itertools.count(1)
         self.executors = ExecutorSet(dict.fromkeys(("http", "command", "python"), slots), self)
@@ -34,17 +34,17 @@ class Driver:
     def __exit__(self, *exception):
         self.loop.run_until_complete(self.executors.close())
         self.loop.close()
-        assert not self.faults
-        assert self.endings.keys() == self._kinds.keys()
+        assert not self.loop_errors
+        assert self.results.keys() == self._kinds.keys()
 
     def began(self, run_id, at):
         assert run_id not in self.begun
-        assert run_id not in self.endings
+        assert run_id not in self.results
         self.begun[run_id] = at
 
-    def ended(self, run_id, ending):
-        assert run_id not in self.endings
-        self.endings[run_id] = ending
+    def ended(self, run_id, result):
+        assert run_id not in self.results
+        self.results[run_id] = result
 
     def call(self, function, *arguments):
         async def on_loop():
@@ -79,24 +79,24 @@ class Driver:
         async def poll():
             deadline = time.monotonic() + timeout
             while not (result := condition()):
-                assert not self.faults
+                assert not self.loop_errors
                 assert time.monotonic() < deadline, "The condition never held."
                 await asyncio.sleep(0.003)
             return result
 
         return self.loop.run_until_complete(poll())
 
-    def ending(self, run_id):
-        return self.until(lambda: self.endings.get(run_id))
+    def wait_for_result(self, run_id):
+        return self.until(lambda: self.results.get(run_id))
 
     def run(self, target):
-        return self.ending(self.submit(target))
+        return self.wait_for_result(self.submit(target))
 
     def run_all(self, *raw_targets):
-        return [self.ending(run_id) for run_id in self.submit_all(*raw_targets)]
+        return [self.wait_for_result(run_id) for run_id in self.submit_all(*raw_targets)]
 
     def pids(self, path, count):
-        """The process ids in this file, once there are that many."""
+        """Return the process ids in this file, once there are that many."""
         self.until(lambda: len(lines(path)) >= count)
         return [int(line) for line in lines(path)]
 
@@ -120,7 +120,7 @@ def lines(path):
 
 
 def alive(pid):
-    """A zombie counts as dead: in a container, nothing may be there to reap it."""
+    """Return whether the process lives. A zombie is dead: a container may have nothing to reap it."""
     try:
         with open(f"/proc/{pid}/stat") as file:
             state = file.read().rpartition(") ")[2]

@@ -1,6 +1,5 @@
-from runs import secrets
 from runs.access.callers import Caller
-from runs.secrets import operations
+from runs.secrets import decryption, operations
 from tests.support.stepping import START
 
 OLD, NEW = "o" * 32, "n" * 32
@@ -12,4 +11,4 @@ def put(name, value, team=None):
 
 
 def value_of(secret):
-    return secrets.decrypt_for_team(secret.team_id, [secret.name])[secret.name]
+    return decryption.decrypt_for_team(secret.team_id, [secret.name])[secret.name]

@@ -16,7 +16,7 @@ from jobs.importers.crontab.machine_zone import machine_zone
 from runs.access.callers import DEFAULT_TEAM
 from runs.executors.command.accounts import own_account
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
-from runs.targets import USER_NAME, USER_NAME_RULE
+from runs.targets.command import USER_NAME, USER_NAME_RULE
 
 # In these directories a crontab is named after its owner.
 SPOOL_DIRECTORIES = ("/var/spool/cron/crontabs", "/var/spool/cron", "/etc/crontabs")

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs.alerts.sender import AlertSender
 from jobs.scheduler import steps
-from runs import queue, secrets
+from runs import queue
 from runs.conf import conf
 from runs.db import clock
 from runs.loop.presence import Presence
@@ -15,6 +15,7 @@ from runs.loop.runner import Loop
 from runs.loop.tuning import tune_gc
 from runs.management.base import LoopCommand
 from runs.models.states import ProcessRole
+from runs.secrets import decryption
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Command(LoopCommand):
         parser.add_argument("--once", action="store_true", help="Do the work that is due now, then exit.")
 
     def handle(self, *args: Any, once: bool, **options: Any) -> None:
-        secrets.warn_if_locked()
+        decryption.warn_if_locked()
         tune_gc()
         run = _run_once if once else _run_until_stopped
         run(Presence(ProcessRole.SCHEDULER, once=once), AlertSender())

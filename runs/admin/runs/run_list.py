@@ -20,7 +20,7 @@ from runs.models import Attempt, Run
 from runs.models.states import Stage, Status, Trigger
 from runs.queue.run_search import finder
 from runs.queue.wait_reasons import held_by_pause
-from runs.targets import MAX_TASK_PATH
+from runs.targets.python import MAX_TASK_PATH
 
 # A target's JSON has its task ahead of the arguments, which can be large.
 _TASK_PATH = re.compile(r'"task": ?"([^"]+)"')

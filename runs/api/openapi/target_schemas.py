@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from runs import targets
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import json_pattern
-from runs.targets import placeholders
+from runs.targets import base, command, http, placeholders, python
 
 # A scheme is read in any letter case, and a secret may be the whole URL.
 URL = {
     "type": "string",
     "format": "url-template",
     "pattern": r"^([Hh][Tt][Tt][Pp][Ss]?://|\{\{)",
-    "maxLength": targets.MAX_URL,
+    "maxLength": http.MAX_URL,
 }
-_ARGUMENT = {"type": "string", "maxLength": targets.MAX_ARGUMENT_BYTES}
+_ARGUMENT = {"type": "string", "maxLength": command.MAX_ARGUMENT_BYTES}
 _SECRETS = "It may hold `{{secret.NAME}}`."
 
 
@@ -27,20 +26,18 @@ def _strings(name: str, value: dict[str, Any]) -> dict[str, Any]:
         "type": "object",
         "propertyNames": {"pattern": name},
         "additionalProperties": value,
-        "maxProperties": targets.MAX_ENTRIES,
+        "maxProperties": base.MAX_ENTRIES,
     }
 
 
 _TEXT_OR_NULL = {"type": ["string", "null"]}
-_HEADERS = _strings(
-    "^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$", {"type": "string", "maxLength": targets.MAX_HEADER}
-)
+_HEADERS = _strings("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$", {"type": "string", "maxLength": http.MAX_HEADER})
 _COMMAND = {"oneOf": [{**_ARGUMENT, "minLength": 1}, {"type": "array", "items": _ARGUMENT, "minItems": 1}]}
 _TASK = {
     "type": "string",
     "format": "python-path",
     "pattern": r"^[^.]+(\.[^.]+)+$",
-    "maxLength": targets.MAX_TASK_PATH,
+    "maxLength": python.MAX_TASK_PATH,
 }
 
 # Each kind of target has a description and fields. A field without a default is required.
@@ -49,7 +46,7 @@ _TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
         "A request. Only 2xx succeeds, and redirects are not followed.",
         {
             "url": _field(URL, _SECRETS),
-            "method": {"type": "string", "enum": list(targets.METHODS), "default": "POST"},
+            "method": {"type": "string", "enum": list(http.METHODS), "default": "POST"},
             "headers": _field(_HEADERS, "Values may hold `{{secret.NAME}}`.", default={}),
             "body": _field({}, f"A string is sent as it is, anything else as JSON. {_SECRETS}", default=None),
             "signing_secret": _field(
@@ -71,12 +68,12 @@ _TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
                 {**_ARGUMENT, **_TEXT_OR_NULL}, "Its working directory.", pattern="^/", default=None
             ),
             "user": _field(
-                {**_TEXT_OR_NULL, "pattern": json_pattern(targets.USER_NAME)},
+                {**_TEXT_OR_NULL, "pattern": json_pattern(command.USER_NAME)},
                 "The Unix user to run as, with that user's groups and home. Null is the worker's.",
                 default=None,
             ),
             "cron_env": _field(
-                {**_TEXT_OR_NULL, "enum": [*targets.CRONS, None]},
+                {**_TEXT_OR_NULL, "enum": [*command.CRONS, None]},
                 "Start from the variables that this cron gives a job. Null starts from the worker's.",
                 default=None,
             ),

@@ -1,4 +1,4 @@
-"""The Unix account that a command runs as."""
+"""Looks up the Unix account that a command runs as."""
 
 import os
 import pwd
@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 
-class AccountError(Exception):
-    """The command cannot run as its target's user. The message names that user."""
+class StartError(Exception):
+    """The command could not be started. The message becomes the attempt's error."""
 
 
 class Account(NamedTuple):
@@ -33,11 +33,11 @@ def find_account(name: str) -> Account:
     try:
         entry = pwd.getpwnam(name)
     except KeyError:
-        raise AccountError(f"The command cannot run as {name}: this machine has no such user.") from None
+        raise StartError(f"The command cannot run as {name}: this machine has no such user.") from None
     # Only root switches. Any other user with CAP_SETUID would pass that capability on to the command.
     if os.geteuid() not in (0, entry.pw_uid):
         worker = own.name if (own := own_account()) else f"uid {os.geteuid()}"
-        raise AccountError(
+        raise StartError(
             f"The command cannot run as {name}: this worker runs as {worker}. "
             f"Serve the job's queue with a worker that runs as {name} or as root."
         )

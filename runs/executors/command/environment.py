@@ -1,4 +1,4 @@
-"""The environment variables that a command starts with."""
+"""Builds the environment variables that a command starts with."""
 
 import os
 import pwd
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from django.conf import settings
 
-from runs.executors import facts
 from runs.executors.command.accounts import Account, own_account
 from runs.protocol import ClaimedRun
 from runs.targets.placeholders import fill_placeholders
@@ -22,17 +21,19 @@ _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export )?(\w+)(?:=([^#\n]*)|$)", re.MULTILINE | re.ASCII)
 
 
-def command_environment(work: ClaimedRun, account: Account | None) -> dict[str, str]:
+def command_environment(run: ClaimedRun, account: Account | None) -> dict[str, str]:
     """Return the variables of an attempt. `account` is that of the target's user, if it has one."""
-    target = work.target
-    identity = _identity(account) or _identity(own_account()) | _inherit("HOME", "LOGNAME", "USER")
+    target = run.target
+    user_variables = _user_variables(account) or _user_variables(own_account()) | _inherit(
+        "HOME", "LOGNAME", "USER"
+    )
     cron = target.get("cron_env")
-    env = _cron_defaults(cron, identity) if cron else _worker_defaults(account) | identity
-    if work.secrets is None:
+    env = _cron_defaults(cron, user_variables) if cron else _worker_defaults(account) | user_variables
+    if run.secrets is None:
         env |= target["env"]
     else:
-        env |= {name: fill_placeholders(text, work.secrets) for name, text in target["env"].items()}
-    return env | facts.as_environment(work)
+        env |= {name: fill_placeholders(text, run.secrets) for name, text in target["env"].items()}
+    return env | run.context.as_environment()
 
 
 def original_tz() -> str | None:
@@ -51,27 +52,27 @@ def _original_environment() -> Mapping[str, str]:
 
 
 def _worker_defaults(account: Account | None) -> dict[str, str]:
-    env = {"PATH": os.defpath, "SHELL": "/bin/sh", **_inherit(*INHERITED), **_as_started("TZ")}
+    env = {"PATH": os.defpath, "SHELL": "/bin/sh", **_inherit(*INHERITED), **_inherit_original("TZ")}
     if account and account.uid != os.geteuid():
         env.pop("TMPDIR", None)  # The other user may be unable to write there.
     return env
 
 
-def _cron_defaults(cron: str, identity: dict[str, str]) -> dict[str, str]:
+def _cron_defaults(cron: str, user_variables: dict[str, str]) -> dict[str, str]:
     """Return what this cron gives a job before the crontab's own settings."""
     if cron == "busybox":
-        shell = pwd.getpwuid(0).pw_shell  # crond's own, and it runs as root
-        return _as_started(*_LOCALE, "TZ") | {"PATH": _BUSYBOX_PATH, "SHELL": shell} | identity
+        shell = pwd.getpwuid(0).pw_shell  # crond passes on its own shell, which is root's.
+        return _inherit_original(*_LOCALE, "TZ") | {"PATH": _BUSYBOX_PATH, "SHELL": shell} | user_variables
     env: dict[str, str] = {}
     _load_pam_file("/etc/environment", env)
     if cron == "cronie":
         _load_pam_file("/etc/locale.conf", env)
-        return env | {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "SHELL": "/bin/sh"} | identity
+        return env | {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "SHELL": "/bin/sh"} | user_variables
     _load_pam_file("/etc/default/locale", env)
-    identity = {name: value for name, value in identity.items() if name != "USER"}
+    user_variables = {name: value for name, value in user_variables.items() if name != "USER"}
     if not (env.get("PATH") and _is_ubuntu()):  # Ubuntu starts cron with -P, which keeps that PATH.
         env["PATH"] = "/usr/bin:/bin"
-    return env | {"SHELL": "/bin/sh"} | identity
+    return env | {"SHELL": "/bin/sh"} | user_variables
 
 
 def _is_ubuntu() -> bool:
@@ -80,7 +81,7 @@ def _is_ubuntu() -> bool:
     return "ubuntu" in (release.get("ID"), *release.get("ID_LIKE", "").split())
 
 
-def _as_started(*names: str) -> dict[str, str]:
+def _inherit_original(*names: str) -> dict[str, str]:
     return {name: text for name, text in _original_environment().items() if name in names}
 
 
@@ -88,7 +89,7 @@ def _inherit(*names: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _identity(account: Account | None) -> dict[str, str]:
+def _user_variables(account: Account | None) -> dict[str, str]:
     return {"HOME": account.home, "LOGNAME": account.name, "USER": account.name} if account else {}
 
 

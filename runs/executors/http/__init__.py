@@ -1,0 +1,1 @@
+"""The executor of HTTP targets, and the HTTP client that it shares with alerts."""

@@ -1,4 +1,4 @@
-"""Which addresses outgoing requests may reach."""
+"""Keeps outgoing requests away from addresses that are not public, unless they are explicitly allowed."""
 
 import errno
 import socket
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
-# Spelled out, because the standard library's `is_global` differs between releases and passes some of these.
+# The standard library's `is_global` differs between releases, and accepts some of these networks.
 _NOT_PUBLIC = [
     ip_network(network)
     for network in (
@@ -61,7 +61,7 @@ class AddressGuard:
         return is_public(address) or any(address in network for network in self._allowed)
 
     def open_socket(self, info: tuple[Any, ...]) -> socket.socket:
-        """A socket factory. It sees the very address to be connected to, so no DNS change can slip by."""
+        """Return a socket for aiohttp. This checks the resolved address, so a DNS change cannot evade it."""
         family, kind, protocol, _, (host, *_) = info
         if not self.permits(host):
             raise OSError(

@@ -11,7 +11,6 @@ import aiohttp
 from yarl import URL
 
 from runs.conf import conf
-from runs.executors import facts
 from runs.executors.coroutine_executor import CoroutineExecutor
 from runs.executors.http.http_client import REQUEST_ERRORS, describe_failure, exact_url, open_session
 from runs.executors.http.request_secrets import fill_request
@@ -36,31 +35,31 @@ class HttpExecutor(CoroutineExecutor):
         if self._session:
             await self._session.close()
 
-    async def _execute(self, work: ClaimedRun, ending: AttemptResult, output: OutputBuffer) -> None:
+    async def _execute(self, run: ClaimedRun, result: AttemptResult, output: OutputBuffer) -> None:
         assert self._session is not None
-        target = work.target if work.secrets is None else fill_request(work.target, work.secrets)
-        headers = {**target["headers"], **facts.as_headers(work)}
-        body, content_type = _encode(_body_of(target))
+        target = run.target if run.secrets is None else fill_request(run.target, run.secrets)
+        headers = {**target["headers"], **run.context.as_headers()}
+        body, content_type = _encode_body(target)
         if content_type and "content-type" not in map(str.lower, target["headers"]):
             headers["Content-Type"] = content_type
         if name := target.get("signing_secret"):
-            values = SecretValues() if work.secrets is None else work.secrets
+            values = SecretValues() if run.secrets is None else run.secrets
             headers |= signature_headers(
-                name, values, work.context.idempotency_key, int(time.time()), body or b""
+                name, values, run.context.idempotency_key, int(time.time()), body or b""
             )
         try:
             async with self._session.request(
                 target["method"], exact_url(target["url"]), headers=headers, data=body, allow_redirects=False
             ) as response:
-                _judge(response, ending)
+                _record_status(response, result)
                 while chunk := await response.content.readany():
                     output.add(chunk)
         except REQUEST_ERRORS as error:
-            ending.error = f"{ending.error} {describe_failure(error)}".lstrip()
+            result.error = f"{result.error} {describe_failure(error)}".lstrip()
 
 
 def parse_retry_after(value: str, now: datetime) -> float | None:
-    """The seconds that a Retry-After header asks for, as a number or as a date; None if it is neither."""
+    """Return the seconds that a Retry-After header asks for, or None if it is neither a number nor a date."""
     value = value.strip()
     if value.isascii() and value.isdigit():
         return min(float(value), MAX_RETRY_AFTER)
@@ -72,45 +71,41 @@ def parse_retry_after(value: str, now: datetime) -> float | None:
     return min(max(seconds, 0.0), MAX_RETRY_AFTER)
 
 
-def _body_of(target: dict[str, Any]) -> Any:
-    """Return the body to send. A receiver's library parses a signed body, and fails on an empty one."""
-    if target["body"] is None and target.get("signing_secret") and target["method"] in _METHODS_WITH_BODY:
-        return {}
-    return target["body"]
-
-
-def _encode(body: Any) -> tuple[bytes | None, str | None]:
+def _encode_body(target: dict[str, Any]) -> tuple[bytes | None, str | None]:
+    """Return the body to send and its default content type."""
+    body = target["body"]
     if body is None:
-        return None, None
+        if not (target.get("signing_secret") and target["method"] in _METHODS_WITH_BODY):
+            return None, None
+        body = {}  # A receiver's library parses a signed body as JSON, and fails on an empty one.
     if isinstance(body, str):
         return body.encode(), "text/plain; charset=utf-8"
     return json.dumps(body).encode(), "application/json"
 
 
-def _judge(response: aiohttp.ClientResponse, ending: AttemptResult) -> None:
-    ending.http_status = status = response.status
+def _record_status(response: aiohttp.ClientResponse, result: AttemptResult) -> None:
+    result.http_status = status = response.status
     if 200 <= status < 300:
         return
-    ending.error = f"The server answered {status} {escape_controls(response.reason or '')}".rstrip() + "."
+    result.error = f"The server answered {status} {escape_controls(response.reason or '')}".rstrip() + "."
     if 300 <= status < 400 and "Location" in response.headers:
-        ending.error += (
-            f" Redirects are not followed{_redirect_hint(response.url, response.headers['Location'])}."
-        )
-    ending.retryable = status != HTTPStatus.GONE
+        hint = _redirect_hint(response.url, response.headers["Location"])
+        result.error += f" Redirects are not followed{hint}."
+    result.retryable = status != HTTPStatus.GONE
     if "Retry-After" in response.headers:
-        ending.retry_after = parse_retry_after(response.headers["Retry-After"], datetime.now(UTC))
+        result.retry_after = parse_retry_after(response.headers["Retry-After"], datetime.now(UTC))
 
 
-def _redirect_hint(asked: URL, location: str) -> str:
-    """Say how the new address differs, without quoting it: it may hold a secret, or a session's token."""
+def _redirect_hint(requested: URL, location: str) -> str:
+    """Return how the new URL differs, without quoting it: it may hold a secret or a session token."""
     try:
-        moved = asked.join(URL(location))
-        if moved.host != asked.host:
+        moved = requested.join(URL(location))
+        if moved.host != requested.host:
             return "; this one leads to another host"
-        if moved.path.rstrip("/") != asked.path.rstrip("/"):
+        if moved.path.rstrip("/") != requested.path.rstrip("/"):
             return "; this one leads to another path, such as a login page"
     except ValueError:
         return ""
-    if moved.path != asked.path:
+    if moved.path != requested.path:
         return f"; {'add a' if moved.path.endswith('/') else 'remove the'} slash at the end of the URL's path"
-    return "; use https in the URL" if (asked.scheme, moved.scheme) == ("http", "https") else ""
+    return "; use https in the URL" if (requested.scheme, moved.scheme) == ("http", "https") else ""

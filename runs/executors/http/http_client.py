@@ -1,4 +1,4 @@
-"""What all of Tickbook's requests share: where they may go, and the words for their failures."""
+"""The aiohttp session for HTTP targets and alerts, and the messages for its failures."""
 
 import os
 import ssl
@@ -15,7 +15,7 @@ from runs.conf import conf
 from runs.executors.http.address_guard import AddressGuard
 from runs.targets.placeholders import UnusableSecret
 
-# Below the idle limit of common servers: a request sent just as one hangs up would cost an attempt.
+# This is below the idle timeout of common servers. A request sent as one hangs up would cost an attempt.
 KEEP_ALIVE_SECONDS = 1.0
 MAX_RESPONSE_HEADERS = 1000
 MAX_RESPONSE_HEADER_BYTES = 64 * 1024
@@ -24,14 +24,17 @@ _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that end
 
 
 def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
-    """It reaches public addresses and these networks. It has no timeout: the caller holds one deadline."""
+    """Return a session that may reach public addresses and these networks. The caller sets the timeout."""
     try:
         guard = AddressGuard(allowed)
     except ValueError as error:
         raise ImproperlyConfigured(str(error)) from None
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.open_socket, ssl=_trust()
+            limit=0,
+            keepalive_timeout=KEEP_ALIVE_SECONDS,
+            socket_factory=guard.open_socket,
+            ssl=_ssl_context(),
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "Tickbook", "Accept-Encoding": "identity"},
@@ -43,13 +46,13 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
         max_field_size=MAX_RESPONSE_HEADER_BYTES,
         max_line_size=MAX_RESPONSE_HEADER_BYTES,
     )
-    # Or aiohttp sends a GET, PUT or DELETE again when the connection drops. It has no public switch.
+    # Otherwise aiohttp resends a GET, PUT or DELETE when the connection drops. There is no public option.
     session._retry_connection = False
     return session
 
 
-def _trust() -> ssl.SSLContext | bool:
-    """The system's authorities, and the company's own besides."""
+def _ssl_context() -> ssl.SSLContext | bool:
+    """Return a context that trusts TICKBOOK_CA_BUNDLE as well, or True for aiohttp's default."""
     if not conf.ca_bundle:
         return True
     context = ssl.create_default_context()
@@ -65,7 +68,7 @@ def _trust() -> ssl.SSLContext | bool:
 
 @lru_cache(maxsize=1024)
 def exact_url(text: str) -> URL:
-    """Keeps the path and query as written. Left to itself yarl respells them, which breaks signed URLs."""
+    """Return the URL with its path and query as written. yarl would re-encode them, and break signed URLs."""
     url = urlsplit(text)
     origin = str(URL(f"{url.scheme}://{url.netloc}")).rstrip("/")
     rest = f"{url.path}?{url.query}" if url.query else url.path
@@ -73,30 +76,27 @@ def exact_url(text: str) -> URL:
 
 
 def describe_failure(error: Exception) -> str:
-    """Return why a request failed. aiohttp's own messages are not used: they quote the URL or the answer."""
+    """Return why a request failed. aiohttp's own messages would quote the URL or the response."""
     match error:
         case UnusableSecret():
             return str(error)
-        case UnicodeEncodeError(encoding="latin-1"):  # Its own words would quote part of a password.
+        case UnicodeEncodeError(encoding="latin-1"):  # Its message would quote part of a password.
             return "Credentials in a URL must be Latin-1. Send others in an Authorization header."
         case aiohttp.ClientConnectorCertificateError():
-            refusal = error.certificate_error
-            why = str(getattr(refusal, "verify_message", refusal)).rstrip(".")
-            unknown = getattr(refusal, "verify_code", None) in _UNKNOWN_AUTHORITY
+            rejection = error.certificate_error
+            why = str(getattr(rejection, "verify_message", rejection)).rstrip(".")
+            unknown = getattr(rejection, "verify_code", None) in _UNKNOWN_AUTHORITY
             advice = " To trust a private authority, set TICKBOOK_CA_BUNDLE." if unknown else ""
             return f"The TLS certificate of {error.host} was refused: {why}.{advice}"
         case aiohttp.ClientConnectorDNSError():
             return f"The name {error.host} could not be resolved: {error.os_error}"
         case aiohttp.ClientConnectorError():
             cause = error.os_error
-            why = (
-                os.strerror(cause.errno)
-                if isinstance(cause, ConnectionError) and cause.errno
-                else cause.strerror or str(cause)
-            )
+            code = cause.errno if isinstance(cause, ConnectionError) else None
+            why = os.strerror(code) if code else cause.strerror or str(cause)
             return f"Could not connect to {error.host}, port {error.port}: {why}."
         case aiohttp.ServerDisconnectedError():
-            return "The server closed the connection without a complete answer."
+            return "The server closed the connection without a complete response."
         case aiohttp.ClientPayloadError():
             return "The response's body was cut short or malformed."
         case aiohttp.ClientResponseError() if error.message.startswith("Too many headers"):
@@ -105,15 +105,15 @@ def describe_failure(error: Exception) -> str:
             return f"The response has a header of more than {MAX_RESPONSE_HEADER_BYTES:,} bytes."
         case aiohttp.ClientResponseError():
             return "The response is not valid HTTP."
-    return f"The request failed: {_cause(error)}."
+    return f"The request failed: {_describe_cause(error)}."
 
 
-def _cause(error: BaseException) -> str:
+def _describe_cause(error: BaseException) -> str:
     match error:
         case ssl.SSLError():
             return f"TLS error: {error.strerror or type(error).__name__}"
         case aiohttp.ClientError(__cause__=OSError() as underlying):
-            return _cause(underlying)
+            return _describe_cause(underlying)
         case OSError(errno=int(number)):
             return os.strerror(number)
         case aiohttp.ClientError():

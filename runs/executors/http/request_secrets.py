@@ -1,46 +1,43 @@
-"""Puts secrets into a request. Each place has its own escaping, so that a value is only ever a value."""
+"""Fills secrets into a request, escaping each for its place so that it cannot alter the structure."""
 
 import html
 import json
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from runs import targets
+from runs.targets.http import is_valid_header_value, url_problem
 from runs.targets.placeholders import PLACEHOLDER, UnusableSecret, fill_placeholders, secret_names_in
-
-_percent_encoded = partial(quote, safe="")
 
 
 def fill_request(target: Mapping[str, Any], values: Mapping[str, str]) -> dict[str, Any]:
     headers = {name: _fill_header(text, values) for name, text in target["headers"].items()}
     body = target["body"]
     if isinstance(body, str) and not PLACEHOLDER.fullmatch(body):
-        body = fill_placeholders(body, values, _escape_for(headers))
+        body = fill_placeholders(body, values, _escaper_for_body(headers))
     else:
         body = _fill_json(body, values)
     return {**target, "url": fill_url(target["url"], values), "headers": headers, "body": body}
 
 
 def fill_url(url: str, values: Mapping[str, str]) -> str:
-    """A secret is the whole URL, or else is percent-encoded. Raises Unusable."""
+    """Return the URL with its secrets, percent-encoded unless one is the whole URL. Raise UnusableSecret."""
     if whole := PLACEHOLDER.fullmatch(url):
-        if problem := targets.url_problem(url := values[whole[1]].strip()):
+        if problem := url_problem(url := values[whole[1]].strip()):
             raise UnusableSecret(whole[1], f"is not a URL that can be used. {problem}")
         return url
     for segment in url.partition("?")[0].split("/"):
-        # No encoding keeps a server from reading these as a step along the path.
+        # A server reads these as relative path segments, however they are encoded.
         if (names := secret_names_in(segment)) and fill_placeholders(segment, values) in (".", ".."):
             raise UnusableSecret(min(names), "would change the URL's path.")
-    return fill_placeholders(url, values, _percent_encoded)
+    return fill_placeholders(url, values, lambda value: quote(value, safe=""))
 
 
 def _fill_header(text: str, values: Mapping[str, str]) -> str:
     for name in sorted(secret_names_in(text)):
-        if not targets.fits_header(values[name]):
+        if not is_valid_header_value(values[name]):
             raise UnusableSecret(
-                name, "has a line break or a control character, so it cannot stand in a header."
+                name, "has a line break or a control character, so it cannot be in a header."
             )
     return fill_placeholders(text, values)
 
@@ -53,7 +50,7 @@ def _fill_json(body: Any, values: Mapping[str, str]) -> Any:
     return fill_placeholders(body, values) if isinstance(body, str) else body
 
 
-def _escape_for(headers: Mapping[str, str]) -> Callable[[str], str]:
+def _escaper_for_body(headers: Mapping[str, str]) -> Callable[[str], str]:
     content_type = next((text for name, text in headers.items() if name.lower() == "content-type"), "")
     media_type = content_type.partition(";")[0].strip().lower()
     if media_type.endswith("json"):

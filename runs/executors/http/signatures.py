@@ -1,4 +1,4 @@
-"""Signs a request as the Standard Webhooks specification says."""
+"""Signs a request according to the Standard Webhooks specification."""
 
 import base64
 import hmac
@@ -11,11 +11,13 @@ _PREFIX = "whsec_"
 
 
 def signature_headers(
-    name: str, values: Mapping[str, str], message_id: str, timestamp: int, body: bytes
+    secret_name: str, values: Mapping[str, str], message_id: str, timestamp: int, body: bytes
 ) -> dict[str, str]:
-    """One signature for each key in the secret: a receiver accepts any, which lets a key be replaced."""
+    """Return the headers, with a signature for each key in the secret, so that keys can be rotated."""
     signed = f"{message_id}.{timestamp}.".encode() + body
-    digests = [hmac.digest(_key(name, word), signed, "sha256") for word in values[name].split()]
+    digests = [
+        hmac.digest(_decode_key(secret_name, word), signed, "sha256") for word in values[secret_name].split()
+    ]
     return {
         "webhook-id": message_id,
         "webhook-timestamp": str(timestamp),
@@ -23,11 +25,11 @@ def signature_headers(
     }
 
 
-def _key(name: str, word: str) -> bytes:
+def _decode_key(secret_name: str, word: str) -> bytes:
     encoded = word.removeprefix(_PREFIX).rstrip("=")
     if word.startswith(_PREFIX) and encoded:
         with suppress(ValueError):
             return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     raise UnusableSecret(
-        name, f"is not a signing key: {_PREFIX} and then base64, with spaces between several."
+        secret_name, f"is not a signing key: {_PREFIX} and then base64, with spaces between several."
     )

@@ -1,45 +1,46 @@
-"""Keeps the two ends of a stream of any length."""
+"""Keeps the head and the tail of an output of any length, as text that can be stored."""
 
-from runs.executors.output.masking import REACH, SecretMask
+from runs.executors.output.masking import LOOKAROUND_BYTES, SecretMask
 from runs.formats.storable import make_storable
 
-OUTPUT_END = 32 * 1024
-ERROR_END = 8 * 1024
+# This many bytes are kept at each end.
+OUTPUT_END_BYTES = 32 * 1024
+ERROR_END_BYTES = 8 * 1024
 
 
 class OutputBuffer:
-    __slots__ = ("_end", "_held", "_kept", "_left_out", "_mask")
+    __slots__ = ("_data", "_dropped", "_end_bytes", "_held_bytes", "mask")
 
-    def __init__(self, end: int = OUTPUT_END, mask: SecretMask | None = None) -> None:
-        self._end, self._mask = end, mask
-        # More is held than is shown, so that a secret which lies across a cut is still found whole.
-        self._held = end + REACH if mask else end
-        self._kept = bytearray()
-        self._left_out = 0
+    def __init__(self, end_bytes: int = OUTPUT_END_BYTES, mask: SecretMask | None = None) -> None:
+        self._end_bytes, self.mask = end_bytes, mask
+        # More is held than is shown, so that the mask recognises a secret that spans a cut.
+        self._held_bytes = end_bytes + LOOKAROUND_BYTES if mask else end_bytes
+        self._data = bytearray()
+        self._dropped = 0
 
     def add(self, data: bytes) -> None:
-        self._kept += data
-        excess = len(self._kept) - 2 * self._held
+        self._data += data
+        excess = len(self._data) - 2 * self._held_bytes
         if excess > 0:
-            del self._kept[self._held : self._held + excess]
-            self._left_out += excess
+            del self._data[self._held_bytes : self._held_bytes + excess]
+            self._dropped += excess
 
     def text(self) -> str:
-        size = len(self._kept)
-        left_out = self._left_out + size - 2 * self._end
+        size = len(self._data)
+        left_out = self._dropped + size - 2 * self._end_bytes
         if left_out > 0:
             marker = f"\n[... {left_out:,} bytes left out ...]\n".encode()
-            shown = self._show(0, self._end) + marker + self._show(size - self._end, size)
+            shown = self._masked(0, self._end_bytes) + marker + self._masked(size - self._end_bytes, size)
         else:
-            shown = self._show(0, size)
+            shown = self._masked(0, size)
         return make_storable(shown.decode(errors="replace"))
 
-    def _show(self, start: int, stop: int) -> bytes | bytearray:
-        return self._mask.apply(bytes(self._kept), start, stop) if self._mask else self._kept[start:stop]
+    def _masked(self, start: int, stop: int) -> bytes | bytearray:
+        return self.mask.apply(bytes(self._data), start, stop) if self.mask else self._data[start:stop]
 
 
 def truncate_error(error: str, mask: SecretMask | None = None) -> str:
-    """An error's text, cut to size and safe to store."""
-    ends = OutputBuffer(ERROR_END, mask)
-    ends.add(make_storable(error).encode())
-    return ends.text()
+    """Return the error's head and tail, masked and safe to store."""
+    buffer = OutputBuffer(ERROR_END_BYTES, mask)
+    buffer.add(make_storable(error).encode())
+    return buffer.text()

@@ -1,4 +1,4 @@
-"""Undo the escaping that programs apply to text, and remember where each decoded byte came from.
+"""Undoes the escaping that programs apply to text, and remembers where each decoded byte came from.
 
 Every step takes linear time, whatever the input: the patterns never rescan a run of characters.
 """
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from html.entities import html5
 
-_MAX_PASSES = 8  # Each undoes at least one layer of escaping.
+_MAX_PASSES = 8  # Each pass undoes at least one layer of escaping.
 
 _ESCAPE = re.compile(
     rb"""
@@ -36,7 +36,7 @@ _ESCAPE = re.compile(
 )
 _CONTROLS = dict(zip(b"abeEfnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))
 
-# Quoting and wrapping add these, and nothing tells an added one from an original. Comparisons skip them.
+# Quoting and wrapping add these, and an added one looks like an original. Comparisons skip them.
 QUOTES = b"\\'\""
 _IGNORED = QUOTES + b"\r\n"
 _IGNORED_RUN = re.compile(b"[%s]+" % re.escape(_IGNORED))
@@ -50,13 +50,13 @@ Span = tuple[int, int]
 
 
 class Text:
-    """Bytes as they were given. Each subclass is one decoding of another Text."""
+    """The original bytes. Each subclass is one decoding of another Text."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
 
     def original(self, start: int, stop: int) -> Span:
-        """Return the span of the given bytes that `data[start:stop]` was decoded from."""
+        """Return the span of the original bytes that `data[start:stop]` was decoded from."""
         return start, stop
 
 
@@ -141,7 +141,7 @@ class FromBase64(Text):
 def unescapings(text: Text) -> list[Unquoted]:
     """Return the text after no pass, one pass and so on, until no escape is left, each without quoting.
 
-    The earlier ones matter because text that only looks like an escape is decoded too.
+    The earlier passes matter, because text that only looks like an escape is decoded too.
     """
     passes = [text]
     while len(passes) <= _MAX_PASSES and (unescaped := Unescaped(passes[-1])).edits:

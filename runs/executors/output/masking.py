@@ -1,7 +1,7 @@
-"""Hide secrets in what a target gave back, however they are escaped and wherever they are cut off.
+"""Masks secrets in a target's output, however they are escaped and wherever they are cut off.
 
-The output is decoded (see runs.executors.output.decoders), and every 8 bytes in a row that it shares with a secret are
-hidden. A shorter secret is hidden where it appears whole.
+The output is decoded (see `decoders`), and any 8 consecutive bytes that it shares with a secret are
+masked. A shorter secret is masked where it appears whole.
 """
 
 import base64
@@ -18,33 +18,33 @@ from urllib.parse import urlsplit
 from runs.executors.output import decoders
 from runs.executors.output.decoders import Span, Text
 
-HIDDEN = b"***"
-# How far beyond a cut to look for the rest of a piece: 8 bytes, each escaped to up to 128.
-REACH = 1024
+_STARS = b"***"
+# The search looks this far beyond a cut for the rest of a fragment: 8 bytes, each escaped to up to 128.
+LOOKAROUND_BYTES = 1024
 
-_PIECE = 8  # A shorter piece of a secret gives little away, and would be found all over.
-_SHORTEST_IN_BASE64 = 3  # Anything shorter turns up by chance in text that is not base64.
-_SHORTEST_PASSWORD = 4  # within a longer secret
+_FRAGMENT = 8  # A shorter fragment reveals little, and would match by chance.
+_MIN_IN_BASE64 = 3  # Anything shorter turns up by chance in text that is not base64.
+_MIN_PASSWORD = 4  # This applies to a password inside a longer secret.
 _WITH_SCHEME = re.compile(r"(bearer|basic|token|bot|apikey) +(\S+)", re.IGNORECASE)
 _PLUS_AS_SPACE = bytes.maketrans(b"+", b" ")  # Forms write a space as a plus.
 
 
 class SecretMask:
-    """It does no work until there is text to mask."""
+    """Masks a set of values. It builds its search tables only when there is text to mask."""
 
     def __init__(self, values: Iterable[str]) -> None:
         self._values = {value.strip() for value in values} - {""}
 
     def apply(self, data: bytes, start: int = 0, stop: int | None = None) -> bytes:
-        """Return `data[start:stop]`, masked. The bytes around it show whether a secret lies across a cut."""
+        """Return `data[start:stop]`, masked. The bytes around it show whether a secret spans a cut."""
         stop = len(data) if stop is None else stop
-        first = max(0, start - REACH)
-        data, start, stop = data[first : stop + REACH], start - first, stop - first
+        first = max(0, start - LOOKAROUND_BYTES)
+        data, start, stop = data[first : stop + LOOKAROUND_BYTES], start - first, stop - first
         shown: list[bytes] = []
         for begins, ends in sorted(self._search.spans(data)) if data else ():
             if ends > start and begins < stop:
-                if begins > start or not shown:  # spans that touch or overlap are hidden as one
-                    shown += data[start:begins], HIDDEN
+                if begins > start or not shown:  # Spans that touch or overlap are masked as one.
+                    shown += data[start:begins], _STARS
                 start = ends
         return b"".join([*shown, data[start:stop]])
 
@@ -54,14 +54,14 @@ class SecretMask:
 
 
 def mask_secrets(text: str, values: Mapping[str, str]) -> str:
-    """Return the text with the secrets hidden."""
+    """Return the text with the secrets masked."""
     if not (text and values):
         return text
     return SecretMask(values.values()).apply(text.encode(errors="replace")).decode(errors="replace")
 
 
 class _Search:
-    """What to look for, decoded in the same way as the text that it is looked for in."""
+    """Finds the secrets in a text, after decoding both in the same way."""
 
     def __init__(self, values: set[str]) -> None:
         self._literals = [value.encode() for value in values]
@@ -69,46 +69,50 @@ class _Search:
         self._quote_last = any(literal[-1] in decoders.QUOTES for literal in self._literals)
         parts = {part for value in values for part in _secret_parts(value)}
         forms = {form for part in parts for form in _forms(part)}
-        self._wholes = {form for form in forms if len(form) < _PIECE}
-        self._wholes |= {form for value in values - parts for form in _forms(value)}
+        self._whole_forms = {form for form in forms if len(form) < _FRAGMENT}
+        self._whole_forms |= {form for value in values - parts for form in _forms(value)}
         joined = b"\n".join(forms)  # No decoded text has a line break, so no match spans two forms.
-        self._pieces = {piece for offset in range(_PIECE) for piece in _numbers(joined, offset, "Q")}
-        self._halves = {half for offset in range(_PIECE // 2) for half in _numbers(joined, offset, "I")}
+        self._fragments = {
+            fragment for offset in range(_FRAGMENT) for fragment in _as_integers(joined, offset, "Q")
+        }
+        self._half_fragments = {
+            half for offset in range(_FRAGMENT // 2) for half in _as_integers(joined, offset, "I")
+        }
 
     def spans(self, data: bytes) -> Iterator[Span]:
-        """Yield the spans of `data` to hide, in no order."""
+        """Yield the spans of `data` to mask, in no order."""
         for literal in self._literals:
             yield from _occurrences(literal, data)
         plain = decoders.unescapings(Text(data))
         for text in plain:
             yield from self._in_text(text, 1)
         for text in decoders.base64_decodings(plain[-1]):
-            yield from self._in_text(text, _SHORTEST_IN_BASE64)
+            yield from self._in_text(text, _MIN_IN_BASE64)
 
-    def _in_text(self, text: decoders.Unquoted, shortest: int) -> Iterator[Span]:
+    def _in_text(self, text: decoders.Unquoted, min_length: int) -> Iterator[Span]:
         data = text.data.translate(_PLUS_AS_SPACE)
-        wholes = (_occurrences(whole, data) for whole in self._wholes if len(whole) >= shortest)
+        wholes = (_occurrences(whole, data) for whole in self._whole_forms if len(whole) >= min_length)
         for start, stop in chain(self._shared_runs(data), *wholes):
             yield text.original_with_quotes(start, stop, before=self._quote_first, after=self._quote_last)
 
     def _shared_runs(self, data: bytes) -> Iterator[Span]:
-        """Yield the runs of overlapping pieces that `data` shares with the secrets."""
-        # Each piece covers four bytes at a multiple of four. Testing only those, in C, rules out most text.
-        candidates = compress(count(0, 4), map(self._halves.__contains__, _numbers(data, 0, "I")))
+        """Yield the runs of overlapping fragments that `data` shares with the secrets."""
+        # Each fragment covers 4 bytes at a multiple of 4. Testing only those, in C, rules out most text.
+        candidates = compress(count(0, 4), map(self._half_fragments.__contains__, _as_integers(data, 0, "I")))
         start = stop = 0
         for candidate in candidates:
-            for at in range(max(candidate - 3, 0), min(candidate, len(data) - _PIECE) + 1):
-                if int.from_bytes(data[at : at + _PIECE], sys.byteorder) in self._pieces:
+            for at in range(max(candidate - 3, 0), min(candidate, len(data) - _FRAGMENT) + 1):
+                if int.from_bytes(data[at : at + _FRAGMENT], sys.byteorder) in self._fragments:
                     if at > stop:
                         if stop:
                             yield start, stop
                         start = at
-                    stop = at + _PIECE
+                    stop = at + _FRAGMENT
         if stop:
             yield start, stop
 
 
-def _numbers(data: bytes, offset: int, size: Literal["I", "Q"]) -> memoryview:
+def _as_integers(data: bytes, offset: int, size: Literal["I", "Q"]) -> memoryview:
     """Return the data from an offset as numbers of 4 ("I") or 8 ("Q") bytes, which are quick to compare."""
     view = memoryview(data)[offset:]
     return view[: len(view) - len(view) % struct.calcsize(size)].cast(size)
@@ -121,7 +125,7 @@ def _occurrences(wanted: bytes, data: bytes) -> Iterator[Span]:
 
 
 def _secret_parts(value: str) -> list[str]:
-    """Return what is secret in a value: not a scheme such as `Bearer`, nor a URL's scheme and host."""
+    """Return the sensitive parts of a value: not a scheme such as `Bearer`, nor a URL's scheme and host."""
     if credentials := _WITH_SCHEME.fullmatch(value):
         scheme, token = credentials.groups()
         return [token, *(_basic_password(token) if scheme.lower() == "basic" else [])]
@@ -134,20 +138,20 @@ def _secret_parts(value: str) -> list[str]:
         return [value]
     path = url.path if url.scheme in ("http", "https") else ""
     token = "" if url.password else url.username or ""
-    parts = [part for part in (path, url.query, url.fragment, token) if len(part) >= _PIECE]
-    return [*parts, url.password] if url.password and len(url.password) >= _SHORTEST_PASSWORD else parts
+    parts = [part for part in (path, url.query, url.fragment, token) if len(part) >= _FRAGMENT]
+    return [*parts, url.password] if url.password and len(url.password) >= _MIN_PASSWORD else parts
 
 
 def _basic_password(token: str) -> list[str]:
     with suppress(ValueError):
         user, _, password = base64.b64decode(token).decode().partition(":")
-        if len(secret := password or user) >= _SHORTEST_PASSWORD:
+        if len(secret := password or user) >= _MIN_PASSWORD:
             return [secret]
     return []
 
 
 def _forms(value: str) -> set[bytes]:
-    """Return what the value looks like in a decoded text."""
+    """Return the forms that the value can take in a decoded text."""
     texts = decoders.unescapings(Text(value.encode()))
     if not value.isascii():
         # Most servers read a header as Latin-1. Python's \xe9 is Latin-1 too, where a shell's is UTF-8.

@@ -1,24 +1,54 @@
-"""The guardian process: when the worker's pipe closes, it kills what the worker left running."""
+"""The guardian process. It reads from its parent until the pipe closes, then ends the children left behind.
 
+A line is `watch PID [TAG]`, `forget PID`, or `expect INODE` for a child that is about to start.
+"""
+
+import os
+import signal
 import sys
+import time
+from contextlib import suppress
 
-from runs.executors.processes.tree import ProcessTree, leaders_writing_to, sessions_tagged
+from runs.executors.processes.tree import ProcessTree, group_exists, leaders_writing_to, sessions_tagged
+
+# The wait after each SIGTERM. The second makes a worker interrupt its runs, whose default grace is 10 s.
+_GRACE_SECONDS = (1.0, 15.0)
 
 
 def main() -> None:
-    tags: dict[int, list[str]] = {}
+    watched: dict[int, str] = {}
     expected_pipe = 0
     for line in sys.stdin:
-        verb, argument, *tag = line.split()
+        verb, argument, tag = line.removesuffix("\n").split(" ")
         expected_pipe = int(argument) if verb == "expect" else 0
         if verb == "watch":
-            tags[int(argument)] = tag
+            watched[int(argument)] = tag
         elif verb == "forget":
-            tags.pop(int(argument), None)
+            watched.pop(int(argument), None)
+    _kill_attempts({pid: tag for pid, tag in watched.items() if tag}, expected_pipe)
+    _stop_services({pid for pid, tag in watched.items() if not tag})
+
+
+def _kill_attempts(tags: dict[int, str], expected_pipe: int) -> None:
+    """Kill a worker's commands and task processes, with all their descendants."""
     leaders = set(tags)
-    if expected_pipe:  # The worker died between starting a process and naming it.
+    if expected_pipe:  # The worker died between starting a process and reporting its id.
         leaders |= leaders_writing_to(expected_pipe)
     for leader in leaders:
         ProcessTree(leader).kill()
-    for session in sessions_tagged(tag for its in tags.values() for tag in its):
+    for session in sessions_tagged(tags.values()):
         ProcessTree(session).kill()
+
+
+def _stop_services(pids: set[int]) -> None:
+    """Stop the children of `up`. Only their own groups are killed, so a worker's guardian can do its work."""
+    for seconds in _GRACE_SECONDS:
+        for pid in pids:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+        deadline = time.monotonic() + seconds
+        while (pids := set(filter(group_exists, pids))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    for pid in pids:
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)

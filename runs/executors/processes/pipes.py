@@ -1,28 +1,28 @@
-"""The worker's ends of its pipes to other processes. Neither ever blocks the event loop."""
+"""The worker's ends of its pipes to child processes. They never block the event loop."""
 
 import asyncio
 import os
 from collections.abc import Callable
 
-# No smaller than a pipe, so that one read empties it and never splits an atomic write.
+# The buffer is at least as large as a pipe, so that one read empties it and never splits an atomic write.
 _buffer = memoryview(bytearray(1024 * 1024))
 
 
 class PipeReader:
-    """Passes on what arrives, one read to a turn of the loop, so that a flood starves nothing."""
+    """Passes data to a callback. It reads once for each iteration of the loop, so a flood starves nothing."""
 
     def __init__(self, fd: int, receive: Callable[[bytes], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self._fd = fd
         self._receive = receive
-        self._rest: asyncio.TimerHandle | None = None
+        self._resume_timer: asyncio.TimerHandle | None = None
         self.inode = os.fstat(fd).st_ino
         self.closed = self._loop.create_future()
         os.set_blocking(fd, False)
         self._listen()
 
     def read(self) -> None:
-        """Pass on all that is in the pipe now."""
+        """Pass all that is in the pipe to the callback."""
         if self.closed.done():
             return
         try:
@@ -34,11 +34,11 @@ class PipeReader:
         else:
             self.close()
 
-    def rest(self, seconds: float) -> None:
-        """Let writes pile up for a moment, without waking this process."""
-        if self._rest is None and not self.closed.done():
+    def pause(self, seconds: float) -> None:
+        """Stop reading for a moment, so that many small writes wake this process only once."""
+        if self._resume_timer is None and not self.closed.done():
             self._loop.remove_reader(self._fd)
-            self._rest = self._loop.call_later(seconds, self._listen)
+            self._resume_timer = self._loop.call_later(seconds, self._listen)
 
     def close(self) -> None:
         if not self.closed.done():
@@ -56,29 +56,30 @@ class PipeReader:
         return self._fd
 
     def _stop_reading(self) -> None:
-        if self._rest:
-            self._rest.cancel()
+        if self._resume_timer:
+            self._resume_timer.cancel()
         self._loop.remove_reader(self._fd)
         self.closed.set_result(None)
 
     def _listen(self) -> None:
-        self._rest = None
+        self._resume_timer = None
         self._loop.add_reader(self._fd, self.read)
 
 
 class PipeWriter:
-    """Sends as fast as the other side reads, and drops what it will never read."""
+    """Sends as fast as the other side reads, and drops the rest if that side closes the pipe."""
 
     def __init__(self, fd: int) -> None:
         self._loop = asyncio.get_running_loop()
         self._fd: int | None = fd
         self._unsent = bytearray()
-        self._last = False
+        self._close_when_sent = False
         os.set_blocking(fd, False)
 
     def send(self, data: bytes, *, last: bool = False) -> None:
+        """Queue the data. With `last`, close the pipe once everything is sent."""
         self._unsent += data
-        self._last = last
+        self._close_when_sent = last
         self._flush()
 
     def close(self) -> None:
@@ -98,14 +99,14 @@ class PipeWriter:
             self._unsent.clear()
         if self._unsent:
             self._loop.add_writer(self._fd, self._flush)
-        elif self._last:
+        elif self._close_when_sent:
             self.close()
         else:
             self._loop.remove_writer(self._fd)
 
 
 def open_pipes(count: int) -> list[tuple[int, int]]:
-    """All of them, or none if descriptors run out."""
+    """Return this many (read, write) pairs. If descriptors run out, close those opened and raise."""
     pipes: list[tuple[int, int]] = []
     try:
         for _ in range(count):

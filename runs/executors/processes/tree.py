@@ -1,12 +1,12 @@
-"""Finds and signals all that a process has started. The guardian uses this, so it imports no Django."""
+"""Finds and signals a process together with its descendants."""
 
 import os
 import signal
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-# A daemon leaves its session and loses its parent, but keeps its environment. Each command has its own value.
+# A daemon leaves its session and loses its parent, but keeps its environment. Each child has its own tag.
 TAG_VARIABLE = "TICKBOOK_PROCESS_TAG"
 
 
@@ -23,20 +23,20 @@ class ProcessTree:
     """A session leader and its descendants.
 
     One process group is not enough: `timeout`, `setsid` and shells with job control make their own.
-    Those are found through /proc; where there is none, the leader's group stands for the family.
+    Those are found through /proc; where there is none, only the leader's group is used.
     """
 
     def __init__(self, leader: int) -> None:
         self._leader = leader
-        # Remembered, because the link to a session is lost once its parent has died.
+        # Sessions are remembered, because the link to one is lost when its leader's parent dies.
         self._sessions = {leader}
 
     def add_sessions(self, leaders: Iterable[int]) -> None:
         self._sessions.update(leaders)
 
     def members(self, processes: Sequence[ProcessInfo]) -> list[ProcessInfo]:
-        """Return those of the processes that belong to this family."""
-        # The id of a session that has ended may be given to a stranger.
+        """Return those of the processes that belong to this tree."""
+        # The id of a session that has ended may be reused by an unrelated process.
         self._sessions &= {self._leader, *(process.session for process in processes)}
         while True:
             members = {process.pid: process for process in processes if process.session in self._sessions}
@@ -51,16 +51,16 @@ class ProcessTree:
         return {member.group for member in self.members(living_processes())}
 
     def send(self, number: signal.Signals) -> bool:
-        """Signal every member. False if none was left."""
+        """Signal every member. Return False if none was left."""
         groups = self.living_groups()
-        # The leader first. If it outlived a child that it waits for, it could go on and report success.
+        # The leader goes first. If it outlived a child that it waits for, it could go on to report success.
         for group in sorted(groups, key=lambda group: (group != self._leader, group)):
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
         return bool(groups)
 
     def kill(self) -> None:
-        # Again, for a group that was made between the look and the signal.
+        # The second round catches a group that was made between the scan and the signal.
         if self.send(signal.SIGKILL):
             self.send(signal.SIGKILL)
 
@@ -73,21 +73,24 @@ def group_exists(group: int) -> bool:
     return True
 
 
+def writes_to(pid: int, pipe_inode: int) -> bool:
+    """Return whether the process has this pipe as its standard output or error."""
+    for fd in (1, 2):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{pid}/fd/{fd}") == f"pipe:[{pipe_inode}]":
+                return True
+    return False
+
+
 def leaders_writing_to(pipe_inode: int) -> set[int]:
-    """The session leaders that have this pipe as standard output or error."""
-    leaders = set()
-    for pid in (process.pid for process in _living() if process.pid == process.session):
-        for fd in (1, 2):
-            with suppress(OSError):
-                if os.readlink(f"/proc/{pid}/fd/{fd}") == f"pipe:[{pipe_inode}]":
-                    leaders.add(pid)
-    return leaders
+    leaders = (process.pid for process in living_processes() if process.pid == process.session)
+    return {pid for pid in leaders if writes_to(pid, pipe_inode)}
 
 
 def sessions_tagged(tags: Iterable[str]) -> set[int]:
     """Return the sessions of the processes that were started with one of these values of TAG_VARIABLE."""
     wanted, sessions = {f"{TAG_VARIABLE}={tag}".encode() for tag in tags}, set()
-    for session, pid in {process.session: process.pid for process in _living()}.items():
+    for session, pid in {process.session: process.pid for process in living_processes()}.items():
         with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
             if wanted.intersection(file.read().split(b"\0")):
                 sessions.add(session)
@@ -96,10 +99,7 @@ def sessions_tagged(tags: Iterable[str]) -> set[int]:
 
 def living_processes() -> list[ProcessInfo]:
     """Return every process in /proc but the zombies."""
-    return list(_living())
-
-
-def _living() -> Iterator[ProcessInfo]:
+    processes = []
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
         if not name.isdigit():
             continue
@@ -107,8 +107,9 @@ def _living() -> Iterator[ProcessInfo]:
             with open(f"/proc/{name}/stat", "rb", buffering=0) as file:
                 fields = file.read(1024).rpartition(b")")[2].split()
             state, parent, group, session, threads, resident = (fields[at] for at in (0, 1, 2, 3, 17, 21))
-        except (OSError, IndexError):  # It has just gone.
+        except (OSError, IndexError):  # The process has just exited.
             continue
         # A process whose first thread has ended looks like a zombie while its other threads run.
         if state not in (b"Z", b"X") or int(threads) > 1:
-            yield ProcessInfo(int(name), state, int(parent), int(group), int(session), int(resident))
+            processes.append(ProcessInfo(int(name), state, *map(int, (parent, group, session, resident))))
+    return processes

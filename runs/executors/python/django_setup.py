@@ -16,10 +16,10 @@ _CONFIGURATIONS = "configurations.importer"  # django-configurations, which mana
 
 
 class SettingNotPortable(Exception):
-    """A task process would go on with the setting's real value, which the test meant to replace."""
+    """An overridden setting cannot be sent to a task process, which would use the real value instead."""
 
 
-class ProjectSetup(NamedTuple):
+class DjangoSetup(NamedTuple):
     argv: list[str]
     uses_configurations: bool
     database_names: dict[str, str]
@@ -27,22 +27,26 @@ class ProjectSetup(NamedTuple):
     in_test: bool
 
 
-def describe() -> ProjectSetup:
-    """Describe this process, the worker. Raises SettingNotPortable."""
+def describe_worker() -> DjangoSetup:
+    """Return how Django is set up in this process. Raise SettingNotPortable."""
     in_test = hasattr(mail, "outbox")  # Django's test runner and pytest-django both make it.
-    return ProjectSetup(
+    return DjangoSetup(
         sys.argv,
         any(type(finder).__module__ == _CONFIGURATIONS for finder in sys.meta_path),
         # A test runner renames the databases in this process alone. Tasks must not reach the real ones.
-        {alias: str(given["NAME"]) for alias, given in connections.settings.items() if given["NAME"]},
+        {
+            alias: str(database["NAME"])
+            for alias, database in connections.settings.items()
+            if database["NAME"]
+        },
         # Otherwise the settings module is read anew, so that a reload finds its new values.
         _changed_settings() if in_test or ENVIRONMENT_VARIABLE not in os.environ else {},
         in_test,
     )
 
 
-def apply(setup: ProjectSetup) -> None:
-    """Set up this process, a task process."""
+def apply(setup: DjangoSetup) -> None:
+    """Set Django up in a task process."""
     sys.argv[:] = setup.argv
     if setup.uses_configurations:
         import_module(_CONFIGURATIONS).install()
@@ -72,9 +76,9 @@ def deliver_test_mail(messages: bytes) -> None:
 
 def _changed_settings() -> dict[str, bytes]:
     """Return the settings that differ from the settings module's, pickled."""
-    base = current = vars(settings)["_wrapped"]
+    base = current = vars(settings)["_wrapped"]  # Django has no public way to list the active overrides.
     overridden: set[str] = set()
-    while isinstance(base, UserSettingsHolder):  # one for each override_settings
+    while isinstance(base, UserSettingsHolder):  # Each override_settings adds one.
         overridden |= vars(base).keys()
         base = base.default_settings
     module = sys.modules.get(getattr(base, "SETTINGS_MODULE", ""))

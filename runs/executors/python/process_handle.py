@@ -1,4 +1,8 @@
-"""The worker's handle on one task process, and on the batch that it holds."""
+"""The worker's handle on one task process, and on the batch of calls that the process holds.
+
+A process is first starting, then alternately idle and busy. Once it is retiring it gets no new batch, and
+when its last task has ended it is retired: it gives up its slot, and exits in its own time.
+"""
 
 import asyncio
 import logging
@@ -8,115 +12,99 @@ import signal
 import time
 from collections import deque
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from runs.executors.base import Listener
 from runs.executors.output.capture import OutputBuffer, truncate_error
-from runs.executors.processes.guardian import (
-    SERVICE_SIGNALS,
-    Guardian,
-    describe_exit,
-    discard_later_output,
-    python_argv,
-)
+from runs.executors.processes import child
+from runs.executors.processes.guardian import Guardian
 from runs.executors.processes.pipes import PipeReader, PipeWriter, close_all, open_pipes
 from runs.executors.processes.tree import ProcessTree, leaders_writing_to
 from runs.executors.python import django_setup, wire
 from runs.protocol import AttemptResult, Outcome
 
+if TYPE_CHECKING:
+    from runs.executors.python.executor import PythonExecutor
+
 logger = logging.getLogger(__name__)
 
 START_SECONDS = 60.0
-GATHER_SECONDS = 0.002  # Within a batch, reports are read this often and not one by one.
-TURN_SECONDS = 0.025  # What a batch has not begun by then is taken back.
-STOP_AGAIN_SECONDS = 0.1
-EXIT_SECONDS = 60.0  # for the threads that its last task left, and for its exit handlers
+READ_INTERVAL_SECONDS = 0.002  # During a batch, reports are read this often and not one by one.
+RECALL_SECONDS = 0.025  # The calls of a batch that have not begun after this long are taken back.
+STOP_REPEAT_SECONDS = 0.1
+EXIT_SECONDS = 60.0  # A retired process has this long for its threads and exit handlers.
 
-Order = tuple[int, bytes]  # a run's id, and its call as the process reads it
+Call = tuple[int, bytes]  # a run's id, and the message that has the process call its task
 
 _SUCCEEDED = Outcome.SUCCEEDED  # Looking up an enum member is slow.
 
 
-class Owner(Protocol):
-    listener: Listener
-
-    def child_ready(self, finished: int, seconds: float) -> None:
-        """It wants a batch. It finished this many tasks of the last one, in this time."""
-
-    def child_stalled(self, finished: int, unbegun: list[Order]) -> None: ...
-
-    def child_retired(self, child: "TaskProcessHandle", unbegun: list[Order]) -> None:
-        """It will run no more tasks, and is about to exit. Its slot is free."""
-
-    def child_gone(self, child: "TaskProcessHandle", unbegun: list[Order], cause: str) -> None: ...
-
-
 class TaskProcessHandle:
-    def __init__(self, owner: Owner, guardian: Guardian) -> None:
-        self._owner = owner
+    def __init__(self, executor: "PythonExecutor", guardian: Guardian) -> None:
+        self._executor = executor
         self._guardian = guardian
         self._loop = asyncio.get_running_loop()
         self.started = False  # Django is set up.
-        self.proven = False  # It has begun a task.
+        self.has_begun_a_task = False
         self.idle = False
-        self.retiring = False  # It gets no more batches.
-        self._retired = False  # It is retiring, and its last task has ended.
-        self._batch: deque[Order] = deque()  # Unfinished orders. Only the first can be running.
-        self._began: float | None = None  # of that first order
-        self._announced = False
-        self._finished = 0
+        self.retiring = False
+        self._retired = False
+        self._batch: deque[Call] = deque()  # These are unfinished. Only the first can be running.
+        self._began: float | None = None  # when the running call began
+        self._began_is_reported = False
+        self._finished = 0  # in this batch
         self._busy_seconds = 0.0
         self._output: OutputBuffer | None = None
-        self._text = bytearray()
-        self._stop: tuple[int, str, str] | None = None
-        self._stopped_at = ""  # the lines of the task
+        self._partial_report = bytearray()
+        self._stop_request: tuple[int, str, str] | None = None  # run id, outcome and error
+        self._stopped_frames = ""  # where the task was when it was stopped
         self._kill_at = math.inf
         self._kill_timer: asyncio.TimerHandle | None = None
-        self._killed_because = ""
-        self._mark = os.urandom(wire.MARK_SIZE)
+        self._kill_reason = ""
+        self._marker = os.urandom(wire.MARKER_SIZE)
+        self._spawn()
+        self._timer = self._loop.call_later(
+            START_SECONDS, self._kill, f"was not ready in {START_SECONDS:g} s"
+        )
 
-        setup = django_setup.describe()
+    def _spawn(self) -> None:
+        setup = django_setup.describe_worker()
         pipes = open_pipes(4)
-        (their_orders, orders), (reports, their_reports) = pipes[:2]
+        (their_calls, calls), (reports, their_reports) = pipes[:2]
         (self._recall_fd, self._tickets_fd), (their_stops, self._stops_fd) = pipes[2:]
         os.set_blocking(self._recall_fd, False)
         os.set_blocking(their_stops, False)
-        # With -u, neither Python nor C holds back output that a kill would lose.
-        argv = python_argv("runs.executors.python.task_process.main", "-u", "-X", "faulthandler")
-        # The process inherits this mask, so that a signal to the whole service cannot kill it as it starts.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVICE_SIGNALS)
+        # With -u, neither Python nor C buffers output that a kill would lose.
+        argv = child.python_argv("runs.executors.python.task_process.main", "-u", "-X", "faulthandler")
         try:
-            self.process = guardian.spawn(
-                argv, stdin=their_orders, output=their_reports, pass_fds=[self._recall_fd, their_stops]
-            )
+            with child.service_signals_blocked():
+                self.process = self._guardian.spawn(
+                    argv, stdin=their_calls, output=their_reports, pass_fds=[self._recall_fd, their_stops]
+                )
         except OSError:
-            close_all(orders, reports, self._recall_fd, self._tickets_fd, self._stops_fd)
+            close_all(calls, reports, self._recall_fd, self._tickets_fd, self._stops_fd)
             raise
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            close_all(their_orders, their_reports, their_stops)
-        self._family = ProcessTree(self.process.pid)
-        self._reports = PipeReader(reports, self._receive)
-        self._orders = PipeWriter(orders)
-        greeting = self._mark, self._recall_fd, their_stops, tuple(setup)
-        self._orders.send(wire.pack_message(greeting))
-        self._timer = self._loop.call_later(START_SECONDS, self.kill, f"was not ready in {START_SECONDS:g} s")
-        self.process.exited.add_done_callback(self._exited)
+            close_all(their_calls, their_reports, their_stops)
+        self._tree = ProcessTree(self.process.pid)
+        self._reports = PipeReader(reports, self._on_reports)
+        self._calls = PipeWriter(calls)
+        self._calls.send(wire.pack_message((self._marker, self._recall_fd, their_stops, tuple(setup))))
+        self.process.exited.add_done_callback(self._on_exit)
 
-    def give(self, batch: list[Order]) -> None:
+    def send_batch(self, batch: list[Call]) -> None:
         self.idle = False
         self._batch.extend(batch)
         os.write(self._tickets_fd, bytes(len(batch)))
-        self._orders.send(wire.pack_message([call for _, call in batch]))
+        self._calls.send(wire.pack_message([message for _, message in batch]))
         if len(batch) > 1:
-            self._reports.rest(GATHER_SECONDS)
-            self._timer = self._loop.call_later(TURN_SECONDS, self._end_turn)
+            self._reports.pause(READ_INTERVAL_SECONDS)
+            self._timer = self._loop.call_later(RECALL_SECONDS, self._recall_slow_batch)
 
     def run_ids(self) -> list[int]:
         return [run_id for run_id, _ in self._batch]
 
-    def recall(self) -> list[Order]:
-        """Take back every order that the process has no ticket for."""
+    def recall(self) -> list[Call]:
+        """Take back and return the calls whose tickets the process has not read."""
         if not self._batch:
             return []
         try:
@@ -126,54 +114,53 @@ class TaskProcessHandle:
         return [self._batch.pop() for _ in range(count)][::-1]
 
     def stop(self, run_id: int, outcome: str, error: str, grace_seconds: float) -> None:
-        """Call after `recall`: then only the last order can be running, and the stop hits no other."""
+        """Stop this run's task. Call `recall` first, so that only the batch's last call can be running."""
         if self._batch[-1][0] != run_id:
             return
-        if self._stop is None:
-            self._stop = (run_id, outcome, error)
+        if self._stop_request is None:
+            self._stop_request = (run_id, outcome, error)
             self.retire()
-            self._family.living_groups()  # Note its subprocesses while they still have their parent.
+            self._tree.living_groups()  # The tree must see the subprocesses while their parent lives.
             with suppress(BrokenPipeError):
                 os.write(self._stops_fd, outcome.encode())
             self._signal_stop()
         if grace_seconds <= 0:
-            self.kill("was stopped")
+            self._kill("was stopped")
         elif (kill_at := time.monotonic() + grace_seconds) < self._kill_at:
             self._kill_at = kill_at
             if self._kill_timer:
                 self._kill_timer.cancel()
-            self._kill_timer = self._loop.call_later(grace_seconds, self.kill, "was stopped")
+            self._kill_timer = self._loop.call_later(grace_seconds, self._kill, "was stopped")
 
     def retire(self) -> None:
-        """Let the process finish the task that it has begun, and exit. Call after `recall`."""
+        """Let the process finish the task that it has begun, and exit. Call `recall` first."""
         self.retiring, self.idle = True, False
-        self._orders.send(b"", last=True)
+        self._calls.send(b"", last=True)
         if not self.started:  # It has nothing to finish or to flush.
-            self.kill("was stopped")
+            self._kill("was stopped")
         if not self._batch:
             self._free_slot()
 
-    def end_retirement(self) -> None:
-        """Kill a retired process that has not exited. The processes that its tasks left go on."""
+    def kill_retired(self) -> None:
+        """Kill a retired process that has not exited. The subprocesses that its tasks left keep running."""
         if not self.process.exited.done():
             logger.warning("Killing the task process %d, whose threads have not ended.", self.process.pid)
             self._signal(signal.SIGKILL)
 
-    def kill(self, because: str) -> None:
+    def _kill(self, reason: str) -> None:
         self.idle = False
-        self._killed_because = self._killed_because or because
-        self._family.kill()
+        self._kill_reason = self._kill_reason or reason
+        self._tree.kill()
 
     def _signal(self, number: signal.Signals) -> None:
-        if not self.process.exited.done():
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(self.process.pid, number)
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(self.process.pid, number)
 
     def _signal_stop(self) -> None:
-        """Repeat the signal: one that comes just before the task begins, or blocks, is lost."""
+        """Send the stop signal repeatedly. One that arrives just before the task begins or blocks is lost."""
         if not self._retired and not self.process.exited.done():
             self._signal(wire.STOP_SIGNAL)
-            self._loop.call_later(STOP_AGAIN_SECONDS, self._signal_stop)
+            self._loop.call_later(STOP_REPEAT_SECONDS, self._signal_stop)
 
     def _free_slot(self) -> None:
         if self._retired:
@@ -182,43 +169,43 @@ class TaskProcessHandle:
         self.idle = False
         self._cancel_timers()
         if not self.process.exited.done():
-            self._timer = self._loop.call_later(EXIT_SECONDS, self.end_retirement)
-        unbegun = list(self._batch)
+            self._timer = self._loop.call_later(EXIT_SECONDS, self.kill_retired)
+        unstarted = list(self._batch)
         self._batch.clear()
-        self._owner.child_retired(self, unbegun)
+        self._executor.on_process_retired(self, unstarted)
 
     def _cancel_timers(self) -> None:
         self._timer.cancel()
         if self._kill_timer:
             self._kill_timer.cancel()
 
-    def _end_turn(self) -> None:
+    def _recall_slow_batch(self) -> None:
         self._reports.read()
-        if unbegun := self.recall():
-            self._owner.child_stalled(self._finished, unbegun)
+        if unstarted := self.recall():
+            self._executor.on_batch_recalled(self._finished, unstarted)
 
-    def _receive(self, data: bytes) -> None:
-        if self._retired:  # What it still writes belongs to no attempt.
+    def _on_reports(self, data: bytes) -> None:
+        if self._retired:  # Its output belongs to no attempt.
             return
-        endings = []
+        results = []
         ready = unfit = False
-        for output, kind, at, text in wire.unpack_reports(self._mark, data):
+        for output, kind, at, text in wire.unpack_reports(self._marker, data):
             # Between tasks, output belongs to no attempt. Before the first, it explains a failed start.
             if output and (self._began is not None or not self.started):
                 self._output = self._output or OutputBuffer()
                 self._output.add(output)
-            if self._text and kind is not None and kind != wire.MORE:
-                text, self._text = bytes(self._text) + text, bytearray()
+            if self._partial_report and kind is not None and kind != wire.MORE:
+                text, self._partial_report = bytes(self._partial_report) + text, bytearray()
             if kind == wire.BEGAN:
-                self._began, self._announced, self.proven = at, False, True
-            elif kind in wire.ENDINGS:
-                endings.append(self._finish(kind, at, text))
+                self._began, self._began_is_reported, self.has_begun_a_task = at, False, True
+            elif kind in wire.RESULTS:
+                results.append(self._finish_call(kind, at, text))
             elif kind == wire.MORE:
-                self._text += text
+                self._partial_report += text
             elif kind == wire.READY:
                 ready = True
             elif kind == wire.STOPPED:
-                self._stopped_at = text.decode()
+                self._stopped_frames = text.decode()
             elif kind == wire.MAIL:
                 django_setup.deliver_test_mail(text)
             elif kind == wire.UNFIT:
@@ -226,74 +213,76 @@ class TaskProcessHandle:
                 unfit = True
         if unfit or (self.retiring and not self._batch):
             self._free_slot()
-        # The listener may call back, so it hears nothing until all that was read is accounted for.
-        listener = self._owner.listener
-        for run_id, ending in endings:
-            listener.ended(run_id, ending)
+        # The listener may call back into this object, so it is called only once the state is up to date.
+        listener = self._executor.listener
+        for run_id, result in results:
+            listener.ended(run_id, result)
         if ready and not self.retiring:
             self._become_idle()
-        elif self._began is not None and not self._announced:
-            self._announced = True
+        elif self._began is not None and not self._began_is_reported:
+            self._began_is_reported = True
             listener.began(self._batch[0][0], self._began)
         if len(self._batch) > 1:
-            self._reports.rest(GATHER_SECONDS)
+            self._reports.pause(READ_INTERVAL_SECONDS)
 
-    def _finish(self, kind: int, at: float, text: bytes) -> tuple[int, AttemptResult]:
+    def _finish_call(self, kind: int, at: float, text: bytes) -> tuple[int, AttemptResult]:
         assert self._began is not None
-        ending = AttemptResult(_SUCCEEDED, self._began, at)
+        result = AttemptResult(_SUCCEEDED, self._began, at)
         if kind != wire.SUCCEEDED:
-            ending.outcome, ending.error = Outcome.FAILED, text.decode()
-            ending.retryable = kind != wire.FAILED_FOR_GOOD
-            ending.task_missing = kind == wire.MISSING
+            result.outcome, result.error = Outcome.FAILED, text.decode()
+            result.retryable = kind != wire.FAILED_NO_RETRY
+            result.task_missing = kind == wire.MISSING
         elif text:
-            ending.result = text.decode()
+            result.result = text.decode()
         if self._output:
-            ending.output, self._output = self._output.text(), None
+            result.output, self._output = self._output.text(), None
         self._finished += 1
         self._busy_seconds += at - self._began
         self._began = None
-        return self._batch.popleft()[0], ending
+        return self._batch.popleft()[0], result
 
     def _become_idle(self) -> None:
         self._timer.cancel()
         self._output = None
         self.started = True
-        self.idle = not self._killed_because and not self.process.exited.done()
+        self.idle = not self._kill_reason and not self.process.exited.done()
         finished, seconds = self._finished, self._busy_seconds
         self._finished, self._busy_seconds = 0, 0.0
-        self._owner.child_ready(finished, seconds)
+        self._executor.on_process_ready(finished, seconds)
 
-    def _exited(self, exited: asyncio.Future[int]) -> None:
+    def _on_exit(self, exited: asyncio.Future[int]) -> None:
         self.idle = False
         self._cancel_timers()
         self._reports.read()
-        if self._retired:  # What its tasks started in the background goes on, as a command's does.
-            discard_later_output(self._reports)
-        else:  # Its task was stopped or has crashed, and may be tried again.
-            self._family.add_sessions(leaders_writing_to(self._reports.inode))
-            self._family.kill()
+        if self._retired:  # Its tasks' background processes keep running, as a command's do.
+            child.discard_later_output(self._reports)
+        else:  # Its task was stopped or has crashed, and must leave nothing running beside a retry.
+            self._tree.add_sessions(leaders_writing_to(self._reports.inode))
+            self._tree.kill()
             self._reports.read()
             self._reports.close()
-        self._guardian.forget(self.process)
-        self._orders.close()
+        self._guardian.forget(self.process.pid)
+        self._calls.close()
         close_all(self._recall_fd, self._tickets_fd, self._stops_fd)
-        if self._retired:
-            return
+        if not self._retired:
+            self._report_death(exited.result())
 
-        how = self._killed_because or describe_exit(exited.result())
+    def _report_death(self, status: int) -> None:
+        """End the attempt that was running or being stopped, and hand back the rest of the batch."""
+        how = self._kill_reason or child.describe_exit(status)
         output = self._output.text() if self._output else ""
         now = time.monotonic()
-        ending = AttemptResult(Outcome.FAILED, self._began or now, now, output)
-        blamed = None
-        if self._stop and self._batch and self._batch[0][0] == self._stop[0]:
-            blamed = self._batch.popleft()[0]
-            _, ending.outcome, error = self._stop
-            if self._stopped_at and ending.outcome == Outcome.TIMED_OUT:
-                error += f"\nTraceback (most recent call last):\n{self._stopped_at}"
-            ending.error = truncate_error(error)
+        result = AttemptResult(Outcome.FAILED, self._began or now, now, output)
+        run_id = None
+        if self._stop_request and self._batch and self._batch[0][0] == self._stop_request[0]:
+            self._batch.popleft()
+            run_id, result.outcome, error = self._stop_request
+            if self._stopped_frames and result.outcome == Outcome.TIMED_OUT:
+                error += f"\nTraceback (most recent call last):\n{self._stopped_frames}"
+            result.error = truncate_error(error)
         elif self._began is not None:
-            blamed = self._batch.popleft()[0]
-            ending.exit_code, ending.error = exited.result(), f"The task's process {how}."
-        self._owner.child_gone(self, list(self._batch), f"It {how}.\n{output}".rstrip())
-        if blamed is not None:
-            self._owner.listener.ended(blamed, ending)
+            run_id = self._batch.popleft()[0]
+            result.exit_code, result.error = status, f"The task's process {how}."
+        self._executor.on_process_died(self, list(self._batch), f"It {how}.\n{output}".rstrip())
+        if run_id is not None:
+            self._executor.listener.ended(run_id, result)

@@ -1,7 +1,7 @@
 from typing import Any
 
-from runs import encryption_keys
 from runs.management.base import TickbookCommand
+from runs.secrets import encryption_keys
 
 
 class Command(TickbookCommand):

@@ -18,7 +18,7 @@ class Command(TickbookCommand):
         parser.add_argument(
             "--delete-locked",
             action="store_true",
-            help="After the loss of a key: delete the secrets that cannot be opened, and list them.",
+            help="After the loss of a key: delete the secrets that cannot be decrypted, and list them.",
         )
 
     def handle(self, *args: Any, delete_locked: bool, **options: Any) -> None:
@@ -31,7 +31,7 @@ class Command(TickbookCommand):
             self.stdout.write(f"{outcome}: {secret.name}, of the team {secret.team.name!r}.")
         if locked and not delete_locked:
             raise CommandError(
-                f"{len(locked)} of the secrets cannot be opened. "
+                f"{len(locked)} of the secrets cannot be decrypted. "
                 "Add their key to TICKBOOK_ENCRYPTION_KEYS; if it is lost, --delete-locked deletes them."
             )
         self.stdout.write("Every secret is under the first key.")

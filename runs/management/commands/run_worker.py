@@ -7,10 +7,10 @@ import uvloop
 from django import db
 from django.core.management.base import CommandError
 
-from runs import secrets
 from runs.db import clock
 from runs.management.base import LoopCommand
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
+from runs.secrets import decryption
 from runs.worker.database_link import DatabaseLink
 from runs.worker.worker import Worker
 
@@ -52,7 +52,7 @@ class Command(LoopCommand):
             raise CommandError(f"--concurrency: Give a number from 1 to {_MAX_CONCURRENCY:,}.")
         names, due_by = parse_queue_names(queues), clock.now() if once else None
         worker = Worker(DatabaseLink(names, once=once), names, concurrency, due_by)
-        secrets.warn_if_locked()
+        decryption.warn_if_locked()
         db.connection.close()  # From here on, only the worker's database thread needs a connection.
         if not uvloop.run(worker.run()):
             raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")

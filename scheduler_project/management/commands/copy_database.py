@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from runs import secrets
 from runs.db import database_copy
 from runs.db.table_copy import BATCH_SIZE
 from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
+from runs.secrets import decryption
 from scheduler_project.config import parsers
 from scheduler_project.database.copy_source import open_source
 
@@ -40,7 +40,7 @@ class Command(TickbookCommand):
             self.stderr.write(
                 f"Warning: the table {escape_controls(name)} is not Tickbook's, and was left behind."
             )
-        secrets.warn_if_locked()
+        decryption.warn_if_locked()
         if verbosity:
             self.stdout.write("".join(f"{n:>13,}  {name}\n" for name, n in sorted(counts.items()) if n))
             self.stdout.write(

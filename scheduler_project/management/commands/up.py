@@ -19,14 +19,14 @@ from runs.executors.command.environment import original_tz
 from runs.management.base import TickbookCommand
 from runs.management.commands.run_worker import parse_queue_names
 from scheduler_project.supervisor.address import Address
-from scheduler_project.supervisor.supervisor import Child, Supervisor
+from scheduler_project.supervisor.supervisor import Service, Supervisor
 
 _ADMIN = "admin"
-_MOST_WORKERS = 256
+_MAX_WORKERS = 256
 
 
 class Command(TickbookCommand):
-    help = "Migrates, then runs the web part, a scheduler and workers until it is stopped."
+    help = "Migrates, then runs the web server, a scheduler and workers until it is stopped."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--bind", metavar="HOST:PORT", help="default: TICKBOOK_BIND, else 127.0.0.1:8000")
@@ -40,15 +40,15 @@ class Command(TickbookCommand):
         parser.add_argument("--example", action="store_true", help="add one job if there are none")
 
     def prepare_database(self, options: dict[str, Any]) -> None:
-        """Left to handle(), which creates nothing until it has the port."""
+        """Do nothing: handle() migrates, and only once it has the port."""
 
     def handle(
         self, *args: Any, bind: str | None, workers: int, queues: str, example: bool, **options: Any
     ) -> None:
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # There is nothing to reload yet.
-        parse_queue_names(queues)  # Or each worker would refuse them, again and again.
-        if not 0 <= workers <= _MOST_WORKERS:
-            raise CommandError(f"--workers: {workers} is not a number from 0 to {_MOST_WORKERS}.")
+        parse_queue_names(queues)  # Invalid names would make each worker exit and restart endlessly.
+        if not 0 <= workers <= _MAX_WORKERS:
+            raise CommandError(f"--workers: {workers} is not a number from 0 to {_MAX_WORKERS}.")
         try:
             address = Address.parse(bind) if bind else settings.TICKBOOK_BIND
         except ValueError as error:
@@ -59,11 +59,11 @@ class Command(TickbookCommand):
             call_command("migrate", interactive=False, verbosity=0)
             if example:
                 add_example_job()
-            self._announce(address, _create_first_admin())
+            self._print_banner(address, _create_first_admin())
             connection.close()
-            Supervisor(_children(listener, workers, queues), _environment(address)).run()
+            Supervisor(_services(listener, workers, queues), _environment(address)).run()
 
-    def _announce(self, address: Address, password: str | None) -> None:
+    def _print_banner(self, address: Address, password: str | None) -> None:
         lines = [f"Console:  {conf.url or address.url}/admin/"]
         if password:
             lines += [f"User:     {_ADMIN}", f"Password: {password}", "The password is shown only this once."]
@@ -86,7 +86,7 @@ def _listen(address: Address) -> socket.socket:
 
 
 def _create_first_admin() -> str | None:
-    """The password, unless someone can log in already. A token's account cannot."""
+    """Create a superuser and return its password, unless one can already log in. A token's user cannot."""
     if User.objects.filter(is_superuser=True).exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists():
         return None
     password = get_random_string(20)
@@ -97,7 +97,7 @@ def _create_first_admin() -> str | None:
     return password
 
 
-def _children(listener: socket.socket, workers: int, queues: str) -> list[Child]:
+def _services(listener: socket.socket, workers: int, queues: str) -> list[Service]:
     # -P keeps the working directory from hiding Tickbook's own packages.
     python = [sys.executable, "-P", "-m"]
     tickbook = [*python, "scheduler_project"]
@@ -105,10 +105,10 @@ def _children(listener: socket.socket, workers: int, queues: str) -> list[Child]
     worker = [*tickbook, "run_worker", f"--queues={queues}"]
     return [
         # gunicorn reloads at SIGHUP. It needs the new code too, to accept a job for a new task.
-        Child("web", web, reload_signal=signal.SIGHUP, listener=listener),
-        Child("scheduler", [*tickbook, "run_scheduler"]),
+        Service("web", web, reload_signal=signal.SIGHUP, listener=listener),
+        Service("scheduler", [*tickbook, "run_scheduler"]),
         *(
-            Child(f"worker {n + 1}", worker, runs_jobs=True, reload_signal=signal.SIGUSR2)
+            Service(f"worker {n + 1}", worker, is_worker=True, reload_signal=signal.SIGUSR2)
             for n in range(workers)
         ),
     ]

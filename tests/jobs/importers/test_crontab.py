@@ -246,7 +246,7 @@ def test_ordinary_lines_get_no_warning(shell):
         (b"CRON_TZ=Mars/Base", "not a time zone"),
         (b"@daily echo caf\xe9", "0xE9 is not UTF-8"),
         (b"0\xc2\xa00 * * * x y", "U+00A0"),
-        (b"@daily echo {{secret.X}}", "target.command: {{secret.NAME}} may stand only"),
+        (b"@daily echo {{secret.X}}", "target.command: {{secret.NAME}} may be used only"),
         (b"\x7fELF\0", "binary"),
     ],
 )

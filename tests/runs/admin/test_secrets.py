@@ -46,4 +46,4 @@ def test_a_secret_whose_key_is_gone_is_marked(console, settings):
     assert "Locked" not in console.open(SECRETS).text
     settings.TICKBOOK_ENCRYPTION_KEYS = [NEW]
     assert "TOKEN Locked" in console.open(SECRETS).text
-    assert "opens none" in console.submit(f"{SECRETS}{secret.pk}/", value="x").text
+    assert "decrypts none" in console.submit(f"{SECRETS}{secret.pk}/", value="x").text

@@ -24,7 +24,7 @@ framework = task_frameworks.for_task(noop)
 
 
 @task
-def stranger():
+def unlisted():
     pass
 
 
@@ -79,7 +79,7 @@ def test_priorities_queues_and_run_after_decide_what_is_claimed(world):
     assert world.go(9).claim() == [later]
 
 
-def test_it_is_never_missed_however_long_it_waits(world):
+def test_an_enqueued_task_is_never_missed_however_long_it_waits(world):
     result = noop.enqueue()
     assert world.go(86_400).schedule().claim() == [run_id(result)]
 
@@ -130,7 +130,7 @@ def test_a_bad_id_does_not_exist(world, form):
         noop.get_result(form and form.format(id=run.pk, key=run.idempotency_key, other=uuid4()))
 
 
-def test_nor_does_a_jobs_run_or_another_teams(world, settings):
+def test_a_jobs_run_and_another_teams_run_have_no_result(world, settings):
     world.job(every=10, target=python("noop"))
     world.go(10).schedule()
     run = Run.objects.get()
@@ -142,7 +142,7 @@ def test_nor_does_a_jobs_run_or_another_teams(world, settings):
         result.refresh()
 
 
-def test_options_set_the_team_and_the_terms(world, settings):
+def test_options_set_the_team_the_timeout_and_the_retries(world, settings):
     terms = {"max_attempts": 1, "timeout_seconds": None, "backoff_seconds": 2, "backoff_max_seconds": 5}
     configure(settings, team="billing", **terms)
     noop.enqueue()
@@ -164,7 +164,7 @@ def test_bad_options_are_refused_even_if_no_check_was_run(world, settings):
 @pytest.mark.parametrize(
     ("enqueue", "error", "words"),
     [
-        (stranger.enqueue, framework.InvalidTask, "Add it to TICKBOOK_TASK_MODULES"),
+        (unlisted.enqueue, framework.InvalidTask, "Add it to TICKBOOK_TASK_MODULES"),
         (noop.using(queue_name="a b").enqueue, framework.InvalidTask, "not the name of a queue"),
         (noop.using(run_after=datetime.max.replace(tzinfo=UTC)).enqueue, framework.InvalidTask, "4000"),
         (lambda: echo.enqueue(when=timedelta(1)), TypeError, "timedelta.*an object's id"),

@@ -8,8 +8,8 @@ from django_tasks import task
 import jobs
 from jobs import operations
 from jobs.models import Job
-from tests.jobs.importers.conftest import shell  # noqa: F401
 from tests.support.browser import JOBS, Browser
+from tests.support.file_commands import shell  # noqa: F401
 
 BACKEND = "runs.backend.TickbookBackend"
 OPTIONS = {"max_attempts": 1, "timeout_seconds": None, "backoff_seconds": 7, "team": "other"}
@@ -32,7 +32,7 @@ def _backends(settings):
     }
 
 
-def terms():
+def job_options():
     return Job.objects.values_list(
         "queue", "priority", "max_attempts", "timeout_seconds", "backoff_seconds"
     ).get()
@@ -47,26 +47,26 @@ def terms():
         ({}, {"max_attempts": 3, "queue": "default", "priority": -1}, ("default", -1, 3, None, 7)),
     ],
 )
-def test_schedule(world, using, given, taken):
+def test_jobs_schedule_uses_the_tasks_defaults(world, using, given, taken):
     jobs.schedule("k", charge.using(**using), after=timedelta(hours=1), **given)
-    assert terms() == taken
+    assert job_options() == taken
     assert jobs.move("k", after=timedelta(hours=2))
-    assert terms() == taken
+    assert job_options() == taken
 
 
 def test_a_definition_keeps_what_it_gives_and_an_edit_keeps_the_rest(world):
     job = world.job(10, target=TARGET, max_attempts=3)
     operations.edit(world.caller, job.pk, {"name": "Renamed"})
-    assert terms() == ("payments", 5, 3, None, 7)
+    assert job_options() == ("payments", 5, 3, None, 7)
 
 
-def test_the_form_for_a_new_job(world, admin_client):
+def test_the_form_for_a_new_job_uses_the_tasks_defaults(world, admin_client):
     fields = {"name": "Charge", "cron": "@daily", "target": "python", "task": TARGET["task"], "priority": 2}
     Browser(admin_client).submit(f"{JOBS}add/", **fields)
-    assert terms() == ("payments", 2, 1, None, 7)
+    assert job_options() == ("payments", 2, 1, None, 7)
 
 
 def test_an_export_spells_out_defaults_that_differ_from_the_tasks(world, shell):  # noqa: F811
     world.job(key="k", cron="@daily", target=TARGET, max_attempts=3, queue="default", timeout_seconds=3600)
     assert "1 unchanged" in shell.sync(shell.export()).out
-    assert terms() == ("default", 5, 3, 3600, 7)
+    assert job_options() == ("default", 5, 3, 3600, 7)

@@ -59,7 +59,7 @@ def test_a_mistake_names_its_field_and_stores_nothing(member):
     assert not Secret.objects.exists()
 
 
-def test_without_a_key_the_answer_names_the_setting(member, settings):
+def test_without_a_key_the_response_names_the_setting(member, settings):
     settings.TICKBOOK_ENCRYPTION_KEYS = []
     assert (
         "TICKBOOK_ENCRYPTION_KEYS" in member("a", "sales").put("secrets/A/", {"value": "a"}, 409)["detail"][0]

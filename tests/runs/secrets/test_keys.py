@@ -7,7 +7,8 @@ from django.core.management import CommandError, call_command
 
 from runs.errors import Conflict
 from runs.models import Secret
-from runs.secrets import UnusableSecret, keyring, operations
+from runs.secrets import keyring, operations
+from runs.targets.placeholders import UnusableSecret
 from tests.support.secret_store import NEW, OLD, put, value_of
 
 pytestmark = pytest.mark.django_db
@@ -27,7 +28,7 @@ def test_the_same_value_is_never_stored_the_same_way():
 
 
 @pytest.mark.parametrize("change", ["name", "team", "sealed"])
-def test_a_row_that_was_moved_or_damaged_does_not_open(change):
+def test_a_row_that_was_moved_or_damaged_cannot_be_decrypted(change):
     secret = put("A", "hunter2")
     setattr(secret, change, {"name": "B", "team": Group.objects.create(name="ops"), "sealed": "é"}[change])
     secret.save()
@@ -37,7 +38,7 @@ def test_a_row_that_was_moved_or_damaged_does_not_open(change):
 
 def test_the_stored_format_stays_readable():
     sealed = "v1.Eu7dr8bZs1RF0BGYS3JNA01r++oBf1Sd+xcE0yMKbuA+Qps="
-    assert keyring.current().open(1, "A", "4ff83049400b4fa5", sealed) == "hunter2"
+    assert keyring.current().decrypt(1, "A", "4ff83049400b4fa5", sealed) == "hunter2"
 
 
 def test_each_step_of_a_rotation_reads_what_its_neighbours_write(settings):
@@ -60,23 +61,23 @@ def test_a_rotation_does_not_undo_a_value_saved_meanwhile(settings, monkeypatch)
     secret = put("A", "before")
     settings.TICKBOOK_ENCRYPTION_KEYS = [NEW, OLD]
 
-    def open_and_be_overtaken(*row):
+    def decrypt_and_be_overtaken(*row):
         put("A", "after")
         return "before"
 
     with monkeypatch.context() as racing:
-        racing.setattr(keyring.Keyring, "open", open_and_be_overtaken)
+        racing.setattr(keyring.Keyring, "decrypt", decrypt_and_be_overtaken)
         operations.reencrypt()
     assert value_of(secret) == "after"
 
 
-def test_a_stranger_saves_nothing_until_the_lost_secrets_are_given_up(settings):
+def test_a_server_with_the_wrong_key_saves_nothing_until_the_locked_secrets_are_deleted(settings):
     put("A", "hunter2")
     settings.TICKBOOK_ENCRYPTION_KEYS = [manage("create_encryption_key").strip()]
     for name in ("A", "B"):
-        with pytest.raises(Conflict, match="opens none of the stored secrets"):
+        with pytest.raises(Conflict, match="decrypts none of the stored secrets"):
             put(name, "other")
-    with pytest.raises(CommandError, match="1 of the secrets cannot be opened"):
+    with pytest.raises(CommandError, match="1 of the secrets cannot be decrypted"):
         manage("reencrypt_secrets")
     assert "Deleted: A, of the team 'default'." in manage("reencrypt_secrets", "--delete-locked")
     assert value_of(put("A", "again")) == "again"
@@ -85,7 +86,7 @@ def test_a_stranger_saves_nothing_until_the_lost_secrets_are_given_up(settings):
 @pytest.mark.parametrize(
     ("keys", "why"), [([], "is not set"), (None, "is not set"), (["short"], "fewer than")]
 )
-def test_a_project_without_a_sound_key_is_told_so_and_loses_nothing(settings, keys, why):
+def test_a_project_without_a_valid_key_is_told_so_and_loses_nothing(settings, keys, why):
     secret = put("A", "hunter2")
     settings.TICKBOOK_ENCRYPTION_KEYS = keys
     with pytest.raises(Conflict, match=f"TICKBOOK_ENCRYPTION_KEYS.*{why}"):

@@ -16,7 +16,7 @@ def migrate_with(step):
     step(apps, SimpleNamespace(connection=connection))
 
 
-def test_credentials_are_removed_from_the_stored_trail(world):
+def test_credentials_are_removed_from_stored_audit_events(world):
     def changes(value):
         return {
             "target": {"before": TARGET | {"headers": {"Authorization": value}}, "after": TARGET},

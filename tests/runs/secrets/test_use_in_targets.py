@@ -25,10 +25,10 @@ KEYS = ["whsec_" + base64.b64encode(bytes([number]) * 32).decode() for number in
 
 
 class ClaimsDriver(Driver):
-    def execute(self, work, kind):
-        self._kinds[work.run_id] = kind
-        self.call(self.executors[kind].submit, work)
-        return self.ending(work.run_id)
+    def execute(self, run, kind):
+        self._kinds[run.run_id] = kind
+        self.call(self.executors[kind].submit, run)
+        return self.wait_for_result(run.run_id)
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ def enqueue(world, target, **fields):
 
 
 def claim(world):
-    haul = leases.claim(ClaimRequest("w1", {"*"}, dict.fromkeys(Kind.values, Capacity(100))), world.now)
-    return sorted(haul.claims, key=lambda claim: claim.run_id)
+    result = leases.claim(ClaimRequest("w1", {"*"}, dict.fromkeys(Kind.values, Capacity(100))), world.now)
+    return sorted(result.claims, key=lambda claim: claim.run_id)
 
 
 def execute(claims):
@@ -115,9 +115,9 @@ def test_a_password_that_cannot_be_sent_is_not_quoted(run, receiver):
 def test_an_echo_is_masked_in_output_and_error(run, receiver):
     put("A", "hunter2!")
     receiver.script("/", Reply(302, b"got hunter2!", {"Location": "/login?key=hunter2%21"}))
-    ending = run(http(receiver.url("/?key={{secret.A}}")))
-    assert ending.output == "got ***"
-    assert ending.error.endswith("this one leads to another path, such as a login page.")
+    result = run(http(receiver.url("/?key={{secret.A}}")))
+    assert result.output == "got ***"
+    assert result.error.endswith("this one leads to another path, such as a login page.")
 
 
 def test_a_command_gets_its_secret_and_never_the_keys(run, tmp_path, monkeypatch):
@@ -129,11 +129,11 @@ def test_a_command_gets_its_secret_and_never_the_keys(run, tmp_path, monkeypatch
     assert NEW not in (tmp_path / "all").read_text()
 
 
-def test_a_fault_is_logged_without_the_value(run, receiver, monkeypatch, caplog):
-    def fail(body):
-        raise RuntimeError(body)
+def test_an_unexpected_exception_is_logged_without_the_value(run, receiver, monkeypatch, caplog):
+    def fail(target):
+        raise RuntimeError(target["body"])
 
-    monkeypatch.setattr("runs.executors.http.executor._encode", fail)
+    monkeypatch.setattr("runs.executors.http.executor._encode_body", fail)
     monkeypatch.setattr(logging.getLogger("runs.executors.coroutine_executor"), "handlers", [caplog.handler])
     put("A", "hunter2")
     assert run(http(receiver.url(), body="{{secret.A}}")).error.endswith("RuntimeError: ***")
@@ -154,10 +154,10 @@ def test_a_fault_is_logged_without_the_value(run, receiver, monkeypatch, caplog)
 def test_a_value_that_does_not_fit_fails_by_name_and_sends_nothing(run, receiver, value, fields, why):
     put("A", value)
     target = http(receiver.url(fields.get("path", "/"))) | {k: v for k, v in fields.items() if k != "path"}
-    ending = run(target)
-    assert ending.outcome == "failed"
-    assert ending.error.startswith(f"The secret A {why}")
-    assert "hunter2" not in ending.error
+    result = run(target)
+    assert result.outcome == "failed"
+    assert result.error.startswith(f"The secret A {why}")
+    assert "hunter2" not in result.error
     assert receiver.requests == []
 
 
@@ -184,12 +184,12 @@ def test_each_run_of_a_batch_has_only_its_own_teams_secrets(world, receiver, que
     assert sum("tickbook_runs_secret" in sql for sql, _ in seen) == 1
     assert "of-sales" not in repr(claims)
 
-    _, missing, locked, _, unbegun = execute(claims)
+    _, missing, locked, _, unstarted = execute(claims)
     assert [request.body for request in receiver.requests] == [b"of-sales", b"of-ops"]
     assert (missing.error, missing.retryable) == ("The secret A does not exist in this team.", True)
-    assert locked.error.startswith("The secret A cannot be opened")
+    assert locked.error.startswith("The secret A cannot be decrypted")
     assert "TICKBOOK_ENCRYPTION_KEYS" in locked.error
-    assert (unbegun.error, unbegun.output) == ("The secret GONE does not exist in this team.", "")
+    assert (unstarted.error, unstarted.output) == ("The secret GONE does not exist in this team.", "")
 
 
 def test_a_claim_that_names_no_secret_asks_for_none(world, queries):
@@ -204,7 +204,7 @@ def test_a_lookup_that_fails_spends_no_attempt(world, monkeypatch):
         raise OperationalError
 
     enqueue(world, command("true", env={"A": "{{secret.A}}"}))
-    monkeypatch.setattr("runs.secrets.decrypt_for_teams", fail)
+    monkeypatch.setattr("runs.secrets.decryption.decrypt_for_teams", fail)
     with pytest.raises(OperationalError):
         claim(world)
     assert list(Run.objects.values_list("status", "attempts_spent")) == [("waiting", 0)]

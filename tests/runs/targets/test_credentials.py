@@ -20,7 +20,7 @@ def test_names_of_credentials(name):
 
 
 @pytest.mark.parametrize("name", OTHERS.split())
-def test_other_names(name):
+def test_names_that_are_not_credentials(name):
     assert not is_credential_name(name)
 
 

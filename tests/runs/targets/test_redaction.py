@@ -56,7 +56,7 @@ def test_the_path_of_a_key_file_is_not_masked():
     assert values_to_mask({"type": "command", "env": env}) == ["/aB3/dEf6hIj9"]
 
 
-def test_a_target():
+def test_every_field_of_a_target_is_redacted():
     def target(a, b, c, d, e):
         return {
             "type": "command",
@@ -81,7 +81,7 @@ def test_a_target():
         ("{{secret.HOOK}}", "{{secret.HOOK}}"),
     ],
 )
-def test_a_webhook(url, shown):
+def test_a_webhooks_path_is_redacted(url, shown):
     assert redact_webhook(url) == redact_webhook(shown) == shown
 
 

@@ -108,7 +108,7 @@ def test_a_mistake_names_its_field(base, field, value):
         COMMAND | {"env": {"TOKEN": "{{secret.A}}"}},
     ],
 )
-def test_where_a_secret_may_stand(raw):
+def test_where_a_secret_may_be_used(raw):
     assert clean(raw).items() >= raw.items()
     for separators in (None, (",", ":")):
         assert set(secret_names_in_json(json.dumps(clean(raw), separators=separators))) == {"A"}
@@ -118,12 +118,12 @@ def test_where_a_secret_may_stand(raw):
 @pytest.mark.parametrize(
     ("base", "field", "value", "why"),
     [
-        (COMMAND, "command", "curl -u {{secret.A}}", "may stand only in"),
-        (COMMAND, "command", ["echo", "{{secret.A}}"], "may stand only in"),
-        (COMMAND, "stdin", "{{secret.A}}", "may stand only in"),
-        (COMMAND, "cwd", "/{{secret.A}}", "may stand only in"),
-        (COMMAND, "env", {"{{secret.A}}": "a"}, "may stand only in"),
-        (HTTP, "body", {"{{secret.A}}": 1}, "may stand only in"),
+        (COMMAND, "command", "curl -u {{secret.A}}", "may be used only in"),
+        (COMMAND, "command", ["echo", "{{secret.A}}"], "may be used only in"),
+        (COMMAND, "stdin", "{{secret.A}}", "may be used only in"),
+        (COMMAND, "cwd", "/{{secret.A}}", "may be used only in"),
+        (COMMAND, "env", {"{{secret.A}}": "a"}, "may be used only in"),
+        (HTTP, "body", {"{{secret.A}}": 1}, "may be used only in"),
         (HTTP, "url", "{{secret.A}}/path", "not in its host"),
         (HTTP, "url", "https://example.com{{secret.A}}", "not in its host"),
         (HTTP, "url", "https://me@{{secret.A}}.example.com/", "not in its host"),

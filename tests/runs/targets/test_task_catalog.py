@@ -4,7 +4,6 @@ from importlib import import_module
 
 import pytest
 
-from runs import context
 from runs.targets import task_catalog
 
 DECLARATION = "from tests.sample_tasks import task\n@task\ndef go(): pass\n"
@@ -12,7 +11,7 @@ DECLARATION = "from tests.sample_tasks import task\n@task\ndef go(): pass\n"
 
 @pytest.fixture
 def package(tmp_path, monkeypatch):
-    """Writes an importable package with these modules, and gives its name."""
+    """Return a function that writes an importable package with these modules, and returns its name."""
 
     def write(**modules):
         folder = tmp_path / f"shop_{uuid.uuid4().hex}"
@@ -48,7 +47,7 @@ def test_an_installed_apps_tasks_are_allowed(package, settings):
     assert "has no tasks.py" in task_catalog.validation_error(f"{bare}.tasks.go")
 
 
-def test_a_package_may_gather_its_own_tasks_but_not_a_strangers(package, settings):
+def test_a_package_may_re_export_only_its_own_tasks(package, settings):
     name = package(__init__="from .chores import go\nfrom tests.sample_tasks import noop", chores=DECLARATION)
     settings.TICKBOOK_TASK_MODULES = [name]
     assert task_catalog.validation_error(f"{name}.go") is None
@@ -67,12 +66,7 @@ def test_a_listed_module_that_only_workers_can_import_is_accepted(package, setti
     assert len(caplog.records) == 1
 
 
-def test_there_is_no_context_outside_a_run():
-    with pytest.raises(LookupError, match="no current run"):
-        context.current()
-
-
-def test_a_task_object_is_found_where_its_package_gathers_it(package, settings):
+def test_a_task_object_is_found_where_its_package_re_exports_it(package, settings):
     name = package(__init__="from .chores import go", chores=DECLARATION)
     task = import_module(name).go
     with pytest.raises(task_catalog.NotATask, match=f"{name}.chores is not allowed"):

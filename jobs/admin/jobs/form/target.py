@@ -11,7 +11,7 @@ from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_t
 from jobs.admin.jobs.form.text_formats import MultilineField
 from runs.admin.common.target_display import pretty_json
 from runs.models.states import Kind
-from runs.targets import METHODS
+from runs.targets.http import METHODS
 
 # The fields of each kind of target. Each has a form field of the same name.
 TARGET_FIELDS: dict[str, tuple[str, ...]] = {

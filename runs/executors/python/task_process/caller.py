@@ -1,4 +1,4 @@
-"""Calls one task, inside the task process, and turns whatever happens into a result or an error."""
+"""Calls one task, and turns whatever happens into a result or an error."""
 
 import asyncio
 import contextvars
@@ -11,17 +11,10 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from runs import context
+from runs.context import Context, Stopped, activate, deactivate
 from runs.executors import sentry
-from runs.executors.python import wire
-from runs.executors.python.error_text import (
-    Failure,
-    MissingTask,
-    UnstorableResult,
-    format_error,
-    format_traceback,
-    frames_of,
-)
+from runs.executors.python import error_text, wire
+from runs.executors.python.error_text import MissingTask, PlainError, UnstorableResult
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
 from runs.formats.storable import json_problem
@@ -33,10 +26,10 @@ if TYPE_CHECKING:
 MAX_RESULT_BYTES = 1024 * 1024
 _NO_SCOPE = nullcontext()
 
-Report = tuple[int, bytes]  # its kind, and the result as JSON (nothing for None) or else the error
+WireReport = tuple[int, bytes]  # its kind, and the result as JSON (empty for None) or else the error
 
 
-class _Loaded(NamedTuple):
+class _LoadedTask(NamedTuple):
     task: Any
     function: Callable[..., object]
     framework: task_frameworks.Framework
@@ -54,71 +47,72 @@ class TaskCaller:
         self._stopper = stopper
         self._connections = connections
         self._importing = importing
-        self._loaded: dict[str, _Loaded] = {}
+        self._loaded: dict[str, _LoadedTask] = {}
 
-    def call(self, path: str, args: list[Any], kwargs: dict[str, Any], facts: context.Facts) -> Report:
-        context.set_current(facts)
-        enqueued = facts[2] is None  # It has no job. Only such a run has signals.
+    def call(self, path: str, args: list[Any], kwargs: dict[str, Any], context: Context) -> WireReport:
+        activate(context)
+        enqueued = context.job_id is None  # The framework's signals are sent only for these runs.
         began = time.monotonic()
-        self._connections.tidy()  # Before as well as after, like a request: they may have lain idle.
+        self._connections.clean()  # As for a request: a connection may have expired while it was idle.
         try:
             loaded = self._loaded.get(path) or self._load(path)
-            with sentry.task_scope(path, facts[1]) if sentry.sdk() else _NO_SCOPE:
+            with sentry.task_scope(path, context.run_id) if sentry.sdk() else _NO_SCOPE:
                 # Context variables hold the active time zone and language. The copy keeps them to this task.
                 return contextvars.copy_context().run(self._attempt, loaded, args, kwargs, enqueued, began)
         except BaseException as error:
             if self._stopper.reason:
-                return _stopped(error)
+                return _stopped_report(error)
             kind = wire.MISSING if isinstance(error, MissingTask) else wire.FAILED
-            return kind, format_error(error, with_class=enqueued).encode()
+            return kind, error_text.format_error(error, with_class=enqueued).encode()
         finally:
-            context.set_current(None)
-            self._connections.tidy()
+            deactivate(context)
+            self._connections.clean()
 
     def _attempt(
-        self, loaded: _Loaded, args: list[Any], kwargs: dict[str, Any], enqueued: bool, began: float
-    ) -> Report:
+        self, loaded: _LoadedTask, args: list[Any], kwargs: dict[str, Any], enqueued: bool, began: float
+    ) -> WireReport:
         task, function, framework = loaded
-        stopper, telling = self._stopper, None
+        stopper, running = self._stopper, None
         try:
             try:
                 stopper.armed = True
                 if task.takes_context or (enqueued and framework.has_listeners()):
-                    telling = _telling(loaded, args, kwargs, began)
+                    running = _running_task(loaded, args, kwargs, began)
                     if enqueued:
-                        telling.announce()
+                        running.send_started()
                     if task.takes_context:
-                        args = [telling.context(), *args]
+                        args = [running.task_context(), *args]
                 result = function(*args, **kwargs)
             finally:
                 stopper.armed = False
-            if stopper.reason:  # The task caught the exception and returned.
+            if stopper.reason:  # The task caught Stopped and returned.
                 return wire.STOPPED, b""
-            encoded = b"" if result is None else _encode(result, framework)
-            if telling and enqueued:
-                telling.succeeded(encoded)
+            encoded = b"" if result is None else _encode_result(result, framework)
+            if running and enqueued:
+                running.send_succeeded(encoded)
             return wire.SUCCEEDED, encoded
         except BaseException as error:
             if stopper.reason:
-                return _stopped(error)
-            text = format_error(error, with_class=enqueued)
-            for_good = isinstance(error, UnstorableResult)
-            if enqueued:  # Listeners or not, for the framework's log.
-                self._connections.tidy()
+                return _stopped_report(error)
+            text = error_text.format_error(error, with_class=enqueued)
+            retryable = not isinstance(error, UnstorableResult)
+            if enqueued:  # The signal is sent even with no listeners, so that the framework logs the failure.
+                self._connections.clean()
                 with suppress(Exception):  # The task's own error is the one to keep.
-                    (telling or _telling(loaded, args, kwargs, began)).failed(text, for_good=for_good)
-            return wire.FAILED_FOR_GOOD if for_good else wire.FAILED, text.encode()
+                    running = running or _running_task(loaded, args, kwargs, began)
+                    running.send_failed(text, retryable=retryable)
+            return wire.FAILED if retryable else wire.FAILED_NO_RETRY, text.encode()
 
-    def _load(self, path: str) -> _Loaded:
+    def _load(self, path: str) -> _LoadedTask:
         with self._importing():
             task = self._import(path)
             framework = task_frameworks.for_task(task)
             assert framework is not None
             with suppress(Exception):
-                framework.backends.all()  # Here, outside any task's context variables, they are made once.
+                framework.backends.all()  # Outside any task's context variables, they are made only once.
         is_async = inspect.iscoroutinefunction(task.func)
         function = partial(self._stopper.call_async, task.func) if is_async else task.func
-        self._loaded[path] = _Loaded(task, function, framework)
+        self._loaded[path] = _LoadedTask(task, function, framework)
         return self._loaded[path]
 
     def _import(self, path: str) -> Any:
@@ -129,41 +123,44 @@ class TaskCaller:
             if task_catalog.is_missing(path, error):
                 raise MissingTask(str(error)) from None
             if isinstance(error, task_catalog.NotATask):
-                raise Failure(str(error)) from None
-            raise Failure(f"The task {path} could not be imported.\n{format_traceback(error)}") from None
+                raise PlainError(str(error)) from None
+            traceback = error_text.format_traceback(error)
+            raise PlainError(f"The task {path} could not be imported.\n{traceback}") from None
         finally:
             self._stopper.armed = False
-        if self._stopper.reason:  # The module caught the exception.
-            raise context.Stopped(self._stopper.reason)
+        if self._stopper.reason:  # The module caught Stopped.
+            raise Stopped(self._stopper.reason)
         return task
 
 
-def _stopped(error: BaseException) -> Report:
-    if isinstance(error, context.Stopped | asyncio.CancelledError):
-        return wire.STOPPED, frames_of(error).encode(errors="replace")
-    # The task's clean-up has failed. The outcome stays the stop's, so this goes into the output.
+def _stopped_report(error: BaseException) -> WireReport:
+    if isinstance(error, Stopped | asyncio.CancelledError):
+        return wire.STOPPED, error_text.format_frames(error).encode(errors="replace")
+    # The task's clean-up has failed. The stop still decides the outcome, so the error goes to the output.
     with suppress(OSError):
-        os.write(2, f"{format_error(error, with_class=False)}\n".encode())
+        os.write(2, f"{error_text.format_error(error, with_class=False)}\n".encode())
     return wire.STOPPED, b""
 
 
-def _telling(loaded: _Loaded, args: list[Any], kwargs: dict[str, Any], began: float) -> "RunningTask":
-    from runs.backend.running_task import RunningTask  # This module is imported before Django is set up.
+def _running_task(
+    loaded: _LoadedTask, args: list[Any], kwargs: dict[str, Any], began: float
+) -> "RunningTask":
+    from runs.backend.running_task import RunningTask  # It needs the models, which are not ready at import.
 
     return RunningTask(loaded.framework, loaded.task, args, kwargs, time.monotonic() - began)
 
 
-def _encode(result: object, framework: task_frameworks.Framework) -> bytes:
+def _encode_result(result: object, framework: task_frameworks.Framework) -> bytes:
     problem: str | None
     try:
-        text = json.dumps(result, ensure_ascii=False, allow_nan=False, default=framework.normalize_json)
+        text = json.dumps(result, ensure_ascii=False, allow_nan=False, default=framework.base.normalize_json)
     except (TypeError, ValueError, RecursionError) as error:
         problem = f"{error}."
     else:
         data = text.encode(errors="replace")
         if len(data) > MAX_RESULT_BYTES:
             problem = f"It takes {len(data):,} bytes, and the limit is {MAX_RESULT_BYTES:,}."
-        # Judged as it will be read back, so that tuples and integer keys pass.
+        # The value is checked as it will be read back, so that tuples and integer keys pass.
         elif not (problem := json_problem(json.loads(text))):
             return data
     raise UnstorableResult(f"The task ran, but its result cannot be stored as JSON. {problem}")

@@ -1,4 +1,4 @@
-"""Looks after the database connections of a task process, as Django does around a request."""
+"""Cleans up the database connections of a task process, as Django does around a request."""
 
 import re
 import threading
@@ -11,7 +11,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
-# Statements whose effect lasts as long as the connection. A false match only costs a new connection.
+# These statements have an effect that lasts as long as the connection. A false match only reconnects.
 _CHANGES_SESSION = re.compile(
     r"(?:^|;|\*/)\s*(?:SET\s+(?!LOCAL|CONSTRAINTS|TRANSACTION)|LISTEN|PREPARE|DECLARE|ATTACH|PRAGMA)"
     r"|\bTEMP(?:ORARY)?\s|pg_temp|advisory_lock|set_config\((?![^()]*(?:\(\w+\)s[^()]*)?true\))",
@@ -22,20 +22,22 @@ _CHANGES_SESSION = re.compile(
 class ConnectionCleaner:
     def __init__(self) -> None:
         # Asking Django which connections are open costs more than a short task does.
-        self._own = {each for each in connections.all(initialized_only=True) if each.connection is not None}
+        self._of_main_thread = {
+            each for each in connections.all(initialized_only=True) if each.connection is not None
+        }
         self._of_threads: WeakKeyDictionary[BaseDatabaseWrapper, threading.Thread] = WeakKeyDictionary()
         self._changed: set[BaseDatabaseWrapper] = set()
-        for connection in self._own:
+        for connection in self._of_main_thread:
             self._watch(connection)
-        connection_created.connect(self._note)
+        connection_created.connect(self._on_connection_created)
 
-    def tidy(self) -> None:
+    def clean(self) -> None:
         """Close the main thread's connections that are broken, too old, in a transaction, or changed."""
-        for connection in tuple(self._own):
+        for connection in tuple(self._of_main_thread):
             with suppress(Exception):  # The task's outcome stands, whatever state it left behind.
                 if connection.in_atomic_block:
                     # Closing rolls it back, but Django would refuse to reconnect this object.
-                    self._own.discard(connection)
+                    self._of_main_thread.discard(connection)
                     del connections[connection.alias]
                     connection.close()
                 elif connection in self._changed:
@@ -44,10 +46,10 @@ class ConnectionCleaner:
                     connection.close_if_unusable_or_obsolete()
                     connection.queries_log.clear()
             if connection.connection is None:
-                self._own.discard(connection)
+                self._of_main_thread.discard(connection)
         self._changed.clear()
 
-    def close_those_of_threads(self, *, except_for: Container[threading.Thread]) -> None:
+    def close_thread_connections(self, *, except_for: Container[threading.Thread]) -> None:
         """Close the connections of threads that have ended or are idle. Django never does."""
         for reference in self._of_threads.keyrefs():
             connection = reference()
@@ -57,19 +59,21 @@ class ConnectionCleaner:
                     connection.close()
                 connection.dec_thread_sharing()
 
-    def _note(self, connection: BaseDatabaseWrapper, **_: object) -> None:
+    def _on_connection_created(self, connection: BaseDatabaseWrapper, **_: object) -> None:
         if threading.current_thread() is threading.main_thread():
-            self._own.add(connection)
+            self._of_main_thread.add(connection)
             self._watch(connection)
         else:
             self._of_threads[connection] = threading.current_thread()
 
     def _watch(self, connection: BaseDatabaseWrapper) -> None:
-        self._changed.discard(connection)  # Every new connection gets what the project sets as it opens.
-        if self._note_change not in connection.execute_wrappers:
-            connection.execute_wrappers.insert(0, self._note_change)  # Django removes others from the end.
+        self._changed.discard(connection)  # What the project sets on every new connection is not a change.
+        if self._detect_session_change not in connection.execute_wrappers:
+            connection.execute_wrappers.insert(
+                0, self._detect_session_change
+            )  # Django removes others from the end.
 
-    def _note_change(
+    def _detect_session_change(
         self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any
     ) -> Any:
         if not isinstance(sql, str) or _CHANGES_SESSION.search(sql):

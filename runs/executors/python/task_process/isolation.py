@@ -1,4 +1,4 @@
-"""Keeps one task from affecting the next: puts back what it changed, or asks for a new process."""
+"""Keeps one task from affecting the next: restores what it changed, or asks for a new process."""
 
 import math
 import signal
@@ -10,19 +10,19 @@ from django.core.cache import caches
 
 from runs.conf import conf
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
-from runs.executors.python.task_process.global_state import ProcessState
-from runs.executors.python.task_process.memory_growth import MemoryLimit
-from runs.executors.python.task_process.subprocesses import Subprocesses
-from runs.executors.python.task_process.threads import Threads
+from runs.executors.python.task_process.global_state import GlobalState
+from runs.executors.python.task_process.memory_growth import MemoryGrowthLimit
+from runs.executors.python.task_process.subprocesses import SubprocessWatcher
+from runs.executors.python.task_process.threads import ThreadWatcher
 
 # A task as quick as this has had no time to start a process, open a connection or fill memory. Checking
-# for all that takes longer than such a task, so a string of them is checked thoroughly only so often.
+# for all that takes longer than such a task, so a series of them is checked thoroughly only at intervals.
 _TRIVIAL_SECONDS = 0.00002
 _THOROUGH_EVERY_SECONDS = 0.001
 
 
 class Isolation:
-    """Make this once Django is set up. Every task then begins with the state of that moment."""
+    """Create this once Django is set up. Every task then begins with the state of that moment."""
 
     def __init__(self) -> None:
         # Django keeps these in a context variable. Made inside a task, each would connect anew for the next.
@@ -30,10 +30,10 @@ class Isolation:
             with suppress(Exception):  # The task that uses it will get the error.
                 caches[alias]
         self.connections = ConnectionCleaner()
-        self.threads = Threads()
-        self._subprocesses = Subprocesses()
-        self._state = ProcessState()
-        self._memory = MemoryLimit(conf.task_max_memory_mb)
+        self.threads = ThreadWatcher()
+        self._subprocesses = SubprocessWatcher()
+        self._state = GlobalState()
+        self._memory = MemoryGrowthLimit(conf.task_max_memory_mb)
         self._thorough_at = 0.0
         self.was_thorough = True
 
@@ -45,7 +45,7 @@ class Isolation:
         self._state.save()
 
     def clean_up(self, task_seconds: float = math.inf) -> str:
-        """Return what the task did that calls for a new process, or an empty string."""
+        """Undo what the task changed. Return why the process must be replaced, or an empty string."""
         now = time.monotonic()
         self.was_thorough = (
             task_seconds > _TRIVIAL_SECONDS or now > self._thorough_at + _THOROUGH_EVERY_SECONDS
@@ -58,15 +58,15 @@ class Isolation:
             return f"left a state that could not be undone ({error!r})"
 
     def _clean_up(self, thorough: bool) -> str:
-        signal.alarm(0)  # First, as it may be about to go off.
+        signal.alarm(0)  # This comes first, as an alarm may be about to go off.
         if self.threads.were_started() and (busy := self.threads.left_by_task()):
-            # They go on with the directory and the environment that their task gave them.
-            self.connections.close_those_of_threads(except_for={*busy, *self.threads.permanent})
+            # Nothing is restored, so that the threads keep the directory and environment of their task.
+            self.connections.close_thread_connections(except_for={*busy, *self.threads.permanent})
             return f"left the thread {busy[0].name!r} running"
         problem = self._state.restore(thorough=thorough)
         if problem or not thorough:
             return problem
-        self.connections.close_those_of_threads(except_for=self.threads.permanent)
+        self.connections.close_thread_connections(except_for=self.threads.permanent)
         if self._subprocesses.left_by_task():
             return "left a process running"
         if self._memory.is_exceeded():

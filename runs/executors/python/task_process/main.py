@@ -1,4 +1,4 @@
-"""The task process: sets Django up once, then runs what the worker orders, one task at a time."""
+"""The entry point of a task process: it sets Django up once, then runs the calls that the worker sends."""
 
 import atexit
 import marshal
@@ -10,6 +10,7 @@ import traceback
 from typing import BinaryIO, NoReturn
 
 from runs.conf import conf
+from runs.context import Context
 from runs.executors.python import django_setup, wire
 from runs.executors.python.task_process import signal_handlers
 from runs.executors.python.task_process.caller import TaskCaller
@@ -17,12 +18,12 @@ from runs.executors.python.task_process.isolation import Isolation
 
 
 class Reporter:
-    def __init__(self, mark: bytes) -> None:
-        self._mark = mark
+    def __init__(self, marker: bytes) -> None:
+        self._marker = marker
         self._fd = os.dup(1)  # A task may close or redirect its standard output.
 
     def report(self, kind: int, text: bytes = b"") -> None:
-        for frame in wire.pack_report(self._mark, kind, time.monotonic(), text):
+        for frame in wire.pack_report(self._marker, kind, time.monotonic(), text):
             try:
                 os.write(self._fd, frame)
             except BlockingIOError:  # A subprocess changed the mode, which all holders of the pipe share.
@@ -31,19 +32,19 @@ class Reporter:
 
 
 class TaskProcess:
-    def __init__(self, orders: BinaryIO) -> None:
-        self._orders = orders
+    def __init__(self, calls: BinaryIO) -> None:
+        self._calls = calls
         self._pid = os.getpid()
         self._path = ""  # of the latest task
-        mark, self._tickets, stop_requests, described = wire.read_message(orders)
+        marker, self._tickets, stop_requests, setup_fields = wire.read_message(calls)
         os.set_inheritable(self._tickets, False)
         os.set_inheritable(stop_requests, False)
-        self._reporter = Reporter(mark)
-        setup = django_setup.ProjectSetup(*described)
+        self._reporter = Reporter(marker)
+        setup = django_setup.DjangoSetup(*setup_fields)
         self._in_test = setup.in_test
         signal_handlers.ignore_service_signals()
         django_setup.apply(setup)
-        signal_handlers.ignore_service_signals()  # Again, as an app may have set its own handlers.
+        signal_handlers.ignore_service_signals()  # An app may have set its own handlers.
         self._stopper = signal_handlers.Stopper(stop_requests)
         self._stopper.listen()
         self._isolation = Isolation()
@@ -52,34 +53,34 @@ class TaskProcess:
         )
 
     def serve(self) -> None:
-        """Run batches until the worker has no more, or this process is not fit for another task."""
+        """Run batches until the worker has no more, or this process must be replaced."""
         while True:
             self._reporter.report(wire.READY)
             try:
-                batch = wire.read_message(self._orders)
+                batch = wire.read_message(self._calls)
             except EOFError:
                 break
             problem = self._run_batch(batch)
-            if self._stopper.reason:  # The stop may have hit any line, so nothing here can be trusted.
+            if self._stopper.reason:  # The stop may have hit any line, so devnull here can be trusted.
                 return
             if problem:
                 self._reporter.report(wire.UNFIT, f"{self._path} {problem}".encode(errors="replace"))
                 break
-        self._isolation.threads.wait()
+        self._isolation.threads.wait_for_non_daemons()
 
     def _run_batch(self, batch: list[bytes]) -> str:
-        """Return what the last task did that calls for a new process, or an empty string."""
+        """Run the calls. Return why this process must be replaced, or an empty string."""
         report, isolation = self._reporter.report, self._isolation
-        for order in batch:
+        for message in batch:
             try:
                 if not os.read(self._tickets, 1):
                     break
             except BlockingIOError:  # The worker took the rest back.
                 break
-            self._path, args, kwargs, facts = marshal.loads(order)
+            self._path, args, kwargs, packed_context = marshal.loads(message)
             report(wire.BEGAN)
             began = time.monotonic()
-            kind, text = self._caller.call(self._path, args, kwargs, facts)
+            kind, text = self._caller.call(self._path, args, kwargs, Context.unpack(packed_context))
             if os.getpid() != self._pid:  # The task forked, and its copy came back here.
                 os._exit(0)
             problem = "was stopped" if kind == wire.STOPPED else isolation.clean_up(time.monotonic() - began)
@@ -92,12 +93,12 @@ class TaskProcess:
 
 
 def main() -> None:
-    signal_handlers.let_forks_be_signalled()
-    with open(os.dup(0), "rb") as orders:
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), 0)
+    signal_handlers.reset_handlers_in_forks()
+    with open(os.dup(0), "rb") as calls:
+        with open(os.devnull) as devnull:
+            os.dup2(devnull.fileno(), 0)
         try:
-            TaskProcess(orders).serve()
+            TaskProcess(calls).serve()
         except BaseException:
             traceback.print_exc()
             _exit(1)
@@ -108,5 +109,5 @@ def _exit(status: int) -> NoReturn:
     """Exit in the ordinary way, so that error trackers and log handlers flush, but wait for no thread."""
     if all(thread.daemon or thread is threading.main_thread() for thread in threading.enumerate()):
         sys.exit(status)
-    atexit._run_exitfuncs()
+    atexit._run_exitfuncs()  # This is private, but every public way to run the handlers waits for threads.
     os._exit(status)

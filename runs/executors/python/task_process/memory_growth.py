@@ -1,4 +1,4 @@
-"""Tells when a task process has grown by more than TICKBOOK_TASK_MAX_MEMORY_MB."""
+"""Detects when a task process has grown by more than TICKBOOK_TASK_MAX_MEMORY_MB."""
 
 import gc
 import os
@@ -11,7 +11,7 @@ _MB = 1024 * 1024
 _STATM = "/proc/self/statm"
 
 
-class MemoryLimit:
+class MemoryGrowthLimit:
     def __init__(self, megabytes: int) -> None:
         self.megabytes = megabytes  # 0 is no limit
         self._statm = os.open(_STATM, os.O_RDONLY) if os.path.exists(_STATM) else None

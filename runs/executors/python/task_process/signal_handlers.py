@@ -1,4 +1,4 @@
-"""Signals in the task process: the worker's request to stop a task, and those that are not meant for it."""
+"""Handles the worker's signal to stop a task, and ignores the signals that are meant for the worker."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ from typing import Any
 from asgiref.sync import SyncToAsync, async_to_sync
 
 from runs.context import Stopped
-from runs.executors.processes.guardian import SERVICE_SIGNALS
+from runs.executors.processes.child import SERVICE_SIGNALS
 from runs.executors.python import wire
 
 _CANCEL_SECONDS = 1.0
@@ -24,8 +24,8 @@ class Stopper:
     """Stops the running task when the worker asks, at most once in the life of the process."""
 
     def __init__(self, requests: int) -> None:
-        self.armed = False  # True only while a task's own code may be running
-        self.reason = ""  # set once the task has been told
+        self.armed = False  # This is true only while a task's own code may be running.
+        self.reason = ""  # This is set once the task has been told to stop.
         self._requests = requests
         self._is_async = False
         self._task: asyncio.Task[Any] | None = None
@@ -71,7 +71,7 @@ async def _cancel(task: asyncio.Task[Any], reason: str) -> None:
 
 
 def _is_in_sync_to_async(frame: FrameType | None) -> bool:
-    """Tell whether the main thread is running the synchronous part of an async task."""
+    """Return whether the main thread is running the synchronous part of an async task."""
     entry = SyncToAsync.thread_handler.__code__
     return frame is not None and any(each.f_code is entry for each, _ in traceback.walk_stack(frame))
 
@@ -88,10 +88,10 @@ def _ignore(number: int, frame: FrameType | None) -> None:
     pass
 
 
-def let_forks_be_signalled() -> None:
+def reset_handlers_in_forks() -> None:
     """Give a forked process the default handlers: multiprocessing ends its processes with SIGTERM."""
 
-    def block() -> None:  # until the fork has its own handlers
+    def block() -> None:  # They stay blocked until the fork has its own handlers.
         _before_fork.mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVICE_SIGNALS)
 
     def unblock() -> None:

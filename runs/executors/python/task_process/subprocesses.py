@@ -2,17 +2,16 @@
 
 import os
 import resource
-from contextlib import suppress
 
-from runs.executors.processes.tree import living_processes
+from runs.executors.processes.tree import living_processes, writes_to
 
 
-class Subprocesses:
-    """Make this once Django is set up: the processes that are running then are the project's own."""
+class SubprocessWatcher:
+    """Create this once Django is set up: the processes that are running then are the project's own."""
 
     def __init__(self) -> None:
         self._usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self._output = f"pipe:[{os.fstat(1).st_ino}]"
+        self._stdout = os.fstat(1).st_ino
         self._permanent = self._related()
 
     def left_by_task(self) -> bool:
@@ -34,12 +33,5 @@ class Subprocesses:
         return {
             each.pid
             for each in living_processes()
-            if each.pid != own and (own in (each.parent, each.session) or self._writes(each.pid))
+            if each.pid != own and (own in (each.parent, each.session) or writes_to(each.pid, self._stdout))
         }
-
-    def _writes(self, pid: int) -> bool:
-        for fd in (1, 2):
-            with suppress(OSError):
-                if os.readlink(f"/proc/{pid}/fd/{fd}") == self._output:
-                    return True
-        return False

@@ -1,4 +1,4 @@
-"""Finds the threads that a task has left at work."""
+"""Finds the threads that a task has left running."""
 
 import sys
 import threading
@@ -14,11 +14,11 @@ _SERVICE_PACKAGES = frozenset(
 )
 _POOL = "concurrent.futures.thread"
 _MAX_IDLE_THREADS = 100  # More than this, and tasks are piling up pools that they never shut down.
-_ENDING_SECONDS = 0.1  # for a thread that was about to end when its task returned
+_ENDING_SECONDS = 0.1  # A thread may be about to end when its task returns.
 
 
-class Threads:
-    """Make this once Django is set up: the threads that are running then are the project's own."""
+class ThreadWatcher:
+    """Create this once Django is set up: the threads that are running then are the project's own."""
 
     def __init__(self) -> None:
         self.permanent = set(threading.enumerate())
@@ -26,7 +26,7 @@ class Threads:
         self._watch_pools()
 
     def were_started(self) -> bool:
-        """Tell quickly whether `left_by_task` could find any."""
+        """Return quickly whether `left_by_task` could find a thread."""
         return bool(self._unfinished) or not self.permanent.issuperset(threading.enumerate())
 
     def left_by_task(self) -> list[threading.Thread]:
@@ -38,13 +38,13 @@ class Threads:
             return [thread for thread in threading.enumerate() if thread not in self.permanent]
         return busy
 
-    def wait(self) -> None:
+    def wait_for_non_daemons(self) -> None:
         """Wait for the tasks' threads that are not daemons, as Python does before it exits."""
         while any(not thread.daemon for thread in self._busy()):
             time.sleep(0.05)
 
     def _busy(self) -> list[threading.Thread]:
-        # In this order: once a pool has no work left, any thread that its work started can be seen.
+        # This is read first: once a pool has no work left, any thread that its work started can be seen.
         pools_have_work = bool(self._unfinished)
         frames = sys._current_frames()
         busy = []
@@ -74,6 +74,7 @@ class Threads:
 
 def _module_of(thread: threading.Thread) -> str:
     """Return the module of the code that the thread was started to run."""
+    # A Thread has no public attribute for its target.
     return getattr(getattr(thread, "_target", None) or type(thread), "__module__", None) or ""
 
 

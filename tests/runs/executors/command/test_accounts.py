@@ -19,11 +19,11 @@ def test_a_command_gets_its_users_ids_groups_and_home(driver, monkeypatch):
     monkeypatch.setenv("TMPDIR", "/root/private")
     account = pwd.getpwnam("daemon")
     text = 'id -ru; id -u; id -G; pwd; echo "$HOME $USER $LOGNAME $TMPDIR" >/dev/stderr'
-    ending = driver.run(command(text, user="daemon"))
+    result = driver.run(command(text, user="daemon"))
     groups = " ".join(map(str, os.getgrouplist("daemon", account.pw_gid)))
     home = os.path.realpath(account.pw_dir)
     uid = str(account.pw_uid)
-    assert ending.output.splitlines() == [uid, uid, groups, home, f"{account.pw_dir} daemon daemon "]
+    assert result.output.splitlines() == [uid, uid, groups, home, f"{account.pw_dir} daemon daemon "]
 
 
 def test_the_workers_own_user_needs_no_switch(driver):
@@ -32,18 +32,18 @@ def test_the_workers_own_user_needs_no_switch(driver):
 
 
 def test_an_unknown_user_fails_the_attempt_by_name(driver):
-    ending = driver.run(command("echo ran", user="no-such-user"))
-    assert (ending.outcome, ending.output) == ("failed", "")
-    assert ending.error == "The command cannot run as no-such-user: this machine has no such user."
+    result = driver.run(command("echo ran", user="no-such-user"))
+    assert (result.outcome, result.output) == ("failed", "")
+    assert result.error == "The command cannot run as no-such-user: this machine has no such user."
 
 
 def test_a_worker_that_is_not_root_fails_the_attempt_by_name(driver, monkeypatch, request):
     monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
     accounts.own_account.cache_clear()
     request.addfinalizer(accounts.own_account.cache_clear)
-    ending = driver.run(command("echo ran", user="daemon"))
-    assert (ending.outcome, ending.output) == ("failed", "")
-    assert ending.error.startswith("The command cannot run as daemon: this worker runs as nobody.")
+    result = driver.run(command("echo ran", user="daemon"))
+    assert (result.outcome, result.output) == ("failed", "")
+    assert result.error.startswith("The command cannot run as daemon: this worker runs as nobody.")
 
 
 @needs_root
@@ -53,8 +53,8 @@ def test_root_without_capabilities_runs_only_roots_commands():
         "import django; django.setup()\n"
         "from tests.support.executor_driver import Driver, command\n"
         "with Driver() as driver:\n"
-        "    for ending in driver.run_all(*(command('id -un', user=name) for name in ('root', 'daemon'))):\n"
-        "        print(ending.output.strip() or ending.error)\n"
+        "    for result in driver.run_all(*(command('id -un', user=name) for name in ('root', 'daemon'))):\n"
+        "        print(result.output.strip() or result.error)\n"
     )
     argv = [setpriv, "--groups=4321", "--bounding-set=-setuid,-setgid", sys.executable, "-c", code]
     own, other = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.splitlines()
@@ -66,4 +66,4 @@ def test_a_target_that_an_earlier_release_stored_still_runs(driver):
     target = {"type": "command", "command": "echo ran", "stdin": None, "env": {}, "cwd": None}
     driver._kinds[1] = "command"
     driver.call(driver.executors["command"].submit, ClaimedRun(Context("key-1", 1, 7, FIRE_TIME, 1), target))
-    assert driver.ending(1).output == "ran\n"
+    assert driver.wait_for_result(1).output == "ran\n"

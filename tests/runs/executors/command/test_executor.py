@@ -66,9 +66,9 @@ def test_what_cannot_start_says_why_and_leaks_nothing(driver, tmp_path):
     ("text", "output"), [("wc -c", "1000000"), ("cat", "left out"), ("echo deaf", "deaf")]
 )
 def test_a_large_stdin_never_deadlocks(driver, text, output):
-    ending = driver.run(command(text, stdin="x" * 1_000_000))
-    assert ending.outcome == "succeeded"
-    assert output in ending.output
+    result = driver.run(command(text, stdin="x" * 1_000_000))
+    assert result.outcome == "succeeded"
+    assert output in result.output
 
 
 def test_no_stdin_reads_as_empty(driver):
@@ -76,9 +76,9 @@ def test_no_stdin_reads_as_empty(driver):
 
 
 def test_death_by_signal_is_explained(driver):
-    ending = driver.run(command("kill -TERM $$"))
-    assert (ending.outcome, ending.exit_code) == ("failed", -15)
-    assert "killed by SIGTERM" in ending.error
+    result = driver.run(command("kill -TERM $$"))
+    assert (result.outcome, result.exit_code) == ("failed", -15)
+    assert "killed by SIGTERM" in result.error
 
 
 def test_a_stop_sends_term_first_and_the_first_stop_counts(driver, tmp_path):
@@ -87,12 +87,12 @@ def test_a_stop_sends_term_first_and_the_first_stop_counts(driver, tmp_path):
     driver.pids(tmp_path / "pids", 1)
     driver.stop(run)
     driver.stop(run, "cancelled")
-    ending = driver.ending(run)
-    assert (ending.outcome, ending.error) == ("timed_out", "Stopped.")
-    assert "tidying" in ending.output
+    result = driver.wait_for_result(run)
+    assert (result.outcome, result.error) == ("timed_out", "Stopped.")
+    assert "tidying" in result.output
 
 
-def test_a_stopped_attempt_ends_only_when_its_whole_family_is_gone(driver, tmp_path):
+def test_a_stopped_attempt_ends_only_when_all_its_descendants_are_gone(driver, tmp_path):
     find("setsid") or skip_missing("setsid", "util-linux")
     (tmp_path / "stubborn").write_text("trap '' TERM; echo $$ >>pids; exec sleep 600")
     text = (
@@ -102,7 +102,7 @@ def test_a_stopped_attempt_ends_only_when_its_whole_family_is_gone(driver, tmp_p
     run = driver.submit(command(text, cwd=str(tmp_path)))
     pids = driver.pids(tmp_path / "pids", 6)
     driver.stop(run, grace=0.2)
-    assert driver.ending(run).outcome == "timed_out"
+    assert driver.wait_for_result(run).outcome == "timed_out"
     assert not any(map(alive, pids))
 
 
@@ -116,10 +116,10 @@ def test_the_grace_covers_a_child_and_a_later_stop_only_shortens_it(driver, tmp_
     driver.pids(tmp_path / "pids", 2)
     driver.run(command("sleep 0.2"))
     assert alive(child)
-    assert run not in driver.endings
+    assert run not in driver.results
     driver.stop(run, "lost", grace=0.1)
     driver.stop(run, "cancelled", grace=600)
-    assert driver.ending(run).outcome == "timed_out"
+    assert driver.wait_for_result(run).outcome == "timed_out"
     assert not alive(child)
 
 
@@ -127,7 +127,7 @@ def test_a_command_that_obeys_sigterm_does_not_wait_out_its_grace(driver, tmp_pa
     run = driver.submit(command("echo $$ >pids; exec sleep 600", cwd=str(tmp_path)))
     driver.pids(tmp_path / "pids", 1)
     driver.stop(run, grace=600)
-    assert driver.ending(run).exit_code == -signal.SIGTERM
+    assert driver.wait_for_result(run).exit_code == -signal.SIGTERM
 
 
 @pytest.mark.parametrize("redirect", [">/dev/null 2>&1", ""], ids=["silent", "still-writing"])
@@ -149,17 +149,17 @@ def test_what_a_command_leaves_behind_outlives_the_attempt_and_the_worker(tmp_pa
 def test_a_gigabyte_of_output_keeps_memory_flat(driver):
     tracemalloc.start()
     try:
-        ending = driver.run(command("echo first; head -c 1000000000 /dev/zero; echo last"))
+        result = driver.run(command("echo first; head -c 1000000000 /dev/zero; echo last"))
         assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
     finally:
         tracemalloc.stop()
-    assert ending.output.startswith("first\n")
-    assert ending.output.endswith("last\n")
-    assert f"{10**9 + 11 - 65536:,} bytes left out" in ending.output
+    assert result.output.startswith("first\n")
+    assert result.output.endswith("last\n")
+    assert f"{10**9 + 11 - 65536:,} bytes left out" in result.output
 
 
 def test_an_endless_flood_starves_no_other_run(driver):
     flood, neighbour = driver.submit_all(command(["yes"]), command("echo hello"))
-    assert driver.ending(neighbour).output == "hello\n"
+    assert driver.wait_for_result(neighbour).output == "hello\n"
     driver.stop(flood)
-    assert driver.ending(flood).outcome == "timed_out"
+    assert driver.wait_for_result(flood).outcome == "timed_out"

@@ -28,11 +28,11 @@ def test_a_command_over_the_limit_is_killed_and_its_neighbour_is_not(limited):
     )
 
 
-def test_the_limit_is_for_the_whole_family(limited):
+def test_the_limit_is_for_the_whole_process_tree(limited):
     env = {"PYTHON": sys.executable, "CODE": HOLD.format(30)}
-    ending = limited.run(command('for n in 1 2 3; do "$PYTHON" -IS -c "$CODE" & done; wait', env=env))
-    assert "64 MB of memory" in ending.error
-    assert not any(map(alive, ending.output.split()))
+    result = limited.run(command('for n in 1 2 3; do "$PYTHON" -IS -c "$CODE" & done; wait', env=env))
+    assert "64 MB of memory" in result.error
+    assert not any(map(alive, result.output.split()))
 
 
 def test_address_space_that_is_only_reserved_does_not_count(limited):
@@ -45,8 +45,8 @@ def test_a_mapped_file_does_not_count(limited, tmp_path):
         "import mmap, sys, time; file = open(sys.argv[1], 'wb+'); file.truncate(100 << 20); "
         "held = mmap.mmap(file.fileno(), 0); held.find(b'x'); time.sleep(0.3)"
     )
-    ending = limited.run(command([sys.executable, "-IS", "-c", code, str(tmp_path / "file")]))
-    assert ending.outcome == "succeeded"
+    result = limited.run(command([sys.executable, "-IS", "-c", code, str(tmp_path / "file")]))
+    assert result.outcome == "succeeded"
 
 
 def test_memory_that_forked_processes_share_counts_once(limited):

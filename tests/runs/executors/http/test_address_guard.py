@@ -13,16 +13,16 @@ NOT_PUBLIC = """
 
 
 @pytest.mark.parametrize("address", PUBLIC.split())
-def test_public(address):
+def test_public_addresses(address):
     assert is_public(ip_address(address))
 
 
 @pytest.mark.parametrize("address", NOT_PUBLIC.split())
-def test_not_public(address):
+def test_addresses_that_are_not_public(address):
     assert not is_public(ip_address(address))
 
 
-def test_the_allowed_networks_open_only_themselves():
+def test_only_the_listed_private_networks_are_allowed():
     hosts = ["10.1.2.3", "::ffff:10.1.2.3", "::1", "11.0.0.0", "10.2.0.1", "127.0.0.1", "a-name"]
     assert list(filter(AddressGuard(["10.1.0.0/16", "::1"]).permits, hosts)) == hosts[:4]
 

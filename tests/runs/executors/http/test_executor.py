@@ -20,12 +20,12 @@ def receiver():
         yield receiver
 
 
-def test_a_request_carries_the_five_facts_and_its_answer_is_the_output(driver, receiver):
+def test_a_request_carries_the_context_and_its_response_is_the_output(driver, receiver):
     receiver.script("/hook", Reply(201, b"made\0\xff"))
-    ending = driver.run(http(receiver.url("/hook"), headers={"X-Team": "sales"}, body={"b": 1, "a": "é"}))
+    result = driver.run(http(receiver.url("/hook"), headers={"X-Team": "sales"}, body={"b": 1, "a": "é"}))
 
-    assert (ending.outcome, ending.http_status, ending.error) == ("succeeded", 201, "")
-    assert ending.output == "made\ufffd\ufffd"
+    assert (result.outcome, result.http_status, result.error) == ("succeeded", 201, "")
+    assert result.output == "made\ufffd\ufffd"
     [request] = receiver.requests
     assert request.method == "POST"
     assert list(request.json().items()) == [("b", 1), ("a", "é")]
@@ -49,7 +49,7 @@ def test_a_request_carries_the_five_facts_and_its_answer_is_the_output(driver, r
         ({"body": "a,b", "headers": {"content-type": "text/csv"}}, b"a,b", ["text/csv"]),
     ],
 )
-def test_bodies(driver, receiver, fields, body, content_types):
+def test_the_body_and_its_content_type(driver, receiver, fields, body, content_types):
     driver.run(http(receiver.url(), **fields))
     assert receiver.requests[0].body == body
     assert receiver.requests[0].headers.get_all("Content-Type") == content_types
@@ -64,10 +64,10 @@ def test_the_url_is_sent_as_written_with_its_credentials_as_a_header(driver, rec
 @pytest.mark.parametrize(("status", "retryable"), [(302, True), (404, True), (410, False), (500, True)])
 def test_only_2xx_succeeds_and_no_redirect_is_followed(driver, receiver, status, retryable):
     receiver.script("/", Reply(status, b"why", {"Location": receiver.url("/next")}))
-    ending = driver.run(http(receiver.url()))
-    assert (ending.outcome, ending.http_status, ending.retryable) == ("failed", status, retryable)
-    assert str(status) in ending.error
-    assert ending.output == "why"
+    result = driver.run(http(receiver.url()))
+    assert (result.outcome, result.http_status, result.retryable) == ("failed", status, retryable)
+    assert str(status) in result.error
+    assert result.output == "why"
     assert len(receiver.requests) == 1
 
 
@@ -108,33 +108,33 @@ def test_a_dropped_request_is_not_sent_again(driver, receiver):
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf", "cut short"),
     ],
 )
-def test_a_broken_answer_fails(driver, receiver, raw, why):
+def test_a_broken_response_fails(driver, receiver, raw, why):
     receiver.script("/", Reply(raw=raw))
-    ending = driver.run(http(receiver.url()))
-    assert ending.outcome == "failed"
-    assert why in ending.error
+    result = driver.run(http(receiver.url()))
+    assert result.outcome == "failed"
+    assert why in result.error
 
 
 def test_a_refused_connection_is_explained(driver):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        ending = driver.run(http(f"http://127.0.0.1:{not_listening.getsockname()[1]}/"))
-    assert "Connection refused" in ending.error
+        result = driver.run(http(f"http://127.0.0.1:{not_listening.getsockname()[1]}/"))
+    assert "Connection refused" in result.error
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]"])
 def test_loopback_is_refused_unless_allowed(receiver, settings, host):
     settings.TICKBOOK_HTTP_ALLOW = []
     with Driver() as driver:
-        ending = driver.run(http(f"http://{host}:{receiver.port}/"))
-    assert ending.outcome == "failed"
-    assert "TICKBOOK_HTTP_ALLOW" in ending.error
+        result = driver.run(http(f"http://{host}:{receiver.port}/"))
+    assert result.outcome == "failed"
+    assert "TICKBOOK_HTTP_ALLOW" in result.error
     assert receiver.requests == []
 
 
 @pytest.fixture
 def company(settings, tmp_path):
-    """An authority that TICKBOOK_CA_BUNDLE names."""
+    """Return a private authority that TICKBOOK_CA_BUNDLE names."""
     authority = trustme.CA()
     settings.TICKBOOK_CA_BUNDLE = tmp_path / "company.pem"
     authority.cert_pem.write_to_path(settings.TICKBOOK_CA_BUNDLE)
@@ -145,9 +145,9 @@ def call_over_tls(authority, name="127.0.0.1"):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(name).configure_cert(tls)
     with Receiver(tls) as receiver, Driver() as driver:
-        ending = driver.run(http(receiver.url()))
-    assert len(receiver.requests) == (ending.outcome == "succeeded")
-    return ending
+        result = driver.run(http(receiver.url()))
+    assert len(receiver.requests) == (result.outcome == "succeeded")
+    return result
 
 
 def test_an_untrusted_certificate_is_refused():
@@ -177,14 +177,14 @@ def test_a_bundle_that_cannot_be_read_is_named(settings, tmp_path):
 
 
 @pytest.mark.parametrize("part", ["headers", "body"])
-def test_a_dripping_server_is_stopped_and_frees_the_slot(one_slot, receiver, part):
+def test_a_request_to_a_slow_server_is_stopped_and_frees_the_slot(one_slot, receiver, part):
     receiver.script("/slow", Reply(drip=part))
     slow, following = one_slot.submit_all(http(receiver.url("/slow")), http(receiver.url()))
     one_slot.until(lambda: receiver.requests)
     assert list(one_slot.begun) == [slow]
     one_slot.stop(slow)
-    assert one_slot.ending(slow).outcome == "timed_out"
-    assert one_slot.ending(following).outcome == "succeeded"
+    assert one_slot.wait_for_result(slow).outcome == "timed_out"
+    assert one_slot.wait_for_result(following).outcome == "succeeded"
 
 
 def test_waiting_work_goes_in_order_and_can_be_withdrawn_or_stopped(one_slot, receiver):
@@ -195,17 +195,17 @@ def test_waiting_work_goes_in_order_and_can_be_withdrawn_or_stopped(one_slot, re
     assert one_slot.withdraw(runs[1])
     one_slot.stop(runs[2], "cancelled")
     gate.set()
-    one_slot.ending(runs[4])
-    assert one_slot.endings[runs[2]].outcome == "cancelled"
+    one_slot.wait_for_result(runs[4])
+    assert one_slot.results[runs[2]].outcome == "cancelled"
     assert [request.path for request in receiver.requests] == ["/0", "/3", "/4"]
 
 
-def test_a_huge_answer_is_not_held_in_memory(driver, receiver):
+def test_a_huge_response_is_not_held_in_memory(driver, receiver):
     receiver.script("/", Reply(body=b"x" * 2**20, repeat=128))
     tracemalloc.start()
     try:
-        ending = driver.run(http(receiver.url()))
+        result = driver.run(http(receiver.url()))
         assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
     finally:
         tracemalloc.stop()
-    assert f"{128 * 2**20 - 65536:,} bytes left out" in ending.output
+    assert f"{128 * 2**20 - 65536:,} bytes left out" in result.output

@@ -1,4 +1,4 @@
-"""What Tickbook accepts from a server, and what it repeats of it."""
+"""Which responses Tickbook accepts, and which parts of them it quotes in errors."""
 
 import ssl
 import subprocess
@@ -18,7 +18,7 @@ def receiver():
         yield receiver
 
 
-def answer(*lines):
+def raw_response(*lines):
     return Reply(raw="\r\n".join([*lines, "Content-Length: 2", "", "ok"]).encode())
 
 
@@ -49,14 +49,14 @@ def test_a_redirect_is_described_and_not_quoted(driver, receiver, location, hint
     ],
     ids=["many", "long", "too many", "too long", "malformed"],
 )
-def test_headers_of_an_answer(driver, receiver, headers, error):
-    receiver.script("/", answer("HTTP/1.1 200 OK", *headers))
-    ending = driver.run(http(receiver.url()))
-    assert (ending.outcome, ending.error) == ("failed" if error else "succeeded", error)
+def test_limits_on_the_headers_of_a_response(driver, receiver, headers, error):
+    receiver.script("/", raw_response("HTTP/1.1 200 OK", *headers))
+    result = driver.run(http(receiver.url()))
+    assert (result.outcome, result.error) == ("failed" if error else "succeeded", error)
 
 
 def test_control_characters_in_a_reason_phrase_are_escaped(driver, receiver):
-    receiver.script("/", answer("HTTP/1.1 500 \x1b[2JOops\x9b"))
+    receiver.script("/", raw_response("HTTP/1.1 500 \x1b[2JOops\x9b"))
     assert driver.run(http(receiver.url())).error == r"The server answered 500 \x1b[2JOops\x9b."
 
 

@@ -5,7 +5,7 @@ from runs.executors.output.masking import SecretMask
 
 
 def captured(data, step, mask=None):
-    output = OutputBuffer(end=4, mask=mask)
+    output = OutputBuffer(end_bytes=4, mask=mask)
     for start in range(0, len(data), step):
         output.add(data[start : start + step])
     return output.text()
@@ -18,7 +18,7 @@ def test_both_ends_are_kept_however_the_bytes_arrive(step):
 
 
 @pytest.mark.parametrize("step", [1, 3, 100])
-def test_no_piece_of_a_secret_shows_wherever_the_chunks_and_the_cuts_fall(step):
+def test_no_fragment_of_a_secret_shows_wherever_the_chunks_and_the_cuts_fall(step):
     mask = SecretMask(["TOPSECRET"])
     for before in range(30):
         for after in range(30):

@@ -30,13 +30,13 @@ VALUE = 'p@ss w/"ö"&<rd>\\+'
         base64.b64encode(VALUE.encode()).decode(),
     ],
 )
-def test_each_spelling_is_hidden(spelling):
+def test_each_encoding_of_a_secret_is_masked(spelling):
     assert mask_secrets(f"a {spelling} b {spelling}.", {"A": VALUE}) == "a *** b ***."
 
 
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
-def test_basic_authentication_is_hidden_whatever_the_user_name(user, encoding):
+def test_basic_authentication_is_masked_whatever_the_user_name(user, encoding):
     token = base64.b64encode(f"{user}:{VALUE}".encode(encoding)).decode()
     shown = (len(user) * 4 + 6) // 3  # the characters that hold the name and the colon
     assert mask_secrets(f"Basic {token}\n", {"A": VALUE}) == f"Basic {token[:shown]}***\n"
@@ -76,7 +76,7 @@ def test_parts_and_overlaps(values, text, masked):
     assert mask_secrets(text, dict(enumerate(values))) == masked
 
 
-def test_a_header_is_hidden_as_a_server_that_reads_latin_1_repeats_it():
+def test_a_header_is_masked_as_a_server_that_reads_latin_1_repeats_it():
     read = VALUE.encode().decode("latin-1")
     assert mask_secrets(f"{read} {json.dumps(read)}", {"A": VALUE}) == '*** "***"'
     assert mask_secrets(base64.b64encode(read.encode()).decode(), {"A": VALUE}) == "***"
@@ -84,12 +84,12 @@ def test_a_header_is_hidden_as_a_server_that_reads_latin_1_repeats_it():
 
 @pytest.mark.parametrize("width", [64, 76])
 @pytest.mark.parametrize("ending", ["", "\n"])
-def test_base64_is_hidden_when_it_is_broken_into_lines(width, ending):
+def test_base64_is_masked_when_it_is_broken_into_lines(width, ending):
     value = "".join(map(str, range(100)))
     lines = textwrap.fill(base64.b64encode(f"{value}{ending}".encode()).decode(), width)
     assert re.fullmatch(r"<\*\*\*.{0,3}>", mask_secrets(f"<{lines}>", {"A": value}))
 
 
-def test_a_value_is_hidden_as_a_shell_quotes_it():
+def test_a_value_is_masked_as_a_shell_quotes_it():
     assert mask_secrets(r"+ login 'it'\''s mine'", {"A": "it's mine"}) == "+ login '***'"
     assert mask_secrets(shlex.quote("it's mine"), {"A": "it's mine"}) == "'***'"

@@ -58,7 +58,7 @@ def byte_escape(rng, character):
 
 
 def some_characters(*escapes, letters=False):
-    """A layer that escapes some characters, and all that would begin an escape or are not ASCII."""
+    """Return a layer that escapes some characters, and all that would begin an escape or are not ASCII."""
 
     def chosen(rng, character, share):
         if character in "%&\\" or not character.isascii():
@@ -99,8 +99,8 @@ def escaped(rng, text, most=3):
     return text
 
 
-def left_of(value, spelling):
-    """What masking leaves of a spelling, apart from stars and quoting."""
+def left_after_masking(value, spelling):
+    """Return what masking leaves of a spelling, apart from stars and quoting."""
     masked = SecretMask([value]).apply(f"{BEFORE}{spelling}{AFTER}".encode()).decode(errors="replace")
     assert re.fullmatch(rf"{BEFORE}.*\*\*\*.*{AFTER}", masked, re.DOTALL), (value, spelling)
     return re.sub(r"\*\*\*|[\\'\"\n]", "", masked[len(BEFORE) : -len(AFTER)])
@@ -111,13 +111,13 @@ def seeded(count):
         yield seed, random.Random(seed)
 
 
-def test_a_secret_is_hidden_under_any_mixture_of_escapes():
+def test_a_secret_is_masked_under_any_mixture_of_escapes():
     for seed, rng in seeded(1500):
         value = secret(rng)
-        assert left_of(value, escaped(rng, value)) == "", seed
+        assert left_after_masking(value, escaped(rng, value)) == "", seed
 
 
-def test_a_secret_is_hidden_in_base64_at_any_alignment():
+def test_a_secret_is_masked_in_base64_at_any_alignment():
     for seed, rng in seeded(400):
         value, prefix = secret(rng), b"\x05" * rng.randrange(6)
         inner = escaped(rng, value, most=1) if rng.random() < 0.5 else value
@@ -125,22 +125,22 @@ def test_a_secret_is_hidden_in_base64_at_any_alignment():
         neighbours = encoded[: (len(prefix) * 4 + 2) // 3]
         rest = "\n".join(re.findall(f".{{1,{rng.choice([20, 64, 76])}}}", encoded[len(neighbours) :]))
         spelling = escaped(rng, rest, most=1) if rng.random() < 0.5 else rest
-        assert left_of(value, neighbours + spelling) in (neighbours, ""), seed
+        assert left_after_masking(value, neighbours + spelling) in (neighbours, ""), seed
 
 
-def test_a_secret_that_is_cut_off_at_either_end_is_hidden():
+def test_a_secret_that_is_cut_off_at_either_end_is_masked():
     for seed, rng in seeded(400):
         value = "".join(rng.choices(ALPHABETS[0], k=40))
         start = rng.randrange(32)
-        assert left_of(value, escaped(rng, value[start : rng.randint(start + 8, 40)])) == "", seed
+        assert left_after_masking(value, escaped(rng, value[start : rng.randint(start + 8, 40)])) == "", seed
 
 
-def test_no_piece_shows_wherever_chunks_and_cuts_fall():
+def test_no_fragment_shows_wherever_chunks_and_cuts_fall():
     for seed, rng in seeded(150):
         value = "".join(rng.choices(ALPHABETS[0], k=rng.choice([6, 20, 2000])))
         fillers = ["\x01" * rng.choice([rng.randrange(80), 5000]) for _ in range(3)]
         data = escaped(rng, value, most=2).join(fillers).encode()
-        output, step = OutputBuffer(end=50, mask=SecretMask([value])), rng.choice([7, 100, 65536])
+        output, step = OutputBuffer(end_bytes=50, mask=SecretMask([value])), rng.choice([7, 100, 65536])
         for start in range(0, len(data), step):
             output.add(data[start : start + step])
         assert re.sub(r"\n\[.*\]\n|\*\*\*|\x01|\\", "", output.text()) == "", seed
@@ -156,7 +156,7 @@ def test_text_without_the_secret_is_left_as_it_is():
 @pytest.mark.parametrize(
     "script", ["export -p | grep -a -A 99 ZZ=", 'printf "%q" "$ZZ"', 'set -x; : "$ZZ"', "set | grep -a ^ZZ="]
 )
-def test_a_secret_is_hidden_as_bash_quotes_it(script, locale):
+def test_a_secret_is_masked_as_bash_quotes_it(script, locale):
     for seed, rng in seeded(12):
         value = secret(rng)
         printed = subprocess.check_output(

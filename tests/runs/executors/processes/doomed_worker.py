@@ -11,23 +11,23 @@ from runs.executors.processes.guardian import Guardian
 from tests.support.executor_driver import Driver, command, lines, python
 
 
-def die_before_naming_the_command(pids):
-    tell = Guardian._tell
+def die_before_reporting_the_pid(pids):
+    send = Guardian._send
 
-    def tell_or_die(guardian, verb, argument, *tag):
+    def send_or_die(guardian, verb, argument, *tag):
         if verb == "watch":
             pids.write_text(f"{argument}\n")
             os.kill(os.getpid(), signal.SIGKILL)
-        tell(guardian, verb, argument, *tag)
+        send(guardian, verb, argument, *tag)
 
-    Guardian._tell = tell_or_die
+    Guardian._send = send_or_die
 
 
 def main(pids, mode):
     django.setup()
     driver = Driver()
     if mode == "early":
-        die_before_naming_the_command(pids)
+        die_before_reporting_the_pid(pids)
         driver.run(command(["sleep", "600"]))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
@@ -35,7 +35,7 @@ def main(pids, mode):
     driver.submit(command(f"echo $$ >>{pids}; {daemon}; sleep 600 & echo $! >>{pids}; wait"))
     driver.submit(python("hang_with_subprocess", pids))
     driver.until(lambda: lines(pids.with_name("ask")))
-    print(driver.run(command("echo alive")).output, len(driver.endings), flush=True)
+    print(driver.run(command("echo alive")).output, len(driver.results), flush=True)
     driver.until(lambda: False)
 
 

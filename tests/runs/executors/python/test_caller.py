@@ -1,4 +1,4 @@
-"""What the task process spends on the framework's results and signals."""
+"""When the task process builds a TaskResult and sends signals, and how it formats errors."""
 
 import logging
 
@@ -7,6 +7,7 @@ from django.db import connection
 from django.utils.module_loading import import_string
 
 from runs import leases
+from runs.context import Context
 from runs.db import clock
 from runs.errors import Invalid
 from runs.executors.python import error_text, wire
@@ -17,6 +18,7 @@ from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
 from runs.targets import task_frameworks
 from tests.sample_tasks import fail, noop, not_json
+from tests.support.executor_driver import FIRE_TIME
 
 framework = task_frameworks.for_task(noop)
 
@@ -24,13 +26,13 @@ framework = task_frameworks.for_task(noop)
 @pytest.fixture
 def call(db):
     connections = ConnectionCleaner()
-    connections.tidy = lambda: None  # It would close the connection of the test.
+    connections.clean = lambda: None  # It would close the connection of the test.
     caller = TaskCaller(["tests.sample_tasks"], Stopper(-1), connections)
 
     def call(result, job_id=None):
         run_id, _, key = result.id.partition("-")
-        facts = (key, int(run_id), job_id, "2027-01-01T00:00:00+00:00", 1)
-        return caller.call(result.task.module_path, result.args, result.kwargs, facts)
+        context = Context(key, int(run_id), job_id, FIRE_TIME, 1)
+        return caller.call(result.task.module_path, result.args, result.kwargs, context)
 
     return call
 
@@ -50,7 +52,7 @@ def test_no_result_is_built_for_the_frameworks_own_receivers(call, queries, capl
     assert (seen, caplog.records) == ([], [])
 
 
-def test_unless_their_logger_was_given_a_level(call, caplog):
+def test_the_frameworks_own_receivers_run_if_their_logger_has_a_level(call, caplog):
     caplog.set_level(logging.INFO, task_frameworks.DEFAULT)
     call(claimed(noop))
     assert [message.rpartition("=")[2] for message in caplog.messages] == ["RUNNING", "SUCCESSFUL"]
@@ -66,9 +68,9 @@ def test_a_failure_always_reaches_the_frameworks_log_as_a_warning(call, caplog):
     )
 
 
-def test_the_framework_hears_that_a_result_which_cannot_be_stored_is_the_end(call, caplog):
+def test_an_unstorable_result_is_signalled_as_a_final_failure(call, caplog):
     result = claimed(not_json, "object", max_attempts=3)
-    assert call(result)[0] == wire.FAILED_FOR_GOOD
+    assert call(result)[0] == wire.FAILED_NO_RETRY
     assert caplog.messages[-1].endswith("state=FAILED")
 
 
@@ -118,11 +120,11 @@ def test_a_connection_that_grew_too_old_between_tasks_is_not_used(transactional_
 
     caller = TaskCaller([], Stopper(-1), ConnectionCleaner())
     caller._loaded["pid"] = (noop, server_pid, framework)
-    facts = ("key", 1, 7, "2027-01-01T00:00:00+00:00", 1)
+    context = Context("key", 1, 7, FIRE_TIME, 1)
     connection.close()
-    first = caller.call("pid", [], {}, facts)
+    first = caller.call("pid", [], {}, context)
     assert first[0] == wire.SUCCEEDED
-    assert caller.call("pid", [], {}, facts) == first
+    assert caller.call("pid", [], {}, context) == first
     connection.close_at = 0  # CONN_MAX_AGE has passed, and a server or a firewall may have dropped it.
-    kind, pid = caller.call("pid", [], {}, facts)
+    kind, pid = caller.call("pid", [], {}, context)
     assert (kind, pid != first[1]) == (wire.SUCCEEDED, True)

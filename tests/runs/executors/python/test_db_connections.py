@@ -19,7 +19,7 @@ def connections(transactional_db, monkeypatch):
     monkeypatch.setattr(db.connections["default"], "execute_wrappers", [])
     connections = ConnectionCleaner()
     yield connections
-    connection_created.disconnect(connections._note)
+    connection_created.disconnect(connections._on_connection_created)
 
 
 @pytest.mark.parametrize(
@@ -34,12 +34,12 @@ def connections(transactional_db, monkeypatch):
 def test_a_connection_whose_session_was_changed_is_closed(connections, statement):
     with connection.cursor() as cursor:
         cursor.execute(statement)
-    connections.tidy()
+    connections.clean()
     assert connection.connection is None
 
 
-def test_any_other_is_kept(connections):
+def test_a_connection_with_an_unchanged_session_is_kept(connections):
     with bounded_atomic():
         Queue.objects.filter(name="none").update(paused=True)
-    connections.tidy()
+    connections.clean()
     assert connection.connection is not None

@@ -15,68 +15,68 @@ def recorded(path):
     return [json.loads(line) for line in lines(path)]
 
 
-def grow_batches(driver):
+def warm_up_batches(driver):
     driver.run_all(*[python("noop")] * 400)
 
 
 def test_quick_tasks_share_one_process(driver):
     driver.run(python("pid"))
-    driver.ending(driver.submit_all(*[python("noop")] * 25_000)[-1])
-    assert len(driver.executors["python"]._children) == 1
+    driver.wait_for_result(driver.submit_all(*[python("noop")] * 25_000)[-1])
+    assert len(driver.executors["python"]._handles) == 1
 
 
 def test_slow_tasks_fill_the_slots_and_no_more(driver, tmp_path):
     log, gate = tmp_path / "log", tmp_path / "gate"
-    grow_batches(driver)
+    warm_up_batches(driver)
     runs = driver.submit_all(*[python("record_and_wait", log, gate)] * 6)
     driver.until(lambda: len(lines(log)) == 4 and set(runs[:4]) <= driver.begun.keys())
     assert driver.withdraw(runs[4])
     gate.touch()
-    assert driver.ending(runs[5]).outcome == "succeeded"
-    assert len({facts["pid"] for facts in recorded(log)}) == 4
+    assert driver.wait_for_result(runs[5]).outcome == "succeeded"
+    assert len({context["pid"] for context in recorded(log)}) == 4
 
 
 def test_a_busy_loop_holds_back_neither_the_result_before_it_nor_the_work_behind_it(driver):
-    grow_batches(driver)
+    warm_up_batches(driver)
     before, busy, behind = driver.submit_all(python("say", "before"), python("busy_loop"), python("noop"))
-    assert driver.ending(before).output == "before\n"
-    assert driver.ending(behind).outcome == "succeeded"
+    assert driver.wait_for_result(before).output == "before\n"
+    assert driver.wait_for_result(behind).outcome == "succeeded"
     assert busy in driver.begun
     assert not driver.withdraw(busy)
     driver.stop(busy)
     driver.stop(busy, "cancelled")
-    ending = driver.ending(busy)
-    assert (ending.outcome, ending.output) == ("timed_out", "spinning\n")
-    assert ending.error.startswith("Stopped.\nTraceback")
-    assert "in busy_loop" in ending.error
-    assert ending.began == driver.begun[busy]
+    result = driver.wait_for_result(busy)
+    assert (result.outcome, result.output) == ("timed_out", "spinning\n")
+    assert result.error.startswith("Stopped.\nTraceback")
+    assert "in busy_loop" in result.error
+    assert result.began == driver.begun[busy]
 
 
 def test_a_late_stop_does_not_kill_the_next_task(one_slot, tmp_path, monkeypatch):
     log, gate = tmp_path / "log", tmp_path / "gate"
     monkeypatch.setattr(executor, "BATCH_SECONDS", 600)
-    monkeypatch.setattr(process_handle, "TURN_SECONDS", 600)
-    grow_batches(one_slot)
+    monkeypatch.setattr(process_handle, "RECALL_SECONDS", 600)
+    warm_up_batches(one_slot)
     with monkeypatch.context() as unread:
-        unread.setattr(process_handle, "GATHER_SECONDS", 600)
+        unread.setattr(process_handle, "READ_INTERVAL_SECONDS", 600)
         done, running = one_slot.submit_all(python("noop"), python("record_and_wait", log, gate))
         one_slot.until(lambda: lines(log))
-        assert done not in one_slot.endings
+        assert done not in one_slot.results
         one_slot.stop(done)
     os.kill(recorded(log)[0]["pid"], signal.SIGALRM)
-    assert "SIGALRM" in one_slot.ending(running).error
-    assert one_slot.ending(done).outcome == "succeeded"
+    assert "SIGALRM" in one_slot.wait_for_result(running).error
+    assert one_slot.wait_for_result(done).outcome == "succeeded"
 
 
 def test_withdrawn_work_never_runs_and_the_rest_runs_once_in_order(one_slot, tmp_path):
     log, chance, kept = tmp_path / "log", random.Random(1), []
-    grow_batches(one_slot)
+    warm_up_batches(one_slot)
     for _ in range(20):
         runs = one_slot.submit_all(*[python("record", log)] * 100)
         withdrawn = {run for run in chance.sample(runs, 50) if one_slot.withdraw(run)}
         kept += [run for run in runs if run not in withdrawn]
-        one_slot.ending(kept[-1])
-    assert [facts["run_id"] for facts in recorded(log)] == kept
+        one_slot.wait_for_result(kept[-1])
+    assert [context["run_id"] for context in recorded(log)] == kept
     assert len(kept) < 2000
 
 
@@ -116,6 +116,6 @@ def test_waiting_work_fails_when_no_process_can_start(tmp_path, monkeypatch, cap
     if why == "not ready":
         monkeypatch.setattr(process_handle, "START_SECONDS", 0.1)
     with Driver(warm=True) as driver:
-        endings = driver.run_all(*[python("noop")] * 50)
-    assert all(ending.outcome == "failed" and why in ending.error for ending in endings)
-    assert len(caplog.records) == executor.MAX_FALSE_STARTS
+        results = driver.run_all(*[python("noop")] * 50)
+    assert all(result.outcome == "failed" and why in result.error for result in results)
+    assert len(caplog.records) == executor.MAX_FAILED_STARTS

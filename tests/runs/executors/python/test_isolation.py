@@ -25,15 +25,15 @@ def untidy(name, *args):
     return python(f"tests.runs.executors.python.untidy_tasks.{name}", *args)
 
 
-def result(driver, target):
-    ending = driver.run(target)
-    assert ending.outcome == "succeeded", ending.error
-    return json.loads(ending.result or "null")
+def return_value(driver, target):
+    result = driver.run(target)
+    assert result.outcome == "succeeded", result.error
+    return json.loads(result.result or "null")
 
 
-def test_what_is_cheap_to_put_back_is_put_back(one_slot):
-    before = result(one_slot, untidy("surroundings"))
-    result(one_slot, untidy("change_everything"))
+def test_global_state_is_restored_in_the_same_process(one_slot):
+    before = return_value(one_slot, untidy("surroundings"))
+    return_value(one_slot, untidy("change_everything"))
     after = one_slot.run(untidy("surroundings"))
     assert (after.error, after.output) == ("", "out\nerr\n")
     found = json.loads(after.result)
@@ -41,18 +41,18 @@ def test_what_is_cheap_to_put_back_is_put_back(one_slot):
     assert found == before
 
 
-def test_threads_and_processes_that_are_idle_or_gone_cost_no_new_process(one_slot):
-    pid = result(one_slot, python("pid"))
+def test_idle_or_finished_threads_and_subprocesses_keep_the_process(one_slot):
+    pid = return_value(one_slot, python("pid"))
     for what in ("pool", "asgiref", "subprocess", "memory") * 2:
-        assert result(one_slot, untidy("use", what)) == pid
-        result(one_slot, python("async_echo", 1))
+        assert return_value(one_slot, untidy("use", what)) == pid
+        return_value(one_slot, python("async_echo", 1))
     assert one_slot.run(untidy("use", "pool")).output == "in the pool\n"
 
 
-def test_other_changes_cost_the_process(one_slot, caplog):
+def test_changes_that_cannot_be_undone_replace_the_process(one_slot, caplog):
     caplog.set_level(logging.INFO, "runs")
     kinds = ["memory", "limit", "priority", "blocked signal", "nothing"]
-    assert len({result(one_slot, untidy("leave", what)) for what in kinds}) == len(kinds)
+    assert len({return_value(one_slot, untidy("leave", what)) for what in kinds}) == len(kinds)
     assert (
         "tests.runs.executors.python.untidy_tasks.leave left the process over 30 MB larger"
         in caplog.messages[0]
@@ -66,7 +66,7 @@ def test_what_a_task_leaves_running_never_reaches_the_next_tasks_output(one_slot
     try:
         first, second = one_slot.run_all(untidy("leave", what, gate, done), python("sleep", 0.1))
         assert (first.outcome, second.outcome, second.output) == ("succeeded", "succeeded", "")
-        assert result(one_slot, python("pid")) != int(first.result)
+        assert return_value(one_slot, python("pid")) != int(first.result)
     finally:
         gate.touch()
     one_slot.until(lambda: not alive(int(first.result)))
@@ -94,17 +94,17 @@ def test_a_thread_that_never_ends_does_not_keep_its_process_for_ever(tmp_path, m
     monkeypatch.setattr(executor, "CLOSE_SECONDS", 0.2)
     endless = untidy("leave", "thread", tmp_path / "gate", tmp_path / "done")
     with Driver(slots=1) as driver:
-        pid = result(driver, endless)
+        pid = return_value(driver, endless)
         if bound == "number":
-            result(driver, endless)
+            return_value(driver, endless)
         if bound != "close":
             driver.until(lambda: not alive(pid))
     wait_for(lambda: not alive(pid))
 
 
 def test_the_connections_of_threads_are_closed(transactional_db, one_slot):
-    pid = result(one_slot, python("pid"))
-    assert [result(one_slot, untidy("query_from_threads")) for _ in range(3)] == [[pid, 0]] * 3
+    pid = return_value(one_slot, python("pid"))
+    assert [return_value(one_slot, untidy("query_from_threads")) for _ in range(3)] == [[pid, 0]] * 3
 
 
 def test_what_an_import_sets_up_is_there_for_every_call(one_slot, tmp_path, monkeypatch):
@@ -123,20 +123,22 @@ def test_what_an_import_sets_up_is_there_for_every_call(one_slot, tmp_path, monk
         "    return os.environ['LATE']\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    assert result(one_slot, python("configuring.early")) == result(one_slot, python("configuring.early"))
-    assert [result(one_slot, python("configuring.late")) for _ in range(2)] == ["late"] * 2
+    assert return_value(one_slot, python("configuring.early")) == return_value(
+        one_slot, python("configuring.early")
+    )
+    assert [return_value(one_slot, python("configuring.late")) for _ in range(2)] == ["late"] * 2
 
 
 def test_in_a_test_a_task_has_the_tests_settings_and_outbox(one_slot, settings):
     settings.PAYMENTS = {"url": "http://127.0.0.1/pretend"}
-    assert result(one_slot, untidy("send_mail_and_read", "PAYMENTS")) == settings.PAYMENTS
-    assert result(one_slot, untidy("send_mail_and_read", "ALLOWED_HOSTS"))[-1] == "testserver"
+    assert return_value(one_slot, untidy("send_mail_and_read", "PAYMENTS")) == settings.PAYMENTS
+    assert return_value(one_slot, untidy("send_mail_and_read", "ALLOWED_HOSTS"))[-1] == "testserver"
     assert [message.subject for message in mail.outbox] == ["From the task"] * 2
 
 
 def test_a_task_does_not_run_without_an_override_that_cannot_reach_it(one_slot, settings, monkeypatch):
     monkeypatch.setattr(executor, "RESTART_SECONDS", 0.01)
     settings.PAYMENTS = lambda: "pretend"
-    ending = one_slot.run(python("noop"))
-    assert ending.outcome == "failed"
-    assert "The setting PAYMENTS cannot be pickled" in ending.error
+    result = one_slot.run(python("noop"))
+    assert result.outcome == "failed"
+    assert "The setting PAYMENTS cannot be pickled" in result.error

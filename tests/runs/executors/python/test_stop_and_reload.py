@@ -31,26 +31,26 @@ def stopped(driver, log, name, *args, outcome="cancelled"):
     run = driver.submit(untidy(name, log, *args))
     (pid,) = driver.pids(log, 1)
     driver.stop(run, outcome, grace=600)
-    ending = driver.ending(run)
-    assert (ending.outcome, ending.result, alive(pid)) == (outcome, None, False)
-    return ending
+    result = driver.wait_for_result(run)
+    assert (result.outcome, result.result, alive(pid)) == (outcome, None, False)
+    return result
 
 
 @pytest.mark.parametrize(
     ("outcome", "then"), [("timed_out", "raise"), ("cancelled", "return"), ("interrupted", "fail")]
 )
-def test_a_task_hears_the_reason_and_cannot_change_the_outcome(one_slot, tmp_path, outcome, then):
-    ending = stopped(one_slot, tmp_path / "log", "clean_up", then, outcome=outcome)
-    assert ending.output.startswith(f"{outcome}\nfinally\n")
-    assert ("The clean-up failed." in ending.output) == (then == "fail")
-    assert ending.error.startswith("Stopped.")
+def test_a_task_gets_the_reason_and_cannot_change_the_outcome(one_slot, tmp_path, outcome, then):
+    result = stopped(one_slot, tmp_path / "log", "clean_up", then, outcome=outcome)
+    assert result.output.startswith(f"{outcome}\nfinally\n")
+    assert ("The clean-up failed." in result.output) == (then == "fail")
+    assert result.error.startswith("Stopped.")
 
 
 @pytest.mark.parametrize("in_sync_code", [False, True])
 def test_an_async_task_is_cancelled(one_slot, tmp_path, in_sync_code):
-    ending = stopped(one_slot, tmp_path / "log", "clean_up_async", in_sync_code, outcome="timed_out")
-    assert ending.output == "timed_out\nfinally\n" * in_sync_code + "cancelled\n"
-    assert "in clean_up_async" in ending.error
+    result = stopped(one_slot, tmp_path / "log", "clean_up_async", in_sync_code, outcome="timed_out")
+    assert result.output == "timed_out\nfinally\n" * in_sync_code + "cancelled\n"
+    assert "in clean_up_async" in result.error
 
 
 def test_the_manuals_example_cleans_up(one_slot, tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_the_manuals_example_cleans_up(one_slot, tmp_path, monkeypatch):
     run = one_slot.submit(python("deployed.export_orders"))
     one_slot.pids(log, 1)
     one_slot.stop(run, "cancelled", grace=600)
-    assert one_slot.ending(run).output == "Giving up: cancelled\nRemoving the half-written file\n"
+    assert one_slot.wait_for_result(run).output == "Giving up: cancelled\nRemoving the half-written file\n"
 
 
 def test_a_task_that_goes_on_is_killed_after_the_shortest_grace(one_slot, tmp_path):
@@ -72,12 +72,12 @@ def test_a_task_that_goes_on_is_killed_after_the_shortest_grace(one_slot, tmp_pa
     one_slot.pids(tmp_path / "log", 1)
     one_slot.stop(run, "cancelled", grace=600)
     one_slot.pids(tmp_path / "log", 2)
-    assert not one_slot.endings
+    assert not one_slot.results
     one_slot.stop(run, "lost", grace=0.05)
     one_slot.stop(run, "timed_out", grace=600)
-    ending = one_slot.ending(run)
-    assert (ending.outcome, ending.output) == ("cancelled", "cancelled\n")
-    assert one_slot.ending(behind).outcome == "succeeded"
+    result = one_slot.wait_for_result(run)
+    assert (result.outcome, result.output) == ("cancelled", "cancelled\n")
+    assert one_slot.wait_for_result(behind).outcome == "succeeded"
 
 
 def test_a_stop_rolls_back_the_transaction(transactional_db, one_slot, tmp_path):
@@ -98,7 +98,7 @@ def test_a_stop_cancels_the_statement_on_the_server(transactional_db, one_slot):
     one_slot.until(lambda: run in one_slot.begun)
     wait_for(sleepers)
     one_slot.stop(run, grace=600)
-    assert one_slot.ending(run).outcome == "timed_out"
+    assert one_slot.wait_for_result(run).outcome == "timed_out"
     assert not sleepers()
     assert [group.name for group in Group.objects.exclude(name="default")] == ["cleaned up"]
 
@@ -112,25 +112,28 @@ def test_a_stop_that_comes_too_late_leaves_the_result_and_the_next_task_alone(on
 
     def stop_with_the_result_unread():
         gate.touch()
-        assert select.select([executor._children[0]._reports._fd], [], [], 60)[0]
+        assert select.select([executor._handles[0]._reports._fd], [], [], 60)[0]
         executor.stop(run, "cancelled", "Stopped.", 600)
 
     one_slot.call(stop_with_the_result_unread)
-    assert (one_slot.ending(run).outcome, one_slot.ending(run).result) == ("succeeded", str(pid))
-    assert one_slot.ending(behind).outcome == "succeeded"
+    assert (one_slot.wait_for_result(run).outcome, one_slot.wait_for_result(run).result) == (
+        "succeeded",
+        str(pid),
+    )
+    assert one_slot.wait_for_result(behind).outcome == "succeeded"
 
 
 def test_signals_to_the_whole_service_spare_a_task_but_not_what_it_starts(tmp_path):
     log, gate = tmp_path / "log", tmp_path / "gate"
     with Driver(slots=1, warm=True) as driver:
-        pid = driver.executors["python"]._children[0].process.pid
+        pid = driver.executors["python"]._handles[0].process.pid
         os.kill(pid, signal.SIGTERM)  # It is still starting.
         run = driver.submit(untidy("wait_and_report", log, gate))
         driver.pids(log, 1)
         for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGURG):
             os.kill(pid, number)
         gate.touch()
-        assert driver.ending(run).result == str(pid)
+        assert driver.wait_for_result(run).result == str(pid)
         assert json.loads(driver.run(untidy("terminate_a_fork")).result) == [-signal.SIGTERM] * 2
 
 
@@ -160,7 +163,7 @@ def test_a_reload_gives_new_code_to_new_tasks_and_every_process_exits_normally(t
         driver.call(driver.executors.reload)
         assert driver.run(python("deployed.version")).result == '"newer"'
         gate.touch()
-        assert driver.ending(running).result == '"old"'
-        assert {ending.result for ending in driver.run_all(*[python("deployed.version")] * 5)} == {'"newer"'}
+        assert driver.wait_for_result(running).result == '"old"'
+        assert {result.result for result in driver.run_all(*[python("deployed.version")] * 5)} == {'"newer"'}
     assert lines(tmp_path / "exits").count("old") == 2
     assert "newer" in lines(tmp_path / "exits")

@@ -202,7 +202,7 @@ def use(what):
 
 @task
 def query_from_threads():
-    """Returns how many connections of earlier calls are still open."""
+    """Return how many connections of earlier calls are still open."""
     still_open = sum(each.connection is not None for each in kept)
 
     def query(_):

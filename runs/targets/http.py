@@ -1,0 +1,115 @@
+"""The fields of an HTTP target."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from runs import context
+from runs.targets.base import FieldError, TargetField, TargetKind, clean_string_mapping, require
+from runs.targets.placeholders import PLACEHOLDER, SECRET_NAME, SECRET_NAME_RULE, SYNTAX_RULE, is_malformed
+
+MAX_URL = 8000
+MAX_HEADER = 16_000
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+_FRAMING_HEADERS = {"connection", "content-length", "expect", "transfer-encoding", "upgrade"}
+_RESERVED_HEADERS = {*map(str.lower, context.HEADERS), *_FRAMING_HEADERS}
+_SIGNATURE_HEADERS = {"webhook-id", "webhook-timestamp", "webhook-signature"}
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
+_HOST = re.compile(r"[A-Za-z0-9_.-]{1,254}|[0-9a-f.]*:[0-9a-f:.]+")
+_SCHEME_AND_HOST = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
+_SIGNING_KEY = re.compile(r"whsec_[A-Za-z0-9+/=]{20}")
+
+
+def url_problem(text: str) -> str | None:
+    """Return why the URL cannot be requested, or None. The message quotes nothing, as it may be a secret."""
+    if len(text) > MAX_URL:
+        return f"A URL may have at most {MAX_URL:,} characters."
+    if not text.isprintable() or " " in text:
+        return "Percent-encode spaces and control characters."
+    try:
+        url = urlsplit(text)
+        host, port = (url.hostname or "").encode("idna").decode(), url.port
+    except ValueError:
+        return "The host or the port is not valid."
+    if url.scheme not in ("http", "https"):
+        return "Begin the URL with http:// or https://."
+    is_valid = _HOST.fullmatch(host) and port != 0 and "\\" not in url.netloc
+    return None if is_valid else "The host or the port is not valid."
+
+
+def is_valid_header_value(text: str) -> bool:
+    return text.replace("\t", " ").isprintable()
+
+
+def _clean_url(value: Any) -> Any:
+    require(isinstance(value, str), "Give a string.")
+    without_placeholders = value
+    if "{{" in value:
+        if PLACEHOLDER.fullmatch(value):
+            return value
+        require(not is_malformed(value), SYNTAX_RULE)
+        require(
+            not any(PLACEHOLDER.search(part) for part in _SCHEME_AND_HOST.findall(value)[0]),
+            "A secret may be the whole URL, or be in its path, query or credentials; not in its host.",
+        )
+        without_placeholders = PLACEHOLDER.sub(lambda match: "x" * len(match[0]), value)
+    if problem := url_problem(without_placeholders):
+        raise FieldError(problem)
+    return value
+
+
+def _clean_method(value: Any) -> Any:
+    require(isinstance(value, str) and value.upper() in METHODS, f"Choose one of: {', '.join(METHODS)}.")
+    return value.upper()
+
+
+def _clean_headers(value: Any) -> Any:
+    headers = clean_string_mapping(value)
+    for name, text in headers.items():
+        require(_HEADER_NAME.fullmatch(name), f"{name[:50]!r} is not a header name.")
+        require(name.lower() not in _RESERVED_HEADERS, f"Leave out {name}: Tickbook manages that header.")
+        require(is_valid_header_value(text), f"{name} has a line break or a control character.")
+        require(len(text) <= MAX_HEADER, f"{name} may have at most {MAX_HEADER:,} characters.")
+    require(len(set(map(str.lower, headers))) == len(headers), "Two names differ only in letter case.")
+    return headers
+
+
+def _clean_signing_secret(value: Any) -> Any:
+    if value is not None:
+        require(isinstance(value, str), "Give the name of a secret, or null.")
+        require(not _SIGNING_KEY.match(value), "Store the key as a secret, and give that secret's name here.")
+        require(SECRET_NAME.match(value), f"Give the bare name of a secret, or null. {SECRET_NAME_RULE}")
+    return value
+
+
+def _find_conflicts(target: dict[str, Any]) -> dict[str, str]:
+    headers = set(map(str.lower, target["headers"]))
+    if "authorization" in headers and "@" in urlsplit(target["url"]).netloc:
+        return {"url": "Give credentials in the URL or in an Authorization header, not in both."}
+    if target["signing_secret"] and (reserved := headers & _SIGNATURE_HEADERS):
+        return {"headers": f"Leave out {min(reserved)}: Tickbook sets it on a signed request."}
+    return {}
+
+
+def _summarize(target: Mapping[str, Any]) -> str:
+    """Return the method and the URL, without its credentials or its query, which often holds a token."""
+    if PLACEHOLDER.fullmatch(target["url"]):
+        return f"{target['method']} {target['url']}"
+    url = urlsplit(target["url"])
+    return f"{target['method']} {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+
+KIND = TargetKind(
+    fields={
+        "url": TargetField(_clean_url),
+        "method": TargetField(_clean_method, "POST"),
+        "headers": TargetField(_clean_headers, {}),
+        "body": TargetField(lambda body: body, None),
+        "signing_secret": TargetField(_clean_signing_secret, None),
+    },
+    summarize=_summarize,
+    secret_fields=("url", "headers", "body"),
+    find_conflicts=_find_conflicts,
+)
