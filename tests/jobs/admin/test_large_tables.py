@@ -9,8 +9,8 @@ from jobs import operations
 from jobs.admin.jobs.duration_chart import duration_chart
 from runs.admin.common import pagination
 from runs.admin.runs.recent_runs import recent_runs_by_job
-from tests.runs.db.test_history_plans import leave_history
 from tests.support.browser import ALERTS, JOBS, QUEUES, RUNS
+from tests.support.large_tables import leave_history
 from tests.support.plans import most_rows_read
 
 

@@ -12,8 +12,7 @@ from runs.models import AlertSignal, Incident, Run
 from runs.models.states import ProcessRole
 from runs.queue import blocking_alerts
 from runs.queue import operations as run_operations
-from tests.runs.db.test_history_plans import leave_history
-from tests.runs.loop.test_step_plans import plans
+from tests.support.large_tables import leave_history, plans
 from tests.support.stepping import at, seconds
 
 EMAIL_RULES = {"emails": ["oncall@example.com"]}

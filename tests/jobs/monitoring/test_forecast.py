@@ -24,11 +24,11 @@ def test_the_forecast_is_what_then_happens(world):
     for schedule in SCHEDULES:
         world.job(misfire_grace_seconds=10**6, **schedule)
     operations.pause(world.caller, world.job(60).pk)
-    told = forecast.compute(None, world.now)
+    predicted = forecast.compute(None, world.now)
     world.go(86_399.999).schedule()
     happened = Counter(int(seconds(due_at) // 60) for due_at in Run.objects.values_list("due_at", flat=True))
-    assert (told.start, told.estimated) == (at(0), False)
-    assert {minute: count for minute, count in enumerate(told.per_minute) if count} == happened
+    assert (predicted.start, predicted.estimated) == (at(0), False)
+    assert {minute: count for minute, count in enumerate(predicted.per_minute) if count} == happened
 
 
 def test_a_member_sees_only_their_teams_jobs(world):
@@ -37,10 +37,10 @@ def test_a_member_sees_only_their_teams_jobs(world):
 
 
 @pytest.mark.parametrize("limit", ["MAX_JOBS_READ", "MAX_SCHEDULES_EXPANDED"])
-def test_beyond_its_limits_it_estimates_and_still_finds_the_hot_minute(world, monkeypatch, limit):
+def test_beyond_its_limits_it_estimates_and_still_finds_the_busiest_minute(world, monkeypatch, limit):
     monkeypatch.setattr(forecast, limit, 200)
     crons = ["0 12 * * *"] * 600 + [f"{n % 60} {1 + n // 60} * * *" for n in range(400)]
     operations.put_many(world.caller, [{"name": "job", "cron": cron, "target": TARGET} for cron in crons])
-    told = forecast.compute(None, world.now)
-    assert told.estimated
-    assert (told.per_minute[720], sum(told.per_minute)) == pytest.approx((600, 1000), rel=0.2)
+    predicted = forecast.compute(None, world.now)
+    assert predicted.estimated
+    assert (predicted.per_minute[720], sum(predicted.per_minute)) == pytest.approx((600, 1000), rel=0.2)

@@ -21,7 +21,7 @@ def scrape(world):
     client = Client(headers={"Authorization": f"Bearer {create_token('prometheus', '--role', 'metrics')}"})
 
     def scrape():
-        """{"name label label": value}, with the queue last."""
+        """Return {"name label label": value}, with the queue as the last label."""
         metrics.roll_up(world.now)
         response = client.get("/metrics", headers={"Host": "10.1.2.3:8000"})
         assert (response.status_code, response["Content-Type"].split(";")[0]) == (200, "text/plain")
@@ -37,7 +37,7 @@ def scrape(world):
     return scrape
 
 
-def counted(scraped):
+def nonzero_counters(scraped):
     return {name: value for name, value in scraped.items() if "_total" in name and value}
 
 
@@ -53,7 +53,7 @@ def test_runs_attempts_skips_and_lost_leases_are_counted(world, scrape):
     world.go(20).schedule()
     world.go(41).schedule().work()
     run_operations.cancel(world.caller, operations.run_now(world.caller, job.pk)[0].pk)
-    assert counted(scrape()) == {
+    assert nonzero_counters(scrape()) == {
         "runs_created_total schedule default": 4,
         "runs_created_total manual default": 1,
         "runs_finished_total succeeded default": 1,
@@ -66,7 +66,7 @@ def test_runs_attempts_skips_and_lost_leases_are_counted(world, scrape):
     }
 
 
-def test_a_stretch_counts_each_fire_time_once_even_if_a_backfill_splits_it(world, scrape):
+def test_a_skipped_range_counts_each_fire_time_once_even_if_a_backfill_splits_it(world, scrape):
     job = world.job(100, misfire="skip")
     world.go(1000).schedule().go(1061).schedule()
     operations.backfill(world.caller, job.pk, start=at(400), end=at(500))
@@ -74,15 +74,18 @@ def test_a_stretch_counts_each_fire_time_once_even_if_a_backfill_splits_it(world
     assert (scraped["skips_total misfire default"], scraped["runs_created_total backfill default"]) == (10, 2)
 
 
-def test_a_prevented_duplicate_is_counted_and_is_no_run(world, scrape):
+def test_a_prevented_duplicate_is_counted_but_not_as_a_run(world, scrape):
     world.job(10)
     world.go(10).schedule()
     Job.objects.update(next_run_at=at(10))
     world.go(20).schedule()
-    assert counted(scrape()) == {"duplicates_prevented_total": 1, "runs_created_total schedule default": 2}
+    assert nonzero_counters(scrape()) == {
+        "duplicates_prevented_total": 1,
+        "runs_created_total schedule default": 2,
+    }
 
 
-def test_a_run_that_is_fired_ahead_and_taken_back_counts_once_and_lowers_no_counter(
+def test_a_run_that_is_fired_ahead_and_withdrawn_counts_once_and_lowers_no_counter(
     world, scrape, monkeypatch
 ):
     def created():
@@ -105,18 +108,18 @@ def test_what_is_rolled_back_is_not_counted(world, scrape):
     with transaction.atomic():
         operations.run_now(world.caller, job.pk)
         transaction.set_rollback(True)
-    assert counted(scrape()) == {}
+    assert nonzero_counters(scrape()) == {}
 
 
 def test_pruning_lowers_no_counter(world, scrape):
     world.job(run_at=at(1))
     world.go(1).schedule().work()
-    before = counted(scrape())
+    before = nonzero_counters(scrape())
     world.go(40 * 86400).schedule()
-    assert (Run.objects.count(), counted(scrape())) == (0, before)
+    assert (Run.objects.count(), nonzero_counters(scrape())) == (0, before)
 
 
-def test_lags_depth_and_processes(world, scrape):
+def test_lag_depth_and_processes_are_reported(world, scrape):
     for second in (1, 2, 3):
         world.job(run_at=at(second))
     assert scrape()["scheduler_lag_seconds"] == 0
@@ -192,7 +195,7 @@ def test_scheduling_health_gives_its_cause(world, settings):
     assert health() == (200, None)
 
 
-def test_processes_lists_the_living_and_forgets_the_dead(world):
+def test_live_processes_are_listed_and_dead_ones_are_pruned(world):
     root, member = (
         Api(create_token("root", "--superuser")),
         Api(create_token("v", "--team", "a", "--role", "viewer")),

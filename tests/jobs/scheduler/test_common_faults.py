@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobs import operations
 from runs import metrics
 from runs.models import Run
-from tests.runs.loop.test_step_plans import IDLE, plans
 from tests.support.api_client import create_token
+from tests.support.large_tables import IDLE, plans
 from tests.support.stepping import TARGET, at, seconds
 
 

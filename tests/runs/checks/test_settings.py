@@ -1,4 +1,4 @@
-"""In another project the settings are Python, and only the check has read them."""
+"""In a host project the settings are Python values, which only this check validates."""
 
 import math
 
@@ -9,7 +9,7 @@ from runs.checks.settings import check_settings
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "words"),
+    ("name", "value", "expected"),
     [
         ("LEASE_SECONDS", 2, "a number from 3 to 86,400"),
         ("TICK_SECONDS", True, "a number from 0"),
@@ -25,21 +25,21 @@ from runs.checks.settings import check_settings
         ("URL", None, "a string"),
     ],
 )
-def test_a_wrong_value_is_named(settings, name, value, words):
+def test_a_wrong_value_is_named(settings, name, value, expected):
     setattr(settings, f"TICKBOOK_{name}", value)
     (error,) = check_settings()
     assert (error.id, error.msg.startswith(f"TICKBOOK_{name}")) == ("tickbook.E009", True)
-    assert words in error.msg
+    assert expected in error.msg
     assert "hunter2" not in error.msg
 
 
-def test_sound_values_pass(settings):
+def test_valid_values_pass(settings):
     settings.TICKBOOK_HTTP_ALLOW = ("10.0.0.0/8", "127.0.0.1", "fd00::/8")
     settings.TICKBOOK_TEAM_TASKS = {"sales": ["shop.tasks.*"], "finance": ()}
     settings.TICKBOOK_RETENTION_DAYS = 0.5
     assert check_settings() == []
 
 
-def test_a_string_in_place_of_a_teams_list_opens_no_task_that_is_part_of_it(settings):
+def test_a_string_in_place_of_a_teams_list_does_not_allow_a_substring(settings):
     settings.TICKBOOK_TEAM_TASKS = {"sales": "shop.tasks.refund_report"}  # A web server runs no checks.
     assert not team_tasks.is_allowed("sales", "shop.tasks.refund")

@@ -21,7 +21,7 @@ from runs.queue import run_search as run_listing
 ROOT = SimpleNamespace(is_superuser=True)
 
 
-def spread(step):
+def spread_ids(step):
     """Give the rows the ids that they would have in a far larger table."""
     for model in (Job, JobSearchRow, Run):
         model.objects.update(id=F("id") * step + 10**6)
@@ -42,7 +42,7 @@ def test_search_ignores_case_and_follows_edits_and_deletion(world):
     assert not JobSearchRow.objects.exists()
 
 
-def test_retention_removes_the_entry_with_the_job(world):
+def test_retention_removes_the_search_row_with_the_job(world):
     job = world.job(run_at=world.now + timedelta(seconds=10))
     assert jobs(schedule="once") == [job.pk]
     world.go(10).schedule().work()
@@ -65,12 +65,12 @@ def test_a_row_deleted_after_it_was_found_does_not_shorten_the_page(world):
 def test_pages_cross_blocks_in_both_directions(world):
     for _ in range(7):
         world.job(99)
-    spread(50_000)
+    spread_ids(50_000)
     ids = sorted(Job.objects.values_list("pk", flat=True))
     find = job_listing.finder(ROOT, {"queue": "default"})
-    for at, beyond in enumerate(ids):
-        assert find(PageRequest(4, beyond, ascending=True)) == ids[at + 1 :][:4]
-        assert find(PageRequest(4, beyond)) == ids[:at][::-1][:4]
+    for index, after_id in enumerate(ids):
+        assert find(PageRequest(4, after_id, ascending=True)) == ids[index + 1 :][:4]
+        assert find(PageRequest(4, after_id)) == ids[:index][::-1][:4]
 
 
 def test_the_succeeded_runs_are_those_that_finished_in_no_other_way(world):
@@ -101,12 +101,13 @@ def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
     assert len(run_listing.finder(stranger, {"job": job.pk})(PageRequest(10))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
 def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(unused_tables, monkeypatch):
     monkeypatch.setattr("runs.targets.task_catalog.validation_error", lambda task: None)
     population.add_idle_jobs(15_000)
     population.add_finished_runs(15_000)
-    spread(300)  # 69 blocks: 12 windows
+    spread_ids(300)  # This makes 69 blocks, which take 12 queries.
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL random_page_cost = 1.1; ANALYZE")
     member = User.objects.create(username="member")
@@ -128,11 +129,11 @@ def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(unused_tables
         (run_listing, ROOT, {"job": 77}, "tickbook_run_history", 1),
         (run_listing, member, {}, "tickbook_run_by_queue", 19),
     ]
-    for listing, user, filters, index, most in cases:
+    for listing, user, filters, index, max_queries in cases:
         find = listing.finder(user, filters)
         with CaptureQueriesContext(connection) as seen:
             find(PageRequest(101))
-        assert len(seen) <= most, filters
+        assert len(seen) <= max_queries, filters
         with connection.cursor() as cursor:
             plans = [str(cursor.execute(f"EXPLAIN {query['sql']}").fetchall()) for query in seen]
         assert index in "".join(plans[-2:]), f"{filters}: {plans[-1]}"

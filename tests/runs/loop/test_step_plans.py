@@ -1,6 +1,5 @@
 """No query of a loop reads more as idle jobs, finished runs and held runs pile up."""
 
-from contextlib import contextmanager
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -17,15 +16,13 @@ from runs.loop.runner import Loop
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
 from runs.queue import operations as run_operations
+from tests.support.large_tables import IDLE, plans
 from tests.support.stepping import TARGET, at, seconds, times
-
-IDLE = 3000
-BIG = ("tickbook_jobs_job", "tickbook_runs_run", "tickbook_runs_attempt", "tickbook_jobs_event")
-BIG += ("tickbook_jobs_alert",)
 
 
 @pytest.fixture
-def lived_in(unused_tables, world):
+def populated(unused_tables, world):
+    """A world with thousands of idle jobs, each with a finished run."""
     idle = {"name": "idle", "every_seconds": 10**6, "starts_at": at(1), "target": TARGET}
     operations.put_many(world.caller, [idle] * IDLE)
     world.go(1).schedule()
@@ -35,36 +32,10 @@ def lived_in(unused_tables, world):
     return world
 
 
-def rows_read(plan):
-    """The most rows that any scan of a large table looked at."""
-    looked_at = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
-    own = looked_at if plan.get("Relation Name") in BIG else 0
-    return max([own, *map(rows_read, plan.get("Plans", []))])
-
-
-@contextmanager
-def plans():
-    """The most rows that each statement read."""
-    worst = {}
-
-    def explain(execute, sql, params, many, context):
-        if sql.startswith(("SELECT", "UPDATE", "DELETE")) and "tickbook_" in sql:
-            with connection.connection.cursor() as cursor:
-                cursor.execute("SAVEPOINT explaining")
-                cursor.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", params)
-                worst[sql] = max(worst.get(sql, 0), rows_read(cursor.fetchone()[0][0]["Plan"]))
-                cursor.execute("ROLLBACK TO explaining")
-        return execute(sql, params, many, context)
-
-    with connection.cursor() as cursor:  # as each step's own transaction does
-        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
-    with connection.execute_wrapper(explain):
-        yield worst
-
-
+@pytest.mark.slow
 @pytest.mark.postgres
-def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
-    world = lived_in
+def test_no_step_reads_idle_jobs_or_finished_runs(populated, settings):
+    world = populated
     settings.TICKBOOK_CATCHUP_PER_SECOND = 1000
     run_operations.set_queue(world.caller, "limited", {"max_running": 5})
     for overlap in ("allow", "skip", "queue", "replace"):
@@ -88,10 +59,11 @@ def test_no_step_reads_the_idle_or_the_finished(lived_in, settings):
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
 @pytest.mark.parametrize("overlap", ["allow", "queue"])
-def test_no_step_reads_the_runs_that_wait_for_their_turn_or_for_a_resume(lived_in, overlap):
-    world = lived_in
+def test_no_step_reads_runs_that_are_held_by_overlap_or_by_a_pause(populated, overlap):
+    world = populated
     job = world.job(every=1, starts_at=at(-1000), overlap=overlap, ends_at=at(10_000))
     operations.backfill(world.caller, job.pk, at(-1000), at(-1))
     operations.pause(world.caller, job.pk, until=at(100))
@@ -99,19 +71,20 @@ def test_no_step_reads_the_runs_that_wait_for_their_turn_or_for_a_resume(lived_i
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
 
-    begun = []
+    started = []
     with plans() as worst:
         for second in (3, 99, 99, 100):
             run_ids = world.go(second).schedule().claim()
-            begun += times(run_ids)
+            started += times(run_ids)
             world.finish(*run_ids)
-    assert [time for time in begun if time != 100] == [2, 3, -1000]
+    assert [time for time in started if time != 100] == [2, 3, -1000]
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
-def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(lived_in):
-    world = lived_in
+def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(populated):
+    world = populated
     job = world.job(every=10, overlap="replace", alerts={"emails": ["oncall@example.com"]})
     Run.objects.update(job_id=job.pk)
     old = {"team_id": job.team_id, "job_id": job.pk, "address": "oncall@example.com", "created_at": at(0)}
@@ -143,7 +116,7 @@ def test_a_loop_wakes_for_the_next_due_job(world):
     assert probes.read([probe])[1] == {probe: at(7.5)}
 
 
-def test_the_signs_of_all_chores_take_one_query(world, queries):
+def test_the_probes_of_all_steps_take_one_query(world, queries):
     world.go(10**9).job(every=1000)
     loop = Loop([step for step in steps.loop_steps() if step.probe])
     with queries() as seen:
@@ -151,27 +124,27 @@ def test_the_signs_of_all_chores_take_one_query(world, queries):
     assert len(seen) == 1
 
 
-def test_after_a_slow_look_what_lies_below_the_floor_waits_for_the_next_full_one(world, monkeypatch):
+def test_after_a_slow_scan_rows_before_the_cursor_wait_for_the_next_full_scan(world, monkeypatch):
     moment = [1000.0]
     monkeypatch.setattr("runs.db.scan_cursor.time", SimpleNamespace(monotonic=lambda: moment[0]))
     (probe,) = (step.probe for step in steps.loop_steps() if step.function is due.fire_due)
     probe.cursor.update(None, took=0.001, head=at(20), now=at(20))
     assert probe.cursor.get() is None
     probe.cursor.update(None, took=0.5, head=at(20), now=at(20))
-    floor = probe.cursor.get()
+    since = probe.cursor.get()
 
     late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))
     assert probes.read([probe])[1] == {probe: at(18)}
-    assert due.fire_due(at(20), since=floor) == 1
+    assert due.fire_due(at(20), since=since) == 1
     moment[0] += 5
     assert probes.read([probe])[1] == {probe: at(1)}
 
     world.go(20).schedule()
     assert (
-        leases.earliest_due({"*"}, floor),
+        leases.earliest_due({"*"}, since),
         leases.earliest_due({"*"}),
         leases.earliest_due({"other"}),
     ) == (at(18), at(1), None)
-    demand = ClaimRequest("w", {"*"}, {"http": Capacity(5)}, since=floor)
-    assert len(leases.claim(demand, world.now).claims) == 1
+    request = ClaimRequest("w", {"*"}, {"http": Capacity(5)}, since=since)
+    assert len(leases.claim(request, world.now).claims) == 1
     assert times(world.claim()) == [seconds(late.run_at)]

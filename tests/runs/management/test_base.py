@@ -7,7 +7,7 @@ from runs.errors import Invalid
 from runs.management.base import TickbookCommand
 
 
-class Failing(TickbookCommand):
+class FailingCommand(TickbookCommand):
     def __init__(self, error):
         super().__init__()
         self.error = error
@@ -26,14 +26,14 @@ class Failing(TickbookCommand):
 )
 def test_a_failure_becomes_one_line(error, line):
     with pytest.raises(CommandError, match=line):
-        call_command(Failing(error))
+        call_command(FailingCommand(error))
 
 
 @pytest.mark.django_db
 def test_one_missing_migration_stops_a_command_before_it_begins():
     MigrationRecorder.Migration.objects.filter(app="sessions").delete()
     with pytest.raises(CommandError, match="lacks migrations"):
-        call_command(Failing(AssertionError()))
+        call_command(FailingCommand(AssertionError()))
 
 
 def test_the_system_checks_pass():

@@ -18,19 +18,19 @@ FULL = "disk is full."
 
 
 @pytest.fixture(autouse=True)
-def _forget_the_last_check():
+def _clear_cached_check():
     write_check._check_disk.cache_clear()
     yield
     write_check._check_disk.cache_clear()
 
 
-def heard_of(seconds_ago):
+def write_heartbeats(seconds_ago):
     for role in ProcessRole:
         Presence(role).heartbeat(clock.now() - timedelta(seconds=seconds_ago))
 
 
-def test_health_and_the_overview_name_it(admin_client):
-    heard_of(15)
+def test_health_and_the_overview_name_the_full_disk(admin_client):
+    write_heartbeats(15)
     with refusing_writes():
         health = admin_client.get("/healthz/scheduling")
         assert (health.status_code, health.json()["detail"]) == (503, f"The database's {FULL}")
@@ -38,12 +38,12 @@ def test_health_and_the_overview_name_it(admin_client):
 
 
 def test_health_writes_nothing_while_the_loops_keep_up(client):
-    heard_of(0)
+    write_heartbeats(0)
     with refusing_writes():
         assert client.get("/healthz/scheduling").status_code == 200
 
 
-def test_a_page_that_must_write_names_it(admin_user):
+def test_a_page_that_must_write_names_the_full_disk(admin_user):
     browser = Client(raise_request_exception=False)
     with refusing_writes():
         page = browser.post("/admin/login/", {"username": "admin", "password": "password"})
@@ -52,8 +52,8 @@ def test_a_page_that_must_write_names_it(admin_user):
 
 
 def test_the_api_can_still_be_read(admin_user, settings):
-    settings.TICKBOOK_API_REQUESTS_PER_MINUTE = 500  # so that these requests are counted in the database
+    settings.TICKBOOK_API_REQUESTS_PER_MINUTE = 500  # This makes the requests be counted in the database.
     token = tokens.create(Caller.of(admin_user), admin_user, "unused")
-    program = Client(headers={"Authorization": f"Bearer {token}"})
+    api = Client(headers={"Authorization": f"Bearer {token}"})
     with refusing_writes():
-        assert {program.get("/api/v1/jobs/").status_code for _ in range(12)} == {200}
+        assert {api.get("/api/v1/jobs/").status_code for _ in range(12)} == {200}
