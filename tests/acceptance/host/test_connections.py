@@ -78,7 +78,7 @@ def test_a_loop_drops_a_stalled_connection_and_goes_on(migrated, command):
         proxy.set(Trap("write", "stall"))  # Only the loop itself writes, and not the command's first checks.
         loop.wait_for_log("dropping the connection")
         proxy.set(again := Trap("write", "pass"))
-        wait_for(again.sprung.is_set)
+        wait_for(again.triggered.is_set)
         loop.end()
 
 
