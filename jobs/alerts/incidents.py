@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, Subquery
 
-from jobs.alerts.rules import AlertRules, rules_by_job
+from jobs.definitions.alert_rules import AlertRules, rules_by_job
 from jobs.models import Alert, AlertEvent, CatchUpRange, Channel, Job, JobStatus
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from jobs.alerts.incidents import alert_rows
-from jobs.alerts.rules import AlertRules, AlertsSerializer, team_defaults
 from jobs.definitions import secret_hosts
+from jobs.definitions.alert_rules import AlertRules, AlertsSerializer, team_defaults
 from jobs.definitions.redaction import restore_redacted
 from jobs.models import Alert, AlertDefault, AlertEvent, AuditAction, Job
 from jobs.operations import audit

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs.alerts import listing, operations
-from jobs.alerts.rules import EMPTY_RULES, AlertsSerializer
+from jobs.definitions.alert_rules import EMPTY_RULES, AlertsSerializer
 from jobs.definitions.redaction import visible_alerts
 from jobs.models import Alert, AlertEvent, Channel, DeliveryStatus, Job
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB

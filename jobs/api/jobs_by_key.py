@@ -8,8 +8,8 @@ from rest_framework.response import Response
 from jobs import operations
 from jobs.api.openapi import examples
 from jobs.api.serializers import JobSerializer, KeyedJobSerializer
-from jobs.definitions import KEY_PATTERN, KEY_RULE
 from jobs.models import Job
+from jobs.models.definition import KEY_PATTERN, KEY_RULE
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
 from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern

@@ -11,8 +11,8 @@ from rest_framework.response import Response
 
 from jobs import definitions, schedules
 from jobs.api.openapi import examples
-from jobs.definitions.fields import SCHEDULE
-from jobs.definitions.parsing import resolve_times
+from jobs.definitions import resolve_times
+from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
 from jobs.scheduler.timetable import schedule_of
 from runs.api.base import BaseViewSet
@@ -58,7 +58,7 @@ class PreviewViewSet(BaseViewSet):
         """Returns the fire times that a job would have if it were created at `after`. Nothing is stored."""
         values = self.validate_body(PreviewSerializer)
         with definitions.schedule_errors():
-            resolve_times(values, [*(name for name in definitions.TIME_FIELDS if name in values), "after"])
+            resolve_times(values, [*(name for name in TIME_FIELDS if name in values), "after"])
             after: datetime = values.pop("after") or clock.now()
             count = values.pop("count")
             # An interval counts from its job's creation.

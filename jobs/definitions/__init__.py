@@ -1,56 +1,225 @@
 """A job's definition: the fields that its owner sets, as one dict.
 
-The API, the console, YAML files and `jobs.schedule` all produce this dict. Its fields are declared in
-`jobs.models.definition`. The package also holds what is derived from a stored definition: its redacted
-form, the hosts to which it sends secrets, and the search for jobs.
+The API, the console, YAML files and `jobs.schedule` all `parse` their input into this dict. This module also
+converts it to and from a Job. The fields are declared in `jobs.models.definition`, and listed in `fields`.
 """
 
-from jobs.definitions.convert import (
-    definition_of,
-    describe_policies,
-    differences,
-    non_default_values,
-    to_columns,
-    values_differ,
-)
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from django.utils.text import capfirst
+from rest_framework import serializers
+
+from jobs import schedules
+from jobs.definitions.alert_rules import AlertsSerializer
 from jobs.definitions.fields import (
-    BOOLEAN_FIELDS,
+    COLUMNS,
     DEFAULTS,
+    EMPTY_IF_UNSET,
     FIELDS,
-    NULLABLE_POLICIES,
-    NUMBER_FIELDS,
-    OPTION_FIELDS,
+    POLICIES,
     SCHEDULE_KINDS,
     TIME_FIELDS,
     TIMED_ONLY_FIELDS,
-    Definition,
 )
-from jobs.definitions.parsing import DefinitionSerializer, parse, parse_patch, resolve_time, schedule_errors
-from jobs.models.definition import KEY_PATTERN, KEY_RULE, MAX_INTERVAL_SECONDS
+from jobs.models import Job
+from jobs.models.definition import KEY_PATTERN
+from jobs.schedules.base import checked_instant
+from runs import targets
+from runs.backend.task_targets import target_defaults
+from runs.errors import Invalid
+from runs.formats.humanize import span
+from runs.formats.storable import compact_json
+from runs.formats.timestamps import rfc3339
+from runs.formats.validation import StrictModelSerializer, int_if_whole
 
-__all__ = [
-    "BOOLEAN_FIELDS",
-    "DEFAULTS",
-    "FIELDS",
-    "KEY_PATTERN",
-    "KEY_RULE",
-    "MAX_INTERVAL_SECONDS",
-    "NULLABLE_POLICIES",
-    "NUMBER_FIELDS",
-    "OPTION_FIELDS",
-    "SCHEDULE_KINDS",
-    "TIMED_ONLY_FIELDS",
-    "TIME_FIELDS",
-    "Definition",
-    "DefinitionSerializer",
-    "definition_of",
-    "describe_policies",
-    "differences",
-    "non_default_values",
-    "parse",
-    "parse_patch",
-    "resolve_time",
-    "schedule_errors",
-    "to_columns",
-    "values_differ",
-]
+# A definition has each of FIELDS. Times are aware datetimes, and whatever is unset is None.
+Definition = dict[str, Any]
+
+MAX_UPSTREAMS = 1000
+_OPTIONAL: dict[str, Any] = {"allow_null": True, "default": None}
+
+
+class TargetField(serializers.JSONField):
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        try:
+            return targets.clean(data)
+        except Invalid as error:
+            raise serializers.ValidationError(error.errors["target"]) from None
+
+
+class JobReferenceField(serializers.JSONField):
+    """A job's id or key."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, float) and data.is_integer():  # JSON has only one type of number.
+            data = int(data)
+        if (type(data) is int and 0 < data < 2**63) or (isinstance(data, str) and KEY_PATTERN.match(data)):
+            return data
+        raise serializers.ValidationError("Give a job's id as a number, or its key as a string.")
+
+
+class DefinitionSerializer(StrictModelSerializer):
+    """Declares only what is not a plain column. The other fields come from the model."""
+
+    team = serializers.CharField(max_length=150, **_OPTIONAL)
+    depends_on = serializers.ListField(
+        child=JobReferenceField(),
+        max_length=MAX_UPSTREAMS,
+        help_text="Jobs of the same team, by id or key. It fires each time that all have succeeded again.",
+        **_OPTIONAL,
+    )
+    target = TargetField(
+        help_text="What to run. A Python task's queue, priority and backend options are the job's defaults."
+    )
+    alerts = AlertsSerializer(
+        help_text="Who is alerted, and when. Null means the team's default.", **_OPTIONAL
+    )
+    version = serializers.IntegerField(
+        min_value=0,
+        help_text="Each edit raises it. Send it to have your edit refused if another came first.",
+        **_OPTIONAL,
+    )
+
+    hints = {
+        "status": "This is read-only. Pause, resume or cancel the job to change it.",
+        **dict.fromkeys(("pause_reason", "paused_until"), "This is read-only. Pause the job to set it."),
+        **dict.fromkeys(("id", "next_run_at", "last_scheduled_at", "created_at"), "This is read-only."),
+    }
+
+    class Meta:
+        model = Job
+        fields: tuple[str, ...] = (*FIELDS, "team", "version")
+        extra_kwargs = {
+            "name": _OPTIONAL,
+            "key": _OPTIONAL,
+            # `jobs.schedules` checks these two, and its errors say more than that a value is too long.
+            "cron": {**_OPTIONAL, "max_length": None},
+            "timezone": {"max_length": None},
+        }
+
+    def validate(self, attrs: Definition) -> Definition:
+        attrs["depends_on"] = attrs["depends_on"] or None
+        attrs["name"] = attrs["name"] or attrs["key"]
+        if not attrs["name"]:
+            raise serializers.ValidationError({"name": "Give the job a name, or a key to serve as one."})
+        kinds = [kind for kind in SCHEDULE_KINDS if attrs[kind] is not None]
+        if len(kinds) != 1:
+            message = f"Give exactly one of {', '.join(SCHEDULE_KINDS)}."
+            raise serializers.ValidationError(dict.fromkeys(kinds or SCHEDULE_KINDS, message))
+        if attrs["depends_on"] and (timed := [name for name in TIMED_ONLY_FIELDS if attrs[name]]):
+            message = "A job that follows others has no times of its own."
+            raise serializers.ValidationError(dict.fromkeys(timed, message))
+        return attrs
+
+
+_serializer = DefinitionSerializer()  # It is shared, because building its fields is slow.
+
+
+def parse(data: Any) -> Definition:
+    """Return a whole definition, or raise Invalid. Omitted fields get their task's values, else the defaults.
+
+    Besides FIELDS, the result has `team`, `version`, and `local_run_at`: whether `run_at` had no offset.
+    """
+    definition = _serializer.read(data)
+    of_task = target_defaults(definition["target"])
+    if any(name not in data and definition[name] != value for name, value in of_task.items()):
+        definition = _serializer.read({**of_task, **data})
+    definition["local_run_at"] = bool(definition["run_at"] and not definition["run_at"].tzinfo)
+    with schedule_errors():
+        resolve_times(definition, TIME_FIELDS)
+        if definition["cron"]:
+            definition["cron"] = schedules.normalize_cron(definition["cron"])
+    return definition
+
+
+def parse_patch(job: Job, changes: Any) -> Definition:
+    """Return the job's definition with some fields changed. One kind of schedule replaces any other."""
+    if not isinstance(changes, Mapping):
+        return parse(changes)  # This raises the usual error.
+    current = definition_of(job)
+    if any(changes.get(kind) for kind in SCHEDULE_KINDS):
+        current |= dict.fromkeys(SCHEDULE_KINDS)
+    return parse({**current, **changes})
+
+
+def resolve_times(values: dict[str, Any], names: Iterable[str]) -> None:
+    """Normalize `values["timezone"]`, and convert the named times to UTC. May raise ScheduleError."""
+    zone = values["timezone"] = schedules.zone_name(values["timezone"])
+    for name in names:
+        values[name] = values[name] and resolve_time(values[name], zone, name)
+
+
+def resolve_time(time: datetime, zone: str, field: str) -> datetime:
+    """Return the time in UTC, or raise Invalid for `field`. A time without an offset is read in `zone`."""
+    with schedule_errors():
+        return checked_instant(field, time) if time.tzinfo else schedules.to_utc(time, zone, field=field)
+
+
+@contextmanager
+def schedule_errors() -> Iterator[None]:
+    """Turn a ScheduleError into Invalid, under the field that it names."""
+    try:
+        yield
+    except schedules.ScheduleError as error:
+        raise Invalid({error.field: error.message}) from None
+
+
+def definition_of(job: Job) -> Definition:
+    definition = {name: getattr(job, name) for name in FIELDS}
+    for name in (*EMPTY_IF_UNSET, "depends_on"):
+        definition[name] = definition[name] or None
+    return definition
+
+
+def to_columns(definition: Definition) -> dict[str, Any]:
+    """Return the values of a Job's fields. `depends_on` is left out: it is stored as Dependency rows."""
+    columns = {name: definition[name] for name in COLUMNS}
+    for name in EMPTY_IF_UNSET:
+        columns[name] = columns[name] or ""
+    columns["kind"] = definition["target"]["type"]
+    columns["target_json"] = compact_json(definition["target"])
+    columns["alerts_json"] = compact_json(definition["alerts"]) if definition["alerts"] else ""
+    return columns
+
+
+def non_default_values(definition: Definition) -> dict[str, Any]:
+    """Return the fields that differ from their defaults, as JSON values."""
+    return {name: json_value(value) for name in FIELDS if (value := definition[name]) != DEFAULTS[name]}
+
+
+def differences(before: Definition, after: Definition) -> dict[str, dict[str, Any]]:
+    """Return `before` and `after` for each field that differs, as JSON values for an audit event."""
+    return {
+        name: {"before": json_value(before[name]), "after": json_value(after[name])}
+        for name in FIELDS
+        if values_differ(before[name], after[name])
+    }
+
+
+def values_differ(one: Any, other: Any) -> bool:
+    """Return whether two values differ. Objects are compared as JSON too: true is not 1, and order counts."""
+    return bool(one != other or (isinstance(one, dict) and compact_json(one) != compact_json(other)))
+
+
+def json_value(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return rfc3339(value)
+    return int_if_whole(value) if isinstance(value, float) else value
+
+
+def describe_policies(job: Job) -> list[tuple[str, str]]:
+    """Return a label and a text for each of the job's policies."""
+    rows = []
+    for name, field in POLICIES.items():
+        value = getattr(job, name)
+        if value is None:
+            text = "None"
+        elif name.endswith("_seconds"):
+            text = span(value)
+        else:
+            text = str(dict(field.flatchoices).get(value, json_value(value)))
+        rows.append((str(capfirst(field.verbose_name)), text))
+    return rows

@@ -10,9 +10,6 @@ from django.db import models
 from jobs.models.definition import GeneralFields, PolicyFields, ScheduleFields
 from runs.formats.validation import default_value
 
-# A definition has each of FIELDS. Times are aware datetimes, and whatever is unset is None.
-Definition = dict[str, Any]
-
 
 def _declared_on(section: type[models.Model]) -> dict[str, Any]:
     return {field.name: field for field in section._meta.fields if field.editable}
@@ -44,7 +41,7 @@ FIELDS = tuple(dict.fromkeys([*GENERAL, *SCHEDULE_KINDS, *SCHEDULE, "target", *P
 # What `jobs.schedule` takes as further keyword arguments.
 OPTION_FIELDS = tuple(name for name in FIELDS if name not in ("key", "target", *SCHEDULE_KINDS))
 
-DEFAULTS: Definition = dict.fromkeys(FIELDS) | {
+DEFAULTS: dict[str, Any] = dict.fromkeys(FIELDS) | {
     name: default_value(field)
     for name, field in COLUMNS.items()
     if field.has_default() and name not in EMPTY_IF_UNSET

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jobs.alerts.rules import AlertRules
+from jobs.definitions.alert_rules import AlertRules
 from jobs.models import Job
 from jobs.people import roles, team_tasks
 from runs.errors import Invalid

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import F, Q, QuerySet
 
-from jobs.definitions import TIME_FIELDS
+from jobs.definitions.fields import TIME_FIELDS
 from jobs.models import AuditAction, AuditEvent, Job, JobStatus
 from jobs.scheduler.timetable import jitter_of, schedule_of
 from jobs.schedules import EARLIEST, LATEST, SCHEDULE_FIELDS, Schedule, ScheduleError

@@ -5,6 +5,7 @@ from typing import Any
 
 from jobs import definitions
 from jobs.models import AuditAction, DeletedJob, Job, JobSearchRow, JobStatus
+from jobs.models.definition import KEY_PATTERN
 from jobs.operations import audit, status
 from jobs.operations.backfills import backfill_pause
 from jobs.operations.job_history import JobHistory
@@ -106,7 +107,7 @@ def cancel(caller: Caller, job_id: int) -> Job:
 def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
     """Cancel the job, and return whether there was anything to cancel: a fire time or an unfinished run."""
     caller.require(CHANGE_JOB, "cancel a job")
-    if not definitions.KEY_PATTERN.match(key):
+    if not KEY_PATTERN.match(key):
         return False
     with atomic():
         if job := lock_for_change_by_key(caller, key, team):

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
-from jobs import definitions, operations
+from jobs import operations
+from jobs.definitions.fields import OPTION_FIELDS, TIME_FIELDS
 from jobs.models import Job, JobStatus
+from jobs.models.definition import KEY_PATTERN, KEY_RULE, MAX_INTERVAL_SECONDS
 from jobs.operations.locks import atomic, lock_for_change_by_key
 from runs.access.callers import DEFAULT_TEAM, Caller
 from runs.backend.task_targets import target_for_task, task_defaults
@@ -64,7 +66,7 @@ def schedule(
     `options` are the job's other fields, as in the REST API. They override the task's queue, priority and
     backend options.
     """
-    if unknown := options.keys() - set(definitions.OPTION_FIELDS):
+    if unknown := options.keys() - set(OPTION_FIELDS):
         raise TypeError(f"schedule() got an unexpected keyword argument {min(unknown)!r}")
     try:
         target = target_for_task(task, args, {} if kwargs is None else kwargs)
@@ -72,7 +74,7 @@ def schedule(
         raise Invalid({"task": str(refusal)}) from None
     if task.run_after:
         raise Invalid({"task": "Leave out run_after, and give its time as `at`."})
-    for name in definitions.TIME_FIELDS:
+    for name in TIME_FIELDS:
         _require_aware(name, options.get(name))
     caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after, every=every, cron=cron) as timing:
@@ -103,8 +105,8 @@ def cancel(key: str, *, team: str = DEFAULT_TEAM) -> bool:
 
 def _caller(key: object, team: object) -> Caller:
     """Check the key and the team, and return the caller. A malformed key is an error, not a missing job."""
-    if not (isinstance(key, str) and definitions.KEY_PATTERN.match(key)):
-        raise Invalid({"key": definitions.KEY_RULE})
+    if not (isinstance(key, str) and KEY_PATTERN.match(key)):
+        raise Invalid({"key": KEY_RULE})
     if not isinstance(team, str):
         raise Invalid({"team": "Give the name of a group."})
     return Caller(ACTOR, clock.now())
@@ -141,7 +143,7 @@ def _as_field(name: str, value: Any, now: datetime) -> tuple[str, Any]:
         return "run_at", value
     if not isinstance(value, timedelta):
         raise Invalid({name: "Give a timedelta."})
-    if abs(value.total_seconds()) > definitions.MAX_INTERVAL_SECONDS:
+    if abs(value.total_seconds()) > MAX_INTERVAL_SECONDS:
         raise Invalid({name: "Give at most 100 years."})
     if name == "after":
         return "run_at", now + value

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 
 from jobs.admin.alerts.rule_display import summarize_rules
 from jobs.alerts.listing import finder
-from jobs.alerts.rules import team_defaults
+from jobs.definitions.alert_rules import team_defaults
 from jobs.models import Alert, AlertEvent, DeliveryStatus
 from runs.access.callers import teams_of
 from runs.admin.common import job_links

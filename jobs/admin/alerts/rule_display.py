@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jobs.admin.jobs.form.alerts import EVENT_LABELS
-from jobs.alerts.rules import AlertRules
+from jobs.definitions.alert_rules import AlertRules
 from jobs.models import Alert, Channel
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from drf_spectacular.utils import OpenApiExample
 
-from jobs.definitions import DEFAULTS
+from jobs.definitions.fields import DEFAULTS
 
 
 def _requests(named: dict[str, Any]) -> list[OpenApiExample]:

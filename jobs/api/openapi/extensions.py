@@ -8,11 +8,12 @@ from typing import Any
 
 from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
 
-from jobs.alerts.rules import WebhookField
 from jobs.api.preview import PreviewSerializer
 from jobs.api.serializers import JobSerializer, KeyedJobSerializer
-from jobs.definitions import KEY_PATTERN, SCHEDULE_KINDS
-from jobs.definitions.parsing import JobReferenceField, TargetField
+from jobs.definitions import JobReferenceField, TargetField
+from jobs.definitions.alert_rules import WebhookField
+from jobs.definitions.fields import SCHEDULE_KINDS
+from jobs.models.definition import KEY_PATTERN
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from jobs.definitions import DEFAULTS
+from jobs.definitions.fields import DEFAULTS
 from jobs.models import JobSetMember, JobStatus
 from runs.targets import with_defaults
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from jobs import schedules
-from jobs.definitions import DEFAULTS
+from jobs.definitions.fields import DEFAULTS
 from jobs.importers.crontab import parser
 from jobs.importers.crontab.dialects import DEFAULT_DIALECT, DIALECTS, Dialect
 from jobs.importers.crontab.imported_jobs import ImportedJob

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from jobs.definitions import DEFAULTS, FIELDS, Definition, values_differ
+from jobs.definitions import Definition, values_differ
+from jobs.definitions.fields import DEFAULTS, FIELDS
 from jobs.importers.progress import batches
 from jobs.importers.sync.plan import FieldChange, Step
 from jobs.models import AuditAction, AuditEvent

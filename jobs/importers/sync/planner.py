@@ -3,7 +3,8 @@
 from shlex import quote
 
 from jobs import definitions
-from jobs.definitions import SCHEDULE_KINDS, TIMED_ONLY_FIELDS, Definition, non_default_values
+from jobs.definitions import Definition, non_default_values
+from jobs.definitions.fields import SCHEDULE_KINDS, TIMED_ONLY_FIELDS
 from jobs.importers import stored_jobs
 from jobs.importers.errors import Problem
 from jobs.importers.progress import ProgressCallback, batches

@@ -7,6 +7,7 @@ from typing import Any
 from rest_framework import serializers
 
 from jobs import definitions
+from jobs.definitions.fields import SCHEDULE_KINDS
 from jobs.importers.errors import Problem
 from jobs.importers.progress import ProgressCallback, no_progress, with_progress
 from jobs.importers.specs import JobSpec, ParsedFile
@@ -14,6 +15,7 @@ from jobs.importers.stored_jobs import REF
 from jobs.importers.yaml_files.parser import Node, parse_documents
 from jobs.importers.yaml_files.scalars import to_python
 from jobs.models import JobStatus
+from jobs.models.definition import KEY_PATTERN
 from jobs.operations import InitialStatus
 from jobs.operations.lifecycle import MAX_REASON_LENGTH
 from runs.errors import Invalid
@@ -23,7 +25,7 @@ _EXPECTED_SHAPE = "Give `jobs:` and under it a list, with '- ' before each job."
 _MISTAKEN_FIELDS = {
     "status": "A file does not change a job's status. To create a job paused, write initial_status.",
     **dict.fromkeys(("paused", "enabled"), "To create a job paused, write `initial_status: paused`."),
-    "schedule": f"Give one of {', '.join(definitions.SCHEDULE_KINDS)} instead.",
+    "schedule": f"Give one of {', '.join(SCHEDULE_KINDS)} instead.",
     "command": "This goes in a target: `target: {type: command, command: ...}`.",
     "url": "This goes in a target: `target: {type: http, url: ...}`.",
     "version": "A file cannot set this. Leave it out.",
@@ -139,8 +141,7 @@ def _read_job(node: Node, default_team: str | None, parsed: ParsedFile) -> JobSp
 
 def _is_label_list(value: Any) -> bool:
     return isinstance(value, list) and all(
-        isinstance(label, str) and (definitions.KEY_PATTERN.match(label) or REF.match(label))
-        for label in value
+        isinstance(label, str) and (KEY_PATTERN.match(label) or REF.match(label)) for label in value
     )
 
 

@@ -7,7 +7,7 @@ and 1.2 read differently is an error.
 import re
 from typing import Any
 
-from jobs.definitions import BOOLEAN_FIELDS, NULLABLE_POLICIES, NUMBER_FIELDS
+from jobs.definitions.fields import BOOLEAN_FIELDS, NULLABLE_POLICIES, NUMBER_FIELDS
 from jobs.importers.errors import Problem
 from jobs.importers.yaml_files.parser import Node
 from jobs.schedules.errors import quoted

@@ -8,7 +8,8 @@ import yaml
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 
-from jobs.definitions import DEFAULTS, non_default_values
+from jobs.definitions import non_default_values
+from jobs.definitions.fields import DEFAULTS
 from jobs.importers import stored_jobs
 from jobs.importers.yaml_files.scalars import needs_quotes
 from jobs.models import Job, JobStatus

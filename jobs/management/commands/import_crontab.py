@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from jobs.definitions import DEFAULTS
+from jobs.definitions.fields import DEFAULTS
 from jobs.importers.crontab import report
 from jobs.importers.crontab.dialects import DIALECTS
 from jobs.importers.crontab.imported_jobs import load_imported_jobs

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from django.core.management.base import CommandError
 from rest_framework.exceptions import ValidationError
 
-from jobs.definitions import KEY_PATTERN
 from jobs.management.job_subcommands.printer import Printer
 from jobs.management.lookups import find_team
 from jobs.models import Job
+from jobs.models.definition import KEY_PATTERN
 from jobs.scheduler.timetable import zone_or_utc
 from runs.formats.humanize import format_time
 from runs.formats.storable import make_storable

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from jobs.api.jobs import JobViewSet
-from jobs.definitions import FIELDS
+from jobs.definitions.fields import FIELDS
 from tests.support.api_client import definition
 from tests.support.stepping import TARGET
 

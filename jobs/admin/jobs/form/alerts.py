@@ -7,7 +7,7 @@ from django import forms
 
 from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_textarea
 from jobs.admin.jobs.form.text_formats import MultilineField
-from jobs.alerts.rules import EMPTY_RULES, AlertRules
+from jobs.definitions.alert_rules import EMPTY_RULES, AlertRules
 from jobs.models import AlertEvent
 
 EVENT_LABELS = {

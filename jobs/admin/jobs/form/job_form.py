@@ -10,8 +10,14 @@ from jobs.admin.jobs.form.model_fields import form_field, initial_value
 from jobs.admin.jobs.form.schedule import TIMED_KINDS, ScheduleForm, schedule_initial
 from jobs.admin.jobs.form.target import FORMAT_FIELDS, TARGET_FIELDS, TargetForm, target_initial
 from jobs.admin.jobs.form.text_formats import unix_newlines
-from jobs.definitions import DEFAULTS, NULLABLE_POLICIES, TIME_FIELDS, TIMED_ONLY_FIELDS
-from jobs.definitions.fields import GENERAL, POLICIES
+from jobs.definitions.fields import (
+    DEFAULTS,
+    GENERAL,
+    NULLABLE_POLICIES,
+    POLICIES,
+    TIME_FIELDS,
+    TIMED_ONLY_FIELDS,
+)
 from jobs.definitions.redaction import visible_target
 from jobs.models import Job, JobStatus
 from jobs.people import roles

@@ -7,7 +7,7 @@ from django import forms
 from django.utils.text import capfirst
 
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
-from jobs.definitions.convert import json_value
+from jobs.definitions import json_value
 from jobs.definitions.fields import COLUMNS, TIME_FIELDS
 from jobs.models import Job
 from jobs.scheduler.timetable import zone_or_utc

@@ -7,9 +7,9 @@ from django import forms
 from jobs import schedules
 from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_textarea
 from jobs.admin.jobs.form.model_fields import form_field, initial_value
-from jobs.definitions import MAX_INTERVAL_SECONDS, TIME_FIELDS
-from jobs.definitions.fields import SCHEDULE
+from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
+from jobs.models.definition import MAX_INTERVAL_SECONDS
 from runs.formats.humanize import span
 
 _BOUNDS = ("starts_at", "ends_at")
