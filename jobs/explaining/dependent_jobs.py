@@ -16,6 +16,8 @@ from runs.models.states import Status
 
 _MAX_JOBS_NAMED = 5
 _IN_PROGRESS = (Status.WAITING, Status.RUNNING, Verdict.UPCOMING, Verdict.OVERDUE)
+_IS_DEPENDENT = "The job has no schedule: it fires once all its upstream jobs succeed, for their latest time."
+_WAS_DEPENDENT = "The job had no schedule then: it depended on other jobs."
 _UPSTREAM_STATES: dict[str, str] = {
     Status.WAITING: "has a run that is waiting",
     Status.RUNNING: "is running",
@@ -49,10 +51,8 @@ def explain_dependent(question: Question, verdict_of: Callable[[Job, datetime], 
     verdicts = {up: verdict for up in named if (verdict := verdict_of(up, times.get(up.pk, question.at)))}
     answer = Explanation(Verdict.NOT_SCHEDULED, question.at, [], upstream=named)
 
-    for_this_time = Q(scheduled_for__range=(question.at, question.through)) | Q(
-        scheduled_for__in=times.values()
-    )
-    ends = RunEnded.objects.filter(for_this_time, job_id__in=by_id)
+    for_this_time = Q(scheduled_for__range=(question.at, question.through))
+    ends = RunEnded.objects.filter(for_this_time | Q(scheduled_for__in=times.values()), job_id__in=by_id)
     unhandled_since = min(ends.values_list("at", flat=True)[:100], default=None)
     if round_at:
         # A success that is neither unused nor unhandled went into a run that the round already has.
@@ -63,30 +63,20 @@ def explain_dependent(question: Question, verdict_of: Callable[[Job, datetime], 
     else:
         successes = filter(None, (edge.success_scheduled_for for edge in edges))
         has_success = any(question.at <= time <= question.through for time in successes)
-        fires_in_rounds = matcher and matcher.rounds.leader
-        in_progress = not fires_in_rounds and (
-            has_success or any(v in _IN_PROGRESS for v in verdicts.values())
-        )
+        has_begun = has_success or any(verdict in _IN_PROGRESS for verdict in verdicts.values())
+        in_progress = has_begun and not (matcher and matcher.rounds.leader)
     if (in_progress or unhandled_since) and job.status != JobStatus.CANCELLED:
         answer.sentences += [*_expected(question, answer), *_upstream_states(verdicts)]
         if unhandled_since:
-            answer.sentences += [
-                "An upstream run has ended, but no scheduler has handled that yet.",
-                unfired_times.scheduler_status(question),
-            ]
+            answer.sentences.append("An upstream run has ended, but no scheduler has handled that yet.")
+            answer.sentences.append(unfired_times.scheduler_status(question))
             if question.now - unhandled_since > presence.silence_limit():
                 answer.verdict = Verdict.OVERDUE
             return answer
     elif period.cancel or question.at <= job.created_at:
         return unscheduled_times.explain_unscheduled(question)
     else:
-        answer.sentences += [
-            "The job had no schedule then: it depended on other jobs."
-            if not job.dependent
-            else "The job has no schedule: it fires when all its upstream jobs have succeeded, "
-            "and takes the latest of their fire times.",
-            *_upstream_states(verdicts),
-        ]
+        answer.sentences += [_IS_DEPENDENT if job.dependent else _WAS_DEPENDENT, *_upstream_states(verdicts)]
     if awaited and job.status != JobStatus.CANCELLED:
         names = quoted_list([other.name for other in awaited])
         answer.sentences.append(f"It is still waiting for {names} to succeed.")

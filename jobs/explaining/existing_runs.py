@@ -23,8 +23,9 @@ _OUTCOMES: dict[str, str] = {
 }
 
 
-def explain_run(question: Question, run: Run, time: datetime) -> Explanation:
-    """Return the explanation of a run. `time` is the run's own, or one in its skipped stretch."""
+def explain_run(question: Question, run: Run, time: datetime | None = None) -> Explanation:
+    """Return the explanation of a run. `time` may be another one in its skipped stretch."""
+    time = time or run.scheduled_for
     answer = Explanation(run.status, time, [_TRIGGERS[run.trigger]] if run.trigger in _TRIGGERS else [], run)
     if run.status == Status.WAITING:
         ahead = wait_reasons.blocking_run_id(run)

@@ -1,14 +1,11 @@
 """Finds the fire times on either side of an instant, each by the schedule that the job had then."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from jobs.explaining import run_lookup
 from jobs.explaining.answer import Question
 from jobs.operations.job_history import SchedulePeriod
 from jobs.schedules import EARLIEST, MICROSECOND
-
-# A schedule can only search forward, at a cost that grows with the distance, so try short ones first.
-_SEARCH_DISTANCES = (timedelta(days=2), timedelta(days=400), timedelta(days=400_000))
 
 
 def around(question: Question, start: datetime, end: datetime) -> tuple[datetime | None, datetime | None]:
@@ -28,18 +25,11 @@ def around(question: Question, start: datetime, end: datetime) -> tuple[datetime
 
 def _last(period: SchedulePeriod, end: datetime) -> datetime | None:
     start, end = _start(period), min(end, period.until)
-    if start > end or not (schedule := period.schedule):
-        return None
-    for distance in _SEARCH_DISTANCES:
-        if found := schedule.stretch(max(start, end - distance), end):
-            return found.last
-    return None
+    return period.schedule.last_between(start, end) if start <= end and period.schedule else None
 
 
 def _first(period: SchedulePeriod, after: datetime) -> datetime | None:
-    if period.until <= after or not (schedule := period.schedule):
-        return None
-    return next(schedule.between(max(_start(period), after + MICROSECOND), period.until), None)
+    return period.first_fire_time(max(_start(period), after + MICROSECOND), period.until)
 
 
 def _start(period: SchedulePeriod) -> datetime:

@@ -35,12 +35,12 @@ def find_stretch(job: Job, start: datetime, end: datetime) -> tuple[Run, datetim
     for run in runs().filter(pk__in=[pk for pk, until in nearest if until and until >= start]):
         assert run.stretch_until
         first, last = max(start, run.scheduled_for), min(end, run.stretch_until)
-        if time := first_fire_time(run.stretch_schedule, first, last):
+        if time := stored_time(run.stretch_schedule, first, last):
             return run, time
     return None
 
 
-def first_fire_time(spec_json: str, start: datetime, end: datetime) -> datetime | None:
+def stored_time(spec_json: str, start: datetime, end: datetime) -> datetime | None:
     """Return a stored schedule's first fire time in the range, or `start` if it cannot be computed."""
     try:
         return next(ScheduleSpec.from_json(spec_json).build().between(start, end), None)

@@ -37,19 +37,16 @@ def will_fire(question: Question, time: datetime) -> bool:
 
 
 def explain_pending(question: Question, time: datetime) -> Explanation:
-    job, now = question.job, question.now
-    due = time + jitter_of(job)
-    if due <= now:
-        late = f"It was due at {question.format(due)}, {relative(due, now)}, and has not been fired."
-        return Explanation(Verdict.OVERDUE, time, [late, scheduler_status(question), _IF_MISSED[job.misfire]])
-    return Explanation(Verdict.UPCOMING, time, list(_upcoming(question, time, due)))
+    due, now = time + jitter_of(question.job), question.now
+    if due > now:
+        return Explanation(Verdict.UPCOMING, time, list(_upcoming(question, time, due)))
+    late = f"It was due at {question.format(due)}, {relative(due, now)}, and has not been fired."
+    return explain_overdue(question, time, late)
 
 
-def explain_in_backlog(question: Question, time: datetime) -> Explanation:
-    what = "It is due, and is in the job's backlog of missed fire times, which are fired oldest first."
-    return Explanation(
-        Verdict.OVERDUE, time, [what, scheduler_status(question), _IF_MISSED[question.job.misfire]]
-    )
+def explain_overdue(question: Question, time: datetime, cause: str) -> Explanation:
+    sentences = [cause, scheduler_status(question), _IF_MISSED[question.job.misfire]]
+    return Explanation(Verdict.OVERDUE, time, sentences)
 
 
 def scheduler_status(question: Question) -> str:
@@ -68,22 +65,15 @@ def explain_never_fired(question: Question, time: datetime) -> Explanation:
     if was_pruned(question.job, time) and (not period.stopped or was_backfilled(question, time)):
         return explain_pruned(question, time)
     # A pause during the jitter can drop the fire time, even if it had ended when the run was due.
-    period = (
-        next((period for period in reversed(passed) if period.stopped), None)
-        or _paused_as_broken(question, time)
-        or period
-    )
+    stopped = [each for each in passed if each.stopped]
+    period = stopped[-1] if stopped else _paused_as_broken(question, time) or period
+    later_edits = [each.edit for each in question.history.periods if each.edit and each.since >= time]
     if period.cancel:
-        return Explanation(
-            Verdict.NOT_SCHEDULED, time, [f"The job was cancelled{question.by(period.cancel)}."]
-        )
-    if period.pauses:
+        why = f"The job was cancelled{question.by(period.cancel)}."
+    elif period.pauses:
         return explain_paused(question, time, period)
-    edit = next(
-        (later.edit for later in question.history.periods if later.edit and later.since >= time), None
-    )
-    if edit:
-        why = f"It had not been fired when the job's schedule was changed{question.by(edit)}."
+    elif later_edits:
+        why = f"It had not been fired when the job's schedule was changed{question.by(later_edits[0])}."
     else:
         why = "It matches the job's schedule, but no run was recorded for it."
     return Explanation(Verdict.NOT_SCHEDULED, time, [why])
@@ -112,7 +102,7 @@ def was_backfilled(question: Question, time: datetime) -> bool:
     """Return whether the audit trail shows that a run was created for this time afterwards."""
     history = question.history
     for period in history.periods:
-        if period.until < time or not (period.schedule and period.schedule.stretch(time, time)):
+        if period.until < time or not period.first_fire_time(time, time):
             continue
         if period.job.run_at and not period.stopped:
             return True

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from jobs import schedules
 from jobs.explaining import nearest_times
 from jobs.explaining.answer import Explanation, Question, Verdict
-from jobs.models import Job
 from jobs.operations.job_history import SchedulePeriod
 from runs.formats.humanize import quoted
 
@@ -34,12 +33,9 @@ def add_nearest(question: Question, answer: Explanation, through: datetime) -> E
     if schedule := question.history.period_at(question.at).schedule:
         near = [time for time in (before, after) if time and abs(time - question.at) < _NEAR_A_CHANGE]
         answer.sentences += schedules.clock_change_notes(schedule, near)
-    if before and after:
-        answer.sentences.append(
-            f"The nearest fire times are {question.format(before)} and {question.format(after)}."
-        )
-    elif only := before or after:
-        answer.sentences.append(f"The nearest fire time is {question.format(only)}.")
+    if nearest := " and ".join(question.format(time) for time in (before, after) if time):
+        noun = "times are" if before and after else "time is"
+        answer.sentences.append(f"The nearest fire {noun} {nearest}.")
     return answer
 
 
@@ -72,19 +68,14 @@ def _schedule(question: Question, period: SchedulePeriod, outdated: bool) -> str
         return f"{verb} once, at {question.format(job.run_at)}"
     if not period.schedule:
         return "cannot be computed"
-    return f"{verb} {quoted(period.schedule.describe())}{_cron(job)}"
-
-
-def _cron(job: Job) -> str:
-    return f" ({job.cron} in {job.timezone})" if job.cron else ""
+    cron = f" ({job.cron} in {job.timezone})" if job.cron else ""
+    return f"{verb} {quoted(period.schedule.describe())}{cron}"
 
 
 def _edits(question: Question, period: SchedulePeriod) -> Iterator[str]:
     """Mention another schedule of the job that has this time, since that is often why people ask."""
     periods = question.history.periods
-    fits = [
-        bool(other.schedule and other.schedule.stretch(question.at, question.through)) for other in periods
-    ]
+    fits = [other.first_fire_time(question.at, question.through) for other in periods]
     place = next(index for index, other in enumerate(periods) if other is period)
     if fits[-1] and periods[-1].edit:
         yield f"It matches the current schedule, but that was set later,{question.by(periods[-1].edit)}."

@@ -29,7 +29,10 @@ def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
     question = Question(job, definitions.resolve_time(at, job.timezone, "at"), caller.now, may_see_runs)
     answer = _answer(question, {})
     if answer.run is None and answer.verdict in (Verdict.PAUSED, Verdict.NOT_SCHEDULED):
-        answer.can_backfill = _may_be_backfilled(question, answer.at)
+        # A backfill goes by the current schedule, and is not offered for a time before the job existed.
+        current, time = question.history.current, answer.at
+        if job.created_at < time <= caller.now - current.jitter:
+            answer.can_backfill = bool(current.first_fire_time(time, time))
         if question.at < question.history.known_from:
             reach = question.format(question.history.known_from)
             answer.sentences.append(f"This may be wrong: the audit trail was read only back to {reach}.")
@@ -43,12 +46,10 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     # A fire time moves from the job's row to a backlog, to a stretch, to a run of its own. Read in that
     # order, it cannot slip between two reads.
     backlogs = job.backlogs.filter(first__lte=through, until__gte=at)
-    deferred = [
-        run_lookup.first_fire_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs
-    ]
+    deferred = [run_lookup.stored_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
     stretch = run_lookup.find_stretch(job, at, through)
     period, latest = question.history.period_at(at), question.history.current
-    time_then, time_now = _fire_time(question, period), _fire_time(question, latest)
+    time_then, time_now = period.first_fire_time(at, through), latest.first_fire_time(at, through)
     for time in dict.fromkeys(filter(None, (at, time_then, time_now))):
         if run := run_lookup.scheduled_run(job, time):
             # A run that was fired ahead is still only upcoming, since any change to the job withdraws it.
@@ -60,12 +61,11 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     others = run_lookup.runs_at([job.pk], at, through)
     manual = [run for run in others if run.trigger == Trigger.MANUAL]
     if regular := [run for run in others if run not in manual]:
-        return _add_other_runs(
-            existing_runs.explain_run(question, regular[-1], regular[-1].scheduled_for), others
-        )
+        return _add_other_runs(existing_runs.explain_run(question, regular[-1]), others)
 
     if deferred_time := next(filter(None, deferred), None):
-        answer = unfired_times.explain_in_backlog(question, deferred_time)
+        cause = "It is due, and is in the job's backlog of missed fire times, which are fired oldest first."
+        answer = unfired_times.explain_overdue(question, deferred_time, cause)
     elif time_now and unfired_times.will_fire(question, time_now):
         answer = unfired_times.explain_pending(question, time_now)
     elif time_now and job.run_at and latest.pauses:
@@ -73,7 +73,7 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     elif time_then and time_then > job.created_at:
         answer = unfired_times.explain_never_fired(question, time_then)
     elif manual:
-        answer = existing_runs.explain_run(question, manual[-1], manual[-1].scheduled_for)
+        answer = existing_runs.explain_run(question, manual[-1])
     elif period.job.dependent:
         answer = dependent_jobs.explain_dependent(question, partial(_verdict_of, question.now, known))
     elif unfired_times.was_pruned(job, at) and unfired_times.was_backfilled(question, at):
@@ -85,10 +85,6 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     if answer.verdict == Verdict.NOT_SCHEDULED and time_then and time_then > job.created_at:
         unscheduled_times.add_nearest(question, answer, through)
     return _add_other_runs(answer, manual)
-
-
-def _fire_time(question: Question, period: SchedulePeriod) -> datetime | None:
-    return next(period.schedule.between(question.at, question.through), None) if period.schedule else None
 
 
 def _add_other_runs(answer: Explanation, runs: list[Run]) -> Explanation:
@@ -118,13 +114,6 @@ def _uncomputable(question: Question, period: SchedulePeriod) -> Explanation:
             answer.sentences = ["It has no run."]
     answer.sentences.append("The schedule cannot be computed, so this may or may not be a fire time.")
     return answer
-
-
-def _may_be_backfilled(question: Question, time: datetime) -> bool:
-    """Return whether to offer a backfill: the current schedule has the time, and the job existed then."""
-    latest = question.history.current
-    fits = latest.schedule and latest.schedule.stretch(time, time)
-    return bool(fits and question.job.created_at < time <= question.now - latest.jitter)
 
 
 def _end_of_gap(job: Job, local_time: datetime) -> datetime | None:

@@ -106,18 +106,13 @@ def _schedules_of_pause(job: Job, now: datetime) -> Iterator[tuple[Schedule, dat
             yield schedule, first, min(period.until, now)
 
 
-def _skipped_or_cancelled(job: Job, start: datetime, end: datetime) -> QuerySet[Run]:
-    runs = Run.objects.filter(~Q(reason=""), job_id=job.pk, status__in=[Status.SKIPPED, Status.CANCELLED])
-    reaching = Q(scheduled_for__gte=start) | Q(stretch_until__gte=start)
-    return runs.filter(reaching, scheduled_for__lte=end).exclude(trigger=Trigger.MANUAL)
-
-
 class _Backfill:
     """Collects the fire times to run. Only `save` writes. `field` is the one that a refusal names."""
 
     def __init__(self, job: Job, now: datetime, field: str, *, locking: bool = True) -> None:
         self.job, self.now, self.field, self.locking = job, now, field, locking
         self.table = timetable_of(job)
+        self.with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk)  # This matches a partial index.
         self.backlog = list(job.backlogs.all())
         self.being_fired: set[UUID] = set()
         self.runs: dict[UUID, queue.NewRun] = {}  # By idempotency key.
@@ -134,21 +129,17 @@ class _Backfill:
 
     def add_range(self, start: datetime, end: datetime) -> int:
         """Add the current schedule's fire times in the range. Returns how many have been found."""
-        self._revive(_skipped_or_cancelled(self.job, start, end), start, end)
+        not_run = self.with_reason.filter(status__in=[Status.SKIPPED, Status.CANCELLED])
+        in_range = Q(scheduled_for__lte=end) & (Q(scheduled_for__gte=start) | Q(stretch_until__gte=start))
+        self._revive(not_run.filter(in_range).exclude(trigger=Trigger.MANUAL), start, end)
         if not self.job.dependent:
             self._add_unrecorded(schedule_of(self.job), start, end)
         return len(self.runs)
 
     def add_pause(self) -> int:
         """Add the fire times since the pause began, and those that it skipped then. Returns how many."""
-        skipped = Run.objects.filter(
-            ~Q(reason=""),
-            job_id=self.job.pk,
-            status=Status.SKIPPED,
-            reason=Reason.PAUSED,
-            finished_at__gte=self.job.paused_at,
-        )
-        self._revive(skipped, EARLIEST, self.now)
+        skipped = self.with_reason.filter(status=Status.SKIPPED, reason=Reason.PAUSED)
+        self._revive(skipped.filter(finished_at__gte=self.job.paused_at), EARLIEST, self.now)
         for schedule, start, end in _schedules_of_pause(self.job, self.now):
             self._add_unrecorded(schedule, start, end)
         return len(self.runs)

@@ -119,5 +119,5 @@ class JobBatch:
                 idle.append(status.cancelled_row(job, self.now))
         bulk.update(Job, idle)
         bulk.delete(PausedJob, "job_id", job_ids)
-        events = (audit.event_row(self.caller, row["id"], AuditAction.CANCELLED, self.reason) for row in idle)
-        audit.record_all(list(events))
+        events = [audit.event_row(self.caller, row["id"], AuditAction.CANCELLED, self.reason) for row in idle]
+        audit.record_all(events)

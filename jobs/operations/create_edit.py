@@ -116,7 +116,7 @@ def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[t
         if jobs and not replace:
             raise _key_in_use(*jobs.values())
         new = [draft for draft in drafts if draft.identity not in jobs]
-        ids = _insert(caller, new)
+        ids = iter(insert_jobs(caller, [_row_for(caller, draft) for draft in new]))
         writer = RevisionWriter(caller, list(jobs.values()))
         stored = []
         # Edges come after all the inserts, so a job may name one that is later in the list.
@@ -137,12 +137,9 @@ def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[t
     return stored
 
 
-def _insert(caller: Caller, drafts: Sequence[_Draft]) -> Iterator[int]:
-    rows = []
-    for draft in drafts:
-        with _errors_of(draft):
-            rows.append(new_job_row(caller, draft.team_id, draft.definition))
-    return iter(insert_jobs(caller, rows))
+def _row_for(caller: Caller, draft: _Draft) -> dict[str, Any]:
+    with _errors_of(draft):
+        return new_job_row(caller, draft.team_id, draft.definition)
 
 
 def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = "") -> list[int]:

@@ -63,8 +63,14 @@ class SchedulePeriod:
         except ScheduleError:
             return None
 
+    def first_fire_time(self, start: datetime, end: datetime) -> datetime | None:
+        """Return the schedule's first fire time in the range, even outside this period."""
+        return next(schedule.between(start, end), None) if (schedule := self.schedule) else None
+
 
 class JobHistory:
+    """The job's `events` that affect its firing, and the `periods` between them, both oldest first."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         recent = recent_events(job.pk)
@@ -79,10 +85,8 @@ class JobHistory:
             self.known_from = self.events[0].at if len(self.events) == MAX_EVENTS_READ else oldest or EARLIEST
         periods = list(self._periods())
         self.current = periods[-1]
-        self.periods = [
-            *(replace(period, until=later.since) for period, later in pairwise(periods)),
-            self.current,
-        ]
+        ended = [replace(period, until=later.since) for period, later in pairwise(periods)]
+        self.periods = [*ended, self.current]
 
     def period_at(self, instant: datetime) -> SchedulePeriod:
         """Return the period that holds the instant. The first one also covers all earlier times."""

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from jobs.models import CatchUpRange
 from jobs.scheduler.timetable import Timetable
-from jobs.schedules import MICROSECOND, Schedule, ScheduleError, ScheduleSpec, Stretch, misfire
+from jobs.schedules import MICROSECOND, ScheduleError, ScheduleSpec, Stretch, misfire
 from runs import queue
 from runs.conf import conf
 from runs.models.options import grace_period
@@ -33,30 +33,30 @@ class FiringBatch:
 
     def fire(self, table: Timetable, limit: int, *, has_backlog: bool = False) -> datetime | None:
         """Add about `limit` of the job's due runs. Returns its next fire time, which may be due too."""
-        schedule, due_by = table.spec.build(), self.now - table.jitter
+        due_by = self.now - table.jitter
         missed_before = due_by - grace_period(table.options.misfire_grace_seconds)
         in_order = table.options.overlap == Overlap.QUEUE  # Then no run may overtake the backlog.
         time = table.next_fire_time
         if not (in_order and has_backlog):
-            time = self._add_runs(table, table.spec, schedule, time, due_by, limit)
+            time = self._add_runs(table, table.spec, time, due_by, limit)
             if time is None or time >= missed_before:
                 return time
         if in_order:
-            return self._defer(table, schedule, time, due_by)
-        time = self._defer(table, schedule, time, missed_before - MICROSECOND)
-        return self._add_runs(table, table.spec, schedule, time, due_by, limit)
+            return self._defer(table, time, due_by)
+        time = self._defer(table, time, missed_before - MICROSECOND)
+        return self._add_runs(table, table.spec, time, due_by, limit)
 
     def flush(self, table: Timetable, through: datetime) -> datetime | None:
         """Fire, skip or defer each of the job's fire times up to `through`. Returns the next one."""
-        schedule, time = table.spec.build(), table.next_fire_time
+        time = table.next_fire_time
         if time and time <= through and not CatchUpRange.objects.filter(job_id=table.id).exists():
-            time = self._add_runs(table, table.spec, schedule, time, through, _MAX_RUNS_PER_FLUSH)
-        return self._defer(table, schedule, time, through)
+            time = self._add_runs(table, table.spec, time, through, _MAX_RUNS_PER_FLUSH)
+        return self._defer(table, time, through)
 
     def catch_up(self, table: Timetable, deferred: CatchUpRange, limit: int) -> datetime | None:
         """Add runs for the range's oldest fire times. Returns the first that is left, if any."""
         spec = ScheduleSpec.from_json(deferred.schedule)
-        time = self._add_runs(table, spec, spec.build(), deferred.first, deferred.until, limit)
+        time = self._add_runs(table, spec, deferred.first, deferred.until, limit)
         return time if time and time <= deferred.until else None
 
     def skip_uncomputable(self, table: Timetable, first: datetime) -> None:
@@ -86,13 +86,7 @@ class FiringBatch:
         alert_signals.record(self._signals, self.now)
 
     def _add_runs(
-        self,
-        table: Timetable,
-        spec: ScheduleSpec,
-        schedule: Schedule,
-        first: datetime | None,
-        due_by: datetime,
-        limit: int,
+        self, table: Timetable, spec: ScheduleSpec, first: datetime | None, due_by: datetime, limit: int
     ) -> datetime | None:
         """Apply the misfire policy from `first` to `due_by`. Returns the first fire time that is left."""
         if first is None:
@@ -100,7 +94,7 @@ class FiringBatch:
         missed_before = self.now - table.jitter - grace_period(table.options.misfire_grace_seconds)
         missed_before = min(missed_before, due_by + MICROSECOND)
         plan = misfire.plan(
-            schedule, first, table.misfire, missed_before=missed_before, due_by=due_by, limit=limit
+            spec.build(), first, table.misfire, missed_before=missed_before, due_by=due_by, limit=limit
         )
         self._skip(table, spec, plan.skipped, Reason.MISFIRE)
         piled_up = len(plan.runs) > _MAX_RUNS_TOGETHER and self._is_pile_up(table, plan.runs)
@@ -148,13 +142,11 @@ class FiringBatch:
         except ScheduleError:  # A job with a broken schedule must still be possible to stop.
             self.skip_uncomputable(table, first)
 
-    def _defer(
-        self, table: Timetable, schedule: Schedule, first: datetime | None, until: datetime
-    ) -> datetime | None:
+    def _defer(self, table: Timetable, first: datetime | None, until: datetime) -> datetime | None:
         """Put the fire times from `first` to `until` in the backlog. Returns the next one."""
         if first is None or first > until:
             return first
-        spec_json = table.spec.to_json()
+        schedule, spec_json = table.spec.build(), table.spec.to_json()
         self.backlog.append(CatchUpRange(job_id=table.id, schedule=spec_json, first=first, until=until))
         if stretch := schedule.stretch(first, until):
             self._advance(table, stretch.last)

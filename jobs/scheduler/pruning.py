@@ -1,4 +1,4 @@
-"""Removes history that is older than the retention period.
+"""Removes history that is older than the retention period, or belongs to deleted jobs.
 
 A job's `pruned_until` moves in the transaction that removes its runs, so no fire time can run a second time.
 """
@@ -13,6 +13,7 @@ from jobs.models import (
     AuditAction,
     AuditEvent,
     CatchUpRange,
+    DeletedJob,
     Dependency,
     EarlierResult,
     Job,
@@ -91,6 +92,21 @@ def prune_results(now: datetime, limit: int = 1000) -> int:
         ids = lock_available(expired.values_list("id", flat=True), limit)
         bulk.delete(EarlierResult, "id", ids)
     return len(ids)
+
+
+def purge_deleted(now: datetime, limit: int = 1000) -> int:
+    """Remove deleted jobs' finished runs and audit events, a batch at a time. Returns how many rows."""
+    with bounded_atomic():
+        job_ids = set(lock_available(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
+        runs = Run.objects.filter(bulk.IdIn("job_id", job_ids))
+        events = AuditEvent.objects.filter(bulk.IdIn("job_id", job_ids)).exclude(action=AuditAction.DELETED)
+        run_ids = lock_available(runs.filter(finished_at__isnull=False).values_list("pk", flat=True), limit)
+        event_ids = list(events.values_list("pk", flat=True)[:limit])
+        retention.delete(run_ids)
+        bulk.delete(AuditEvent, "id", event_ids)
+        done = set() if run_ids or event_ids else job_ids - set(runs.values_list("job_id", flat=True))
+        bulk.delete(DeletedJob, "job_id", done)
+    return len(run_ids) + len(event_ids) + len(done)
 
 
 def _cutoff(now: datetime) -> datetime:

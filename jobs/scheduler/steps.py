@@ -4,11 +4,10 @@ from jobs.alerts.incidents import update_incidents
 from jobs.alerts.outbox import prune_alerts
 from jobs.models import CatchUpRange, DeletedJob, Job
 from jobs.scheduler.clock_steps import check_clock
-from jobs.scheduler.deleted_jobs import purge_deleted
 from jobs.scheduler.dependents import fire_dependents
 from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due
 from jobs.scheduler.fire_ahead import fire_bursts
-from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs
+from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs, purge_deleted
 from jobs.scheduler.tzdata_updates import apply_tzdata_update
 from runs.access.form_retention import prune_forms
 from runs.access.sessions import end_revoked_sessions

@@ -59,6 +59,13 @@ class Schedule(ABC):
             return None
         return self._stretch(first, min(end, self.ends_at).astimezone(UTC))
 
+    def last_between(self, start: datetime, end: datetime) -> datetime | None:
+        """Return the last fire time in the range. The search only goes forward, so it widens step by step."""
+        reach, whole = timedelta(days=2), end - start
+        while not (found := self.stretch(end - min(reach, whole), end)) and reach < whole:
+            reach *= 16
+        return found.last if found else None
+
     @property
     def warnings(self) -> tuple[str, ...]:
         """Return messages about what is valid, but may not mean what its author thinks."""

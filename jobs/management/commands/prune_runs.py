@@ -1,6 +1,6 @@
 from typing import Any
 
-from jobs.scheduler import deleted_jobs, pruning
+from jobs.scheduler import pruning
 from runs.conf import conf
 from runs.db import clock
 from runs.management.base import TickbookCommand
@@ -13,7 +13,7 @@ class Command(TickbookCommand):
         now, expired = clock.now(), 0
         while count := pruning.prune_runs(now):
             expired += count
-        while pruning.prune_jobs(now) + deleted_jobs.purge_deleted(now):
+        while pruning.prune_jobs(now) + pruning.purge_deleted(now):
             pass
         self.stdout.write(
             f"{expired:,} runs were older than {conf.retention_days:g} days. They were deleted, except "

@@ -29,10 +29,7 @@ class Cadence:
 
     def at_or_before(self, time: datetime) -> datetime:
         """Return the last fire time that is not later than `time`, or the beginning of time."""
-        reach, max_reach = timedelta(seconds=self.period_seconds), time - EARLIEST
-        while not (found := self.schedule.stretch(time - min(reach, max_reach), time)) and reach < max_reach:
-            reach *= 4
-        return found.last if found else EARLIEST
+        return self.schedule.last_between(EARLIEST, time) or EARLIEST
 
     def fires_at(self, time: datetime) -> bool:
         return self.schedule.next_after(time - MICROSECOND) == time

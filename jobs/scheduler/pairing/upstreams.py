@@ -45,9 +45,7 @@ def read_upstreams(job_ids: Collection[int]) -> dict[int, Upstream]:
 
 
 def _scheduled(job: Job) -> Upstream:
-    if job.run_at:
-        return Upstream(None, job.run_at)
     try:
-        return Upstream(cadence_of(schedule_of(job)), None)
+        return Upstream(None if job.run_at else cadence_of(schedule_of(job)), job.run_at)
     except ScheduleError:
         return Upstream(None, None)

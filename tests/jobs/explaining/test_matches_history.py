@@ -66,6 +66,7 @@ class ExplainedInstallation(Installation):
         return "paused" if time in self.grid[job.pk] or (time > self.now and on_grid) else "not_scheduled"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("world")
 @pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
 def test_each_verdict_matches_what_happened(monkeypatch, min_burst_jobs):

@@ -265,6 +265,7 @@ class Installation(RuleBasedStateMachine):
         assert sorted(run.scheduled_for for run in followed) == sorted(run.scheduled_for for run in causes)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("world")
 @pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
 def test_every_fire_time_is_accounted_for_once(monkeypatch, min_burst_jobs):

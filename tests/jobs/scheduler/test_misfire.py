@@ -19,7 +19,8 @@ def outage(world, who, until):
     world.go(until).schedule()
 
 
-@pytest.mark.parametrize("who", ["schedulers", "workers"])
+# Without workers the scheduler takes a step for every 5 seconds of the outage.
+@pytest.mark.parametrize("who", ["schedulers", pytest.param("workers", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("overlap", ["allow", "skip", "queue", "replace"])
 @pytest.mark.parametrize(
     ("policy", "until", "ran"),

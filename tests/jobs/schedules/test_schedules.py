@@ -39,6 +39,13 @@ def test_a_thousand_years_of_seconds_are_counted_and_listed_lazily():
     assert list(islice(schedule.between(YEAR_1, YEAR_9999), 2)) == [EARLIEST, EARLIEST + SECOND]
 
 
+def test_the_last_fire_time_is_found_however_far_back():
+    leap_days = build(cron="0 12 29 2 *")
+    assert leap_days.last_between(EARLIEST, NOON) == datetime(2024, 2, 29, 12, tzinfo=UTC)
+    assert leap_days.last_between(NOON - 999 * HOUR, NOON) is None
+    assert build(run_at=EARLIEST).last_between(EARLIEST, LATEST) == EARLIEST
+
+
 def test_a_one_time_schedule_fires_once():
     schedule = build(run_at=NOON.astimezone(zone("Asia/Tokyo")))
     assert schedule.next_after(NOON - MICROSECOND).tzinfo is UTC

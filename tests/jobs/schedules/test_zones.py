@@ -68,6 +68,7 @@ def listed_transitions(name):
     return struct.unpack_from(f">{count}q", data, header + 44)
 
 
+@pytest.mark.slow
 def test_probing_finds_every_change_that_the_zone_data_lists():
     """Guards against a release of tzdata with two changes too close together for the probes."""
     checked = 0
