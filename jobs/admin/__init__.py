@@ -9,22 +9,12 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from jobs.admin.alerts.alert_list import AlertList
-from jobs.admin.alerts.incident_list import IncidentList
-from jobs.admin.alerts.team_defaults import EditTeamDefault, SendTeamTestAlert
-from jobs.admin.jobs import actions
-from jobs.admin.jobs.audit_trail import AuditTrail
-from jobs.admin.jobs.backfill import BackfillPage
-from jobs.admin.jobs.explain import ExplainPage
-from jobs.admin.jobs.job_detail import JobDetail
-from jobs.admin.jobs.job_edit import AddJob, EditJob
-from jobs.admin.jobs.job_list import JobList
+from jobs.admin.alerts import alert_list, incident_list, team_defaults
+from jobs.admin.jobs import actions, audit_trail, backfill, explain, job_detail, job_edit, job_list
 from jobs.admin.jobs.lookup import links_to_jobs
 from jobs.admin.jobs.schedule_preview import SchedulePreview
 from jobs.admin.overview.page import Overview
-from jobs.admin.people.accounts import AccountList, SaveAccount
-from jobs.admin.people.teams import DeleteTeam, SaveTeam, TeamList
-from jobs.admin.people.tokens import AddToken, RevokeToken, TokenList
+from jobs.admin.people import accounts, teams, tokens
 from jobs.models import Alert, Job, Team
 from jobs.people.roles import APP_LABELS
 from runs.admin.common import job_links
@@ -38,15 +28,15 @@ job_links.register(links_to_jobs)
 class JobSection(Section):
     label, position = "Jobs", 10
     pages = [
-        ("", "changelist", JobList),
+        ("", "changelist", job_list.JobList),
         ("overview/", "overview", Overview),
-        ("add/", "add", AddJob),
+        ("add/", "add", job_edit.AddJob),
         ("preview/", "preview", SchedulePreview),
-        ("<int:pk>/", "page", JobDetail),
-        ("<int:pk>/change/", "change", EditJob),
-        ("<int:pk>/history/", "history", AuditTrail),
-        ("<int:pk>/explain/", "explain", ExplainPage),
-        ("<int:pk>/backfill/", "backfill", BackfillPage),
+        ("<int:pk>/", "page", job_detail.JobDetail),
+        ("<int:pk>/change/", "change", job_edit.EditJob),
+        ("<int:pk>/history/", "history", audit_trail.AuditTrail),
+        ("<int:pk>/explain/", "explain", explain.ExplainPage),
+        ("<int:pk>/backfill/", "backfill", backfill.BackfillPage),
         ("<int:pk>/delete/", "delete", actions.DeleteJob),
         ("<int:pk>/dismiss/", "dismiss", actions.DismissIncidents),
         ("<int:pk>/test-alert/", "test_alert", actions.SendTestAlert),
@@ -65,10 +55,10 @@ class JobSection(Section):
 class AlertSection(Section):
     label, position = "Alerts", 30
     pages = [
-        ("", "changelist", AlertList),
-        ("incidents/", "incidents", IncidentList),
-        ("teams/<int:pk>/", "default", EditTeamDefault),
-        ("teams/<int:pk>/test/", "test", SendTeamTestAlert),
+        ("", "changelist", alert_list.AlertList),
+        ("incidents/", "incidents", incident_list.IncidentList),
+        ("teams/<int:pk>/", "default", team_defaults.EditTeamDefault),
+        ("teams/<int:pk>/test/", "test", team_defaults.SendTeamTestAlert),
     ]
 
     def permission(self, verb: str) -> str:
@@ -93,13 +83,13 @@ class PeopleSection(Section):
 class TeamSection(PeopleSection):
     label, position = "Teams", 70
     pages = [
-        ("", "changelist", TeamList),
-        ("add/", "add", SaveTeam),
-        ("<int:pk>/change/", "change", SaveTeam),
-        ("<int:pk>/delete/", "delete", DeleteTeam),
-        ("accounts/", "accounts", AccountList),
-        ("accounts/add/", "add_account", SaveAccount),
-        ("accounts/<path:pk>/change/", "account", SaveAccount),
+        ("", "changelist", teams.TeamList),
+        ("add/", "add", teams.SaveTeam),
+        ("<int:pk>/change/", "change", teams.SaveTeam),
+        ("<int:pk>/delete/", "delete", teams.DeleteTeam),
+        ("accounts/", "accounts", accounts.AccountList),
+        ("accounts/add/", "add_account", accounts.SaveAccount),
+        ("accounts/<path:pk>/change/", "account", accounts.SaveAccount),
     ]
 
     def access_error(self, user: Any, verb: str = "view") -> str | None:
@@ -111,9 +101,9 @@ class TeamSection(PeopleSection):
 class TokenSection(PeopleSection):
     label, position = "Tokens", 80
     pages = [
-        ("", "changelist", TokenList),
-        ("add/", "add", AddToken),
-        ("<int:pk>/delete/", "delete", RevokeToken),
+        ("", "changelist", tokens.TokenList),
+        ("add/", "add", tokens.AddToken),
+        ("<int:pk>/delete/", "delete", tokens.RevokeToken),
     ]
 
     def access_error(self, user: Any, verb: str = "view") -> str | None:

@@ -9,16 +9,8 @@ from typing import Any
 from django.contrib.auth.models import Permission
 from django.db.models import Q, QuerySet
 
+from runs.access import permissions
 from runs.access.callers import teams_of
-from runs.access.permissions import (
-    CHANGE_QUEUE,
-    CHANGE_RUN,
-    CHANGE_SECRET,
-    VIEW_METRICS,
-    VIEW_QUEUE,
-    VIEW_RUN,
-    VIEW_SECRET,
-)
 from runs.conf import conf
 
 VIEW_JOB = "tickbook_jobs.view_job"
@@ -28,21 +20,17 @@ DELETE_JOB = "tickbook_jobs.delete_job"
 USE_COMMAND = "tickbook_jobs.use_command_target"
 USE_PYTHON = "tickbook_jobs.use_python_target"
 
-_VIEWER = frozenset({VIEW_JOB, VIEW_RUN, VIEW_SECRET})
-_OPERATOR = _VIEWER | {ADD_JOB, CHANGE_JOB, DELETE_JOB, CHANGE_RUN, CHANGE_SECRET}
+_VIEWER = frozenset({VIEW_JOB, permissions.VIEW_RUN, permissions.VIEW_SECRET})
+_OPERATOR = _VIEWER | {ADD_JOB, CHANGE_JOB, DELETE_JOB, permissions.CHANGE_RUN, permissions.CHANGE_SECRET}
 _DEVELOPER = _OPERATOR | {USE_COMMAND, USE_PYTHON}
 
 ROLES = {"viewer": _VIEWER, "operator": _OPERATOR, "developer": _DEVELOPER}
 GLOBAL_PERMISSIONS = {
-    VIEW_QUEUE: "See queues",
-    CHANGE_QUEUE: "Pause and limit queues",
-    VIEW_METRICS: "Read metrics",
+    permissions.VIEW_QUEUE: "See queues",
+    permissions.CHANGE_QUEUE: "Pause and limit queues",
+    permissions.VIEW_METRICS: "Read metrics",
 }
 APP_LABELS = ("tickbook_jobs", "tickbook_runs")
-
-
-def permissions_of(role: str) -> QuerySet[Permission]:
-    return permissions_named(ROLES[role])
 
 
 def permissions_named(names: Iterable[str]) -> QuerySet[Permission]:

@@ -11,9 +11,9 @@ from django.shortcuts import redirect
 
 from runs import metrics
 from runs.admin.common.form_guards.snapshots import FormState, initial_values
-from runs.admin.common.forms import ConsoleForm, page_cursor
+from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
-from runs.admin.common.pagination import paginate
+from runs.admin.common.pagination import page_cursor, paginate
 from runs.db.transactions import lock
 from runs.errors import Conflict, Refused
 from runs.formats.validation import int_if_whole
@@ -42,16 +42,15 @@ class QueueForm(ConsoleForm):
         required=False, help_text="Only a worker that names this queue serves it. One that serves * does not."
     )
 
-    def describe(self, path: str, message: str) -> str:
+    def reword_error(self, path: str, message: str) -> str:
         return message.replace("or null", "or leave it empty")
 
 
 class QueueList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        before = page_cursor(request)
-        listing = paginate(Queue.objects.all(), before)
-        if not before:
-            listing.rows += _unconfigured_queues(self.caller.now)
+        listing = paginate(request, Queue.objects.all())
+        if not page_cursor(request):
+            listing.rows.extend(_unconfigured_queues(self.caller.now))
         listing.rows.sort(key=str)
         return self.render("queues/list", "Queues", listing=listing)
 

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from runs.access.callers import DEFAULT_TEAM, teams_of, visible_to
 from runs.admin.common.form_guards.snapshots import FormState, HiddenValue
-from runs.admin.common.forms import ConsoleForm, page_cursor
+from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
 from runs.admin.common.pagination import paginate
 from runs.db.transactions import lock
@@ -39,7 +39,7 @@ class SecretForm(ConsoleForm):
 class SecretList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         secrets = visible_to(Secret.objects.select_related("team").defer("sealed"), self.user)
-        listing, keys = paginate(secrets, page_cursor(request)), keyring.current()
+        listing, keys = paginate(request, secrets), keyring.current()
         listing.rows.sort(key=lambda secret: (secret.team.name, secret.name))
         locked = [secret for secret in listing.rows if secret.key_id not in keys.ids]
         return self.render("secrets/list", "Secrets", listing=listing, locked=locked, key_error=keys.problem)

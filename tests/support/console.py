@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group, Permission
 from django.test import Client
 
 from jobs.monitoring import forecast
-from jobs.people.roles import permissions_of
+from jobs.people.roles import ROLES, permissions_named
 from runs.db import clock
 from tests.support.browser import Browser
 
@@ -33,7 +33,7 @@ def member(django_user_model):
         user = django_user_model.objects.create_user(f"{role}-{team}-{len(codenames)}", is_staff=True)
         user.groups.add(Group.objects.get_or_create(name=team)[0])
         user.user_permissions.add(*Permission.objects.filter(codename__in=codenames))
-        user.user_permissions.add(*(permissions_of(role) if role else ()))
+        user.user_permissions.add(*permissions_named(ROLES[role] if role else ()))
         client = Client()
         client.force_login(user)
         return Browser(client)

@@ -10,9 +10,8 @@ from jobs.definitions.alert_rules import team_defaults
 from jobs.models import Alert, AlertEvent, DeliveryStatus
 from runs.access.callers import teams_of
 from runs.admin.common import job_links
-from runs.admin.common.forms import FilterForm, choice_filter, job_filter
 from runs.admin.common.pages import Page
-from runs.admin.common.pagination import Listing, paginate
+from runs.admin.common.pagination import FilterForm, choice_filter, job_filter
 
 _MAX_TEAMS = 20
 
@@ -26,10 +25,8 @@ class AlertFilters(FilterForm):
 
 class AlertList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        filters, listing = AlertFilters(request.GET), Listing()
-        if filters.is_valid():
-            chosen = filters.cleaned_data
-            listing = paginate(Alert.objects.all(), chosen["before"], finder(self.user, chosen))
+        filters = AlertFilters(request.GET)
+        listing = filters.search(request, Alert.objects.all(), finder)
         job_links.attach(self.user, listing.rows)
         team_ids = {alert.team_id for alert in listing.rows}
         team_names = dict(Group.objects.filter(pk__in=team_ids).values_list("pk", "name"))

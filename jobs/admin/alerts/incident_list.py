@@ -4,7 +4,6 @@ from django.http import HttpRequest, HttpResponse
 
 from runs.access.callers import visible_to
 from runs.admin.common import job_links
-from runs.admin.common.forms import page_cursor
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import paginate
 from runs.models import Incident
@@ -12,6 +11,6 @@ from runs.models import Incident
 
 class IncidentList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        listing = paginate(visible_to(Incident.objects.all(), self.user), page_cursor(request))
+        listing = paginate(request, visible_to(Incident.objects.all(), self.user))
         job_links.attach(self.user, listing.rows)
         return self.render("alerts/incidents", "Failing jobs", listing=listing)

@@ -10,7 +10,6 @@ from jobs.admin.jobs.lookup import find_job
 from jobs.definitions.redaction import redact_edit
 from jobs.models import AuditAction, AuditEvent
 from jobs.scheduler.timetable import zone_or_utc
-from runs.admin.common.forms import page_cursor
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import paginate
 from runs.admin.common.target_display import pretty_json
@@ -31,7 +30,7 @@ class AuditTrail(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
         events = AuditEvent.objects.all()
-        listing = paginate(events, page_cursor(request), job_finder(events, pk))
+        listing = paginate(request, events, job_finder(events, pk))
         zone = zone_or_utc(job)
         rows = audit_rows(listing.rows, zone)
         return self.render("jobs/audit_trail", "Audit trail", job=job, zone=zone, listing=listing, audit=rows)

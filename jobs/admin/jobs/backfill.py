@@ -31,7 +31,7 @@ class BackfillForm(ConsoleForm):
         super().__init__(data, **kwargs)
         self.zone = zone_or_utc(job)
 
-    def describe(self, path: str, message: str) -> str:
+    def reword_error(self, path: str, message: str) -> str:
         """Return the message with its UTC times converted to the job's zone."""
         return _UTC_TIME.sub(lambda time: format_time(datetime.fromisoformat(time[0]), self.zone), message)
 

@@ -38,9 +38,8 @@ class ExplainPage(Page):
             except Refused as refusal:
                 form.show_refusal(refusal)
             else:  # A link gives UTC, but the field is read in the job's zone.
-                form = ExplainForm(
-                    job, given=local_time_text(given, zone) if given.tzinfo else given.isoformat()
-                )
+                local_text = local_time_text(given, zone) if given.tzinfo else given.isoformat()
+                form = ExplainForm(job, given=local_text)
         return self.render(
             "jobs/explain",
             "Explain a time",

@@ -1,5 +1,7 @@
 """The list of jobs."""
 
+from typing import Any
+
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
@@ -11,9 +13,8 @@ from jobs.models.search_row import ScheduleKind
 from jobs.scheduler.timetable import zone_or_utc
 from runs import targets
 from runs.access.permissions import VIEW_RUN
-from runs.admin.common.forms import FilterForm, choice_filter
 from runs.admin.common.pages import Page
-from runs.admin.common.pagination import Listing, paginate
+from runs.admin.common.pagination import FilterForm, choice_filter
 from runs.admin.runs.recent_runs import recent_runs_by_job
 from runs.models.states import Kind
 
@@ -31,15 +32,14 @@ class JobFilters(FilterForm):
     queue = forms.CharField(required=False)
     team = forms.CharField(required=False)
 
+    def clean(self) -> dict[str, Any]:
+        return self.cleaned_data | {"search": self.cleaned_data.get("q")}  # `finder` takes the API's name.
+
 
 class JobList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        filters, listing = JobFilters(request.GET), Listing()
-        if filters.is_valid():
-            chosen = filters.cleaned_data | {"search": filters.cleaned_data["q"]}
-            listing = paginate(
-                Job.objects.select_related("team"), chosen["before"], finder(self.user, chosen)
-            )
+        filters = JobFilters(request.GET)
+        listing = filters.search(request, Job.objects.select_related("team"), finder)
         ids = [job.pk for job in listing.rows]
         schedules, incidents = describe_schedules(listing.rows), open_incidents(ids)
         recent = recent_runs_by_job(ids) if self.user.has_perm(VIEW_RUN) else {}

@@ -8,7 +8,7 @@ from jobs.admin.overview.activity import Minutes
 from runs.formats.humanize import span
 from runs.limits.queues import load_queues
 from runs.loop import presence
-from runs.metrics import Counts, Measure
+from runs.metrics import Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Process, Queue
 
@@ -99,30 +99,20 @@ def read(
     names = {queue for _, counts in minutes for queue, *_ in counts.entries()}.union(unserved)
     if teams is None:
         names.update(Queue.objects.filter(paused=True).values_list("name", flat=True))
-    found = {name: QueueDepth(name) for name in names} | {
-        depth.queue: depth for depth in queue_depths(teams, now)
-    }
-    settings, elapsed = load_queues(found), (now - minutes[-1][0]).total_seconds()
-    return QueueBacklog(
-        [
-            QueueRow(
-                depth,
-                settings[name],
-                sum(process.serves(settings[name]) for process in live),
-                name in unserved,
-                now - (depth.oldest_at or now),
-                *_rates([counts.within(name) for _, counts in minutes[-3:] if depth.waiting], elapsed),
-            )
-            for name, depth in found.items()
-        ]
-    )
+    depths = {name: QueueDepth(name) for name in names}
+    depths |= {depth.queue: depth for depth in queue_depths(teams, now)}
+    elapsed, rows = (now - minutes[-1][0]).total_seconds(), []
+    for name, settings in load_queues(depths).items():
+        depth, workers = depths[name], sum(process.serves(settings) for process in live)
+        rates = _rates(name, minutes, elapsed) if depth.waiting else (0, 0)
+        oldest_wait = now - (depth.oldest_at or now)
+        rows.append(QueueRow(depth, settings, workers, name in unserved, oldest_wait, *rates))
+    return QueueBacklog(rows)
 
 
-def _rates(minutes: list[Counts], elapsed: float) -> tuple[float, float]:
+def _rates(queue: str, minutes: Minutes, elapsed: float) -> tuple[float, float]:
     """Return how many runs arrive and finish per minute, from two whole minutes and the current one."""
-    if not minutes:
-        return 0, 0
-    *whole, current = minutes
+    *whole, current = (counts.within(queue) for _, counts in minutes[-3:])
     # Take the smaller minute, so that the burst that made a backlog is not assumed to repeat every minute.
     arriving = min(counts.total(Measure.CREATED) - counts.total(Measure.SKIPPED) for counts in whole)
     ended = current.total(Measure.ENDED)

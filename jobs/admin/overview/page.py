@@ -35,18 +35,14 @@ class Overview(Page):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         sees_jobs, sees_runs = self.user.has_perm(VIEW_JOB), self.user.has_perm(VIEW_RUN)
-        if not (sees_jobs or sees_runs):
-            return self._nothing_to_show(_NO_ROLE)
-        teams = team_ids_of(self.user)
-        if teams is not None and not teams:  # "All is well" would be misleading.
-            return self._nothing_to_show(_NO_TEAM)
+        has_role, teams = sees_jobs or sees_runs, team_ids_of(self.user)
+        if not has_role or teams == []:  # "All is well" would be misleading.
+            text = _NO_TEAM if has_role else _NO_ROLE
+            return self.render("message", self.label, section_label=self.label, text=text)
         context = self._read(teams, sees_jobs, sees_runs)
         if "refresh" in request.GET:  # The page's layout would consume messages meant for other pages.
             return render(request, "tickbook/overview/body.html", context)
         return self.render("overview/page", self.label, section_label=self.label, **context)
-
-    def _nothing_to_show(self, reason: str) -> HttpResponse:
-        return self.render("message", self.label, section_label=self.label, text=reason)
 
     def _read(self, teams: Sequence[int] | None, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
         now = self.caller.now

@@ -40,13 +40,9 @@ class OverallStatus:
 
     @property
     def level(self) -> str:
-        return (
-            "bad"
-            if any(concern.serious for concern in self._concerns)
-            else "warn"
-            if self._concerns
-            else "good"
-        )
+        if any(concern.serious for concern in self._concerns):
+            return "bad"
+        return "warn" if self._concerns else "good"
 
     def __str__(self) -> str:
         if self.unhealthy:
@@ -70,15 +66,15 @@ class OverallStatus:
         concerns = [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
         self._concerns += concerns[:_MAX_QUEUES]
         if rest := concerns[_MAX_QUEUES:]:
-            self._concerns.append(
-                Concern(any(c.serious for c in rest), f"More queues are held up: {len(rest)}.")
-            )
+            serious = any(concern.serious for concern in rest)
+            self._concerns.append(Concern(serious, f"More queues need attention: {len(rest)}."))
 
     def check_activity(self, activity: Activity) -> None:
         """Report recent failures. A run with no job opens no incident, so nothing else reports it."""
         if count := activity.recently_failed:
             text = f"{format_count(count, 'run')} failed in the last {RECENT_MINUTES} minutes."
-            self._concerns.append(Concern(False, text, "Failed runs", _runs_url(status="failed")))
+            url = _url("runs_run_changelist", status="failed")
+            self._concerns.append(Concern(False, text, "Failed runs", url))
 
     def check_failures(self, failing: FailingJobs, undelivered: Sequence[Alert]) -> None:
         if failing.job_count:
@@ -92,10 +88,8 @@ class OverallStatus:
             self._concerns.append(Concern(True, text, "Alerts", _url("jobs_alert_changelist")))
 
     def _queue_concern(self, queue: QueueRow) -> Concern | None:
-        waiting = (
-            f"{'over ' * queue.depth.capped}{format_count(queue.depth.waiting, 'run waits', 'runs wait')}"
-        )
-        link = "Waiting runs", _runs_url(status="waiting", queue=queue.name)
+        waiting = "over " * queue.depth.capped + format_count(queue.depth.waiting, "run waits", "runs wait")
+        link = "Waiting runs", _url("runs_run_changelist", status="waiting", queue=queue.name)
         if queue.state == "paused":
             if self.user.has_perm(VIEW_QUEUE):
                 link = "Queues", _url("runs_queue_changelist")
@@ -122,7 +116,3 @@ def _job_names(failing: FailingJobs) -> str:
 
 def _url(name: str, **filters: str) -> str:
     return reverse(f"admin:tickbook_{name}", query=filters)
-
-
-def _runs_url(**filters: str) -> str:
-    return _url("runs_run_changelist", **filters)

@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from jobs.people import accounts
 from runs.access import tokens
 from runs.admin.common.form_guards.repeated_forms import mark_done
-from runs.admin.common.forms import ConsoleForm, FilterForm
+from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
-from runs.admin.common.pagination import Listing, paginate
+from runs.admin.common.pagination import FilterForm, Listing, paginate
 from runs.errors import Invalid
 
 logger = logging.getLogger(__name__)
@@ -36,12 +36,12 @@ class TokenFilters(FilterForm):
 
 class TokenList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
-        filters, listing = TokenFilters(request.GET), Listing()
+        filters, listing = TokenFilters(request.GET), Listing([])
         if filters.is_valid():
             found = tokens.managed_by(self.caller)
             if name := filters.cleaned_data["account"]:
                 found = found.filter(**{f"user__{self.user.USERNAME_FIELD}": name})
-            listing = paginate(found, filters.cleaned_data["before"])
+            listing = paginate(request, found)
         return self.render("people/tokens", "Tokens", filters=filters, listing=listing)
 
 

@@ -9,8 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from runs import targets
 from runs.access.callers import visible_to
 from runs.admin.common import job_links
-from runs.admin.common.forms import page_cursor
 from runs.admin.common.pages import Page
+from runs.admin.common.pagination import page_cursor
 from runs.admin.common.target_display import pretty_json, target_rows
 from runs.formats.humanize import format_time
 from runs.models import Attempt, Run

@@ -11,9 +11,8 @@ from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 
 from runs.admin.common import job_links
-from runs.admin.common.forms import FilterForm, choice_filter, job_filter
 from runs.admin.common.pages import Page
-from runs.admin.common.pagination import Listing, paginate
+from runs.admin.common.pagination import FilterForm, choice_filter, job_filter
 from runs.formats.humanize import error_summary, span
 from runs.limits.queues import load_queues
 from runs.models import Attempt, Run
@@ -72,10 +71,7 @@ def _task_paths(run_ids: list[int]) -> dict[int, str]:
 class RunList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         filters = RunFilters(request.GET)
-        listing = Listing()
-        if filters.is_valid():
-            chosen = filters.cleaned_data
-            listing = paginate(runs_for_table(), chosen["before"], finder(self.user, chosen))
+        listing = filters.search(request, runs_for_table(), finder)
         job_id = filters.cleaned_data.get("job")
         links = job_links.find(self.user, [job_id, *(run.job_id for run in listing.rows)])
         tasks = _task_paths([run.pk for run in listing.rows if run.job_id is None])

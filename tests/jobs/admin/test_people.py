@@ -7,7 +7,8 @@ from django.test import Client
 
 from jobs import operations
 from jobs.models import Job
-from jobs.people.roles import ROLES, VIEW_QUEUE
+from jobs.people.roles import ROLES
+from runs.access.permissions import VIEW_QUEUE
 from runs.models import Run
 from runs.models.token import Token
 from tests.support.api_client import Api, create_token

@@ -40,11 +40,11 @@ class AlertRulesForm(ConditionalForm):
     def rules(self) -> AlertRules:
         return {name: self.cleaned_data[name] for name in _RULE_FIELDS}
 
-    def describe(self, path: str, message: str) -> str:
+    def reword_error(self, path: str, message: str) -> str:
         *_, name, position = ["", *path.split(".")]
         if name in ("emails", "webhooks") and position.isdecimal():
             return f"Address {int(position) + 1}: {message}"
-        return super().describe(path, message)
+        return super().reword_error(path, message)
 
 
 class JobAlertsForm(AlertRulesForm):

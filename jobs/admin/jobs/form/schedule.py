@@ -48,14 +48,14 @@ class ScheduleForm(ConditionalForm):
         yield from super().kinds()
         yield "schedule", _FIELDS_BY_KIND
 
-    def describe(self, path: str, message: str) -> str:
+    def reword_error(self, path: str, message: str) -> str:
         if path == "every_seconds" and str(MAX_INTERVAL_SECONDS) in message:
             # The operation states the limit in seconds, whichever unit was chosen.
             return f"An interval may be at most {span(MAX_INTERVAL_SECONDS)}."
         if path in TIME_FIELDS:
             for name in self.fields.keys() & TIME_FIELDS:
                 message = message.replace(name, f"“{self.fields[name].label}”")
-        return super().describe(path, message)
+        return super().reword_error(path, message)
 
     def clean_depends_on(self) -> list[int | str]:
         words = self.cleaned_data["depends_on"].replace(",", " ").split()

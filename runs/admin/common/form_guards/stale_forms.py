@@ -8,15 +8,8 @@ from django import forms
 from django.http import HttpRequest, QueryDict
 from django.utils.text import Truncator
 
-from runs.admin.common.form_guards import drafts
-from runs.admin.common.form_guards.snapshots import (
-    FormSnapshot,
-    FormState,
-    HiddenValue,
-    as_sent,
-    digest,
-    sent_by_form,
-)
+from runs.admin.common.form_guards import drafts, snapshots
+from runs.admin.common.form_guards.snapshots import FormSnapshot, FormState, HiddenValue, as_sent, digest
 
 
 class Difference(NamedTuple):
@@ -38,16 +31,13 @@ class StaleFormCheck:
         self.request, self._state, self._write_only = request, state, write_only
         self._current = FormSnapshot.of(request, state)
         self._draft = drafts.find(request) if request.method == "GET" else None
-        sent = request.POST if sent_by_form(request) else self._draft
+        sent = request.POST if snapshots.sent_by_form(request) else self._draft
         snapshot = None if sent is None else FormSnapshot.read(sent)
         self._old_digests = snapshot.digests if snapshot else {}
         # A button on another page, such as Run now, was not opened on this page's state.
         comparable = sent is not None and (snapshot is None or snapshot.path == request.path)
-        self._changed = [
-            key
-            for key, new in self._current.digests.items()
-            if comparable and new != self._old_digests.get(key)
-        ]
+        compared = self._current.digests if comparable else {}
+        self._changed = [key for key in compared if compared[key] != self._old_digests.get(key)]
         self._typed = sent if self._changed else self._draft
         if self._changed:
             self.request = copy(request)
@@ -86,6 +76,7 @@ class StaleFormCheck:
 
     def _restore(self, form: forms.BaseForm, typed: QueryDict) -> dict[str, object]:
         """Fill in the fields that the user changed, and return them. The others keep what is stored now."""
+        # The job form has `unused_fields` and `kinds`, since its choices decide which fields apply.
         unused = form.unused_fields(typed) if hasattr(form, "unused_fields") else ()
         sent = {}
         for name, field in form.fields.items():
@@ -93,9 +84,7 @@ class StaleFormCheck:
                 continue
             if not field.widget.value_omitted_from_data(typed, {}, name):
                 sent[name] = field.widget.value_from_datadict(typed, {}, name)
-        restored = {
-            name: value for name, value in sent.items() if digest(value) != self._old_digests.get(name)
-        }
+        restored = {name: sent[name] for name in sent if digest(sent[name]) != self._old_digests.get(name)}
         # Under the other person's kind of schedule or target, the user's edit would be hidden and dropped.
         for selector, fields in form.kinds() if hasattr(form, "kinds") else ():
             dependent = fields.get(sent.get(selector), ())
