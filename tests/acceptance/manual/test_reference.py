@@ -40,7 +40,7 @@ def _flags_in(text):
 
 
 def test_the_table_of_settings_matches_the_code():
-    read = re.findall(r"""(?:\bread\(|environ\.get\(|environ\[|getenv\()\s*"([A-Z_]+)\"""", CODE)
+    read = re.findall(r"""(?:\bread(?:_conf)?\(|environ\.get\(|environ\[|getenv\()\s*"([A-Z_]+)\"""", CODE)
     assert set(read) - {"DJANGO_SETTINGS_MODULE", "TZ"} == SETTINGS
 
 
