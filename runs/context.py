@@ -6,7 +6,6 @@
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
 
 # The names under which requests and commands get the fields of Context, in the order of those fields.
 HEADERS = (
@@ -17,6 +16,9 @@ HEADERS = (
     "Tickbook-Attempt",
 )
 VARIABLES = ("TICKBOOK_IDEMPOTENCY_KEY", *(name.upper().replace("-", "_") for name in HEADERS[1:]))
+
+# A task process keeps a Context in this form. Most tasks never ask for it, and building one takes time.
+PackedContext = tuple[str, int, int | None, str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +38,9 @@ class Context:
     def as_environment(self) -> dict[str, str]:
         return dict(zip(VARIABLES, self._as_strings(), strict=True))
 
-    def pack(self) -> tuple[Any, ...]:
+    def pack(self) -> PackedContext:
         """Return the fields in a form that `marshal` can send to a task process."""
         return self.idempotency_key, self.run_id, self.job_id, self.scheduled_for.isoformat(), self.attempt
-
-    @classmethod
-    def unpack(cls, packed: tuple[Any, ...]) -> Self:
-        key, run_id, job_id, scheduled_for, attempt = packed
-        return cls(key, run_id, job_id, datetime.fromisoformat(scheduled_for), attempt)
 
     def _as_strings(self) -> tuple[str, ...]:
         job_id = "" if self.job_id is None else str(self.job_id)
@@ -64,8 +61,8 @@ class Stopped(KeyboardInterrupt):
         self.reason = reason
 
 
-_current: ContextVar[Context] = ContextVar("tickbook_context")
-_active: list[Context] = []  # The attempts that this process is executing.
+_current: ContextVar[PackedContext] = ContextVar("tickbook_context")
+_active: list[PackedContext] = []  # The attempts that this process is executing.
 
 
 def current() -> Context:
@@ -73,20 +70,20 @@ def current() -> Context:
 
     Raise LookupError outside a task.
     """
-    context = _current.get(None)
-    if context is not None and context in _active:
-        return context
-    # A new thread has no context variables, and a reused one may have those of an earlier task.
-    if len(_active) == 1:
-        return _active[0]
-    raise LookupError("There is no current run: this code was not called as a task by a Tickbook worker.")
+    packed = _current.get(None)
+    if packed is None or packed not in _active:
+        # A new thread has no context variables, and a reused one may have those of an earlier task.
+        if len(_active) != 1:
+            raise LookupError("There is no current run: a Tickbook worker did not call this code as a task.")
+        packed = _active[0]
+    key, run_id, job_id, scheduled_for, attempt = packed
+    return Context(key, run_id, job_id, datetime.fromisoformat(scheduled_for), attempt)
 
 
-def activate(context: Context) -> None:
-    """Make `current` return this context until `deactivate` is called."""
-    _active.append(context)
-    _current.set(context)
+def activate(packed: PackedContext) -> None:
+    _active.append(packed)
+    _current.set(packed)
 
 
-def deactivate(context: Context) -> None:
-    _active.remove(context)
+def deactivate(packed: PackedContext) -> None:
+    _active.remove(packed)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
-from runs.errors import Invalid
 from runs.targets import task_frameworks
 
 if TYPE_CHECKING:
@@ -49,10 +48,7 @@ class TickbookBackend(BaseTaskBackend):
         """Return the validated OPTIONS, with their defaults."""
         from runs.backend.options import parse_options
 
-        try:
-            return parse_options(self.options)
-        except Invalid as error:
-            raise ImproperlyConfigured(" ".join(self._option_errors(error))) from None
+        return parse_options(self.alias, self.options)
 
     def validate_task(self, task: Any) -> None:
         (task_frameworks.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
@@ -69,13 +65,8 @@ class TickbookBackend(BaseTaskBackend):
         return get_result(self, result_id)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        from runs.backend.options import parse_options
-
         try:
-            parse_options(self.options)
-        except Invalid as error:
-            return [checks.Error(message, id="tickbook.E010") for message in self._option_errors(error)]
+            self.run_options  # noqa: B018 (reading it validates the options)
+        except ImproperlyConfigured as error:
+            return [checks.Error(line, id="tickbook.E010") for line in str(error).splitlines()]
         return []
-
-    def _option_errors(self, error: Invalid) -> list[str]:
-        return [f"TASKS[{self.alias!r}]['OPTIONS'], {name}: {why}" for name, why in error.flat()]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from rest_framework import serializers
 
 from runs.access.callers import DEFAULT_TEAM
@@ -25,10 +26,15 @@ class OptionsSerializer(StrictModelSerializer):
         )
 
 
-def parse_options(options: Any) -> dict[str, Any]:
-    """Return the options with their defaults filled in. Raise Invalid."""
+def parse_options(alias: str, options: Any) -> dict[str, Any]:
+    """Return the options with their defaults. Raise ImproperlyConfigured, with a line for each error."""
+    setting = f"TASKS[{alias!r}]['OPTIONS']"
     if not isinstance(options, dict):
-        raise Invalid({"its value": "Give a dict."})
+        raise ImproperlyConfigured(f"{setting}, its value: Give a dict.")
     serializer = OptionsSerializer()
     serializer.hints = dict.fromkeys(options, f"Unknown option. There are: {', '.join(serializer.fields)}.")
-    return serializer.read(options)
+    try:
+        return serializer.read(options)
+    except Invalid as error:
+        lines = (f"{setting}, {name}: {why}" for name, why in error.flat())
+        raise ImproperlyConfigured("\n".join(lines)) from None

@@ -15,7 +15,7 @@ _ADVICE = "Pass strings, numbers, lists and dicts: an object's id, say, and not 
 
 
 def target_for_task(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    """Return the target for this call. Raise catalog.NotATask, or Invalid for `args` or `kwargs`."""
+    """Return the target for this call. Raise NotATask, or Invalid for `args` or `kwargs`."""
     framework = task_frameworks.for_task(task)
     if framework is None:
         raise task_catalog.NotATask(f"{task!r} is not a task. Declare it with the Tasks framework's @task.")
@@ -51,7 +51,7 @@ def _try_load_task(path: str, task_modules: tuple[str, ...]) -> Any:
     try:
         return task_catalog.load_task(path, task_modules)
     except (Exception, SystemExit):
-        return None  # `task_catalog.problem` refuses the job, or logs why the task goes unchecked
+        return None  # `validation_error` refuses the job, or logs why the task goes unchecked.
 
 
 def _to_json_value(framework: task_frameworks.Framework, name: str, value: Any, kind: type) -> Any:

@@ -1,7 +1,6 @@
 """Creates, replaces, deletes and re-encrypts secrets, for the API, the console and the commands."""
 
 import logging
-from typing import NamedTuple
 
 from django.contrib.auth.models import Group
 from django.views.decorators.debug import sensitive_variables
@@ -23,11 +22,6 @@ _WRONG_KEY = (
     "This server's TICKBOOK_ENCRYPTION_KEYS decrypts none of the stored secrets, so it saves no more. "
     "Give it their key; if that is lost, run `reencrypt_secrets --delete-locked`."
 )
-
-
-class ReencryptionResult(NamedTuple):
-    reencrypted: int
-    unreadable: list[Secret]
 
 
 @sensitive_variables()
@@ -56,8 +50,11 @@ def delete(caller: Caller, secret: Secret) -> None:
 
 
 @sensitive_variables()
-def reencrypt() -> ReencryptionResult:
-    """Encrypt every secret with the newest key. This holds no lock, and is safe to stop and to repeat."""
+def reencrypt() -> tuple[int, list[Secret]]:
+    """Encrypt every secret with the newest key. Return how many changed, and those that are unreadable.
+
+    This holds no lock, and is safe to stop and to repeat.
+    """
     keys, reencrypted, unreadable = _usable_keys(), 0, []
     for secret in Secret.objects.select_related("team").order_by("team__name", "name"):
         try:
@@ -69,7 +66,7 @@ def reencrypt() -> ReencryptionResult:
             # Matching on `sealed` keeps a value that was saved in the meantime.
             unchanged = Secret.objects.filter(pk=secret.pk, sealed=secret.sealed)
             reencrypted += unchanged.update(**keys.encrypt(secret.team_id, secret.name, value))
-    return ReencryptionResult(reencrypted, unreadable)
+    return reencrypted, unreadable
 
 
 def _usable_keys() -> keyring.Keyring:

@@ -10,11 +10,11 @@ from tests.support.executor_driver import FIRE_TIME
 @contextmanager
 def running(run_id):
     attempt = context.Context("key", run_id, None, FIRE_TIME, 1)
-    context.activate(attempt)
+    context.activate(attempt.pack())
     try:
         yield attempt
     finally:
-        context.deactivate(attempt)
+        context.deactivate(attempt.pack())
 
 
 def test_there_is_no_context_outside_a_run():

@@ -24,11 +24,9 @@ _ASSIGNMENT = re.compile(r"^[ \t]*(?:export )?(\w+)(?:=([^#\n]*)|$)", re.MULTILI
 def command_environment(run: ClaimedRun, account: Account | None) -> dict[str, str]:
     """Return the variables of an attempt. `account` is that of the target's user, if it has one."""
     target = run.target
-    user_variables = _user_variables(account) or _user_variables(own_account()) | _inherit(
-        "HOME", "LOGNAME", "USER"
-    )
+    user_env = _user_env(account) or _user_env(own_account()) | _inherit("HOME", "LOGNAME", "USER")
     cron = target.get("cron_env")
-    env = _cron_defaults(cron, user_variables) if cron else _worker_defaults(account) | user_variables
+    env = _cron_defaults(cron, user_env) if cron else _worker_defaults(account) | user_env
     if run.secrets is None:
         env |= target["env"]
     else:
@@ -58,21 +56,21 @@ def _worker_defaults(account: Account | None) -> dict[str, str]:
     return env
 
 
-def _cron_defaults(cron: str, user_variables: dict[str, str]) -> dict[str, str]:
+def _cron_defaults(cron: str, user_env: dict[str, str]) -> dict[str, str]:
     """Return what this cron gives a job before the crontab's own settings."""
     if cron == "busybox":
         shell = pwd.getpwuid(0).pw_shell  # crond passes on its own shell, which is root's.
-        return _inherit_original(*_LOCALE, "TZ") | {"PATH": _BUSYBOX_PATH, "SHELL": shell} | user_variables
+        return _inherit_original(*_LOCALE, "TZ") | {"PATH": _BUSYBOX_PATH, "SHELL": shell} | user_env
     env: dict[str, str] = {}
     _load_pam_file("/etc/environment", env)
     if cron == "cronie":
         _load_pam_file("/etc/locale.conf", env)
-        return env | {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "SHELL": "/bin/sh"} | user_variables
+        return env | {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "SHELL": "/bin/sh"} | user_env
     _load_pam_file("/etc/default/locale", env)
-    user_variables = {name: value for name, value in user_variables.items() if name != "USER"}
+    user_env = {name: value for name, value in user_env.items() if name != "USER"}
     if not (env.get("PATH") and _is_ubuntu()):  # Ubuntu starts cron with -P, which keeps that PATH.
         env["PATH"] = "/usr/bin:/bin"
-    return env | {"SHELL": "/bin/sh"} | user_variables
+    return env | {"SHELL": "/bin/sh"} | user_env
 
 
 def _is_ubuntu() -> bool:
@@ -89,7 +87,7 @@ def _inherit(*names: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _user_variables(account: Account | None) -> dict[str, str]:
+def _user_env(account: Account | None) -> dict[str, str]:
     return {"HOME": account.home, "LOGNAME": account.name, "USER": account.name} if account else {}
 
 

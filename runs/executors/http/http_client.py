@@ -31,10 +31,7 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
         raise ImproperlyConfigured(str(error)) from None
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0,
-            keepalive_timeout=KEEP_ALIVE_SECONDS,
-            socket_factory=guard.open_socket,
-            ssl=_ssl_context(),
+            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.open_socket, ssl=_tls()
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "Tickbook", "Accept-Encoding": "identity"},
@@ -51,7 +48,7 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
     return session
 
 
-def _ssl_context() -> ssl.SSLContext | bool:
+def _tls() -> ssl.SSLContext | bool:
     """Return a context that trusts TICKBOOK_CA_BUNDLE as well, or True for aiohttp's default."""
     if not conf.ca_bundle:
         return True

@@ -36,9 +36,7 @@ def fill_url(url: str, values: Mapping[str, str]) -> str:
 def _fill_header(text: str, values: Mapping[str, str]) -> str:
     for name in sorted(secret_names_in(text)):
         if not is_valid_header_value(values[name]):
-            raise UnusableSecret(
-                name, "has a line break or a control character, so it cannot be in a header."
-            )
+            raise UnusableSecret(name, "has a line break or a control character, which no header may have.")
     return fill_placeholders(text, values)
 
 

@@ -72,10 +72,8 @@ class _Search:
         self._whole_forms = {form for form in forms if len(form) < _FRAGMENT}
         self._whole_forms |= {form for value in values - parts for form in _forms(value)}
         joined = b"\n".join(forms)  # No decoded text has a line break, so no match spans two forms.
-        self._fragments = {
-            fragment for offset in range(_FRAGMENT) for fragment in _as_integers(joined, offset, "Q")
-        }
-        self._half_fragments = {
+        self._fragments = {each for offset in range(_FRAGMENT) for each in _as_integers(joined, offset, "Q")}
+        self._halves = {
             half for offset in range(_FRAGMENT // 2) for half in _as_integers(joined, offset, "I")
         }
 
@@ -98,7 +96,7 @@ class _Search:
     def _shared_runs(self, data: bytes) -> Iterator[Span]:
         """Yield the runs of overlapping fragments that `data` shares with the secrets."""
         # Each fragment covers 4 bytes at a multiple of 4. Testing only those, in C, rules out most text.
-        candidates = compress(count(0, 4), map(self._half_fragments.__contains__, _as_integers(data, 0, "I")))
+        candidates = compress(count(0, 4), map(self._halves.__contains__, _as_integers(data, 0, "I")))
         start = stop = 0
         for candidate in candidates:
             for at in range(max(candidate - 3, 0), min(candidate, len(data) - _FRAGMENT) + 1):

@@ -34,11 +34,7 @@ def describe_worker() -> DjangoSetup:
         sys.argv,
         any(type(finder).__module__ == _CONFIGURATIONS for finder in sys.meta_path),
         # A test runner renames the databases in this process alone. Tasks must not reach the real ones.
-        {
-            alias: str(database["NAME"])
-            for alias, database in connections.settings.items()
-            if database["NAME"]
-        },
+        {alias: str(db["NAME"]) for alias, db in connections.settings.items() if db["NAME"]},
         # Otherwise the settings module is read anew, so that a reload finds its new values.
         _changed_settings() if in_test or ENVIRONMENT_VARIABLE not in os.environ else {},
         in_test,

@@ -51,7 +51,8 @@ class PythonExecutor(Executor):
 
     def submit(self, run: ClaimedRun) -> None:
         try:
-            message = (run.target["task"], run.target["args"], run.target["kwargs"], run.context.pack())
+            target, enqueued = run.target, run.context.job_id is None
+            message = (target["task"], target["args"], target["kwargs"], enqueued, run.context.pack())
             self._waiting[run.run_id] = marshal.dumps(message)
         except Exception as error:
             self._end_unstarted(run.run_id, Outcome.FAILED, f"The target could not be executed: {error!r}")

@@ -6,8 +6,8 @@ when its last task has ended it is retired: it gives up its slot, and exits in i
 
 import asyncio
 import logging
-import math
 import os
+import pickle
 import signal
 import time
 from collections import deque
@@ -57,8 +57,6 @@ class TaskProcessHandle:
         self._partial_report = bytearray()
         self._stop_request: tuple[int, str, str] | None = None  # run id, outcome and error
         self._stopped_frames = ""  # where the task was when it was stopped
-        self._kill_at = math.inf
-        self._kill_timer: asyncio.TimerHandle | None = None
         self._kill_reason = ""
         self._marker = os.urandom(wire.MARKER_SIZE)
         self._spawn()
@@ -88,14 +86,14 @@ class TaskProcessHandle:
         self._tree = ProcessTree(self.process.pid)
         self._reports = PipeReader(reports, self._on_reports)
         self._calls = PipeWriter(calls)
-        self._calls.send(wire.pack_message((self._marker, self._recall_fd, their_stops, tuple(setup))))
+        self._calls.send(pickle.dumps((self._marker, self._recall_fd, their_stops, setup)))
         self.process.exited.add_done_callback(self._on_exit)
 
     def send_batch(self, batch: list[Call]) -> None:
         self.idle = False
         self._batch.extend(batch)
         os.write(self._tickets_fd, bytes(len(batch)))
-        self._calls.send(wire.pack_message([message for _, message in batch]))
+        self._calls.send(pickle.dumps([message for _, message in batch]))
         if len(batch) > 1:
             self._reports.pause(READ_INTERVAL_SECONDS)
             self._timer = self._loop.call_later(RECALL_SECONDS, self._recall_slow_batch)
@@ -126,11 +124,8 @@ class TaskProcessHandle:
             self._signal_stop()
         if grace_seconds <= 0:
             self._kill("was stopped")
-        elif (kill_at := time.monotonic() + grace_seconds) < self._kill_at:
-            self._kill_at = kill_at
-            if self._kill_timer:
-                self._kill_timer.cancel()
-            self._kill_timer = self._loop.call_later(grace_seconds, self._kill, "was stopped")
+        else:  # Each request has its own timer, so the shortest grace counts.
+            self._loop.call_later(grace_seconds, self._kill, "was stopped")
 
     def retire(self) -> None:
         """Let the process finish the task that it has begun, and exit. Call `recall` first."""
@@ -148,9 +143,10 @@ class TaskProcessHandle:
             self._signal(signal.SIGKILL)
 
     def _kill(self, reason: str) -> None:
-        self.idle = False
-        self._kill_reason = self._kill_reason or reason
-        self._tree.kill()
+        if not self._retired and not self.process.exited.done():
+            self.idle = False
+            self._kill_reason = self._kill_reason or reason
+            self._tree.kill()
 
     def _signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -167,17 +163,12 @@ class TaskProcessHandle:
             return
         self._retired = self.retiring = True
         self.idle = False
-        self._cancel_timers()
+        self._timer.cancel()
         if not self.process.exited.done():
             self._timer = self._loop.call_later(EXIT_SECONDS, self.kill_retired)
         unstarted = list(self._batch)
         self._batch.clear()
         self._executor.on_process_retired(self, unstarted)
-
-    def _cancel_timers(self) -> None:
-        self._timer.cancel()
-        if self._kill_timer:
-            self._kill_timer.cancel()
 
     def _recall_slow_batch(self) -> None:
         self._reports.read()
@@ -252,7 +243,7 @@ class TaskProcessHandle:
 
     def _on_exit(self, exited: asyncio.Future[int]) -> None:
         self.idle = False
-        self._cancel_timers()
+        self._timer.cancel()
         self._reports.read()
         if self._retired:  # Its tasks' background processes keep running, as a command's do.
             child.discard_later_output(self._reports)

@@ -1,6 +1,6 @@
 """The messages between the worker and a task process, which travel over four pipes.
 
-Calls: the worker sends a batch of calls whenever the process has reported READY.
+Calls: the worker pickles its setup, and then a batch of calls whenever the process has reported READY.
 
 Tickets: with the batch goes one byte for each call, and the process must read one before it begins a
 call. The worker can read that pipe too. The kernel gives each byte to one reader only, so the tickets
@@ -12,12 +12,10 @@ Reports: the process writes them into its own standard output, each after a rand
 order with the tasks' output, and what was written before a crash can still be read.
 """
 
-import marshal
 import select
 import signal
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO
 
 MARKER_SIZE = 16
 
@@ -32,23 +30,9 @@ UNFIT = 7  # The text says what the last task left behind, because of which the 
 MAIL = 8  # The text has the e-mail that a task sent during a project's test.
 MORE = 9  # The text is continued in the next frame.
 
-_LENGTH = struct.Struct("I")
 _HEADER = struct.Struct("=BdH")  # kind, monotonic time, length of the text
 # A pipe never mixes a write of up to PIPE_BUF bytes with those of a task's threads or subprocesses.
 _MAX_TEXT = select.PIPE_BUF - MARKER_SIZE - _HEADER.size
-
-
-def pack_message(value: Any) -> bytes:
-    data = marshal.dumps(value)
-    return _LENGTH.pack(len(data)) + data
-
-
-def read_message(stream: BinaryIO) -> Any:
-    """Return the next message. Raise EOFError once the worker has closed the pipe."""
-    length = stream.read(_LENGTH.size)
-    if len(length) < _LENGTH.size:
-        raise EOFError
-    return marshal.loads(stream.read(_LENGTH.unpack(length)[0]))
 
 
 def pack_report(marker: bytes, kind: int, at: float, text: bytes) -> list[bytes]:

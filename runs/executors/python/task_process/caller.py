@@ -11,10 +11,10 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from runs.context import Context, Stopped, activate, deactivate
+from runs.context import PackedContext, Stopped, activate, current, deactivate
 from runs.executors import sentry
-from runs.executors.python import error_text, wire
-from runs.executors.python.error_text import MissingTask, PlainError, UnstorableResult
+from runs.executors.python import wire
+from runs.executors.python.task_process import errors
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
 from runs.formats.storable import json_problem
@@ -49,21 +49,23 @@ class TaskCaller:
         self._importing = importing
         self._loaded: dict[str, _LoadedTask] = {}
 
-    def call(self, path: str, args: list[Any], kwargs: dict[str, Any], context: Context) -> WireReport:
+    def call(
+        self, path: str, args: list[Any], kwargs: dict[str, Any], enqueued: bool, context: PackedContext
+    ) -> WireReport:
+        """Return the report of one call. The framework's signals are sent only for an enqueued task."""
         activate(context)
-        enqueued = context.job_id is None  # The framework's signals are sent only for these runs.
         began = time.monotonic()
         self._connections.clean()  # As for a request: a connection may have expired while it was idle.
         try:
             loaded = self._loaded.get(path) or self._load(path)
-            with sentry.task_scope(path, context.run_id) if sentry.sdk() else _NO_SCOPE:
+            with sentry.task_scope(path, current().run_id) if sentry.sdk() else _NO_SCOPE:
                 # Context variables hold the active time zone and language. The copy keeps them to this task.
                 return contextvars.copy_context().run(self._attempt, loaded, args, kwargs, enqueued, began)
         except BaseException as error:
             if self._stopper.reason:
                 return _stopped_report(error)
-            kind = wire.MISSING if isinstance(error, MissingTask) else wire.FAILED
-            return kind, error_text.format_error(error, with_class=enqueued).encode()
+            kind = wire.MISSING if isinstance(error, errors.MissingTask) else wire.FAILED
+            return kind, errors.format_error(error, with_class=enqueued).encode()
         finally:
             deactivate(context)
             self._connections.clean()
@@ -94,8 +96,8 @@ class TaskCaller:
         except BaseException as error:
             if stopper.reason:
                 return _stopped_report(error)
-            text = error_text.format_error(error, with_class=enqueued)
-            retryable = not isinstance(error, UnstorableResult)
+            text = errors.format_error(error, with_class=enqueued)
+            retryable = not isinstance(error, errors.UnstorableResult)
             if enqueued:  # The signal is sent even with no listeners, so that the framework logs the failure.
                 self._connections.clean()
                 with suppress(Exception):  # The task's own error is the one to keep.
@@ -121,11 +123,11 @@ class TaskCaller:
             task = task_catalog.load_task(path, self._task_modules)
         except (Exception, SystemExit) as error:
             if task_catalog.is_missing(path, error):
-                raise MissingTask(str(error)) from None
+                raise errors.MissingTask(str(error)) from None
             if isinstance(error, task_catalog.NotATask):
-                raise PlainError(str(error)) from None
-            traceback = error_text.format_traceback(error)
-            raise PlainError(f"The task {path} could not be imported.\n{traceback}") from None
+                raise errors.PlainError(str(error)) from None
+            traceback = errors.format_traceback(error)
+            raise errors.PlainError(f"The task {path} could not be imported.\n{traceback}") from None
         finally:
             self._stopper.armed = False
         if self._stopper.reason:  # The module caught Stopped.
@@ -135,10 +137,10 @@ class TaskCaller:
 
 def _stopped_report(error: BaseException) -> WireReport:
     if isinstance(error, Stopped | asyncio.CancelledError):
-        return wire.STOPPED, error_text.format_frames(error).encode(errors="replace")
+        return wire.STOPPED, errors.format_frames(error).encode(errors="replace")
     # The task's clean-up has failed. The stop still decides the outcome, so the error goes to the output.
     with suppress(OSError):
-        os.write(2, f"{error_text.format_error(error, with_class=False)}\n".encode())
+        os.write(2, f"{errors.format_error(error, with_class=False)}\n".encode())
     return wire.STOPPED, b""
 
 
@@ -163,4 +165,4 @@ def _encode_result(result: object, framework: task_frameworks.Framework) -> byte
         # The value is checked as it will be read back, so that tuples and integer keys pass.
         elif not (problem := json_problem(json.loads(text))):
             return data
-    raise UnstorableResult(f"The task ran, but its result cannot be stored as JSON. {problem}")
+    raise errors.UnstorableResult(f"The task ran, but its result cannot be stored as JSON. {problem}")

@@ -21,37 +21,30 @@ from operator import attrgetter, call
 from typing import Any, NamedTuple
 
 # Importing these changes nothing that a task could depend on.
-_HARMLESS_PACKAGES = sys.stdlib_module_names | {
-    "asgiref",
-    "django",
-    "psycopg",
-    "psycopg_binary",
-    "jobs",
-    "runs",
-}
+_INERT_PACKAGES = sys.stdlib_module_names | {"asgiref", "django", "psycopg", "psycopg_binary", "jobs", "runs"}
 _SIGNALS = [int(number) for number in signal.Signals if number not in (signal.SIGKILL, signal.SIGSTOP)]
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
 _CPU_TIMERS = (signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
 
-class _StatePart(NamedTuple):
+class _Part(NamedTuple):
     name: str
     read: Callable[[], Any]
-    write: Callable[[Any], object] | None  # None if only a new process can undo a change
+    write: Callable[[Any], object] | None = None  # Without it, only a new process undoes a change.
     # A module may set it as it is imported, and count on it from then on.
     set_by_imports: bool = False
 
 
-def _attributes(name: str, owner: object, *names: str) -> _StatePart:
+def _attributes(name: str, owner: object, *names: str) -> _Part:
     def write(values: tuple[Any, ...]) -> None:
         for attribute, value in zip(names, values if len(names) > 1 else [values], strict=True):
             setattr(owner, attribute, value)
 
-    return _StatePart(name, partial(attrgetter(*names), owner), write)
+    return _Part(name, partial(attrgetter(*names), owner), write)
 
 
-def _items(name: str, get: Callable[[], Any], *, set_by_imports: bool = False) -> _StatePart:
-    return _StatePart(name, get, lambda items: get().__setitem__(slice(None), items), set_by_imports)
+def _items(name: str, get: Callable[[], Any], *, set_by_imports: bool = False) -> _Part:
+    return _Part(name, get, lambda items: get().__setitem__(slice(None), items), set_by_imports)
 
 
 def _write_environment(saved: dict[bytes, bytes]) -> None:
@@ -72,51 +65,49 @@ def _write_warnings(saved: list[Any]) -> None:
     warnings.filters.extend(saved)  # type: ignore[attr-defined]
 
 
-def _common_parts() -> list[_StatePart]:
+def _common_parts() -> list[_Part]:
     # The environment, the signals and the event loop policy are read through private names. The public ways
     # take several times as long as a short task, or would create a policy.
     return [
-        _StatePart("the environment", partial(getattr, os.environ, "_data"), _write_environment, True),
-        _StatePart("a signal handler", lambda: list(map(_signal.getsignal, _SIGNALS)), _write_handlers, True),
+        _Part("the environment", partial(getattr, os.environ, "_data"), _write_environment, True),
+        _Part("a signal handler", lambda: list(map(_signal.getsignal, _SIGNALS)), _write_handlers, True),
         _items("sys.path", lambda: sys.path, set_by_imports=True),
         _items("sys.argv", lambda: sys.argv),
         _attributes("a stream", sys, "stdin", "stdout", "stderr", "excepthook"),
         _attributes("the threads' hook", threading, "excepthook"),
         _items("the log handlers", lambda: logging.root.handlers),
-        _StatePart("the log level", lambda: logging.root.level, logging.root.setLevel),
-        _StatePart("logging.disable", lambda: logging.root.manager.disable, logging.disable),
-        _StatePart("the warning filters", lambda: warnings.filters, _write_warnings),
+        _Part("the log level", lambda: logging.root.level, logging.root.setLevel),
+        _Part("logging.disable", lambda: logging.root.manager.disable, logging.disable),
+        _Part("the warning filters", lambda: warnings.filters, _write_warnings),
         # asyncio.run() leaves a policy behind with which asyncio.get_event_loop() raises.
-        _StatePart(
+        _Part(
             "the event loop policy",
             partial(getattr, asyncio.events, "_event_loop_policy", None),
             partial(setattr, asyncio.events, "_event_loop_policy"),
         ),
-        _StatePart("the socket timeout", socket.getdefaulttimeout, socket.setdefaulttimeout),
-        _StatePart("the recursion limit", sys.getrecursionlimit, sys.setrecursionlimit),
-        _StatePart(
-            "garbage collection", gc.isenabled, lambda enabled: gc.enable() if enabled else gc.disable()
-        ),
+        _Part("the socket timeout", socket.getdefaulttimeout, socket.setdefaulttimeout),
+        _Part("the recursion limit", sys.getrecursionlimit, sys.setrecursionlimit),
+        _Part("garbage collection", gc.isenabled, lambda enabled: gc.enable() if enabled else gc.disable()),
     ]
 
 
-def _rare_parts() -> list[_StatePart]:
+def _rare_parts() -> list[_Part]:
     """Return the parts that tasks seldom change, and that are slow to read."""
     return [
-        _StatePart("the blocked signals", partial(_signal.pthread_sigmask, int(signal.SIG_BLOCK), ()), None),
-        _StatePart("a CPU timer", lambda: [signal.getitimer(timer)[0] > 0 for timer in _CPU_TIMERS], None),
-        _StatePart(
+        _Part("the blocked signals", partial(_signal.pthread_sigmask, int(signal.SIG_BLOCK), ())),
+        _Part("a CPU timer", lambda: [signal.getitimer(timer)[0] > 0 for timer in _CPU_TIMERS]),
+        _Part(
             "the locale", partial(locale.setlocale, locale.LC_ALL), partial(locale.setlocale, locale.LC_ALL)
         ),
-        _StatePart("the user", os.geteuid, None),
-        _StatePart("the group", os.getegid, None),
-        _StatePart("the priority", partial(os.getpriority, os.PRIO_PROCESS, 0), None),
-        *(_StatePart("a resource limit", partial(resource.getrlimit, each), None) for each in _LIMITS),
+        _Part("the user", os.geteuid),
+        _Part("the group", os.getegid),
+        _Part("the priority", partial(os.getpriority, os.PRIO_PROCESS, 0)),
+        *(_Part("a resource limit", partial(resource.getrlimit, each)) for each in _LIMITS),
     ]
 
 
 class _Snapshot:
-    def __init__(self, parts: list[_StatePart]) -> None:
+    def __init__(self, parts: list[_Part]) -> None:
         self._parts = parts
         self._readers = [part.read for part in parts]
         values = (read() for read in self._readers)
@@ -141,7 +132,7 @@ class _Snapshot:
 
 def _new_module(count: int) -> str | None:
     imported = list(sys.modules)[count:]
-    return next((name for name in imported if name.partition(".")[0] not in _HARMLESS_PACKAGES), None)
+    return next((name for name in imported if name.partition(".")[0] not in _INERT_PACKAGES), None)
 
 
 class GlobalState:

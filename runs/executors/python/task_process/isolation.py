@@ -11,9 +11,7 @@ from django.core.cache import caches
 from runs.conf import conf
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.global_state import GlobalState
-from runs.executors.python.task_process.memory_growth import MemoryGrowthLimit
-from runs.executors.python.task_process.subprocesses import SubprocessWatcher
-from runs.executors.python.task_process.threads import ThreadWatcher
+from runs.executors.python.task_process.leftovers import MemoryGrowthLimit, SubprocessWatcher, ThreadWatcher
 
 # A task as quick as this has had no time to start a process, open a connection or fill memory. Checking
 # for all that takes longer than such a task, so a series of them is checked thoroughly only at intervals.
@@ -34,7 +32,7 @@ class Isolation:
         self._subprocesses = SubprocessWatcher()
         self._state = GlobalState()
         self._memory = MemoryGrowthLimit(conf.task_max_memory_mb)
-        self._thorough_at = 0.0
+        self._thorough_due = 0.0
         self.was_thorough = True
 
     @contextmanager
@@ -47,11 +45,9 @@ class Isolation:
     def clean_up(self, task_seconds: float = math.inf) -> str:
         """Undo what the task changed. Return why the process must be replaced, or an empty string."""
         now = time.monotonic()
-        self.was_thorough = (
-            task_seconds > _TRIVIAL_SECONDS or now > self._thorough_at + _THOROUGH_EVERY_SECONDS
-        )
+        self.was_thorough = task_seconds > _TRIVIAL_SECONDS or now > self._thorough_due
         if self.was_thorough:
-            self._thorough_at = now
+            self._thorough_due = now + _THOROUGH_EVERY_SECONDS
         try:
             return self._clean_up(self.was_thorough)
         except Exception as error:

@@ -3,6 +3,7 @@
 import atexit
 import marshal
 import os
+import pickle
 import sys
 import threading
 import time
@@ -10,25 +11,10 @@ import traceback
 from typing import BinaryIO, NoReturn
 
 from runs.conf import conf
-from runs.context import Context
 from runs.executors.python import django_setup, wire
 from runs.executors.python.task_process import signal_handlers
 from runs.executors.python.task_process.caller import TaskCaller
 from runs.executors.python.task_process.isolation import Isolation
-
-
-class Reporter:
-    def __init__(self, marker: bytes) -> None:
-        self._marker = marker
-        self._fd = os.dup(1)  # A task may close or redirect its standard output.
-
-    def report(self, kind: int, text: bytes = b"") -> None:
-        for frame in wire.pack_report(self._marker, kind, time.monotonic(), text):
-            try:
-                os.write(self._fd, frame)
-            except BlockingIOError:  # A subprocess changed the mode, which all holders of the pipe share.
-                os.set_blocking(self._fd, True)
-                os.write(self._fd, frame)
 
 
 class TaskProcess:
@@ -36,11 +22,10 @@ class TaskProcess:
         self._calls = calls
         self._pid = os.getpid()
         self._path = ""  # of the latest task
-        marker, self._tickets, stop_requests, setup_fields = wire.read_message(calls)
+        self._marker, self._tickets, stop_requests, setup = pickle.load(calls)
         os.set_inheritable(self._tickets, False)
         os.set_inheritable(stop_requests, False)
-        self._reporter = Reporter(marker)
-        setup = django_setup.DjangoSetup(*setup_fields)
+        self._reports = os.dup(1)  # A task may close or redirect its standard output.
         self._in_test = setup.in_test
         signal_handlers.ignore_service_signals()
         django_setup.apply(setup)
@@ -55,32 +40,32 @@ class TaskProcess:
     def serve(self) -> None:
         """Run batches until the worker has no more, or this process must be replaced."""
         while True:
-            self._reporter.report(wire.READY)
+            self._report(wire.READY)
             try:
-                batch = wire.read_message(self._calls)
-            except EOFError:
+                batch = pickle.load(self._calls)
+            except (EOFError, pickle.UnpicklingError):  # The pipe has closed, perhaps in mid-batch.
                 break
             problem = self._run_batch(batch)
-            if self._stopper.reason:  # The stop may have hit any line, so devnull here can be trusted.
+            if self._stopper.reason:  # The stop may have hit any line, so nothing here can be trusted.
                 return
             if problem:
-                self._reporter.report(wire.UNFIT, f"{self._path} {problem}".encode(errors="replace"))
+                self._report(wire.UNFIT, f"{self._path} {problem}".encode(errors="replace"))
                 break
         self._isolation.threads.wait_for_non_daemons()
 
     def _run_batch(self, batch: list[bytes]) -> str:
         """Run the calls. Return why this process must be replaced, or an empty string."""
-        report, isolation = self._reporter.report, self._isolation
+        report, isolation = self._report, self._isolation
         for message in batch:
             try:
                 if not os.read(self._tickets, 1):
                     break
             except BlockingIOError:  # The worker took the rest back.
                 break
-            self._path, args, kwargs, packed_context = marshal.loads(message)
+            self._path, args, kwargs, enqueued, context = marshal.loads(message)
             report(wire.BEGAN)
             began = time.monotonic()
-            kind, text = self._caller.call(self._path, args, kwargs, Context.unpack(packed_context))
+            kind, text = self._caller.call(self._path, args, kwargs, enqueued, context)
             if os.getpid() != self._pid:  # The task forked, and its copy came back here.
                 os._exit(0)
             problem = "was stopped" if kind == wire.STOPPED else isolation.clean_up(time.monotonic() - began)
@@ -90,6 +75,14 @@ class TaskProcess:
             if problem:
                 return problem
         return "" if isolation.was_thorough else isolation.clean_up()
+
+    def _report(self, kind: int, text: bytes = b"") -> None:
+        for frame in wire.pack_report(self._marker, kind, time.monotonic(), text):
+            try:
+                os.write(self._reports, frame)
+            except BlockingIOError:  # A subprocess changed the mode, which all holders of the pipe share.
+                os.set_blocking(self._reports, True)
+                os.write(self._reports, frame)
 
 
 def main() -> None:

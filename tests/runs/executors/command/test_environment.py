@@ -10,6 +10,7 @@ from tests.support.executor_driver import command
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "UTC"])
+@pytest.mark.slow
 def test_a_command_gets_the_workers_tz_and_not_djangos(deployment, tmp_path, zone):
     noted = tmp_path / "zone"
     target = f"{{type: command, command: 'echo ${{TZ-None}} >{noted}'}}"

@@ -146,6 +146,7 @@ def test_what_a_command_leaves_behind_outlives_the_attempt_and_the_worker(tmp_pa
     wait_for((tmp_path / "done").exists)
 
 
+@pytest.mark.slow
 def test_a_gigabyte_of_output_keeps_memory_flat(driver):
     tracemalloc.start()
     try:

@@ -22,6 +22,7 @@ def doomed_worker(pids, mode):
             worker.kill()
 
 
+@pytest.mark.slow
 def test_signals_to_the_workers_group_end_nothing_but_its_death_ends_everything(tmp_path):
     pids = tmp_path / "pids"
     with doomed_worker(pids, "late") as worker:

@@ -10,10 +10,12 @@ from runs import leases
 from runs.context import Context
 from runs.db import clock
 from runs.errors import Invalid
-from runs.executors.python import error_text, wire
+from runs.executors.python import wire
+from runs.executors.python.task_process import errors
 from runs.executors.python.task_process.caller import TaskCaller
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
+from runs.formats.tracebacks import parse_error
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
 from runs.targets import task_frameworks
@@ -32,7 +34,9 @@ def call(db):
     def call(result, job_id=None):
         run_id, _, key = result.id.partition("-")
         context = Context(key, int(run_id), job_id, FIRE_TIME, 1)
-        return caller.call(result.task.module_path, result.args, result.kwargs, context)
+        return caller.call(
+            result.task.module_path, result.args, result.kwargs, job_id is None, context.pack()
+        )
 
     return call
 
@@ -100,15 +104,15 @@ def test_the_class_of_an_exception_is_found_again_in_its_text(error, with_class)
 
     with pytest.raises(type(error)) as raised:
         throw()
-    path, traceback = error_text.parse_error(error_text.format_error(raised.value, with_class=with_class))
+    path, traceback = parse_error(errors.format_error(raised.value, with_class=with_class))
     assert import_string(path) is type(error)
-    assert traceback == error_text.format_traceback(raised.value)
+    assert traceback == errors.format_traceback(raised.value)
 
 
 def test_an_error_ends_with_its_message_for_logs_to_quote():
     with pytest.raises(ValueError, match="twelve") as raised:
         (lambda: int("twelve"))()
-    assert error_text.format_error(raised.value, with_class=True).endswith("'twelve'")
+    assert errors.format_error(raised.value, with_class=True).endswith("'twelve'")
 
 
 @pytest.mark.postgres
@@ -122,9 +126,9 @@ def test_a_connection_that_grew_too_old_between_tasks_is_not_used(transactional_
     caller._loaded["pid"] = (noop, server_pid, framework)
     context = Context("key", 1, 7, FIRE_TIME, 1)
     connection.close()
-    first = caller.call("pid", [], {}, context)
+    first = caller.call("pid", [], {}, False, context.pack())
     assert first[0] == wire.SUCCEEDED
-    assert caller.call("pid", [], {}, context) == first
+    assert caller.call("pid", [], {}, False, context.pack()) == first
     connection.close_at = 0  # CONN_MAX_AGE has passed, and a server or a firewall may have dropped it.
-    kind, pid = caller.call("pid", [], {}, context)
+    kind, pid = caller.call("pid", [], {}, False, context.pack())
     assert (kind, pid != first[1]) == (wire.SUCCEEDED, True)

@@ -19,12 +19,14 @@ def warm_up_batches(driver):
     driver.run_all(*[python("noop")] * 400)
 
 
+@pytest.mark.slow
 def test_quick_tasks_share_one_process(driver):
     driver.run(python("pid"))
     driver.wait_for_result(driver.submit_all(*[python("noop")] * 25_000)[-1])
     assert len(driver.executors["python"]._handles) == 1
 
 
+@pytest.mark.slow
 def test_slow_tasks_fill_the_slots_and_no_more(driver, tmp_path):
     log, gate = tmp_path / "log", tmp_path / "gate"
     warm_up_batches(driver)
@@ -36,6 +38,7 @@ def test_slow_tasks_fill_the_slots_and_no_more(driver, tmp_path):
     assert len({context["pid"] for context in recorded(log)}) == 4
 
 
+@pytest.mark.slow
 def test_a_busy_loop_holds_back_neither_the_result_before_it_nor_the_work_behind_it(driver):
     warm_up_batches(driver)
     before, busy, behind = driver.submit_all(python("say", "before"), python("busy_loop"), python("noop"))

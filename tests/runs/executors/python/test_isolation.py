@@ -49,6 +49,7 @@ def test_idle_or_finished_threads_and_subprocesses_keep_the_process(one_slot):
     assert one_slot.run(untidy("use", "pool")).output == "in the pool\n"
 
 
+@pytest.mark.slow
 def test_changes_that_cannot_be_undone_replace_the_process(one_slot, caplog):
     caplog.set_level(logging.INFO, "runs")
     kinds = ["memory", "limit", "priority", "blocked signal", "nothing"]
@@ -60,6 +61,7 @@ def test_changes_that_cannot_be_undone_replace_the_process(one_slot, caplog):
 
 
 @pytest.mark.parametrize("what", ["thread", "daemon", "pool work", "child", "orphan"])
+@pytest.mark.slow
 def test_what_a_task_leaves_running_never_reaches_the_next_tasks_output(one_slot, tmp_path, what):
     gate, done = tmp_path / "gate", tmp_path / "done"
     one_slot.run_all(*[python("noop")] * 100)  # The two then share a batch.
@@ -74,6 +76,7 @@ def test_what_a_task_leaves_running_never_reaches_the_next_tasks_output(one_slot
         one_slot.until(done.exists)
 
 
+@pytest.mark.slow
 def test_a_background_process_outlives_a_later_timeout_and_the_worker(tmp_path):
     gate, done = tmp_path / "gate", tmp_path / "done"
     try:
@@ -88,6 +91,7 @@ def test_a_background_process_outlives_a_later_timeout_and_the_worker(tmp_path):
 
 
 @pytest.mark.parametrize("bound", ["time", "number", "close"])
+@pytest.mark.slow
 def test_a_thread_that_never_ends_does_not_keep_its_process_for_ever(tmp_path, monkeypatch, bound):
     monkeypatch.setattr(process_handle, "EXIT_SECONDS", 0.1 if bound == "time" else 600)
     monkeypatch.setattr(executor, "MAX_RETIRED", 1)
@@ -107,6 +111,7 @@ def test_the_connections_of_threads_are_closed(transactional_db, one_slot):
     assert [return_value(one_slot, untidy("query_from_threads")) for _ in range(3)] == [[pid, 0]] * 3
 
 
+@pytest.mark.slow
 def test_what_an_import_sets_up_is_there_for_every_call(one_slot, tmp_path, monkeypatch):
     (tmp_path / "late.py").write_text("import os; os.environ['LATE'] = 'late'")
     (tmp_path / "configuring.py").write_text(

@@ -151,6 +151,7 @@ def deploy(folder, version):
     )
 
 
+@pytest.mark.slow
 def test_a_reload_gives_new_code_to_new_tasks_and_every_process_exits_normally(tmp_path, monkeypatch):
     log, gate = tmp_path / "log", tmp_path / "gate"
     monkeypatch.syspath_prepend(tmp_path)

@@ -1,12 +1,21 @@
-"""Finds the threads that a task has left running."""
+"""Detects the threads, subprocesses and memory that a task leaves behind.
 
+Create these objects once Django is set up: whatever exists at that moment is the project's own.
+"""
+
+import gc
+import os
+import resource
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
+
+from runs.executors.processes.tree import living_processes, writes_to
 
 # These libraries start service threads on first use. The threads run no code of a task's, so they may stay.
 _SERVICE_PACKAGES = frozenset(
@@ -18,8 +27,6 @@ _ENDING_SECONDS = 0.1  # A thread may be about to end when its task returns.
 
 
 class ThreadWatcher:
-    """Create this once Django is set up: the threads that are running then are the project's own."""
-
     def __init__(self) -> None:
         self.permanent = set(threading.enumerate())
         self._unfinished: set[Future[Any]] = set()
@@ -80,3 +87,58 @@ def _module_of(thread: threading.Thread) -> str:
 
 def _is_waiting_for_work(frame: Any) -> bool:
     return frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) == (_POOL, "_worker")
+
+
+class SubprocessWatcher:
+    def __init__(self) -> None:
+        self._usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self._stdout = os.fstat(1).st_ino
+        self._permanent = self._related()
+
+    def left_by_task(self) -> bool:
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            has_children = False
+        else:
+            has_children = True
+        # A child that has been waited for shows only in the usage, and may have left children of its own.
+        usage, self._usage = self._usage, resource.getrusage(resource.RUSAGE_CHILDREN)
+        if not has_children and usage == self._usage:
+            return False
+        return bool(self._related() - self._permanent) if os.path.exists("/proc/self/stat") else has_children
+
+    def _related(self) -> set[int]:
+        """Return the processes that could write into a later task's output, or be killed at its timeout."""
+        own = os.getpid()
+        return {
+            each.pid
+            for each in living_processes()
+            if each.pid != own and (own in (each.parent, each.session) or writes_to(each.pid, self._stdout))
+        }
+
+
+class MemoryGrowthLimit:
+    def __init__(self, megabytes: int) -> None:
+        self.megabytes = megabytes  # 0 is no limit
+        self._statm = os.open("/proc/self/statm", os.O_RDONLY) if os.path.exists("/proc/self/statm") else None
+        self._limit = self._resident_bytes() + megabytes * 2**20
+
+    @contextmanager
+    def not_counting(self) -> Iterator[None]:
+        """Leave out growth that a new process would repeat, such as the import of a task's module."""
+        before = self._resident_bytes()
+        yield
+        self._limit += max(0, self._resident_bytes() - before)
+
+    def is_exceeded(self) -> bool:
+        if not self.megabytes or self._resident_bytes() <= self._limit:
+            return False
+        gc.collect()
+        return self._resident_bytes() > self._limit
+
+    def _resident_bytes(self) -> int:
+        if self._statm is not None:
+            return int(os.pread(self._statm, 100, 0).split()[1]) * resource.getpagesize()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else peak * 1024
