@@ -30,12 +30,13 @@ TICKBOOK_API_REQUESTS_PER_MINUTE = read_conf("TICKBOOK_API_REQUESTS_PER_MINUTE")
 TICKBOOK_HEARTBEAT_URL = read_conf("TICKBOOK_HEARTBEAT_URL", parsers.http_url)
 TICKBOOK_URL = read_conf("TICKBOOK_URL", public_url.parse)
 TICKBOOK_ALIVE_FILE = read_conf("TICKBOOK_ALIVE_FILE", parsers.path)
-TICKBOOK_PROXIES = read("TICKBOOK_PROXIES", parsers.integer(0, 10), 0)
+TICKBOOK_PROXIES = read("TICKBOOK_PROXIES", parsers.number(0, 10, whole=True), 0)
 TICKBOOK_DATA_DIR = read("TICKBOOK_DATA_DIR", parsers.path, parsers.path(".tickbook"))
 TICKBOOK_BIND = read("TICKBOOK_BIND", Address.parse, Address("127.0.0.1", 8000))
 
 DEBUG = read("DEBUG", parsers.boolean, False)
-SECRET_KEY = read("SECRET_KEY", str, "") or data_directory.secret_key(TICKBOOK_DATA_DIR)
+_SECRET_KEY_FILE = TICKBOOK_DATA_DIR / data_directory.SECRET_KEY_FILE
+SECRET_KEY = read("SECRET_KEY", str, "") or data_directory.stored_key(_SECRET_KEY_FILE)
 TICKBOOK_ENCRYPTION_KEYS = data_directory.encryption_keys(TICKBOOK_DATA_DIR)
 
 _URL = urlsplit(TICKBOOK_URL)
@@ -49,7 +50,9 @@ CSRF_TRUSTED_ORIGINS = [f"{_URL.scheme}://{_URL.netloc}"] if TICKBOOK_URL else [
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _URL.scheme == "https"
 SECURE_SSL_HOST = _URL.netloc if SECURE_SSL_REDIRECT else None
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if TICKBOOK_PROXIES else None
-SECURE_HSTS_SECONDS = read("SECURE_HSTS_SECONDS", parsers.integer(0, 10 * _YEAR), SECURE_SSL_REDIRECT * _YEAR)
+SECURE_HSTS_SECONDS = read(
+    "SECURE_HSTS_SECONDS", parsers.number(0, 10 * _YEAR, whole=True), SECURE_SSL_REDIRECT * _YEAR
+)
 # Under a path, Tickbook shares its host with other sites, and must not set policy for its subdomains.
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = not _URL.path
 
@@ -78,8 +81,8 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "scheduler_project.web.health.middleware",
-    "scheduler_project.web.proxy.middleware",
+    "scheduler_project.web.middleware.health_checks",
+    "scheduler_project.web.middleware.proxy_check",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -128,7 +131,7 @@ AUTHENTICATION_BACKENDS = [
 ]
 # Lock out the pair, so that a stranger cannot block an account everywhere, or a shared address for everyone.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_CLIENT_IP_CALLABLE = "scheduler_project.web.proxy.client_address"
+AXES_CLIENT_IP_CALLABLE = "scheduler_project.web.logins.client_address"
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False

@@ -9,12 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from jobs.alerts.outbox import PENDING
+from jobs.models import Alert
 from jobs.monitoring import health
-from runs import metrics
 from runs.db import clock
 from runs.loop import presence
-from runs.metrics import Counts, Measure
+from runs.metrics import rollup
+from runs.metrics.counts import Counts, Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Incident, Queue
 from runs.models.states import ProcessRole, Reason, Status, Trigger, Trouble
@@ -33,7 +33,7 @@ _COUNTERS = (
 
 class FleetCollector(Collector):
     def collect(self) -> Iterable[Metric]:
-        now, totals = clock.now(), {"default": Counts()} | metrics.totals()
+        now, totals = clock.now(), {"default": Counts()} | rollup.totals()
         return [*_counters(totals), *_queue_gauges(totals, now), *_scheduling_gauges(now)]
 
 
@@ -65,16 +65,12 @@ def _counters(totals: Mapping[str, Counts]) -> Iterator[Metric]:
 
 def _queue_gauges(names: Iterable[str], now: datetime) -> Iterator[Metric]:
     paused = set(Queue.objects.filter(paused=True).values_list("name", flat=True))
-    queues = {name: QueueDepth(name) for name in {*names, *paused}} | {
-        d.queue: d for d in queue_depths(None, now)
-    }
+    queues = {name: QueueDepth(name) for name in {*names, *paused}}
+    queues |= {depth.queue: depth for depth in queue_depths(None, now)}
+    ages = {name: max((now - (d.oldest_at or now)).total_seconds(), 0) for name, d in queues.items()}
     for name, help_text, values in (
         ("depth", "Runs that are due and wait for a worker.", {n: d.waiting for n, d in queues.items()}),
-        (
-            "oldest_age_seconds",
-            "How long the oldest due run has waited.",
-            {n: max((now - (d.oldest_at or now)).total_seconds(), 0) for n, d in queues.items()},
-        ),
+        ("oldest_age_seconds", "How long the oldest due run has waited.", ages),
         ("running", "Runs that workers hold.", {n: d.running for n, d in queues.items()}),
         ("workers", "Live workers that serve the queue.", presence.count_workers(queues, now)),
         ("paused", "1 if the queue is paused.", {n: int(n in paused) for n in queues}),
@@ -98,7 +94,7 @@ def _scheduling_gauges(now: datetime) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "tickbook_alerts_undelivered",
         "Alerts that could not be sent, and will be tried again.",
-        PENDING.exclude(error="").count(),
+        Alert.objects.filter(due_at__isnull=False).exclude(error="").count(),
     )
 
 

@@ -11,9 +11,9 @@ from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs, purge_
 from jobs.scheduler.tzdata_updates import apply_tzdata_update
 from runs.access.form_retention import prune_forms
 from runs.access.sessions import end_revoked_sessions
+from runs.leases.queue_steps import queue_steps
 from runs.loop.presence import prune_dead_processes
 from runs.loop.probes import WorkProbe
-from runs.loop.queue_steps import queue_steps
 from runs.loop.runner import LoopStep
 from runs.models import AlertSignal, RunEnded
 from runs.queue import recover_turns, report_blocking, report_unserved

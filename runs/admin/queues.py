@@ -9,7 +9,6 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from runs import metrics
 from runs.admin.common.form_guards.snapshots import FormState, initial_values
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
@@ -18,6 +17,7 @@ from runs.db.transactions import lock
 from runs.errors import Conflict, Refused
 from runs.formats.validation import int_if_whole
 from runs.limits.queues import load_queues
+from runs.metrics import rollup
 from runs.metrics.queue_depth import queue_depths
 from runs.models import Queue
 from runs.models.options import QUEUE_NAME
@@ -58,7 +58,7 @@ class QueueList(Page):
 def _unconfigured_queues(now: datetime) -> list[Queue]:
     """Return the queues that are in use but have no row, so that the list can offer to pause them."""
     names = {"default", *(depth.queue for depth in queue_depths(None, now))}
-    names.update(name for _, counts in metrics.minutes(None, now, 60) for name, *_ in counts.entries())
+    names.update(name for _, counts in rollup.minutes(None, now, 60) for name, *_ in counts.entries())
     return [queue for queue in load_queues(sorted(names)[:_MAX_UNCONFIGURED]).values() if queue.pk is None]
 
 

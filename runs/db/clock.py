@@ -6,7 +6,6 @@ from django.db import connection
 
 
 def now() -> datetime:
-    """Return the database's time, in UTC."""
     if connection.vendor != "postgresql":
         return from_sql(None)
     with connection.cursor() as cursor:

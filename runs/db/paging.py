@@ -103,7 +103,6 @@ IdFinder = Callable[[PageRequest], list[int]]  # Returns the ids on a page of a 
 
 
 def job_finder(rows: QuerySet[Any], job_id: int) -> IdFinder:
-    """Return the finder for a list of one job's rows."""
     return lambda page: page.ids_of_job(rows, job_id)
 
 

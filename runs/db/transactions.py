@@ -59,11 +59,6 @@ def lock(queryset: QuerySet[Any, Any]) -> list[Any]:
     return list(_for_update(queryset).order_by("pk"))
 
 
-def lock_rows(queryset: QuerySet[Any, Any], row: type[TypedRow]) -> list[TypedRow]:
-    """Lock as `lock` does, and return the rows as instances of a NamedTuple class."""
-    return bulk.read_rows(_for_update(queryset).order_by("pk"), row)
-
-
 def _for_update(queryset: QuerySet[Any, Any], skip_locked: bool = False) -> QuerySet[Any, Any]:
     # `no_key` lets others insert rows that refer to these. `of` keeps a join from locking both tables.
     return queryset.select_for_update(skip_locked=skip_locked, no_key=True, of=("self",))

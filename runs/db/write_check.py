@@ -2,13 +2,15 @@
 
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from django import db
 
 from runs.conf import conf
-from runs.db import disk, sqlite_file
+from runs.db import disk
 from runs.db.transactions import bounded_atomic
 from runs.models import Process
 
@@ -44,8 +46,23 @@ def disk_problem(behind: timedelta) -> str | None:
 def _check_disk(_period: float) -> str | None:
     """Try a write, and return any problem of the disk. The argument only expires the cache."""
     try:
-        with sqlite_file.short_lock_wait():  # A health check must not wait behind a long writer.
+        with _short_lock_wait():
             check_writes()
     except db.Error as error:
         return disk.problem(error)
     return None
+
+
+@contextmanager
+def _short_lock_wait() -> Iterator[None]:
+    """Keep a health check from waiting behind a long writer on SQLite."""
+    if db.connection.vendor != "sqlite":
+        yield
+        return
+    with db.connection.cursor() as cursor:
+        (usual,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute("PRAGMA busy_timeout = 250")
+        try:
+            yield
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {usual}")

@@ -9,7 +9,7 @@ from django.db import DataError
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available_rows
 from runs.leases import attempt_log, backoff, fencing, missing_tasks
-from runs.metrics import Measure
+from runs.metrics.counts import Measure
 from runs.models import Attempt, Run
 from runs.models.rows import AttemptRow, Columns, LeaseRow
 from runs.models.states import Halt, Trigger

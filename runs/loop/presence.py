@@ -35,7 +35,6 @@ class Presence:
         self._started_at: datetime | None = None
 
     def step(self) -> LoopStep:
-        """Return the loop step that writes the heartbeat."""
         return LoopStep(self.heartbeat, min(conf.lease_seconds / 3, 5))
 
     def heartbeat(self, now: datetime) -> int:
@@ -73,13 +72,11 @@ def live(now: datetime) -> QuerySet[Process]:
 
 
 def count_workers(queues: Iterable[str], now: datetime) -> dict[str, int]:
-    """Return the number of live workers that serve each of these queues."""
     workers = list(live(now).filter(role=ProcessRole.WORKER))
     return {name: sum(each.serves(queue) for each in workers) for name, queue in load_queues(queues).items()}
 
 
 def last_seen(role: ProcessRole) -> datetime | None:
-    """Return the time of the latest heartbeat of any process in this role."""
     return Process.objects.filter(role=role).order_by("-seen_at").values_list("seen_at", flat=True).first()
 
 

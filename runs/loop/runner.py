@@ -99,7 +99,7 @@ class _OutageLog:
 
 
 class Loop:
-    """Runs each step when it is due. The caller sleeps until `next_at` between calls of `run_due`."""
+    """Runs steps when they are due. Call `run_due`, then sleep until the monotonic time `next_at`."""
 
     def __init__(self, steps: list[LoopStep]) -> None:
         self.steps = steps
@@ -113,7 +113,6 @@ class Loop:
 
     @property
     def next_at(self) -> float:
-        """The monotonic time at which a step is next due."""
         return max(self._retry_at, min(step.next_at for step in self.steps))
 
     @property

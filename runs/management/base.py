@@ -39,16 +39,9 @@ class TickbookCommand(BaseCommand):
     def get_version(self) -> str:
         return version()
 
-    def waits_for_database(self, options: dict[str, Any]) -> bool:
-        """Return whether to wait for a database that is down, as a long-running process should."""
-        return False
-
     def prepare_database(self, options: dict[str, Any]) -> None:
         """Make sure that the database is usable. A command that needs none overrides this."""
-        if self.waits_for_database(options):
-            wait_for_database()
-        else:
-            require_database()
+        require_database()
 
     def run_from_argv(self, argv: list[str]) -> None:
         """Run the command, and exit cleanly if its output goes to a closed pipe or a full disk."""
@@ -88,8 +81,11 @@ class LoopCommand(TickbookCommand):
 
     requires_system_checks = [LOOP_TAG]
 
-    def waits_for_database(self, options: dict[str, Any]) -> bool:
-        return not options["once"]
+    def prepare_database(self, options: dict[str, Any]) -> None:
+        if options["once"]:
+            require_database()
+        else:
+            wait_for_database()
 
     def execute(self, *args: Any, **options: Any) -> Any:
         with loop_connection():

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any
 
 LAG_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, math.inf)
 
@@ -27,10 +27,6 @@ class Counts:
     def __init__(self, entries: Iterable[Sequence[Any]] = ()) -> None:
         self._amounts: dict[tuple[str, str, str], float] = defaultdict(int)
         self.add(entries)
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        return cls(json.loads(text))
 
     def as_json(self) -> str:
         return json.dumps(self.entries(), separators=(",", ":"))

@@ -1,8 +1,8 @@
-"""Roll counter deltas up into totals and minutes. One process at a time does it, so none waits for a row."""
+"""Roll counter deltas up into totals and minutes, and read those."""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -19,7 +19,7 @@ _KEEP_MINUTES_FOR = timedelta(hours=25)
 def roll_up(now: datetime, limit: int = 2000) -> int:
     """Roll up one batch. Return its size if it was full, or else 0, so that a trickle can collect."""
     with bounded_atomic():
-        if not lock_throttle("fold"):
+        if not lock_throttle("fold"):  # One process at a time does it, so none waits for a row.
             return 0
         deltas = list(CounterDelta.objects.order_by("id").values_list("id", "at", "entries")[:limit])
         if not deltas:
@@ -46,10 +46,30 @@ def _add_counts(
     new, changed = dict(more), []
     for pk, counts, *values in model.objects.filter(**lookups).values_list("id", "counts", *key):
         if (added := new.pop(tuple(values), None)) is not None:
-            changed.append({"id": pk, "counts": Counts.from_json(counts).advanced_by(added).as_json()})
+            changed.append({"id": pk, "counts": Counts(json.loads(counts)).advanced_by(added).as_json()})
     bulk.update(model, changed)
     rows = [
         dict(zip(key, values, strict=True), counts=Counts().advanced_by(added).as_json())
         for values, added in new.items()
     ]
     return bulk.insert(model, rows)
+
+
+def totals() -> dict[str, Counts]:
+    """Return each queue's counts since the database was created."""
+    return {
+        queue: Counts(json.loads(counts))
+        for queue, counts in CounterTotal.objects.values_list("queue", "counts")
+    }
+
+
+def minutes(team_ids: Collection[int] | None, now: datetime, count: int) -> list[tuple[datetime, Counts]]:
+    """Return the last `count` minutes, oldest first and with no gaps. None stands for all teams."""
+    current = now.replace(second=0, microsecond=0)
+    by_minute = {current - timedelta(minutes=back): Counts() for back in reversed(range(count))}
+    stored = CounterMinute.objects.filter(
+        team_id__in=[WHOLE_FLEET] if team_ids is None else team_ids, start__range=(min(by_minute), current)
+    )
+    for start, counts in stored.values_list("start", "counts"):
+        by_minute[start].add(json.loads(counts))
+    return list(by_minute.items())

@@ -8,7 +8,8 @@ from django.db.models import OuterRef, Q, Subquery
 from runs.conf import conf
 from runs.db import bulk
 from runs.db.transactions import lock
-from runs.metrics import Counters, Measure
+from runs.metrics.counters import Counters
+from runs.metrics.counts import Measure
 from runs.models import Attempt, Process, Queue, Run, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger

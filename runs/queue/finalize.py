@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runs.db import bulk, queries
 from runs.formats.humanize import error_summary
-from runs.metrics import Counters
+from runs.metrics.counters import Counters
 from runs.models import RunEnded
 from runs.models.rows import AttemptRow, Columns, LeaseRow, SummaryRow, WaitRow
 from runs.models.states import Reason, Status, Trouble

@@ -10,7 +10,8 @@ from django.db.models.functions import Coalesce
 
 from runs.db import bulk
 from runs.db.transactions import lock, lock_available
-from runs.metrics import Counters, Measure
+from runs.metrics.counters import Counters
+from runs.metrics.counts import Measure
 from runs.models import Run
 from runs.models.rows import Columns, NewRun, Skip, SummaryRow
 from runs.models.run import UNFINISHED

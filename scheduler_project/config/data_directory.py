@@ -23,10 +23,6 @@ def stored_key(file: Path) -> str:
         raise BadSetting("TICKBOOK_DATA_DIR", f"cannot read {file}: {error}") from None
 
 
-def secret_key(directory: Path) -> str:
-    return stored_key(directory / SECRET_KEY_FILE)
-
-
 def encryption_keys(directory: Path) -> list[str]:
     """Return the keys from the environment, or else from the directory."""
     file = directory / ENCRYPTION_KEYS_FILE

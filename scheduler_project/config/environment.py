@@ -30,5 +30,5 @@ def read(name: str, parse: Callable[[str], T], default: T) -> T:
 def read_conf(name: str, parse: Callable[[str], Any] | None = None) -> Any:
     """Read a setting that runs.conf declares, with its default. A number needs no parser."""
     setting = SETTINGS[name]
-    number = parsers.integer if isinstance(setting.default, int) else parsers.number
-    return read(name, parse or number(setting.minimum, setting.maximum), setting.default)
+    number = parsers.number(setting.minimum, setting.maximum, whole=isinstance(setting.default, int))
+    return read(name, parse or number, setting.default)

@@ -37,7 +37,6 @@ def formatter(log_format: str) -> logging.Formatter:
 
 
 def configuration(log_format: str, level: str) -> dict[str, Any]:
-    """Return the value of Django's LOGGING setting."""
     return {
         "version": 1,
         "disable_existing_loggers": False,

@@ -1,36 +1,25 @@
 """Parsers for the text of environment variables. Each raises ValueError to say what is wrong."""
 
 import ipaddress
-import math
 import os
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 
-def number(minimum: float, maximum: float) -> Callable[[str], float]:
+def number(minimum: float, maximum: float, *, whole: bool = False) -> Callable[[str], Any]:
     """Return a parser for a number in this range."""
+    kind = "a whole number" if whole else "a number"
 
     def parse(text: str) -> float:
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not minimum <= value <= maximum:
-            raise ValueError(f"{text!r} is not a number from {minimum} to {maximum}.")
-        return value
-
-    return parse
-
-
-def integer(minimum: int, maximum: int) -> Callable[[str], int]:
-    """Return a parser for a whole number in this range."""
-
-    def parse(text: str) -> int:
-        if not (text.isdecimal() and len(text) < 20 and minimum <= int(text) <= maximum):
-            raise ValueError(f"{text!r} is not a whole number from {minimum} to {maximum}.")
-        return int(text)
+        with suppress(ValueError):
+            value = int(text) if whole else float(text)
+            if minimum <= value <= maximum and (text.isdecimal() or not whole):
+                return value
+        raise ValueError(f"{text!r} is not {kind} from {minimum} to {maximum}.")
 
     return parse
 

@@ -52,7 +52,6 @@ def parse(url: str) -> dict[str, Any]:
 
 
 def sqlite(file: Path, **options: object) -> dict[str, Any]:
-    """Return the entry of DATABASES for a SQLite file."""
     return {
         **_PERSISTENT,
         "ENGINE": "scheduler_project.database.sqlite",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from runs.admin.common.charts import Bar, Chart
 from runs.formats.humanize import span
-from runs.metrics import LAG_BOUNDS, Counts, Measure
+from runs.metrics.counts import LAG_BOUNDS, Counts, Measure
 from runs.models.states import Status
 
 Minutes = list[tuple[datetime, Counts]]  # Oldest first. The last minute is not over yet.

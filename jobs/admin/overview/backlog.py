@@ -8,7 +8,7 @@ from jobs.admin.overview.activity import Minutes
 from runs.formats.humanize import span
 from runs.limits.queues import load_queues
 from runs.loop import presence
-from runs.metrics import Measure
+from runs.metrics.counts import Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Process, Queue
 

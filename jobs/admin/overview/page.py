@@ -13,12 +13,12 @@ from jobs.monitoring import health
 from jobs.monitoring.forecast import forecast
 from jobs.people.roles import VIEW_JOB
 from jobs.scheduler import clock_steps
-from runs import metrics
 from runs.access.callers import team_ids_of, visible_to
 from runs.access.permissions import VIEW_QUEUE, VIEW_RUN
 from runs.admin.common.pages import Page
 from runs.db.transactions import has_rows
 from runs.loop import presence
+from runs.metrics import rollup
 from runs.models.states import ProcessRole
 
 _MINUTES = 60
@@ -61,7 +61,7 @@ class Overview(Page):
         if sees_runs:
             context["processes"] = live[:_MAX_PROCESSES]
             context["more_processes"] = max(len(live) - _MAX_PROCESSES, 0)
-            minutes = metrics.minutes(teams, now, _MINUTES)
+            minutes = rollup.minutes(teams, now, _MINUTES)
             context["activity"] = activity.Activity(minutes)
             unserved = unserved_queues.find(self.user, live) if sees_jobs else set()
             context["backlog"] = backlog.read(teams, now, minutes, live, unserved)

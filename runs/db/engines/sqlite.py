@@ -1,9 +1,11 @@
-"""A SQLite engine that never creates the file by connecting."""
+"""A SQLite engine that never creates the file by connecting, and what `migrate` needs to create it."""
 
 import os
 import sqlite3
+from pathlib import Path
 from typing import Any
 
+from django.db import connection
 from django.db.backends.sqlite3 import base
 
 
@@ -20,3 +22,14 @@ class GuardedSQLite(base.DatabaseWrapper):
             except OSError as error:
                 raise sqlite3.OperationalError(error.strerror) from None
         return super().get_new_connection(conn_params)
+
+
+def file_path() -> Path | None:
+    """Return the default database's file, or None if it is not SQLite."""
+    return Path(connection.settings_dict["NAME"]) if connection.vendor == "sqlite" else None
+
+
+def enable_wal() -> None:
+    """Switch to WAL mode, which the file keeps for every later connection."""
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA journal_mode = WAL")

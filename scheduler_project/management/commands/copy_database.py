@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from runs.db import database_copy
-from runs.db.table_copy import BATCH_SIZE
+from runs.db.database_copy import BATCH_SIZE
 from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
 from runs.secrets import decryption

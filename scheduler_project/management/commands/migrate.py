@@ -11,8 +11,8 @@ from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
 
-from runs.db import sqlite_file
 from runs.db.availability import require_database
+from runs.db.engines import sqlite
 from runs.models import Secret
 from scheduler_project.config import data_directory
 
@@ -27,7 +27,7 @@ class Command(migrate.Command):
         if options["plan"] or options["check_unapplied"]:
             require_database(migrated=False)
             return super().execute(*args, **options)
-        file = sqlite_file.path()
+        file = sqlite.file_path()
         with _create_and_lock(file) if file else nullcontext():
             require_database(migrated=False)
             _create_secret_key()
@@ -48,7 +48,7 @@ def _create_and_lock(file: Path) -> Iterator[None]:
         with _creating(file):
             if not file.exists():
                 file.touch(mode=0o600)
-        sqlite_file.enable_wal()
+        sqlite.enable_wal()
         yield
     finally:
         os.close(directory)
@@ -71,7 +71,7 @@ def _create_encryption_key() -> str | None:
     except OSError as error:
         return f"No secret can be saved, since {file} cannot be made or read: {error.strerror}."
     settings.TICKBOOK_ENCRYPTION_KEYS += keys  # Extend it in place, since `conf` may have cached the list.
-    if sqlite_file.path():
+    if sqlite.file_path():
         return None
     return f"A key for secrets was made in {file}. With more than one machine, set it to that key on all."
 

@@ -9,7 +9,7 @@ from django.db import connection
 
 from jobs import operations
 from jobs.models import Job
-from runs import metrics
+from runs.metrics import rollup
 from runs.models import Run
 from tests.support.browser import ALERTS, JOBS, OVERVIEW, QUEUES, RUNS
 
@@ -34,7 +34,7 @@ def test_a_locale_changes_no_number(console, world, settings, language):
     failed = Run.objects.get()
     world.job(1)
     operations.run_now(world.schedule().caller, job.pk)
-    metrics.roll_up(world.now)
+    rollup.roll_up(world.now)
     console.submit(f"{QUEUES}default/change/", max_running=2000, max_per_second=0.5)
     urls = [OVERVIEW, f"{OVERVIEW}?refresh", JOBS, RUNS, f"{RUNS}?job={job.pk}", f"{RUNS}{failed.pk}/"]
     urls += [QUEUES, f"{QUEUES}default/change/", ALERTS, f"{ALERTS}incidents/"]

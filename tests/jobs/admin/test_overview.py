@@ -7,9 +7,9 @@ from jobs import operations
 from jobs.admin.overview import unserved_queues
 from jobs.alerts.operations import send_test, set_default
 from jobs.models import Alert
-from runs import metrics
 from runs.admin.common.charts import Bar, Chart
 from runs.loop.presence import Presence
+from runs.metrics import rollup
 from runs.models.states import ProcessRole
 from runs.queue.operations import set_queue
 from tests.support.browser import ALERTS, JOBS, OVERVIEW, QUEUES, RUNS
@@ -24,7 +24,7 @@ def open_overview(console, world):
         scheduler.heartbeat(world.now)
         worker = Presence(ProcessRole.WORKER, queues)
         worker.heartbeat(world.now)
-        metrics.roll_up(world.now)
+        rollup.roll_up(world.now)
         shown = browser.open("/admin/")
         worker.leave()
         return shown

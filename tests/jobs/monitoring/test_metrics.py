@@ -5,10 +5,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jobs import operations
 from jobs.models import Job
-from runs import metrics
 from runs.loop import presence
 from runs.loop.presence import Presence
-from runs.metrics import Counts, Measure, queue_depth
+from runs.metrics import queue_depth, rollup
+from runs.metrics.counts import Counts, Measure
 from runs.models import CounterDelta, CounterMinute, Process, Run
 from runs.models.states import ProcessRole
 from runs.queue import operations as run_operations
@@ -22,7 +22,7 @@ def scrape(world):
 
     def scrape():
         """Return {"name label label": value}, with the queue as the last label."""
-        metrics.roll_up(world.now)
+        rollup.roll_up(world.now)
         response = client.get("/metrics", headers={"Host": "10.1.2.3:8000"})
         assert (response.status_code, response["Content-Type"].split(";")[0]) == (200, "text/plain")
         samples = [s for family in text_string_to_metric_families(response.text) for s in family.samples]
@@ -159,7 +159,7 @@ def test_minutes_are_kept_for_each_team_and_for_a_day(world):
         world.go(second).schedule()
 
     def created(team_ids):
-        return [counts.total(Measure.CREATED) for _, counts in metrics.minutes(team_ids, at(150), 3)]
+        return [counts.total(Measure.CREATED) for _, counts in rollup.minutes(team_ids, at(150), 3)]
 
     assert (created(None), created([team_id]), created([])) == ([1, 2, 0], [1, 2, 0], [0, 0, 0])
     world.go(2 * 86400).schedule()

@@ -10,7 +10,7 @@ from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobs import operations
-from runs import metrics
+from runs.metrics import rollup
 from runs.models import Run
 from tests.support.api_client import create_token
 from tests.support.large_tables import IDLE, plans
@@ -18,7 +18,7 @@ from tests.support.stepping import TARGET, at, seconds
 
 
 def skips_in_metrics(world):
-    metrics.roll_up(world.now)
+    rollup.roll_up(world.now)
     token = create_token("prometheus", "--role", "metrics")
     text = Client().get("/metrics", headers={"Authorization": f"Bearer {token}"}).text
     (skips,) = (each for each in text_string_to_metric_families(text) if each.name == "tickbook_skips")

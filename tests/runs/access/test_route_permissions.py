@@ -11,7 +11,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from runs.db import clock
-from scheduler_project.web import health
+from scheduler_project.web import middleware
 from tests.runs.access import sample_data
 from tests.runs.access.callers import Person, database_rows, rolled_back
 from tests.runs.access.routes import CROSS_TEAM_REQUESTS, ROUTES, Needs
@@ -47,7 +47,7 @@ def fill_ids(value, ids):
 
 def view_of(request):
     path = request.url.partition("?")[0].format_map(defaultdict(lambda: 1))
-    return path if path in health.ROUTES else resolve(path).route
+    return path if path in middleware.ROUTES else resolve(path).route
 
 
 def routes_of(resolver, prefix=""):
@@ -79,7 +79,7 @@ def other_methods():
 
 
 def test_the_table_lists_every_route():
-    assert set(map(view_of, ROUTES)) == {*routes_of(get_resolver()), *health.ROUTES}
+    assert set(map(view_of, ROUTES)) == {*routes_of(get_resolver()), *middleware.ROUTES}
 
 
 @pytest.mark.slow

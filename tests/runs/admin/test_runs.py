@@ -1,9 +1,9 @@
 import pytest
 
 from jobs import operations
-from runs import metrics
 from runs.admin.runs import run_detail
 from runs.loop.presence import Presence
+from runs.metrics import rollup
 from runs.models import Queue, Run
 from runs.models.states import ProcessRole
 from runs.queue.operations import set_queue
@@ -111,7 +111,7 @@ def test_saving_a_queues_limits_does_not_undo_its_pause(console, world):
 def test_a_queue_in_use_is_listed_before_it_has_settings(console, world):
     world.job(10, queue="mail")
     world.go(10).schedule().work()
-    metrics.roll_up(world.now)
+    rollup.roll_up(world.now)
     operations.run_now(world.caller, world.job(99, queue="etl").pk)
     set_queue(world.caller, "default", {"max_running": 1})
     listed = console.open(QUEUES).response.context["listing"].rows

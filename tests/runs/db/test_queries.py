@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import F
 
 from runs.db import bulk, queries
-from runs.db.transactions import lock_available_rows, lock_rows
+from runs.db.transactions import lock_available_rows
 from runs.models import Run
 from tests.support.stepping import at
 
@@ -26,7 +26,7 @@ def fire(world, *jobs):
 def test_typed_rows_have_columns_and_annotations_in_the_order_of_their_class(world):
     fire(world, (1, "mail", 3))
     runs = Run.objects.annotate(doubled=F("priority") * 2)
-    for read in (bulk.read_rows, lock_rows, lock_available_rows):
+    for read in (bulk.read_rows, lock_available_rows):
         (row,) = read(runs, DueRun)
         assert (type(row), row) == (DueRun, (6, at(1), "mail"))
         assert row.due_at.utcoffset() == timedelta(0)

@@ -1,6 +1,6 @@
 from django.db import connection
 
-from runs.db.table_copy import tables
+from runs.db.database_copy import tables
 
 
 def test_copy_database_knows_every_table_that_the_migrations_make(db):

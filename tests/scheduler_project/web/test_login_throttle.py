@@ -6,7 +6,7 @@ from django.core.management import call_command
 from django.db.models import F
 from django.test import Client, RequestFactory
 
-from scheduler_project.web.proxy import client_address
+from scheduler_project.web.logins import client_address
 
 pytestmark = pytest.mark.usefixtures("admin_user")
 

@@ -1,9 +1,10 @@
 """The queue's own loop steps. Both schedulers and workers run them, so they go on while either is alive."""
 
-from runs import leases, metrics, queue
+from runs import leases, queue
 from runs.conf import conf
 from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
+from runs.metrics import rollup
 from runs.models import CounterDelta, OverlapCheck, Run
 from runs.models.run import LEASED
 from runs.models.states import Stage
@@ -15,7 +16,6 @@ def reconnect_grace_seconds() -> float:
 
 
 def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
-    """Return the steps that reap lost leases, release waiting runs and roll up the counters."""
     runs = Run.objects.all()
     return [
         LoopStep(
@@ -28,7 +28,5 @@ def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
         LoopStep(queue.wake_delayed, 0.2, probe=WorkProbe(runs.filter(stage=Stage.DELAYED), "ready_at")),
         LoopStep(queue.sweep_missed, 1),
         LoopStep(queue.pass_turns, 0.2, probe=WorkProbe(OverlapCheck.objects.all())),
-        LoopStep(
-            metrics.roll_up, roll_up_every, probe=WorkProbe(CounterDelta.objects.all()), background=True
-        ),
+        LoopStep(rollup.roll_up, roll_up_every, probe=WorkProbe(CounterDelta.objects.all()), background=True),
     ]
