@@ -5,5 +5,3 @@ Start at `verdicts.explain`, which picks the module for each case. It takes no l
 
 from jobs.explaining.answer import Explanation, Verdict
 from jobs.explaining.verdicts import explain
-
-__all__ = ["Explanation", "Verdict", "explain"]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from jobs import schedules
-from jobs.explaining import nearest_times
+from jobs.explaining import run_lookup
 from jobs.explaining.answer import Explanation, Question, Verdict
 from jobs.operations.job_history import SchedulePeriod
+from jobs.schedules import EARLIEST, MICROSECOND
 from runs.formats.humanize import quoted
 
 _NEAR_A_CHANGE = timedelta(hours=3)
@@ -22,14 +23,14 @@ def explain_gap(question: Question, local_time: datetime) -> Explanation:
     never = f"{local_time:%Y-%m-%d %H:%M:%S} does not exist in {question.job.timezone}"
     answer = Explanation(Verdict.NOT_SCHEDULED, question.at, [f"{never}, because the clocks go forward."])
     answer.in_gap = True
-    add_nearest(question, answer, question.at - timedelta.resolution)
+    add_nearest(question, answer, question.at - MICROSECOND)
     if len(answer.sentences) > 2 and f"{local_time:%H:%M on %Y-%m-%d}" in answer.sentences[1]:
         del answer.sentences[0]  # The note on the clock change says the same, and more.
     return answer
 
 
 def add_nearest(question: Question, answer: Explanation, through: datetime) -> Explanation:
-    before, after = answer.before, answer.after = nearest_times.around(question, question.at, through)
+    before, after = answer.before, answer.after = _nearest_times(question, question.at, through)
     if schedule := question.history.period_at(question.at).schedule:
         near = [time for time in (before, after) if time and abs(time - question.at) < _NEAR_A_CHANGE]
         answer.sentences += schedules.clock_change_notes(schedule, near)
@@ -81,3 +82,34 @@ def _edits(question: Question, period: SchedulePeriod) -> Iterator[str]:
         yield f"It matches the current schedule, but that was set later,{question.by(periods[-1].edit)}."
     elif edit := next((periods[index + 1].edit for index in reversed(range(place)) if fits[index]), None):
         yield f"It matched an earlier schedule, which was changed{question.by(edit)}."
+
+
+def _nearest_times(
+    question: Question, start: datetime, end: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """Return the last fire time before `start`, and the first after `end`."""
+    periods = [period for period in question.history.periods if not period.cancel]
+    before = next(filter(None, (_last_in(period, start - MICROSECOND) for period in reversed(periods))), None)
+    after = next(filter(None, (_first_in(period, end) for period in periods)), None)
+    # A dependent job has only the times of its runs.
+    ran = [time for _, time in run_lookup.newest_times(question.job.pk)] if question.job.dependent else []
+    if len(ran) == run_lookup.MAX_RUNS_SEARCHED and start < min(ran):
+        return None, None
+    return (
+        max(filter(None, [before, *(time for time in ran if time < start)]), default=None),
+        min(filter(None, [after, *(time for time in ran if time > end)]), default=None),
+    )
+
+
+def _last_in(period: SchedulePeriod, end: datetime) -> datetime | None:
+    start, end = _start(period), min(end, period.until)
+    return period.schedule.last_between(start, end) if start <= end and period.schedule else None
+
+
+def _first_in(period: SchedulePeriod, after: datetime) -> datetime | None:
+    return period.first_fire_time(max(_start(period), after + MICROSECOND), period.until)
+
+
+def _start(period: SchedulePeriod) -> datetime:
+    """Return the period's earliest possible fire time. Only a one-time job can be given one in the past."""
+    return EARLIEST if period.job.run_at else period.since + MICROSECOND

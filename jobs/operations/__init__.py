@@ -19,24 +19,3 @@ from jobs.operations.lifecycle import (
 )
 from jobs.operations.manual_runs import run_now
 from jobs.operations.status import InitialStatus
-
-__all__ = [
-    "MAX_BACKFILL_RUNS",
-    "MAX_BULK_JOBS",
-    "InitialStatus",
-    "JobBatch",
-    "backfill",
-    "cancel",
-    "cancel_by_key",
-    "count_pause_backfill",
-    "create",
-    "delete",
-    "edit",
-    "pause",
-    "pause_unless_paused",
-    "paused_by",
-    "put",
-    "put_many",
-    "resume",
-    "run_now",
-]

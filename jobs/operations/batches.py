@@ -99,7 +99,6 @@ class JobBatch:
                 self._writer.apply(self.jobs[job_id], planned)
 
     def save(self) -> None:
-        """Store the revisions made since the last call."""
         self._writer.save()
 
     def link(self, upstream_ids: Mapping[int, Collection[int]]) -> None:

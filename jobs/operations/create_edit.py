@@ -26,8 +26,6 @@ _Identity = tuple[int, str | None]  # A team's id and a job's key.
 
 
 class _Draft(NamedTuple):
-    """A parsed definition that is yet to be stored."""
-
     team_id: int
     definition: Definition
     position: int | None = None  # Its index in a bulk request, for error messages.
@@ -143,7 +141,6 @@ def _row_for(caller: Caller, draft: _Draft) -> dict[str, Any]:
 
 
 def insert_jobs(caller: Caller, rows: Sequence[dict[str, Any]], reason: str = "") -> list[int]:
-    """Insert jobs with their search rows and audit events, and return their ids."""
     secret_hosts.record_uses(caller, rows)
     ids = bulk.insert_returning_ids(Job, rows)
     bulk.insert(JobSearchRow, list(map(search_row_for, ids, rows)))

@@ -151,7 +151,6 @@ def advanced_row(table: Timetable, next_time: datetime | None, last_time: dateti
 
 
 def cancelled_row(job: Job, now: datetime) -> dict[str, Any]:
-    """Return the columns to update when a job is cancelled."""
     cleared = {"next_run_at": None, "paused_at": None, "paused_until": None, "pause_reason": ""}
     return {"id": job.pk, "status": JobStatus.CANCELLED, "clear_from": job.run_at and now, **cleared}
 

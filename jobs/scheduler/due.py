@@ -27,11 +27,12 @@ def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) ->
 
 
 def fire(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
-    """Fire up to `limit` of these jobs, and return how many."""
     with bounded_atomic():
         tables = _lock_for_firing(jobs, limit)
-        backlogged = _with_backlog([table.id for table in tables if table.options.overlap == Overlap.QUEUE])
-        batch, advanced, runs_per_job = FiringBatch(now), [], _runs_per_job(len(tables))
+        in_order = [table.id for table in tables if table.options.overlap == Overlap.QUEUE]
+        ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", in_order))
+        backlogged = set(ranges.values_list("job_id", flat=True)) if in_order else set()
+        batch, advanced, runs_per_job = FiringBatch(now), [], max(1, _RUNS_PER_STEP // (len(tables) or 1))
         for table in tables:
             try:
                 next_time = batch.fire(table, runs_per_job, has_backlog=table.id in backlogged)
@@ -56,7 +57,7 @@ def drain_backlogs(now: datetime, limit: int = 200) -> int:
         batch, advanced, finished = FiringBatch(now), [], []
         for job_id, deferred in oldest_by_job.items():
             try:
-                first_left = batch.catch_up(tables[job_id], deferred, _runs_per_job(len(tables)))
+                first_left = batch.catch_up(tables[job_id], deferred, max(1, _RUNS_PER_STEP // len(tables)))
             except ScheduleError as error:
                 first_left = None
                 batch.skip_uncomputable(tables[job_id], deferred.first)
@@ -85,15 +86,6 @@ def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[Time
     replacing = (table.id for table in tables if table.options.overlap == Overlap.REPLACE)
     busy = queue.lock_runs_to_replace(replacing)
     return [table for table in tables if table.id not in busy]
-
-
-def _with_backlog(job_ids: list[int]) -> set[int]:
-    ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", job_ids))
-    return set(ranges.values_list("job_id", flat=True)) if job_ids else set()
-
-
-def _runs_per_job(job_count: int) -> int:
-    return max(1, _RUNS_PER_STEP // max(1, job_count))
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

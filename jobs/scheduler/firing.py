@@ -153,4 +153,6 @@ class FiringBatch:
         return schedule.next_after(until)
 
     def _advance(self, table: Timetable, time: datetime) -> None:
-        self._last_times[table.id] = max(time, self.last_scheduled_at(table) or time)
+        self._last_times[table.id] = max(
+            time, self._last_times.get(table.id, table.last_scheduled_at) or time
+        )

@@ -15,11 +15,9 @@ from runs.models import RunOptions
 from runs.models.states import Lane, Trigger
 from runs.queue import NewRun, Skip, idempotency_keys
 
+_PROGRESS_COLUMNS = ("created_at", "armed_at", "next_run_at", "last_scheduled_at")
 # The columns that say when a job fires, for queries that leave out the rest.
-TIMING_COLUMNS = (
-    *SCHEDULE_FIELDS,
-    *("created_at", "armed_at", "seed", "jitter_seconds", "next_run_at", "last_scheduled_at"),
-)
+TIMING_COLUMNS = (*SCHEDULE_FIELDS, "seed", "jitter_seconds", *_PROGRESS_COLUMNS)
 
 
 class Timetable(NamedTuple):
@@ -72,6 +70,7 @@ _COLUMNS = (*Timetable._fields[:_SPEC_AT], *SCHEDULE_FIELDS, *RunOptions._fields
 _read_columns = attrgetter(*_COLUMNS)
 _read_schedule = attrgetter(*SCHEDULE_FIELDS)
 _read_options = attrgetter(*RunOptions._fields)
+_new = tuple.__new__  # This skips a NamedTuple's own __new__, which is Python code, for each fired job.
 
 
 def timetable_of(job: Job) -> Timetable:
@@ -109,14 +108,14 @@ def zone_or_utc(job: Job) -> tzinfo:
 
 def _timetable(row: tuple[Any, ...]) -> Timetable:
     seed, jitter_seconds, created_at = row[:3]
-    spec, options = _spec(row[_SPEC_AT:_OPTIONS_AT], created_at), RunOptions._make(row[_OPTIONS_AT:])
-    return Timetable._make((*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
+    spec, options = _spec(row[_SPEC_AT:_OPTIONS_AT], created_at), _new(RunOptions, row[_OPTIONS_AT:])
+    return _new(Timetable, (*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
 
 
 def _spec(values: tuple[Any, ...], created_at: datetime) -> ScheduleSpec:
     """Return the job's spec. An interval with no `starts_at` counts from the second after its creation."""
-    spec = ScheduleSpec(*values)
+    spec = _new(ScheduleSpec, (*values, None))
     if spec.every_seconds:
         origin = spec.starts_at or created_at.replace(microsecond=0) + timedelta(seconds=1)
-        return ScheduleSpec._make((*values, origin))
+        return _new(ScheduleSpec, (*values, origin))
     return spec

@@ -1,4 +1,4 @@
-"""The interface that every kind of schedule implements, and the range of times that they support."""
+"""The interface that every kind of schedule implements, the supported range of times, and jitter."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from jobs.schedules.errors import ScheduleError
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2999, 12, 31, 23, 59, 59, tzinfo=UTC)
 MICROSECOND = timedelta.resolution  # Turns an inclusive bound into an exclusive one, and back.
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads even consecutive seeds evenly.
 
 
 def checked_instant(field: str, instant: datetime) -> datetime:
@@ -87,3 +88,9 @@ class Schedule(ABC):
         if start > self.ends_at:
             return None
         return self.next_after(max(start, self.starts_at).astimezone(UTC) - MICROSECOND)
+
+
+def jitter_offset(seed: int, jitter_seconds: int) -> timedelta:
+    """Return whole milliseconds in [0, jitter_seconds), the same in every process and release."""
+    fraction = seed * _GOLDEN % 2**64
+    return timedelta(milliseconds=fraction * jitter_seconds * 1000 >> 64)

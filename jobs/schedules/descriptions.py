@@ -5,16 +5,16 @@ call `*/90` "every 90 minutes", and it has its own idea of how the two day field
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 
 from cron_descriptor import ExpressionDescriptor, FormatError, Options  # type: ignore[import-untyped]
 
-from jobs.schedules.day_fields import DayField
+from jobs.schedules.fields import FieldValues
 from jobs.schedules.matching_days import Days
 from jobs.schedules.pattern import Pattern
 
-_OPTIONS = Options(use_24hour_time_format=True, locale_code="en_US")
+_read = partial(ExpressionDescriptor, options=Options(use_24hour_time_format=True, locale_code="en_US"))
 
 
 @lru_cache(maxsize=1024)
@@ -35,17 +35,14 @@ def _times(minutes: tuple[int, ...], hours: tuple[int, ...]) -> str:
         hour = _clock_field(hours, 24)
     else:  # Use ranges, or "every 5 minutes" would be said to happen "at 09:00" or "every 2 hours".
         hour = ",".join(f"{group[0]}-{group[-1]}" for group in _consecutive(hours))
-    words = _descriptor(minute=_clock_field(minutes, 60), hour=hour).get_time_of_day_description()
+    words = _read(f"{_clock_field(minutes, 60)} {hour} * * *").get_time_of_day_description()
     return re.sub(r"\b1 minutes", "1 minute", words.removesuffix(", every hour"))
 
 
 def _days(days: Days) -> str:
-    dates = [
-        _phrase(_descriptor(date=item).get_day_of_month_description()) for item in _items(days.dates, 31)
-    ]
-    weekdays = [
-        _phrase(_descriptor(weekday=item).get_day_of_week_description()) for item in _items(days.weekdays, 7)
-    ]
+    dates = [_read(f"* * {item} * *").get_day_of_month_description() for item in _items(days.dates, 31)]
+    weekdays = [_read(f"* * * * {item}").get_day_of_week_description() for item in _items(days.weekdays, 7)]
+    dates, weekdays = list(map(_phrase, dates)), list(map(_phrase, weekdays))
     if days.either:
         return ", or ".join(dates + weekdays) if dates and weekdays else ""
     if dates and weekdays:
@@ -53,7 +50,7 @@ def _days(days: Days) -> str:
     return ", or ".join(dates + weekdays)
 
 
-def _items(field: DayField, size: int) -> list[str]:
+def _items(field: FieldValues, size: int) -> list[str]:
     """Return the parts of a day field to describe one by one, or none if it matches every day."""
     if len(field.numbers) == size:
         return []
@@ -63,7 +60,7 @@ def _items(field: DayField, size: int) -> list[str]:
 def _months(months: tuple[int, ...]) -> str:
     if len(months) == 12:
         return ""
-    return "only " + _phrase(_descriptor(month=_cron_list(months)).get_month_description(), "in")
+    return "only " + _phrase(_read(f"* * * {_cron_list(months)} *").get_month_description(), "in")
 
 
 def _phrase(words: str, preposition: str = "on") -> str:
@@ -82,17 +79,10 @@ def _clock_field(numbers: tuple[int, ...], size: int) -> str:
 
 def _cron_list(numbers: tuple[int, ...]) -> str:
     """Return the numbers as a cron list, with three or more in a row as a range."""
-    return ",".join(
-        f"{group[0]}-{group[-1]}" if len(group) > 2 else ",".join(group) for group in _consecutive(numbers)
-    )
+    groups = _consecutive(numbers)
+    return ",".join(f"{group[0]}-{group[-1]}" if len(group) > 2 else ",".join(group) for group in groups)
 
 
 def _consecutive(numbers: tuple[int, ...]) -> list[list[str]]:
     groups = groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
     return [[str(number) for _, number in group] for _, group in groups]
-
-
-def _descriptor(
-    minute: str = "*", hour: str = "*", date: str = "*", month: str = "*", weekday: str = "*"
-) -> ExpressionDescriptor:
-    return ExpressionDescriptor(f"{minute} {hour} {date} {month} {weekday}", _OPTIONS)

@@ -6,9 +6,8 @@ That is read from the text here, because croniter's expansion of `0-23` and of `
 
 from functools import lru_cache
 
-from jobs.schedules.day_fields import parse_day_field
 from jobs.schedules.errors import NeverFires, ScheduleError, quoted
-from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_field
+from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_day_field, parse_field
 from jobs.schedules.matching_days import Days
 from jobs.schedules.pattern import Pattern
 
@@ -68,7 +67,7 @@ def _five_fields(text: str) -> list[str]:
 
 def _why_not_five(text: str, count: int) -> str:
     if text == "@reboot":
-        return "@reboot is not a time. Start the job by hand, or give it a run_at."
+        return "@reboot is not a time. Run the job manually, or give it a run_at."
     if text.startswith("@every"):
         return "@every is not a cron alias. For an interval, use every_seconds."
     if text.startswith("@"):

@@ -55,6 +55,7 @@ DAY_OF_WEEK = CronField("day-of-week", 4, low=0, high=7, size=7, names=tuple(_WE
 class FieldValues(NamedTuple):
     numbers: tuple[int, ...]  # Ascending. Sunday is 0.
     warnings: tuple[str, ...]
+    relative: tuple[str, ...] = ()  # L-0, LW, 15W, 5L or 5#3, spelled just so.
 
 
 @lru_cache(maxsize=4096)  # Expressions differ far more than their single fields do.
@@ -120,3 +121,42 @@ def _why_unreadable(item: str) -> str:
     if "?" in item:
         return "'?' can only stand alone, in one of the two day fields. Use * for every value."
     return f"{quoted(item)} cannot be read. Use forms such as *, 5, 1-5, 1,3,5, */2 or 1-5/2."
+
+
+def parse_day_field(field: CronField, text: str) -> FieldValues:
+    """Return a day field's values. croniter refuses some relative items, so it gets only the plain ones."""
+    parse_relative = _relative_date if field is DAY_OF_MONTH else _relative_weekday
+    plain, relative = [], []
+    for item in text.split(","):
+        if found := parse_relative(item):
+            relative.append(found)
+        else:
+            plain.append(item)
+    values = parse_field(field, ",".join(plain)) if plain else FieldValues((), ())
+    return values._replace(relative=tuple(dict.fromkeys(relative)))
+
+
+def _relative_date(item: str) -> str | None:
+    if item == "lw":
+        return "LW"
+    if match := re.fullmatch(r"([0-9]+)w", item):
+        return f"{DAY_OF_MONTH.number(match[1])}W"
+    if match := re.fullmatch(r"l(?:-([0-9]+))?", item):
+        if (back := int(match[1] or 0)) > 30:
+            raise DAY_OF_MONTH.error(f"{quoted(item)} is before the first of any month. Use L-1 to L-30.")
+        return f"L-{back}"
+    return None
+
+
+def _relative_weekday(item: str) -> str | None:
+    if item == "l":
+        raise DAY_OF_WEEK.error(
+            "L alone is ambiguous. Write SAT for Saturday, or 5L for a month's last Friday."
+        )
+    if match := re.fullmatch(r"([0-9]+|[a-z]{3,})#?l", item) or re.fullmatch(r"l([0-9]+)", item):
+        return f"{DAY_OF_WEEK.number(match[1]) % 7}L"
+    if match := re.fullmatch(r"([0-9]+|[a-z]+)#([0-9]+)", item):
+        if not 1 <= int(match[2]) <= 5:
+            raise DAY_OF_WEEK.error(f"{quoted(item)} names a week that no month has. Use #1 to #5.")
+        return f"{DAY_OF_WEEK.number(match[1]) % 7}#{int(match[2])}"
+    return None

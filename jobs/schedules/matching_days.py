@@ -4,27 +4,26 @@ A day is its number since 1970-01-01. A month's matches are a bit mask, with the
 """
 
 from calendar import monthrange
+from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from itertools import product
 
-from jobs.schedules.day_fields import DayField
+from jobs.schedules.fields import FieldValues
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTH_LENGTHS = {2: (28, 29), 4: (30,), 6: (30,), 9: (30,), 11: (30,)}
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class Days:
     """Check `ever_match` first: otherwise `first_from` and `last_until` never find a day."""
 
-    __slots__ = ("_masks", "dates", "either", "months", "weekdays")
-
-    def __init__(self, dates: DayField, months: tuple[int, ...], weekdays: DayField, *, either: bool) -> None:
-        self.dates = dates
-        self.months = months
-        self.weekdays = weekdays
-        self.either = either  # True if a day needs to match only one of the two day fields.
-        self._masks: dict[tuple[int, int], int] = {}  # Keyed by a month's shape: length and first weekday.
+    dates: FieldValues
+    months: tuple[int, ...]
+    weekdays: FieldValues
+    either: bool  # True if a day needs to match only one of the two day fields.
+    _masks: dict[tuple[int, int], int] = field(default_factory=dict)  # By a month's length and first weekday.
 
     def ever_match(self) -> bool:
         lengths = {length for month in self.months for length in _MONTH_LENGTHS.get(month, (31,))}
@@ -59,8 +58,7 @@ class Days:
         return start, start + shape[0], self._mask(shape) if month in self.months else 0
 
     def _mask(self, shape: tuple[int, int]) -> int:
-        mask = self._masks.get(shape)
-        if mask is None:
+        if (mask := self._masks.get(shape)) is None:
             length, first_weekday = shape
             dates = {_date_of(item, length, first_weekday) for item in self.dates.relative}
             dates.update(self.dates.numbers)

@@ -1,10 +1,10 @@
 """Decides which due fire times get a run and which are skipped. The work is bounded however many are due."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from jobs.schedules.base import Schedule, Stretch
+from jobs.schedules.base import MICROSECOND, Schedule, Stretch
 
 
 class Misfire(StrEnum):
@@ -51,10 +51,10 @@ def _to_skip(
 ) -> Stretch | None:
     if policy == Misfire.RUN_ALL:
         return None
-    missed = schedule.stretch(first, missed_before - timedelta.resolution)
+    missed = schedule.stretch(first, missed_before - MICROSECOND)
     if missed is None or policy == Misfire.SKIP:
         return missed
     following = schedule.next_after(missed.last)
     if following is not None and following <= due_by:
         return missed
-    return schedule.stretch(first, missed.last - timedelta.resolution)
+    return schedule.stretch(first, missed.last - MICROSECOND)

@@ -63,7 +63,7 @@ class Matcher:
         return self._match_round(round_at, result.scheduled_for)
 
     def needs(self, edge: Dependency, time: datetime) -> bool:
-        """Return whether a run for this time is one that the job waits for, or was started by hand."""
+        """Return whether a run for this time is one that the job waits for, or was started manually."""
         cadence = self.upstreams[edge.upstream_id].cadence
         if not (cadence and cadence.fires_at(time)):
             return True
@@ -154,9 +154,8 @@ class Matcher:
         self._earlier[edge.pk].append(row)
 
     def _successes(self, edge: Dependency, round_at: datetime) -> list[UpstreamRun]:
-        earlier = [
-            UpstreamRun(row.scheduled_for, row.key) for row in self._rows(edge, round_at) if row.succeeded
-        ]
+        rows = self._rows(edge, round_at)
+        earlier = [UpstreamRun(row.scheduled_for, row.key) for row in rows if row.succeeded]
         newest = self._newest_in(edge, round_at)
         return [*earlier, newest] if newest else earlier
 
@@ -190,8 +189,8 @@ def load_matchers(edges: Collection[Dependency]) -> dict[int, Matcher]:
     edges_into = defaultdict(list)
     for edge in sorted(edges, key=lambda edge: edge.upstream_id):
         edges_into[edge.downstream_id].append(edge)
-    joining = [edge for edge in edges if len(edges_into[edge.downstream_id]) > 1]
-    if not joining:
+    fan_ins = {job_id: some for job_id, some in edges_into.items() if len(some) > 1}
+    if not (joining := [edge for some in fan_ins.values() for edge in some]):
         return {}
     upstreams = read_upstreams({edge.upstream_id for edge in joining})
     with_earlier = Dependency.objects.filter(
@@ -199,11 +198,7 @@ def load_matchers(edges: Collection[Dependency]) -> dict[int, Matcher]:
         Exists(EarlierResult.objects.filter(dependency_id=OuterRef("id"))),
     )
     has_earlier = set(with_earlier.values_list("downstream_id", flat=True))
-    return {
-        job_id: Matcher(its_edges, upstreams, has_earlier=job_id in has_earlier)
-        for job_id, its_edges in edges_into.items()
-        if len(its_edges) > 1
-    }
+    return {pk: Matcher(some, upstreams, has_earlier=pk in has_earlier) for pk, some in fan_ins.items()}
 
 
 def _newest(edge: Dependency) -> UpstreamRun | None:

@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobs.scheduler.pairing.cadence import cadence_of
-from jobs.scheduler.pairing.rounds import Rounds
+from jobs.scheduler.pairing.rounds import Rounds, cadence_of
 from jobs.schedules import EARLIEST, LATEST, build
 
 
