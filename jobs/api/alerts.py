@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiExample, extend_schema_view
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
@@ -17,9 +17,8 @@ from jobs.models import Alert, AlertEvent, Channel, DeliveryStatus, Job
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB
 from runs.access.callers import visible_to
 from runs.api.base import BaseViewSet
-from runs.api.filters import JobIdFilter
-from runs.api.openapi.route_schema import TEAM_PARAMETER
-from runs.api.serializers import TextOrNullField
+from runs.api.openapi.route_schema import TEAM_PARAMETER, route
+from runs.api.serializers import JobIdFilter, TextOrNullField
 from runs.db.paging import IdFinder, job_finder
 from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Incident
@@ -71,7 +70,7 @@ class _TeamRowsViewSet(ListModelMixin, BaseViewSet):
         return visible_to(super().get_queryset(), self.request.user)
 
 
-@extend_schema_view(list=extend_schema("list_alerts", summary="List alerts, and whether they arrived"))
+@extend_schema_view(list=route("list_alerts", "List alerts, and whether they arrived"))
 class AlertViewSet(_TeamRowsViewSet):
     queryset = Alert.objects.all()
     serializer_class = AlertSerializer
@@ -92,22 +91,17 @@ class AlertViewSet(_TeamRowsViewSet):
         team_given = self.action != "list" and self.request.query_params.get("team")
         self.team_filter = {"team": self.team_or_404()} if team_given else {}
 
-    @extend_schema(
-        "get_default_alerts",
-        [TEAM_PARAMETER],
-        summary="Get a team's default alerts",
-        responses=AlertsSerializer,
-    )
+    @route("get_default_alerts", "Get a team's default alerts", [TEAM_PARAMETER], responses=AlertsSerializer)
     @action(["GET"], detail=False)
     def default(self, request: Request) -> Response:
         """They apply to each of the team's jobs whose `alerts` is null."""
         team = self.caller().team(request.query_params.get("team"))
         return Response(visible_alerts(request.user, operations.team_default(team.pk) or EMPTY_RULES))
 
-    @extend_schema(
+    @route(
         "put_default_alerts",
+        "Set a team's default alerts",
         [TEAM_PARAMETER],
-        summary="Set a team's default alerts",
         request=AlertsSerializer,
         responses=AlertsSerializer,
         examples=[_RULES_EXAMPLE],
@@ -121,10 +115,10 @@ class AlertViewSet(_TeamRowsViewSet):
             )
         )
 
-    @extend_schema(
+    @route(
         "send_test_alert",
+        "Send a test alert",
         [TEAM_PARAMETER],
-        summary="Send a test alert",
         request=TrialSerializer,
         responses={202: TrialSentSerializer},
     )
@@ -138,7 +132,7 @@ class AlertViewSet(_TeamRowsViewSet):
         return Response({"count": count}, 202)
 
 
-@extend_schema_view(list=extend_schema("list_incidents", summary="List the open incidents"))
+@extend_schema_view(list=route("list_incidents", "List the open incidents"))
 class IncidentViewSet(_TeamRowsViewSet):
     queryset = Incident.objects.all()
     serializer_class = IncidentSerializer
@@ -152,7 +146,7 @@ class IncidentViewSet(_TeamRowsViewSet):
         if self.detail:
             self.incident: Incident = self.get_by_id(Incident.objects.all(), "open incident")
 
-    @extend_schema("dismiss_incident", summary="Dismiss an incident")
+    @route("dismiss_incident", "Dismiss an incident")
     def destroy(self, request: Request, **_: Any) -> Response:
         """Nobody is alerted. The job's next failed or missed run opens a new incident."""
         self.validate_body()

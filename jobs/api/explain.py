@@ -3,7 +3,7 @@
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_serializer
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,8 +13,8 @@ from jobs.explaining.answer import VERDICTS
 from jobs.models import Job
 from jobs.people.roles import VIEW_JOB
 from runs.api.base import BaseViewSet
-from runs.api.filters import INVALID_TIME
-from runs.api.serializers import RunSerializer
+from runs.api.openapi.route_schema import route
+from runs.api.serializers import INVALID_TIME, RunSerializer
 from runs.errors import Invalid
 from runs.formats.validation import TimestampField
 
@@ -44,9 +44,9 @@ class ExplainViewSet(BaseViewSet):
     def query_parameters(self) -> list[str]:
         return ["at"]
 
-    @extend_schema(
+    @route(
         "explain_job",
-        summary="Explain an instant",
+        "Explain an instant",
         description="Whether the job ran at an instant and how that went, or why it did not run.",
         parameters=[
             OpenApiParameter("id", int, OpenApiParameter.PATH, description="The job's id."),

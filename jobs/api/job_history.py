@@ -1,12 +1,13 @@
 """`jobs/{id}/runs/` and `jobs/{id}/events/`: a job's runs and its audit trail."""
 
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema_view
 from rest_framework.mixins import ListModelMixin
 
 from jobs.api.serializers import EventSerializer
 from jobs.models import AuditEvent, Job
 from jobs.people.roles import VIEW_JOB
 from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import route
 from runs.api.runs import RunListViewSet
 from runs.db.paging import IdFinder, job_finder
 from runs.queue import run_search
@@ -17,7 +18,7 @@ class _UnderJobViewSet(BaseViewSet):
         self.get_by_id(Job.objects.only("pk"), "job")
 
 
-@extend_schema_view(list=extend_schema("list_job_runs", summary="List a job's runs"))
+@extend_schema_view(list=route("list_job_runs", "List a job's runs"))
 class JobRunViewSet(_UnderJobViewSet, RunListViewSet):
     def id_finder(self) -> IdFinder:
         filters, job_id = self.filter_values(), int(self.kwargs["id"])
@@ -26,7 +27,7 @@ class JobRunViewSet(_UnderJobViewSet, RunListViewSet):
         return run_search.finder(self.request.user, filters | {"job": job_id})
 
 
-@extend_schema_view(list=extend_schema("list_job_events", summary="List a job's audit trail"))
+@extend_schema_view(list=route("list_job_events", "List a job's audit trail"))
 class JobEventViewSet(ListModelMixin, _UnderJobViewSet):
     queryset = AuditEvent.objects.all()
     serializer_class = EventSerializer

@@ -1,51 +1,50 @@
-"""`jobs/`, and the actions on one job. `openapi.job_routes` describes them."""
+"""`jobs/`, and the actions on one job."""
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_view
-from rest_framework import serializers
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import operations
-from jobs.api.openapi import job_routes
-from jobs.api.serializers import (
-    BackfillSerializer,
-    JobSerializer,
-    PauseSerializer,
-    ResumeSerializer,
-    RunNowSerializer,
-)
+from jobs.api import serializers
+from jobs.api.openapi import examples
 from jobs.definitions import search
-from jobs.models import Job, JobStatus
+from jobs.models import Job
+from jobs.operations.create_edit import MAX_BULK_JOBS
+from jobs.operations.manual_runs import MAX_REQUEST_KEY_LENGTH
 from jobs.people.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
+from runs.api.openapi.error_schemas import INT64, ref
+from runs.api.openapi.route_schema import route
 from runs.api.request_body import MIB
 from runs.api.serializers import RunDetailSerializer
 from runs.db.paging import IdFinder
-from runs.formats.validation import choice_field
+
+_BULK_BODY = {"type": "array", "items": ref("JobRequest"), "maxItems": MAX_BULK_JOBS}
+_REQUEST_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    {"type": "string", "maxLength": MAX_REQUEST_KEY_LENGTH},
+    "header",
+    description="Your own id for this request. Repeating it for the same job returns the first run.",
+)
+_REPLAYED = OpenApiParameter(
+    "Idempotent-Replayed",
+    str,
+    "header",
+    enum=["true"],
+    description="The key was seen before.",
+    response=[201],
+)
 
 
-class JobFilter(serializers.Serializer[Any]):
-    status = choice_field(JobStatus.values, required=False)
-    team = serializers.CharField(required=False, help_text="A team's name.")
-    queue = serializers.CharField(required=False, help_text="A queue's name.")
-    key = serializers.CharField(required=False, help_text="A whole key.")
-    search = serializers.CharField(
-        required=False,
-        allow_blank=True,
-        max_length=200,
-        help_text="The start of a name or a key, in any letter case.",
-    )
-
-
-@extend_schema_view(**job_routes.ACTIONS)
+@extend_schema_view(list=route("list_jobs", "List jobs"))
 class JobViewSet(ListModelMixin, BaseViewSet):
     queryset = Job.objects.prefetch_related("team", "upstream_edges")
-    serializer_class = JobSerializer
-    filter_serializer = JobFilter
+    serializer_class = serializers.JobSerializer
+    filter_serializer = serializers.JobFilter
     action_permissions = {
         **dict.fromkeys(("list", "retrieve"), VIEW_JOB),
         **dict.fromkeys(("create", "bulk"), ADD_JOB),
@@ -60,54 +59,106 @@ class JobViewSet(ListModelMixin, BaseViewSet):
         if self.detail:
             self.job: Job = self.get_by_id(Job.objects.all(), "job")
 
+    @route("create_job", "Create a job", conflict="The job of this `id` has the key.", examples=examples.JOBS)
     def create(self, request: Request) -> Response:
-        return self._respond(operations.create(self.caller(), self.body), 201)
+        """Give a `target`, and exactly one of `cron`, `every_seconds`, `run_at` and `depends_on`."""
+        return self.respond(operations.create(self.caller(), self.body), 201)
 
+    @route(
+        "put_jobs",
+        "Create or replace many jobs",
+        request={"application/json": _BULK_BODY},
+        responses=OpenApiResponse({"type": "array", "items": INT64}, "Their ids, in order."),
+        conflict="A `version` is stale.",
+        examples=examples.MANY_JOBS,
+    )
     @action(["POST"], detail=False, max_body_bytes=32 * MIB, accepts_list=True)
     def bulk(self, request: Request) -> Response:
+        """Each is replaced if its key exists. All or nothing: errors are keyed by position."""
         return Response(operations.put_many(self.caller(), self.body))
 
+    @route("get_job", "Get a job")
     def retrieve(self, request: Request, **_: Any) -> Response:
-        return self._respond(self.job)
+        return self.respond(self.job)
 
+    @route(
+        "edit_job",
+        "Edit a job",
+        conflict="`version` is stale, the key is in use, or the job is cancelled.",
+        examples=examples.EDITS,
+    )
     def partial_update(self, request: Request, **_: Any) -> Response:
-        return self._respond(operations.edit(self.caller(), self.job.pk, self.body))
+        """Changes the fields given. `target`, `alerts` and the kind of schedule are each replaced whole."""
+        return self.respond(operations.edit(self.caller(), self.job.pk, self.body))
 
+    @route("delete_job", "Delete a job", conflict="Other jobs depend on it.")
     def destroy(self, request: Request, **_: Any) -> Response:
+        """Its history is deleted too, in the background. To keep the history, cancel the job."""
         self.validate_body()
         operations.delete(self.caller(), self.job.pk)
         return Response(status=204)
 
+    @route(
+        "pause_job",
+        "Pause a job",
+        request=serializers.PauseSerializer,
+        conflict="It is cancelled; or, without `replace`, this would shorten its pause or change another's.",
+        examples=examples.PAUSES,
+    )
     @action(["POST"], detail=True)
     def pause(self, request: Request, **_: Any) -> Response:
-        return self._respond(
-            operations.pause(self.caller(), self.job.pk, **self.validate_body(PauseSerializer))
-        )
+        """From then on, the schedule creates no runs. Retries and manual runs continue."""
+        options = self.validate_body(serializers.PauseSerializer)
+        return self.respond(operations.pause(self.caller(), self.job.pk, **options))
 
+    @route(
+        "resume_job",
+        "Resume a job",
+        request=serializers.ResumeSerializer,
+        conflict="The job is cancelled.",
+        examples=examples.RESUMPTIONS,
+    )
     @action(["POST"], detail=True)
     def resume(self, request: Request, **_: Any) -> Response:
-        return self._respond(
-            operations.resume(self.caller(), self.job.pk, **self.validate_body(ResumeSerializer))
-        )
+        """The job continues from its next future fire time."""
+        options = self.validate_body(serializers.ResumeSerializer)
+        return self.respond(operations.resume(self.caller(), self.job.pk, **options))
 
+    @route("cancel_job", "Cancel a job", request=None)
     @action(["POST"], detail=True)
     def cancel(self, request: Request, **_: Any) -> Response:
+        """This is final. Waiting runs are cancelled; running ones finish, but are not retried."""
         self.validate_body()
-        return self._respond(operations.cancel(self.caller(), self.job.pk))
+        return self.respond(operations.cancel(self.caller(), self.job.pk))
 
+    @route(
+        "run_job",
+        "Run a job now",
+        [_REQUEST_KEY, _REPLAYED],
+        request=serializers.RunNowSerializer,
+        responses={201: RunDetailSerializer},
+        examples=examples.MANUAL_RUNS,
+    )
     @action(["POST"], detail=True)
     def run(self, request: Request, **_: Any) -> Response:
-        key = request.headers.get("Idempotency-Key")
-        run, created = operations.run_now(
-            self.caller(), self.job.pk, request_key=key, **self.validate_body(RunNowSerializer)
+        """Creates a manual run with the job's current definition."""
+        key, options = (
+            request.headers.get("Idempotency-Key"),
+            self.validate_body(serializers.RunNowSerializer),
         )
+        run, created = operations.run_now(self.caller(), self.job.pk, request_key=key, **options)
         headers = None if created else {"Idempotent-Replayed": "true"}
         return Response(RunDetailSerializer(run).data, 201, headers=headers)
 
+    @route(
+        "backfill_job",
+        "Run past fire times",
+        request=serializers.BackfillSerializer,
+        responses=serializers.BackfilledSerializer,
+        examples=examples.BACKFILLS,
+    )
     @action(["POST"], detail=True)
     def backfill(self, request: Request, **_: Any) -> Response:
-        count = operations.backfill(self.caller(), self.job.pk, **self.validate_body(BackfillSerializer))
-        return Response({"count": count})
-
-    def _respond(self, job: Job, status: int = 200) -> Response:
-        return Response(self.get_serializer(job).data, status)
+        """Runs each fire time in the range that has no run, or a skipped or cancelled one."""
+        options = self.validate_body(serializers.BackfillSerializer)
+        return Response({"count": operations.backfill(self.caller(), self.job.pk, **options)})

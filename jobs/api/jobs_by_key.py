@@ -1,6 +1,6 @@
 """`jobs/by-key/{key}/`: a job under the key that its owner gave it."""
 
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,7 +12,7 @@ from jobs.models import Job
 from jobs.models.definition import KEY_PATTERN, KEY_RULE
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
-from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern
+from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern, route
 
 _PARAMETERS = [OpenApiParameter("key", str, "path", pattern=json_pattern(KEY_PATTERN)), TEAM_PARAMETER]
 
@@ -39,28 +39,28 @@ class JobByKeyViewSet(BaseViewSet):
         else:
             raise NotFound(f"No job can have that key. {KEY_RULE}")
 
-    @extend_schema("get_job_by_key", _PARAMETERS, summary="Get a job by its key")
+    @route("get_job_by_key", "Get a job by its key", _PARAMETERS)
     def retrieve(self, request: Request, key: str) -> Response:
-        return Response(self.get_serializer(self.job).data)
+        return self.respond(self.job)
 
-    @extend_schema(
+    @route(
         "put_job_by_key",
+        "Create or replace a job by its key",
         _PARAMETERS,
-        summary="Create or replace a job by its key",
         request=KeyedJobSerializer,
         responses={
             200: OpenApiResponse(JobSerializer, "Replaced, or unchanged."),
             201: OpenApiResponse(JobSerializer, "Created."),
-            409: OpenApiResponse(description="`version` is stale."),
         },
+        conflict="`version` is stale.",
         examples=examples.KEYED_JOBS,
     )
     def update(self, request: Request, key: str) -> Response:
         """This reactivates a cancelled job, keeps a pause, and changes nothing when repeated."""
         job, created = operations.put(self.caller(), key, self.body, self.team_name)
-        return Response(self.get_serializer(job).data, 201 if created else 200)
+        return self.respond(job, 201 if created else 200)
 
-    @extend_schema("cancel_job_by_key", _PARAMETERS, summary="Cancel a job by its key")
+    @route("cancel_job_by_key", "Cancel a job by its key", _PARAMETERS)
     def destroy(self, request: Request, key: str) -> Response:
         """The job and its history stay. Answers 404 if it had no fire time or unfinished run left."""
         self.validate_body()

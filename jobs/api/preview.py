@@ -4,7 +4,6 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,6 +15,7 @@ from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
 from jobs.scheduler.timetable import schedule_of
 from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import route
 from runs.db import clock
 from runs.formats.timestamps import rfc3339
 from runs.formats.validation import StrictModelSerializer, TimestampField
@@ -48,9 +48,9 @@ class PreviewViewSet(BaseViewSet):
     serializer_class = PreviewSerializer
     action_permissions = {"create": None}
 
-    @extend_schema(
+    @route(
         "preview_schedule",
-        summary="Preview a schedule",
+        "Preview a schedule",
         responses={200: FireTimesSerializer},
         examples=examples.PREVIEWS,
     )

@@ -10,7 +10,7 @@ from jobs.definitions.redaction import redact_edit, visible_alerts, visible_targ
 from jobs.models import AuditAction, AuditEvent, Job, JobStatus
 from jobs.operations.lifecycle import MAX_REASON_LENGTH
 from runs.api.serializers import TextOrNullField
-from runs.formats.validation import StrictSerializer, TimestampField
+from runs.formats.validation import StrictSerializer, TimestampField, choice_field
 
 
 class JobSerializer(DefinitionSerializer):
@@ -52,6 +52,16 @@ class JobSerializer(DefinitionSerializer):
 
 class KeyedJobSerializer(JobSerializer):
     """For the OpenAPI document: the URL gives the key, so the body needs neither a key nor a name."""
+
+
+class JobFilter(serializers.Serializer[Any]):
+    status = choice_field(JobStatus.values, required=False)
+    team = serializers.CharField(required=False, help_text="A team's name.")
+    queue = serializers.CharField(required=False, help_text="A queue's name.")
+    key = serializers.CharField(required=False, help_text="A whole key.")
+    search = serializers.CharField(
+        required=False, allow_blank=True, max_length=200, help_text="The start of a name or key, in any case."
+    )
 
 
 class EventSerializer(serializers.Serializer[Any]):

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema_view
 from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -14,6 +14,7 @@ from jobs.people import teams
 from jobs.people.roles import VIEW_JOB
 from runs.access.callers import teams_of
 from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import route
 from runs.errors import Forbidden
 
 _NAME = OpenApiParameter("name", {"type": "string", "minLength": 1, "maxLength": 150}, "path")
@@ -23,7 +24,7 @@ class TeamSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
 
 
-@extend_schema_view(list=extend_schema("list_teams", summary="List your teams"))
+@extend_schema_view(list=route("list_teams", "List your teams"))
 class TeamViewSet(ListModelMixin, BaseViewSet):
     queryset = Group.objects.all()
     serializer_class = TeamSerializer
@@ -40,14 +41,14 @@ class TeamViewSet(ListModelMixin, BaseViewSet):
         elif self.action == "update" and not self.caller().unrestricted:
             raise Forbidden({"detail": "Only a superuser can add a team."})
 
-    @extend_schema("get_team", [_NAME], summary="See whether a team is one of yours")
+    @route("get_team", "See whether a team is one of yours", [_NAME])
     def retrieve(self, request: Request, name: str) -> Response:
-        return Response(TeamSerializer(self.team).data)
+        return self.respond(self.team)
 
-    @extend_schema(
+    @route(
         "put_team",
+        "Add a team",
         [_NAME],
-        summary="Add a team",
         request=None,
         responses={
             200: OpenApiResponse(TeamSerializer, "It already existed."),
@@ -58,4 +59,4 @@ class TeamViewSet(ListModelMixin, BaseViewSet):
         """For superusers only. It changes nothing when repeated."""
         self.validate_body()
         team, created = teams.get_or_create(name)
-        return Response(TeamSerializer(team).data, 201 if created else 200)
+        return self.respond(team, 201 if created else 200)

@@ -1,6 +1,11 @@
 """Every route of the API. This answers all of `api/` under the prefix at which a project includes it."""
 
-from django.urls import include, path, re_path
+from typing import Any
+
+from django.urls import include, path, re_path, reverse
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.routers import SimpleRouter
 
 from jobs.api.alerts import AlertViewSet, IncidentViewSet
 from jobs.api.explain import ExplainViewSet
@@ -10,14 +15,25 @@ from jobs.api.jobs_by_key import JobByKeyViewSet
 from jobs.api.openapi import views
 from jobs.api.preview import PreviewViewSet
 from jobs.api.teams import TeamViewSet
-from runs.api.base import ID_PATTERN
+from runs.api.base import ID_PATTERN, BaseView
 from runs.api.processes import ProcessViewSet
 from runs.api.queues import QueueViewSet
-from runs.api.routing import NoRoute, Router
 from runs.api.runs import RunViewSet
 from runs.api.secrets import SecretViewSet
 
-router = Router()
+
+class NoRoute(BaseView):
+    """Answers 404, but only after authentication, so that strangers cannot learn which routes exist."""
+
+    schema = None
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        raise NotFound(f"There is no such route. They are listed at {reverse('tickbook_api:docs')}/.")
+
+
+router = SimpleRouter()
+router.trailing_slash = "/?"  # Every route answers with or without it.
 router.register("jobs", JobViewSet, "job")
 router.register("jobs/by-key", JobByKeyViewSet, "job-by-key")
 router.register(f"jobs/(?P<id>{ID_PATTERN})/runs", JobRunViewSet, "job-run")

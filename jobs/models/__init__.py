@@ -2,15 +2,13 @@
 
 from jobs.models.alert import Alert, AlertDefault, AlertEvent, Channel, DeliveryStatus
 from jobs.models.audit_event import AuditAction, AuditEvent
-from jobs.models.catch_up_range import CatchUpRange
-from jobs.models.clock_state import ClockState
 from jobs.models.dependency import Dependency, EarlierResult
 from jobs.models.job import DeletedJob, Job, JobStatus
 from jobs.models.job_set import JobSet, JobSetMember
+from jobs.models.scheduler_state import CatchUpRange, ClockState, TzdataVersion
 from jobs.models.search_row import JobSearchRow
 from jobs.models.secret_use import SecretUse
 from jobs.models.team import Team
-from jobs.models.tzdata_version import TzdataVersion
 
 __all__ = [
     "Alert",

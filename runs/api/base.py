@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
+from django.db.transaction import non_atomic_requests
 from rest_framework.exceptions import NotFound
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import JSONParser
 from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
 from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
 
 from runs.access.callers import Caller, visible_to
 from runs.api import errors
 from runs.api.authentication import BearerAuthentication, ConsoleAuthentication, django_request
-from runs.api.exemptions import exempt_from_project_defaults
 from runs.api.openapi.route_schema import RouteSchema
 from runs.api.pagination import NewestFirstPagination
 from runs.api.rate_limit import RateLimitThrottle
@@ -27,6 +29,15 @@ from runs.errors import Forbidden, Invalid
 from runs.formats.validation import StrictSerializer
 
 ID_PATTERN = "[0-9]{1,18}"  # A longer number matches no route, so it never reaches the database.
+
+
+def exempt_from_project_defaults(view: Any) -> Any:
+    """Return the view, exempt from LoginRequiredMiddleware and from ATOMIC_REQUESTS.
+
+    The middleware would redirect a program to a login form. The transaction would fail before the view could
+    answer 503, and on SQLite would hold the write lock during every read. Operations open their own.
+    """
+    return login_not_required(non_atomic_requests(view))
 
 
 class AsciiJsonRenderer(JSONRenderer):
@@ -140,6 +151,9 @@ class BaseViewSet(GenericViewSet[Any], BaseView):
     def validate_body(self, serializer: type[StrictSerializer] = StrictSerializer) -> dict[str, Any]:
         """Return the body's validated fields. Without a serializer, the body must be empty."""
         return serializer().read(self.body)
+
+    def respond(self, instance: Any, status: int = 200) -> Response:
+        return Response(self.get_serializer(instance).data, status)
 
     def _check_query(self) -> None:
         known = self.query_parameters()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiParameter, extend_schema_view
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound
@@ -13,6 +13,7 @@ from rest_framework.response import Response
 
 from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE, VIEW_RUN
 from runs.api.base import BaseViewSet
+from runs.api.openapi.route_schema import route
 from runs.db import clock
 from runs.formats.validation import TimestampField
 from runs.loop import presence
@@ -49,9 +50,9 @@ class ProcessSerializer(serializers.Serializer[Any]):
 
 
 @extend_schema_view(
-    list=extend_schema(
+    list=route(
         "list_processes",
-        summary="List the live schedulers and workers",
+        "List the live schedulers and workers",
         description=f"`queues` and `running` are null without the permission `{VIEW_QUEUE}`.",
     )
 )
@@ -65,18 +66,18 @@ class ProcessViewSet(ListModelMixin, BaseViewSet):
     def get_queryset(self) -> QuerySet[Process]:
         return presence.live(clock.now())
 
-    @extend_schema(
+    @route(
         "drain_process",
+        "Drain a worker",
         [OpenApiParameter("name", str, "path")],
-        summary="Drain a worker",
         request=None,
-        responses={200: ProcessSerializer, 409: OpenApiResponse(description="It is a scheduler.")},
+        conflict="It is a scheduler.",
     )
     @action(["POST"], detail=True)
     def drain(self, request: Request, name: str) -> Response:
         """The worker claims no more runs, waits for its own however long they take, and exits with 0."""
         self.validate_body()
         try:
-            return Response(self.get_serializer(operations.drain(self.caller(), name)).data)
+            return self.respond(operations.drain(self.caller(), name))
         except Process.DoesNotExist:
             raise NotFound("No live process has that name. `GET processes/` lists them.") from None

@@ -1,6 +1,6 @@
 """`queues/`. Queues belong to no team."""
 
-from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema_view
 from rest_framework.exceptions import NotFound
 from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
 from runs.api.base import BaseViewSet
-from runs.api.openapi.route_schema import json_pattern
+from runs.api.openapi.route_schema import json_pattern, route
 from runs.api.serializers import QueueSerializer
 from runs.errors import Invalid
 from runs.models import Queue
@@ -20,7 +20,7 @@ _LIMIT_EXAMPLE = OpenApiExample("Limit it", {"max_running": 20, "max_per_second"
 _PAUSE_EXAMPLE = OpenApiExample("Pause it", {"paused": True}, request_only=True)
 
 
-@extend_schema_view(list=extend_schema("list_queues", summary="List the queues that have settings"))
+@extend_schema_view(list=route("list_queues", "List the queues that have settings"))
 class QueueViewSet(ListModelMixin, BaseViewSet):
     queryset = Queue.objects.all()
     serializer_class = QueueSerializer
@@ -28,18 +28,15 @@ class QueueViewSet(ListModelMixin, BaseViewSet):
     lookup_value_regex = "[^/]+"
     action_permissions = {"list": VIEW_QUEUE, "retrieve": VIEW_QUEUE, "update": CHANGE_QUEUE}
 
-    @extend_schema("get_queue", [_NAME_PARAMETER], summary="Get a queue's settings")
+    @route("get_queue", "Get a queue's settings", [_NAME_PARAMETER])
     def retrieve(self, request: Request, name: str) -> Response:
         """Every valid name is a queue. By default it has no limits."""
         if not QUEUE_NAME.match(name):
             raise NotFound(f"No queue can have that name. {QUEUE_NAME_RULE}")
-        return Response(QueueSerializer(Queue.objects.filter(name=name).first() or Queue(name=name)).data)
+        return self.respond(Queue.objects.filter(name=name).first() or Queue(name=name))
 
-    @extend_schema(
-        "put_queue",
-        [_NAME_PARAMETER],
-        summary="Pause or limit a queue",
-        examples=[_LIMIT_EXAMPLE, _PAUSE_EXAMPLE],
+    @route(
+        "put_queue", "Pause or limit a queue", [_NAME_PARAMETER], examples=[_LIMIT_EXAMPLE, _PAUSE_EXAMPLE]
     )
     def update(self, request: Request, name: str) -> Response:
         """Changes only the settings given. Null removes a limit."""
@@ -48,4 +45,4 @@ class QueueViewSet(ListModelMixin, BaseViewSet):
         if isinstance(limit := self.body.get("max_running"), float) and limit.is_integer():
             self.body["max_running"] = int(limit)  # JSON has only one type of number.
         queue, _ = operations.set_queue(self.caller(), name, self.body)
-        return Response(QueueSerializer(queue).data)
+        return self.respond(queue)

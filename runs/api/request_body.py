@@ -7,14 +7,12 @@ from typing import IO, Any
 from django.http import HttpRequest
 from rest_framework.exceptions import APIException, ParseError, UnsupportedMediaType
 
-from runs.errors import Invalid
 from runs.formats.storable import MAX_DIGITS
 
 MIB = 1024 * 1024
 MAX_VALUES = 1_000_000  # A parsed value takes up to 200 bytes of memory, though `{}` is only two.
 _MAX_DISCARDED_MIB = 128
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
-_NOT_A_NUMBER = "NaN and infinity are not JSON. Give a number."
 
 
 class TooLarge(APIException):
@@ -69,30 +67,15 @@ def _has_too_many_values(raw: bytes) -> bool:
 
 
 def _parse(raw: bytes) -> Any:
-    constants: list[str] = []
-
-    def record_constant(constant: str) -> float:
-        constants.append(constant)
-        return math.nan
-
     try:
-        data = json.loads(raw.decode("utf-8-sig"), parse_constant=record_constant)
+        data = json.loads(raw.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ParseError(f"Encode the body as UTF-8: byte {error.start} is not.") from None
     except json.JSONDecodeError as error:
         raise ParseError(f"The body is not JSON. {error}.") from None
     except ValueError:
         raise ParseError(f"A number may have at most {MAX_DIGITS:,} digits.") from None
-    if constants:
-        errors = _locate_nan(data)
-        raise Invalid(errors if isinstance(errors, dict) else {"detail": _NOT_A_NUMBER})
+    # Python reads NaN and Infinity. Inside the body, the field that gets one refuses it under its own name.
+    if isinstance(data, float) and not math.isfinite(data):
+        raise ParseError("NaN and infinity are not JSON. Give a JSON object.")
     return data
-
-
-def _locate_nan(value: Any) -> Any:
-    """Return an error for the first NaN, nested under the keys that lead to it, or None."""
-    if isinstance(value, dict | list):
-        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
-            if found := _locate_nan(member):
-                return {str(name)[:100]: found}
-    return [_NOT_A_NUMBER] if isinstance(value, float) and math.isnan(value) else None

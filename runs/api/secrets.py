@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import (
-    OpenApiExample,
-    OpenApiParameter,
-    OpenApiResponse,
-    extend_schema,
-    extend_schema_view,
-)
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiResponse, extend_schema_view
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.mixins import ListModelMixin
@@ -18,7 +12,7 @@ from rest_framework.response import Response
 from runs.access.callers import visible_to
 from runs.access.permissions import CHANGE_SECRET, VIEW_SECRET
 from runs.api.base import BaseViewSet
-from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern
+from runs.api.openapi.route_schema import TEAM_PARAMETER, json_pattern, route
 from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Secret
 from runs.secrets import operations
@@ -61,9 +55,7 @@ class SecretFilter(serializers.Serializer[Any]):
     team = serializers.CharField(required=False, help_text="A team's name.")
 
 
-@extend_schema_view(
-    list=extend_schema("list_secrets", summary="List the names of secrets", examples=[_STORED])
-)
+@extend_schema_view(list=route("list_secrets", "List the names of secrets", examples=[_STORED]))
 class SecretViewSet(ListModelMixin, BaseViewSet):
     queryset = Secret.objects.select_related("team").defer("sealed")
     serializer_class = SecretSerializer
@@ -95,34 +87,30 @@ class SecretViewSet(ListModelMixin, BaseViewSet):
         what = f"secret {name} in the team {self.team.name}"
         self.secret: Secret = self.get_or_404(self.get_queryset(), what, team=self.team, name=name)
 
-    @extend_schema(
-        "get_secret", _PARAMETERS, summary="See who last set a secret, and when", examples=[_STORED]
-    )
+    @route("get_secret", "See who last set a secret, and when", _PARAMETERS, examples=[_STORED])
     def retrieve(self, request: Request, name: str) -> Response:
         """No route returns the value."""
-        return Response(SecretSerializer(self.secret).data)
+        return self.respond(self.secret)
 
-    @extend_schema(
+    @route(
         "put_secret",
+        "Create a secret or replace its value",
         _PARAMETERS,
-        summary="Create a secret or replace its value",
         request=SecretValueSerializer,
         responses={
             200: OpenApiResponse(SecretSerializer, "Replaced."),
             201: OpenApiResponse(SecretSerializer, "Created."),
-            409: OpenApiResponse(
-                description="The server has no encryption key, or a different one from the other servers."
-            ),
         },
+        conflict="The server has no encryption key, or a different one from the other servers.",
         examples=[_TOKEN, _WEBHOOK, _STORED],
     )
     def update(self, request: Request, name: str) -> Response:
         """The team's targets use it from their next attempt: as `{{secret.NAME}}`, or in `signing_secret`."""
         value = self.validate_body(SecretValueSerializer)["value"]
         secret, created = operations.put(self.caller(), name, value, self.team.name)
-        return Response(SecretSerializer(secret).data, 201 if created else 200)
+        return self.respond(secret, 201 if created else 200)
 
-    @extend_schema("delete_secret", _PARAMETERS, summary="Delete a secret")
+    @route("delete_secret", "Delete a secret", _PARAMETERS)
     def destroy(self, request: Request, name: str) -> Response:
         """From then on, attempts that use it fail."""
         self.validate_body()

@@ -1,15 +1,18 @@
-"""Serializers for runs, attempts and queues."""
+"""Serializers for runs, attempts and queues, and for the query parameters that filter lists."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from runs.api.openapi.error_schemas import ref
-from runs.formats.validation import NumberField, StrictSerializer, TimestampField
+from runs.formats.validation import NumberField, StrictSerializer, TimestampField, choice_field
 from runs.models.states import Status, Trigger
 from runs.protocol import Outcome
 from runs.targets.redaction import redact_target
+
+INVALID_TIME = "Give a date and a time, such as 2027-01-31T09:00:00Z. Percent-encode a plus sign."
 
 
 class TextOrNullField(serializers.CharField):
@@ -40,7 +43,9 @@ class AttemptSerializer(serializers.Serializer[Any]):
     finished_at = TimestampField(allow_null=True)
     duration_seconds = NumberField(allow_null=True)
     outcome = ChoiceOrNullField(
-        [outcome.value for outcome in Outcome], allow_null=True, help_text="Null while the attempt is under way."
+        [outcome.value for outcome in Outcome],
+        allow_null=True,
+        help_text="Null while the attempt is under way.",
     )
     exit_code = serializers.IntegerField(allow_null=True)
     http_status = serializers.IntegerField(allow_null=True)
@@ -79,6 +84,28 @@ class RunDetailSerializer(RunSerializer):
         allow_null=True, help_text="With `***` for each credential that it holds as plain text."
     )
     attempts = AttemptSerializer(many=True, help_text="Oldest first.")
+
+
+class TimeFilter(TimestampField):
+    """A time without an offset is read in UTC."""
+
+    def to_internal_value(self, value: Any) -> datetime:
+        try:
+            time = super().to_internal_value(value)
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        except (serializers.ValidationError, OverflowError):
+            raise serializers.ValidationError(INVALID_TIME) from None
+
+
+class JobIdFilter(serializers.Serializer[Any]):
+    job = serializers.IntegerField(min_value=1, max_value=2**63 - 1, required=False, help_text="A job's id.")
+
+
+class RunFilter(JobIdFilter):
+    status = choice_field(Status.values, required=False)
+    queue = serializers.CharField(required=False, help_text="A queue's name.")
+    since = TimeFilter(required=False, help_text="The earliest `scheduled_for`, inclusive.")
+    until = TimeFilter(required=False, help_text="The latest `scheduled_for`, inclusive.")
 
 
 class QueueSerializer(StrictSerializer):

@@ -6,11 +6,11 @@ The fields carry no such annotations themselves, so that schedulers need not imp
 
 from typing import Any
 
-from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
+from drf_spectacular.extensions import OpenApiSerializerExtension
+from drf_spectacular.utils import extend_schema_field
 
 from jobs.api.preview import PreviewSerializer
 from jobs.api.serializers import JobSerializer, KeyedJobSerializer
-from jobs.definitions import JobReferenceField, TargetField
 from jobs.definitions.alert_rules import WebhookField
 from jobs.definitions.fields import SCHEDULE_KINDS
 from jobs.models.definition import KEY_PATTERN
@@ -18,6 +18,9 @@ from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL
 
+extend_schema_field(URL)(WebhookField)
+
+_KEY = {"type": "string", "pattern": json_pattern(KEY_PATTERN)}
 _NOT_EMPTY: dict[str, Any] = {"not": {"enum": [None, []]}}
 _UNTIMED = {"starts_at": {"type": "null"}, "ends_at": {"type": "null"}, "jitter_seconds": {"const": 0}}
 
@@ -36,40 +39,21 @@ def _add_schedule_rules(schema: dict[str, Any], *, optional: bool = False) -> No
     schema["allOf"] = [{"oneOf": [*kinds, {"not": {"anyOf": kinds}}] if optional else kinds}]
 
 
-class _Target(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
-    target_class = TargetField
-
-    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
-        return ref("TargetRequest" if direction == "request" else "Target")
-
-
-class _Reference(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
-    target_class = JobReferenceField
-
-    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
-        key = {"type": "string", "pattern": json_pattern(KEY_PATTERN)}
-        return {"oneOf": [ID_SCHEMA, key]} if direction == "request" else ID_SCHEMA
-
-
-class _Webhook(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
-    target_class = WebhookField
-
-    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
-        return URL
-
-
-class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+class _JobExtension(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
     target_class = JobSerializer
     match_subclasses = True
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
         schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
-        target = schema["properties"]["target"]
-        target |= target.pop("allOf")[0]  # OpenAPI 3.1 allows a description beside a $ref.
-        if direction == "response":  # Only a request may have null for these.
-            for name, kind in {"name": "string", "team": "string", "version": "integer"}.items():
-                schema["properties"][name]["type"] = kind
+        properties = schema["properties"]
+        if direction == "response":
+            properties["target"] |= ref("Target")
+            properties["depends_on"]["items"] = ID_SCHEMA
+            for name, json_type in {"name": "string", "team": "string", "version": "integer"}.items():
+                properties[name]["type"] = json_type  # Only a request may have null for these.
             return schema
+        properties["target"] |= ref("TargetRequest")
+        properties["depends_on"]["items"] = {"oneOf": [ID_SCHEMA, _KEY]}
         _add_schedule_rules(schema, optional=self.target.partial)
         schema["allOf"].append({"if": _given("depends_on"), "then": {"properties": _UNTIMED}})
         if not (self.target.partial or isinstance(self.target, KeyedJobSerializer)):
@@ -77,7 +61,7 @@ class _Job(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
         return schema
 
 
-class _Preview(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+class _PreviewExtension(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
     target_class = PreviewSerializer
 
     def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:

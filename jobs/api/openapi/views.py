@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from drf_spectacular.renderers import OpenApiYamlRenderer
 
 from jobs.api.openapi.generator import Generator
-from runs.api.exemptions import exempt_from_project_defaults
+from runs.api.base import exempt_from_project_defaults
 
 
 @cache

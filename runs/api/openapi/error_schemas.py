@@ -16,7 +16,7 @@ def _errors(description: str, **facts: Any) -> dict[str, Any]:
     }
 
 
-_ID = {"type": "integer", "format": "int64"}
+INT64 = {"type": "integer", "format": "int64"}
 _MESSAGES = {"type": "array", "items": {"type": "string"}, "minItems": 1}
 
 SCHEMAS = {
@@ -27,9 +27,13 @@ SCHEMAS = {
     ),
     "Conflict": _errors(
         "As `Errors`, with facts that help a program to continue.",
-        id={**_ID, "description": "The job that has the key."},
+        id={**INT64, "description": "The job that has the key."},
         current_version={"type": "integer", "description": "The job's version, if yours was stale."},
-        dependents={"type": "array", "items": _ID, "description": "Up to 100 jobs that depend on this one."},
+        dependents={
+            "type": "array",
+            "items": INT64,
+            "description": "Up to 100 jobs that depend on this one.",
+        },
     ),
 }
 

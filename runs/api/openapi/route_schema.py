@@ -1,4 +1,4 @@
-"""Describes a route in OpenAPI. It adds what all routes share, so `@extend_schema` says only the rest."""
+"""Describes a route in OpenAPI. It adds what all routes share, so `@route` says only the rest."""
 
 import re
 from http import HTTPStatus
@@ -6,14 +6,14 @@ from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import get_doc
-from drf_spectacular.utils import OpenApiParameter
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.fields import IntegerField
 from rest_framework.permissions import SAFE_METHODS
 
 from runs.api.openapi import error_schemas
 from runs.formats.validation import StrictSerializer
 
-ID_SCHEMA = {"type": "integer", "format": "int64", "minimum": 1, "maximum": 2**63 - 1}
+ID_SCHEMA = {**error_schemas.INT64, "minimum": 1, "maximum": 2**63 - 1}
 TEAM_PARAMETER = OpenApiParameter(
     "team", {"type": "string", "minLength": 1}, description="A team's name. Needed if you have several."
 )
@@ -24,6 +24,11 @@ def json_pattern(regex: re.Pattern[str]) -> str:
     return regex.pattern.replace(r"\A", "^").replace(r"\Z", "$")
 
 
+def route(operation_id: str, summary: str, parameters: Any = None, conflict: str = "", **options: Any) -> Any:
+    """Return an `@extend_schema` decorator. `conflict` says when the route answers 409."""
+    return extend_schema(operation_id, parameters, summary=summary, extensions={"x-409": conflict}, **options)
+
+
 class RouteSchema(AutoSchema):
     view: Any  # a BaseViewSet
 
@@ -31,6 +36,8 @@ class RouteSchema(AutoSchema):
         """Return the route's operation, with the common errors and the permission that it needs."""
         if operation := super().get_operation(*args, **kwargs):
             own = operation["responses"]
+            if conflict := operation.pop("x-409"):
+                own["409"] = {"description": conflict}
             for status, response in own.items():
                 response["description"] = response["description"] or f"{HTTPStatus(int(status)).phrase}."
                 if status >= "400":

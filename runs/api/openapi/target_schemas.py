@@ -1,10 +1,10 @@
-"""The OpenAPI schemas of targets. `runs.targets` validates them, and a test checks that the two agree."""
+"""The OpenAPI schemas of targets. The kinds, their fields and the defaults come from `runs.targets`."""
 
 from typing import Any
 
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import json_pattern
-from runs.targets import base, command, http, placeholders, python
+from runs.targets import KINDS, base, command, http, placeholders, python
 
 # A scheme is read in any letter case, and a secret may be the whole URL.
 URL = {
@@ -14,11 +14,7 @@ URL = {
     "maxLength": http.MAX_URL,
 }
 _ARGUMENT = {"type": "string", "maxLength": command.MAX_ARGUMENT_BYTES}
-_SECRETS = "It may hold `{{secret.NAME}}`."
-
-
-def _field(schema: dict[str, Any], description: str, **more: Any) -> dict[str, Any]:
-    return {**schema, "description": description, **more}
+_SECRETS = "may hold `{{secret.NAME}}`."
 
 
 def _strings(name: str, value: dict[str, Any]) -> dict[str, Any]:
@@ -40,82 +36,64 @@ _TASK = {
     "maxLength": python.MAX_TASK_PATH,
 }
 
-# Each kind of target has a description and fields. A field without a default is required.
-_TYPES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
-    "http": (
-        "A request. Only 2xx succeeds, and redirects are not followed.",
-        {
-            "url": _field(URL, _SECRETS),
-            "method": {"type": "string", "enum": list(http.METHODS), "default": "POST"},
-            "headers": _field(_HEADERS, "Values may hold `{{secret.NAME}}`.", default={}),
-            "body": _field({}, f"A string is sent as it is, anything else as JSON. {_SECRETS}", default=None),
-            "signing_secret": _field(
-                {**_TEXT_OR_NULL, "pattern": json_pattern(placeholders.SECRET_NAME)},
-                "The name of a secret with a `whsec_` key, to sign as Standard Webhooks do.",
-                default=None,
-            ),
-        },
+_KIND_DESCRIPTIONS = {
+    "http": "A request. Only 2xx succeeds, and redirects are not followed.",
+    "command": "A program on a worker. It succeeds with the exit code 0.",
+    "python": "A function declared with `@task`, in a module that the workers allow.",
+}
+# The schema and the description of each field of any kind.
+_FIELDS: dict[str, tuple[dict[str, Any], str]] = {
+    "url": (URL, f"It {_SECRETS}"),
+    "method": ({"type": "string", "enum": list(http.METHODS)}, "The HTTP method."),
+    "headers": (_HEADERS, f"Values {_SECRETS}"),
+    "body": ({}, f"A string is sent as it is, anything else as JSON. It {_SECRETS}"),
+    "signing_secret": (
+        {**_TEXT_OR_NULL, "pattern": json_pattern(placeholders.SECRET_NAME)},
+        "The name of a secret with a `whsec_` key, to sign as Standard Webhooks do.",
     ),
-    "command": (
-        "A program on a worker. It succeeds with the exit code 0.",
-        {
-            "command": _field(
-                _COMMAND, "A string runs in `env.SHELL` or /bin/sh; a list runs with no shell."
-            ),
-            "stdin": _field(_TEXT_OR_NULL, "Its standard input.", default=None),
-            "env": _field(_strings("^[^=]+$", _ARGUMENT), "Values may hold `{{secret.NAME}}`.", default={}),
-            "cwd": _field(
-                {**_ARGUMENT, **_TEXT_OR_NULL}, "Its working directory.", pattern="^/", default=None
-            ),
-            "user": _field(
-                {**_TEXT_OR_NULL, "pattern": json_pattern(command.USER_NAME)},
-                "The Unix user to run as, with that user's groups and home. Null is the worker's.",
-                default=None,
-            ),
-            "cron_env": _field(
-                {**_TEXT_OR_NULL, "enum": [*command.CRONS, None]},
-                "Start from the variables that this cron gives a job. Null starts from the worker's.",
-                default=None,
-            ),
-        },
+    "command": (_COMMAND, "A string runs in `env.SHELL` or /bin/sh; a list runs with no shell."),
+    "stdin": (_TEXT_OR_NULL, "Its standard input."),
+    "env": (_strings("^[^=]+$", _ARGUMENT), f"Values {_SECRETS}"),
+    "cwd": ({**_ARGUMENT, **_TEXT_OR_NULL, "pattern": "^/"}, "Its working directory."),
+    "user": (
+        {**_TEXT_OR_NULL, "pattern": json_pattern(command.USER_NAME)},
+        "The Unix user to run as, with that user's groups and home. Null is the worker's.",
     ),
-    "python": (
-        "A function declared with `@task`, in a module that the workers allow.",
-        {
-            "task": _field(_TASK, "Its dotted path."),
-            "args": {"type": "array", "items": {}, "default": []},
-            "kwargs": {"type": "object", "additionalProperties": {}, "default": {}},
-        },
+    "cron_env": (
+        {**_TEXT_OR_NULL, "enum": [*command.CRONS, None]},
+        "Start from the variables that this cron gives a job. Null starts from the worker's.",
     ),
+    "task": (_TASK, "Its dotted path."),
+    "args": ({"type": "array", "items": {}}, "Its positional arguments."),
+    "kwargs": ({"type": "object", "additionalProperties": {}}, "Its keyword arguments."),
 }
 
 
+def _kind_schema(kind: str, *, request: bool) -> dict[str, Any]:
+    """Return the schema of one kind of target. A request may omit defaults; a response has every field."""
+    properties: dict[str, Any] = {"type": {"type": "string", "enum": [kind]}}
+    for name, field in KINDS[kind].fields.items():
+        field_schema, description = _FIELDS[name]
+        properties[name] = {**field_schema, "description": description}
+        if field.default is not base.REQUIRED:
+            properties[name]["default"] = field.default
+    required = [name for name in properties if not (request and "default" in properties[name])]
+    schema = {"type": "object", "description": _KIND_DESCRIPTIONS[kind], "properties": properties}
+    return schema | {"required": required} | ({"additionalProperties": False} if request else {})
+
+
 def _schemas(suffix: str) -> dict[str, Any]:
-    """Return the schemas for requests, which may omit defaults, or with no suffix those for responses."""
-    names = {kind: f"{kind.title()}Target{suffix}" for kind in _TYPES}
-    schemas: dict[str, Any] = {
-        f"Target{suffix}": {
-            "description": "What a run executes.",
-            "oneOf": [ref(name) for name in names.values()],
-            "discriminator": {
-                "propertyName": "type",
-                "mapping": {kind: ref(name)["$ref"] for kind, name in names.items()},
-            },
-        }
+    names = {kind: f"{kind.title()}Target{suffix}" for kind in KINDS}
+    mapping = {kind: ref(name)["$ref"] for kind, name in names.items()}
+    any_kind = {
+        "description": "What a run executes.",
+        "oneOf": [ref(name) for name in names.values()],
+        "discriminator": {"propertyName": "type", "mapping": mapping},
     }
-    for kind, (description, fields) in _TYPES.items():
-        schemas[names[kind]] = {
-            "type": "object",
-            "title": names[kind],
-            "description": description,
-            "properties": {"type": {"type": "string", "enum": [kind]}, **fields},
-            "required": [
-                "type",
-                *(name for name, field in fields.items() if not (suffix and "default" in field)),
-            ],
-            **({"additionalProperties": False} if suffix else {}),
-        }
-    return schemas
+    kinds = {
+        name: {"title": name, **_kind_schema(kind, request=bool(suffix))} for kind, name in names.items()
+    }
+    return {f"Target{suffix}": any_kind, **kinds}
 
 
 SCHEMAS = _schemas("") | _schemas("Request")

@@ -5,8 +5,7 @@ from typing import Any
 from django import forms
 
 from jobs.admin.jobs.form.alerts import JobAlertsForm, rules_initial
-from jobs.admin.jobs.form.base import Kinds, code_input
-from jobs.admin.jobs.form.model_fields import form_field, initial_value
+from jobs.admin.jobs.form.base import Kinds, code_input, form_field, initial_value
 from jobs.admin.jobs.form.schedule import TIMED_KINDS, ScheduleForm, schedule_initial
 from jobs.admin.jobs.form.target import FORMAT_FIELDS, TARGET_FIELDS, TargetForm, target_initial
 from jobs.admin.jobs.form.text_formats import unix_newlines

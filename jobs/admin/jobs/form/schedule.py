@@ -5,8 +5,14 @@ from typing import Any
 from django import forms
 
 from jobs import schedules
-from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_textarea
-from jobs.admin.jobs.form.model_fields import form_field, initial_value
+from jobs.admin.jobs.form.base import (
+    ConditionalForm,
+    Kinds,
+    code_input,
+    code_textarea,
+    form_field,
+    initial_value,
+)
 from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
 from jobs.models.definition import MAX_INTERVAL_SECONDS
