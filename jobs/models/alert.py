@@ -81,9 +81,6 @@ class Alert(models.Model):
             models.Index(name="tickbook_alert_job", fields=["job_id", "id"]),
         ]
 
-    def __str__(self) -> str:
-        return f"Alert {self.pk}"
-
     @property
     def place(self) -> str:
         """Return the address in a form that is safe to show. A webhook's path is its credential."""

@@ -42,6 +42,3 @@ class AuditEvent(models.Model):
                 name="tickbook_event_deletions", fields=["at"], condition=models.Q(action=AuditAction.DELETED)
             ),
         ]
-
-    def __str__(self) -> str:
-        return f"Job {self.job_id} {self.action} by {self.actor}"

@@ -21,9 +21,6 @@ class Dependency(models.Model):
             models.UniqueConstraint(name="tickbook_dependency_once", fields=["downstream", "upstream"])
         ]
 
-    def __str__(self) -> str:
-        return f"Job {self.downstream_id} after job {self.upstream_id}"
-
 
 class EarlierResult(models.Model):
     """An upstream failure, or a success that a newer one displaced. It is kept until its round fires."""
@@ -43,6 +40,3 @@ class EarlierResult(models.Model):
             # For prune_results.
             models.Index(name="tickbook_result_expiring", fields=["noted_at"]),
         ]
-
-    def __str__(self) -> str:
-        return f"Result for {self.scheduled_for}"

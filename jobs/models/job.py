@@ -121,6 +121,3 @@ class DeletedJob(models.Model):
 
     class Meta:
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"Deleted job {self.job_id}"

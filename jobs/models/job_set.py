@@ -51,6 +51,3 @@ class JobSetMember(models.Model):
             models.Index(name="tickbook_membership_set", fields=["set_name", "job"]),
             models.Index(name="tickbook_membership_label", fields=["label"]),
         ]
-
-    def __str__(self) -> str:
-        return f"Job {self.pk} of the set {self.set_name}"

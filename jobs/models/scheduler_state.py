@@ -19,9 +19,6 @@ class CatchUpRange(models.Model):
         db_table = "tickbook_jobs_backlog"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"Catch-up range of job {self.job_id}"
-
 
 class ClockState(models.Model):
     """The single row in which schedulers track the clock, to notice when it is set back."""
@@ -42,9 +39,6 @@ class ClockState(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"The clock at {self.latest}"
-
 
 class TzdataVersion(models.Model):
     """The single row that names the tzdata release with which the jobs' next fire times were computed."""
@@ -56,6 +50,3 @@ class TzdataVersion(models.Model):
     class Meta:
         db_table = "tickbook_jobs_zonerules"
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.version

@@ -48,9 +48,6 @@ class JobSearchRow(models.Model):
             models.Index(name="tickbook_entry_kinds", fields=["kind", "schedule", "block", "id"]),
         ]
 
-    def __str__(self) -> str:
-        return f"Search row of job {self.pk}"
-
 
 def search_row_for(job_id: int, job: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values of a JobSearchRow for a bulk write, given those of its job."""
