@@ -6,5 +6,3 @@ A worker's write counts only while the run's status, attempt and worker match it
 from runs.leases.claims import claim, earliest_due
 from runs.leases.renewals import release, renew, retry_forbidden, stop_requests
 from runs.leases.results import finish, reap
-
-__all__ = ["claim", "earliest_due", "finish", "reap", "release", "renew", "retry_forbidden", "stop_requests"]

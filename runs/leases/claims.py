@@ -1,26 +1,29 @@
 """Claiming: choose ready runs for a worker, within the limits, and lease them to it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from runs import targets
 from runs.conf import conf
 from runs.context import Context
 from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, lock_available_rows
-from runs.leases.run_secrets import secrets_for
 from runs.limits.gate import Gate
 from runs.limits.queues import QueueGate, is_exclusive, load_queues
 from runs.limits.throttles import CatchUpGate
 from runs.models import Attempt, Queue, Run
 from runs.models.queue import ALL_QUEUES
 from runs.models.rows import ClaimRow
-from runs.models.states import Lane, Stage
+from runs.models.states import Kind, Lane, Stage
 from runs.protocol import ClaimedRun, ClaimRequest, ClaimResult, Outcome
 from runs.queue import transitions
+from runs.secrets import decryption
+from runs.targets.placeholders import SecretValues
 
 # How long a worker leaves a run whose task it lacks to the others. It might otherwise always claim it first.
 _HEAD_START = timedelta(seconds=1)
@@ -139,13 +142,13 @@ def _may_claim_ahead(run: ClaimRow, gates: list[Gate]) -> bool:
 
 
 def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedRun]:
-    secrets = secrets_for(runs)
-    targets = {text: _parse_target(text) for text in {run.target_json for run in runs}}
+    secrets_by_run = _secrets_for(runs)
+    parsed = {text: _parse_target(text) for text in {run.target_json for run in runs}}
     return [
         ClaimedRun(
             Context(str(run.idempotency_key), run.id, run.job_id, run.scheduled_for, run.attempt + 1),
-            targets[run.target_json],
-            secrets.get(run.id),
+            parsed[run.target_json],
+            secrets_by_run.get(run.id),
             run.kind,
             run.timeout_seconds,
             run.stop_grace_seconds,
@@ -161,3 +164,17 @@ def _parse_target(target_json: str) -> dict[str, Any]:
         return dict(json.loads(target_json))
     except (ValueError, TypeError, RecursionError):
         return {}  # The executor fails this run, and the rest of the batch goes on.
+
+
+def _secrets_for(runs: Sequence[ClaimRow]) -> dict[int, SecretValues]:
+    """Return by run id the secrets that the targets name, since an executor cannot read the database."""
+    texts = {run.target_json for run in runs}
+    named = {text: names for text in texts if (names := targets.secret_names_in_json(text))}
+    users = [run for run in runs if run.target_json in named and run.kind != Kind.PYTHON] if named else []
+    if not users:
+        return {}
+    wanted: dict[int, set[str]] = defaultdict(set)
+    for run in users:
+        wanted[run.team_id].update(named[run.target_json])
+    decrypted = decryption.decrypt_for_teams(wanted)
+    return {run.id: decrypted[run.team_id].only(named[run.target_json]) for run in users}

@@ -6,34 +6,9 @@ from runs.models.counters import CounterDelta, CounterMinute, CounterTotal
 from runs.models.incident import Incident
 from runs.models.options import RunOptions, RunOptionsModel
 from runs.models.outbox import AlertSignal, OverlapCheck, RunEnded
-from runs.models.paused_job import PausedJob
 from runs.models.process import Process
-from runs.models.queue import Queue, Throttle
+from runs.models.queue import PausedJob, Queue, Throttle
 from runs.models.request_count import RequestCount
 from runs.models.run import Run
 from runs.models.secret import Secret
 from runs.models.token import Token
-
-__all__ = [
-    "AlertSignal",
-    "Attempt",
-    "CounterDelta",
-    "CounterMinute",
-    "CounterTotal",
-    "Draft",
-    "Incident",
-    "LoginKey",
-    "OverlapCheck",
-    "PausedJob",
-    "Process",
-    "Queue",
-    "RequestCount",
-    "Run",
-    "RunEnded",
-    "RunOptions",
-    "RunOptionsModel",
-    "Secret",
-    "Submission",
-    "Throttle",
-    "Token",
-]

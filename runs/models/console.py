@@ -16,9 +16,6 @@ class Submission(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.id
-
 
 class Draft(models.Model):
     """The encrypted contents of a form that was submitted after its login had expired."""

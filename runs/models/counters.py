@@ -16,9 +16,6 @@ class CounterDelta(models.Model):
         db_table = "tickbook_runs_tally"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"Counter delta {self.pk}"
-
 
 class CounterTotal(models.Model):
     """A queue's counts since the beginning."""
@@ -29,9 +26,6 @@ class CounterTotal(models.Model):
     class Meta:
         db_table = "tickbook_runs_total"
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"Total of {self.queue}"
 
 
 class CounterMinute(models.Model):
@@ -45,6 +39,3 @@ class CounterMinute(models.Model):
         db_table = "tickbook_runs_minute"
         default_permissions = ()
         constraints = [models.UniqueConstraint(name="tickbook_minute_once", fields=["team_id", "start"])]
-
-    def __str__(self) -> str:
-        return f"Minute {self.start} of team {self.team_id}"

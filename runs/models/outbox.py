@@ -14,9 +14,6 @@ class OverlapCheck(models.Model):
         db_table = "tickbook_runs_nudge"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"Overlap check for job {self.job_id}"
-
 
 class RunEnded(models.Model):
     """Tells a job's dependents that its run has ended. It stands alone, as the run may be pruned."""
@@ -33,9 +30,6 @@ class RunEnded(models.Model):
         db_table = "tickbook_runs_notice"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"A run of job {self.job_id} {self.status}"
-
 
 class AlertSignal(models.Model):
     """A run has failed for good, is late or blocks its job. With no `trouble`, it succeeded after that."""
@@ -51,6 +45,3 @@ class AlertSignal(models.Model):
     class Meta:
         db_table = "tickbook_runs_finding"
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"A run of job {self.job_id} {self.trouble or 'succeeded'}"

@@ -36,9 +36,6 @@ class Throttle(RateLimited):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return self.name
-
 
 class Queue(RateLimited):
     """The settings of a queue. A queue with no row here has no limits.
@@ -85,3 +82,12 @@ class Queue(RateLimited):
         """Stop the clock for a while. Also call it before changing `paused`, to add up the time so far."""
         now = max(now, self.held_from)
         self.held_before, self.held_from, self.held_until = self.held(now), now, now + duration
+
+
+class PausedJob(models.Model):
+    """A job whose missed, backfilled and piled-up runs may not start. See `runs.queue.paused_jobs`."""
+
+    job_id = models.BigIntegerField(primary_key=True)
+
+    class Meta:
+        default_permissions = ()

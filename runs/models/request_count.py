@@ -12,6 +12,3 @@ class RequestCount(models.Model):
         db_table = "tickbook_runs_allowance"
         default_permissions = ()
         indexes = [models.Index(name="tickbook_allowance_used", fields=["minute", "holder"])]
-
-    def __str__(self) -> str:
-        return f"{self.used} requests in minute {self.minute}"

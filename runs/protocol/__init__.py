@@ -5,17 +5,3 @@ Nothing here uses the ORM, so a link can carry the messages over something other
 
 from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Outcome, Renewal
 from runs.protocol.link import Capacity, ClaimRequest, ClaimResult, PollRequest, PollResponse, QueueLink
-
-__all__ = [
-    "AttemptResult",
-    "Capacity",
-    "ClaimRequest",
-    "ClaimResult",
-    "ClaimedRun",
-    "Lease",
-    "Outcome",
-    "PollRequest",
-    "PollResponse",
-    "QueueLink",
-    "Renewal",
-]

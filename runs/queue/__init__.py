@@ -22,28 +22,3 @@ from runs.queue.paused_jobs import pause_job, paused_among, resume_job
 from runs.queue.pile_ups import hold_unserved_pile_ups
 from runs.queue.turns import pass_turns, recover_turns
 from runs.queue.unserved_alerts import report_unserved
-
-__all__ = [
-    "NewRun",
-    "Skip",
-    "apply_misfire_policy",
-    "apply_options",
-    "cancel",
-    "cancel_job_runs",
-    "enqueue",
-    "hold_unserved_pile_ups",
-    "lock_runs_to_replace",
-    "mark_watched",
-    "move_stale_time",
-    "pass_turns",
-    "pause_job",
-    "paused_among",
-    "recover_turns",
-    "report_blocking",
-    "report_unserved",
-    "resume_job",
-    "shorten_stretch",
-    "sweep_missed",
-    "wake_delayed",
-    "withdraw_early_runs",
-]

@@ -8,12 +8,10 @@ from django.db.models import OuterRef, Q, Subquery
 from runs.conf import conf
 from runs.db import bulk
 from runs.db.transactions import lock
-from runs.metrics.counters import Counters
-from runs.metrics.counts import Measure
 from runs.models import Attempt, Process, Queue, Run, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger
-from runs.queue import idempotency_keys, start_deadlines
+from runs.queue import idempotency_keys, new_runs, start_deadlines
 from runs.queue.overlap import request_overlap_checks
 
 _FIRE_TIMES = Q(trigger__in=[Trigger.SCHEDULE, Trigger.BACKFILL])
@@ -41,14 +39,10 @@ def count_started_early(now: datetime) -> int:
 def withdraw_future(job_ids: Collection[int], now: datetime) -> None:
     """Delete the locked jobs' waiting and skipped runs for future fire times, so that these fire on time."""
     future = Run.objects.filter(_FIRE_TIMES, bulk.IdIn("job_id", job_ids), scheduled_for__gt=now, attempt=0)
-    rows = future.values_list("id", "job_id", "team_id", "queue", "trigger")
+    rows = future.values_list("id", "team_id", "queue", "trigger", "job_id")
     runs = lock(rows.filter(UNFINISHED)) + lock(rows.filter(~Q(reason=""), status=Status.SKIPPED))
-    bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
-    request_overlap_checks(job_id for _, job_id, *_ in runs)  # One of them may have had its job's turn.
-    counters = Counters()
-    for *_, team_id, queue, trigger in runs:
-        counters.count(team_id, queue, Measure.RECALLED, trigger)
-    counters.save(now)
+    new_runs.withdraw([run[:4] for run in runs], now)
+    request_overlap_checks(job_id for *_, job_id in runs)  # One of them may have had its job's turn.
 
 
 def _rewind_leases(now: datetime) -> None:

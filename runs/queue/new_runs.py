@@ -20,8 +20,8 @@ from runs.queue import changes, transitions
 from runs.queue.finalize import Effects, finalize
 from runs.queue.overlap import Admission, UnfinishedRuns, takes_turns
 from runs.queue.paused_jobs import paused_among
-from runs.queue.replaced_alerts import report_replaced
 from runs.queue.start_deadlines import StartDeadlines
+from runs.queue.unserved_alerts import report_replaced
 
 
 def enqueue(runs: Sequence[NewRun], now: datetime) -> int:
@@ -57,14 +57,19 @@ def withdraw_early_runs(
     earlier = scheduled.filter(job_id=OuterRef("job_id"), id__lt=OuterRef("id")).order_by("-id")
     previous = Subquery(earlier.values(time=Coalesce("stretch_until", "scheduled_for"))[:1])
     early = scheduled.filter(UNFINISHED, bulk.IdIn("job_id", job_ids), attempt=0, scheduled_for__gt=now)
-    fields = ("id", "team_id", "queue", "job_id", "scheduled_for", previous)
+    fields = ("id", "team_id", "queue", "trigger", "job_id", "scheduled_for", previous)
     rows = lock(early.filter(overlap=Overlap.ALLOW).values_list(*fields))
-    bulk.delete(Run, "id", [row[0] for row in rows])
+    withdraw([row[:4] for row in rows], now)
+    return [row[4:] for row in rows]
+
+
+def withdraw(runs: Sequence[tuple[int, int, str, str]], now: datetime) -> None:
+    """Undo `enqueue` for locked runs, given as (id, team id, queue, trigger)."""
+    bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
     counters = Counters()
-    for _, team_id, queue, *_ in rows:
-        counters.count(team_id, queue, Measure.RECALLED, Trigger.SCHEDULE)
+    for _, team_id, queue, trigger in runs:
+        counters.count(team_id, queue, Measure.RECALLED, trigger)
     counters.save(now)
-    return [row[3:] for row in rows]
 
 
 def lock_runs_to_replace(job_ids: Iterable[int]) -> set[int]:

@@ -1,17 +1,22 @@
-"""Alerts for runs that may fairly wait for hours: those in the catch-up lane, and those retried by hand.
+"""Alerts for runs that no worker has served for a whole grace period, but that are never missed.
 
-Such a run is overdue only when no worker has served its queue for a whole grace period.
+A run in the catch-up lane, or one retried by hand, may fairly wait for hours. Under `overlap: replace`, each
+run may be replaced before its grace period is over.
 """
 
+from collections import defaultdict
 from datetime import datetime
+
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, has_rows, lock_available_rows
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.models import Process, Queue, Run
+from runs.models.options import grace_period
 from runs.models.rows import Columns, WaitRow
-from runs.models.states import Lane, ProcessRole, Stage, Trigger, Trouble
+from runs.models.states import Lane, ProcessRole, Reason, Stage, Trigger, Trouble
 from runs.queue import alert_signals
 from runs.queue.alert_signals import NewSignal, late_cause
 from runs.queue.start_deadlines import StartDeadlines
@@ -46,3 +51,28 @@ def _report(queue: Queue, now: datetime, limit: int) -> int:
         bulk.update(Run, changes)
         alert_signals.record(signals, now)
     return len(changes)
+
+
+def report_replaced(replaced: QuerySet[Run], now: datetime) -> None:
+    """Report those of the runs, about to be replaced, whose job has had no worker for a grace period."""
+    ready = replaced.filter(stage=Stage.READY, attempt=0)
+    groups = defaultdict(list)
+    for run_id, queue, seconds in ready.values_list("id", "queue", "misfire_grace_seconds"):
+        groups[queue, now - grace_period(seconds)].append(run_id)
+    queues = load_queues(name for name, _ in groups)
+    for (name, since), run_ids in groups.items():
+        if not queues[name].paused and queues[name].held_until <= since:
+            cause = f"No worker of the queue {name} began it before the next run replaced it."
+            runs = _unserved_since(run_ids, since).values_list("job_id", "idempotency_key", "scheduled_for")
+            alert_signals.record([NewSignal(*run, Trouble.MISSED, cause) for run in runs], now)
+
+
+def _unserved_since(run_ids: list[int], since: datetime) -> QuerySet[Run]:
+    """Return those of the runs whose job has waited for a worker since then, with no run started."""
+    # This reads back through a job's runs to the first that started or is that old, and no further.
+    earlier = Run.objects.filter(job_id=OuterRef("job_id"), id__lte=OuterRef("id"), lane=Lane.ON_TIME)
+    edge = earlier.filter(Q(attempt__gt=0) | Q(ready_at__lt=since)).order_by("-id")
+    runs = Run.objects.filter(bulk.IdIn("id", run_ids))
+    runs = runs.alias(edge_attempt=Subquery(edge.values("attempt")[:1]))
+    runs = runs.alias(edge_reason=Subquery(edge.values("reason")[:1]))
+    return runs.filter(edge_attempt=0, edge_reason__in=["", Reason.OVERLAP])

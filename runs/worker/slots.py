@@ -2,10 +2,12 @@
 
 import math
 import os
+import re
 from collections import Counter, deque
+from contextlib import suppress
+from pathlib import Path
 
 from runs.protocol import Capacity
-from runs.worker import free_memory
 
 # A few slots cannot fill a batch, so a worker also claims ahead as many runs as it has recently finished.
 # Only quick runs count: a run that is claimed behind a slow one would only have to be handed back.
@@ -14,6 +16,9 @@ _QUICK_SECONDS = 0.1
 _MAX_AHEAD = 1000
 _MAX_TASKS = 16  # Each is a process of 60 MB or more, and a container sees all the cores of its host.
 _MAX_COMMANDS = 256
+_SPARE_MEMORY_SHARE = 0.25
+_MACHINE = Path("/proc/meminfo")
+_CONTAINER = Path("/sys/fs/cgroup")
 
 
 class Slots:
@@ -30,7 +35,7 @@ class Slots:
 
     def make_room(self, long_commands: int) -> None:
         """Add a slot for each long command, while memory allows, so that no other is missed behind them."""
-        may_grow = long_commands and not self.shared and free_memory.is_plentiful()
+        may_grow = long_commands and not self.shared and _has_spare_memory()
         wanted = min(self._min_commands + long_commands, _MAX_COMMANDS) if may_grow else 0
         self.by_kind["command"] = max(wanted, self._min_commands)
 
@@ -62,3 +67,20 @@ class Slots:
         free = self.by_kind[kind] - used
         ahead = len(quick_ends) + min(free, 0) if used == self._used[kind] else 0
         return Capacity(max(free, 0), max(ahead, 0))
+
+
+def _has_spare_memory() -> bool:
+    """Return whether the machine, and the container if any, have memory to spare. If unknown, assume so."""
+    shares = []
+    with suppress(OSError):
+        machine = _numbers(_MACHINE)
+        shares.append(machine["MemAvailable"] / machine["MemTotal"])
+    with suppress(OSError, ValueError):  # A container with no limit says "max".
+        limit = int((_CONTAINER / "memory.max").read_text())
+        used = _numbers(_CONTAINER / "memory.stat")
+        shares.append(1 - (used["anon"] + used["shmem"]) / limit)
+    return all(share >= _SPARE_MEMORY_SHARE for share in shares)
+
+
+def _numbers(file: Path) -> dict[str, int]:
+    return {name: int(number) for name, number in re.findall(r"^(\w+):? +(\d+)", file.read_text(), re.M)}

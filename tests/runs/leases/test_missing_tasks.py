@@ -44,6 +44,7 @@ def test_other_workers_get_to_try_first(world):
     assert [claim.run_id for claim in leases.claim(request, world.go(2.5).now).claims] == [run_id]
 
 
+@pytest.mark.slow
 def test_it_is_reported_once_as_late_and_fails_after_an_hour(world):
     start(world)
     while (run := Run.objects.get()).status == "waiting":

@@ -53,6 +53,7 @@ def test_queue_has_a_cap_past_which_fire_times_are_skipped(world):
     assert list(history(job).values()) == ["running", *["waiting"] * MAX_QUEUED, *["skipped overlap"] * 2]
 
 
+@pytest.mark.slow
 def test_time_held_by_overlap_does_not_count_as_missed(world):
     job, running = begin(world, "queue", misfire="skip", misfire_grace_seconds=5, ends_at=at(30))
     for second in range(10, 200):
@@ -99,6 +100,7 @@ def test_a_run_between_attempts_is_unfinished(world, settings, overlap, begun, e
 
 
 @pytest.mark.parametrize("overlap", EXCLUSIVE)
+@pytest.mark.slow
 def test_any_number_of_dead_workers_leaves_the_job_able_to_run(world, settings, overlap):
     settings.TICKBOOK_LEASE_SECONDS = 3
     job = world.job(every=10, overlap=overlap)

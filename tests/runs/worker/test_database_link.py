@@ -37,9 +37,9 @@ def test_a_claim_whose_commit_gets_no_answer_spends_no_attempt(transactional_db,
             commit()
         raise db.OperationalError("server closed the connection unexpectedly")
 
-    # `secrets_for` is called within the claim's transaction, and nowhere else.
+    # `_secrets_for` is called within the claim's transaction, and nowhere else.
     monkeypatch.setattr(
-        claims, "secrets_for", lambda runs: monkeypatch.setattr(db.connection, "commit", fail_once) or {}
+        claims, "_secrets_for", lambda runs: monkeypatch.setattr(db.connection, "commit", fail_once) or {}
     )
     assert not poll()
     assert Run.objects.get().status == ("running" if committed else "waiting")

@@ -1,6 +1,5 @@
 import pytest
 
-from runs.worker import free_memory
 from runs.worker.slots import Slots
 
 
@@ -24,8 +23,8 @@ def test_the_number_of_task_processes_follows_the_cores_up_to_a_limit(monkeypatc
 def memory(monkeypatch, tmp_path):
     """Sets the free share of the machine's memory, and the limit of a container that uses 800 bytes."""
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(free_memory, "_MACHINE", tmp_path / "meminfo")
-    monkeypatch.setattr(free_memory, "_CONTAINER", tmp_path)
+    monkeypatch.setattr("runs.worker.slots._MACHINE", tmp_path / "meminfo")
+    monkeypatch.setattr("runs.worker.slots._CONTAINER", tmp_path)
     (tmp_path / "memory.stat").write_text("anon 700\nfile 5000\nshmem 100\n")
 
     def set_memory(free_percent, limit):
