@@ -9,10 +9,10 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from jobs.admin.alerts import alert_list, incident_list, team_defaults
+from jobs.admin import alerts
 from jobs.admin.jobs import actions, audit_trail, backfill, explain, job_detail, job_edit, job_list
 from jobs.admin.jobs.lookup import links_to_jobs
-from jobs.admin.jobs.schedule_preview import SchedulePreview
+from jobs.admin.jobs.schedule_display import SchedulePreview
 from jobs.admin.overview.page import Overview
 from jobs.admin.people import accounts, teams, tokens
 from jobs.models import Alert, Job, Team
@@ -27,6 +27,7 @@ job_links.register(links_to_jobs)
 @admin.register(Job)
 class JobSection(Section):
     label, position = "Jobs", 10
+    detail_page = "page"
     pages = [
         ("", "changelist", job_list.JobList),
         ("overview/", "overview", Overview),
@@ -51,25 +52,7 @@ class JobSection(Section):
         yield from super().header_links(user)
 
 
-@admin.register(Alert)
-class AlertSection(Section):
-    label, position = "Alerts", 30
-    pages = [
-        ("", "changelist", alert_list.AlertList),
-        ("incidents/", "incidents", incident_list.IncidentList),
-        ("teams/<int:pk>/", "default", team_defaults.EditTeamDefault),
-        ("teams/<int:pk>/test/", "test", team_defaults.SendTeamTestAlert),
-    ]
-
-    def permission(self, verb: str) -> str:
-        """Return the permission on jobs, since alerts have none of their own."""
-        return f"tickbook_jobs.{verb}_job"
-
-    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return not self.access_error(request.user)
-
-
-class PeopleSection(Section):
+class PermissionlessSection(Section):
     """A section whose model has no permissions. These methods list it on a host project's admin index."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
@@ -79,8 +62,23 @@ class PeopleSection(Section):
         return {"view": self.has_module_permission(request)}
 
 
+@admin.register(Alert)
+class AlertSection(PermissionlessSection):
+    label, position = "Alerts", 30
+    pages = [
+        ("", "changelist", alerts.AlertList),
+        ("incidents/", "incidents", alerts.IncidentList),
+        ("teams/<int:pk>/", "default", alerts.EditTeamDefault),
+        ("teams/<int:pk>/test/", "test", alerts.SendTeamTestAlert),
+    ]
+
+    def permission(self, verb: str) -> str:
+        """Return the permission on jobs, since alerts have none of their own."""
+        return f"tickbook_jobs.{verb}_job"
+
+
 @admin.register(Team)
-class TeamSection(PeopleSection):
+class TeamSection(PermissionlessSection):
     label, position = "Teams", 70
     pages = [
         ("", "changelist", teams.TeamList),
@@ -98,7 +96,7 @@ class TeamSection(PeopleSection):
 
 
 @admin.register(Token)
-class TokenSection(PeopleSection):
+class TokenSection(PermissionlessSection):
     label, position = "Tokens", 80
     pages = [
         ("", "changelist", tokens.TokenList),

@@ -19,19 +19,14 @@ MAIL_SECONDS = 25  # The limit for an SMTP session up to its last reply. A stopp
 _ANYWHERE = ("0.0.0.0/0", "::/0")
 
 
-def _mailer() -> Any:
-    mailers = getattr(mail, "mailers", None)  # Django 6.1 replaces get_connection() with this.
-    mailer = mail.get_connection() if mailers is None else mailers.default
-    mailer.timeout = TIMEOUT_SECONDS
-    return mailer
-
-
 def send_email(message: AlertMessage) -> str:
     headers = {"Message-ID": f"<{message.key}@tickbook>", "Auto-Submitted": "auto-generated"}
     email = mail.EmailMessage(
         f"[Tickbook] {message.subject}", message.as_text(), to=[message.first.address], headers=headers
     )
-    mailer = _mailer()
+    # Django 6.1 replaces get_connection() with `mailers`.
+    mailer: Any = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
+    mailer.timeout = TIMEOUT_SECONDS
     with session_timeout(mailer, MAIL_SECONDS) as watchdog:
         try:
             mailer.send_messages([email])

@@ -35,14 +35,13 @@ def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder | None:
             return []
         return page.ids_of_job(alerts.filter(event__in=events, delivery__in=deliveries), filters["job"])
 
-    def find_for_team(page: PageRequest, team_id: int) -> list[int]:
-        heads = [_head(page, alerts.filter(event=e, delivery=d), "team_id", team_id) for e, d in kinds]
-        return _merge(page, heads)
-
     def find(page: PageRequest) -> list[int]:
         if teams is None:
-            return _merge(page, [_head(page, alerts.filter(delivery=d), "event", e) for e, d in kinds])
-        return page.merge(*(find_for_team(page, team_id) for team_id in teams))
+            unions = [[_head(page, alerts.filter(delivery=d), "event", e) for e, d in kinds]]
+        else:  # Each team is one query.
+            ranges = [alerts.filter(event=e, delivery=d) for e, d in kinds]
+            unions = [[_head(page, rows, "team_id", team_id) for rows in ranges] for team_id in teams]
+        return page.merge([pk for heads in unions for (pk,) in queries.union_all(heads)])
 
     return find_for_job if job_id else find
 
@@ -55,7 +54,3 @@ def _head(page: PageRequest, alerts: QuerySet[Alert], column: str, value: Any) -
         alerts = alerts.filter(**{"pk__gt" if page.ascending else "pk__lt": page.after_id})
     alerts = alerts.order_by(column, "pk")
     return (alerts if page.ascending else alerts.reverse()).values_list("pk")[: page.size]
-
-
-def _merge(page: PageRequest, heads: list[QuerySet[Alert, Any]]) -> list[int]:
-    return page.merge([pk for (pk,) in queries.union_all(heads)])

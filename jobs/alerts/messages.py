@@ -1,5 +1,6 @@
 """The text and JSON of alerts. Many alerts for one address are one message, so an outage is no flood."""
 
+import html
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -80,11 +81,11 @@ class AlertMessage:
 
     def as_json(self) -> dict[str, Any]:
         """Return the webhook's body. Slack shows `text`, and ignores `alerts`, which is for programs."""
-        text = _escape_for_slack("\n".join([f"Tickbook: {self.subject}", *self.lines]))
-        return {
-            "text": text + (f"\n<{_escape_for_slack(self.link)}|Open in Tickbook>" if self.link else ""),
-            "alerts": [_alert_json(alert) | {"team": self.team} for alert in self.alerts],
-        }
+        # Slack escapes as HTML does. Unescaped, a job named <!channel> would notify everyone.
+        text = html.escape("\n".join([f"Tickbook: {self.subject}", *self.lines]), quote=False)
+        if self.link:
+            text += f"\n<{html.escape(self.link, quote=False)}|Open in Tickbook>"
+        return {"text": text, "alerts": [_alert_json(alert) | {"team": self.team} for alert in self.alerts]}
 
 
 def next_batch(alerts: list[Alert]) -> list[Alert]:
@@ -95,13 +96,9 @@ def next_batch(alerts: list[Alert]) -> list[Alert]:
     return alerts[: max(1, sum(size <= _MAX_BYTES for size in sizes))]
 
 
-def _job_name(alert: Alert) -> str:
-    """Return the name without credentials: a job may be named after its command line or its URL."""
-    return redact_text(alert.job_name)
-
-
 def _headline(alert: Alert) -> str:
-    name = escape_controls(" ".join(_job_name(alert).split()))
+    # A job may be named after its command line or its URL, so its name may hold a credential.
+    name = escape_controls(" ".join(redact_text(alert.job_name).split()))
     if alert.event == AlertEvent.TEST:
         return f"A test alert for {name}" if name else "A test alert"
     return f"{name} {_EVENT_VERBS[alert.event]}"
@@ -113,7 +110,7 @@ def _alert_json(alert: Alert) -> dict[str, Any]:
         "event": alert.event,
         "at": rfc3339(alert.created_at),
         "job": alert.job_id,
-        "job_name": _job_name(alert) or None,
+        "job_name": redact_text(alert.job_name) or None,
         "run": alert.run_id,
         "scheduled_for": alert.scheduled_for and rfc3339(alert.scheduled_for),
         "detail": alert.detail,
@@ -132,8 +129,3 @@ def _console_url(page: str, *args: int) -> str:
         return conf.url and conf.url.rstrip("/") + reverse(f"admin:{page}", args=args)
     except NoReverseMatch:
         return ""  # A host project may have no admin.
-
-
-def _escape_for_slack(text: str) -> str:
-    """Escape Slack's markup. Otherwise a job named <!channel> would notify everyone."""
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

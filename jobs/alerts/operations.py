@@ -23,7 +23,6 @@ def team_default(team_id: int) -> AlertRules | None:
 
 
 def effective_rules(job: Job) -> AlertRules | None:
-    """Return the job's own rules, or else its team's default."""
     return job.alerts or team_default(job.team_id)
 
 

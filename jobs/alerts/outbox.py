@@ -23,23 +23,22 @@ LEASES = {
 }
 GIVE_UP_AFTER = timedelta(hours=24)
 _BACKOFF, _MAX_BACKOFF = 2, 900  # In seconds.
+_MAX_CLAIMED = 2000
 _MAX_ERROR_LENGTH = 1000
 _MAX_EMAILS_IN_FLIGHT = 8  # They all go through one server, which may hang or limit its connections.
 
 PENDING = Alert.objects.filter(due_at__isnull=False)
 
 
-def claim(
-    now: datetime, max_messages: int, limit: int = 2000, in_flight: Collection[AlertMessage] = ()
-) -> list[AlertMessage]:
-    """Lease and return up to `max_messages` messages, chosen among `limit` due alerts.
+def claim(now: datetime, max_messages: int, in_flight: Collection[AlertMessage] = ()) -> list[AlertMessage]:
+    """Lease and return up to `max_messages` messages.
 
     A job's alerts reach an address in order, so "recovered" never overtakes "failed". An address has at most
     one message in flight, so a slow receiver cannot occupy every thread.
     """
     email_slots = _MAX_EMAILS_IN_FLIGHT - sum(message.first.channel == Channel.EMAIL for message in in_flight)
     with bounded_atomic():
-        due: list[Alert] = lock_available(_due(now, in_flight, email_slots), limit)
+        due: list[Alert] = lock_available(_due(now, in_flight, email_slots), _MAX_CLAIMED)
         due.sort(key=lambda alert: alert.pk)
         ahead = {_order_key(alert): alert for alert in _other_pending(due).order_by("-id")}
         groups, postponed = defaultdict(list), []
@@ -121,7 +120,6 @@ def _order_key(alert: Alert) -> tuple[int | None, str]:
 
 
 def _other_pending(alerts: Sequence[Alert]) -> QuerySet[Alert]:
-    """Return the other pending alerts of the same jobs."""
     of_jobs = PENDING.filter(bulk.IdIn("job_id", {alert.job_id for alert in alerts if alert.job_id}))
     return of_jobs.exclude(bulk.IdIn("id", [alert.pk for alert in alerts]))
 

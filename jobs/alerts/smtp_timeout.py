@@ -11,29 +11,26 @@ _START_MAIL_INPUT = 354  # The server's reply to DATA.
 _POLL_SECONDS = 0.1
 
 
-class Watchdog(threading.Thread):
+class Watchdog:
     """Shuts a socket down at a deadline, which makes a blocked read fail."""
 
     def __init__(self, seconds: float) -> None:
-        super().__init__(daemon=True)
         self.deadline = time.monotonic() + seconds
         self.finished = threading.Event()
-        self.timed_out = False
-        self._socket: socket.socket | None = None
+        self.watching = self.timed_out = False
 
     def watch(self, sock: socket.socket) -> None:
-        if not self._socket:
-            self._socket = socket.socket(fileno=socket.dup(sock.fileno()))  # A copy outlives STARTTLS.
-            self.start()
+        if not self.watching:
+            self.watching = True
+            copy = socket.socket(fileno=socket.dup(sock.fileno()))  # A copy outlives STARTTLS.
+            threading.Thread(target=self._wait, args=[copy], daemon=True).start()
 
-    def run(self) -> None:
-        assert self._socket
-        with self._socket, suppress(OSError):
-            while not self.finished.wait(_POLL_SECONDS):
+    def _wait(self, sock: socket.socket) -> None:
+        with sock, suppress(OSError):
+            while not self.timed_out and not self.finished.wait(_POLL_SECONDS):
                 if time.monotonic() >= self.deadline:
                     self.timed_out = True
-                    self._socket.shutdown(socket.SHUT_RDWR)
-                    return
+                    sock.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

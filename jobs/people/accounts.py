@@ -1,16 +1,20 @@
-"""Finds and creates accounts, and sets their rights. The user model need only have PermissionsMixin."""
+"""Finds, creates and changes accounts. The project's user model need only have PermissionsMixin."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 
 from jobs.people import roles
-from jobs.people.names import validate_name
 from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
-from runs.errors import Conflict
+from runs.access.sessions import may_log_in
+from runs.db.transactions import lock
+from runs.errors import Conflict, Invalid
 
 SUPERUSER = "superuser"
 CUSTOM = "custom"  # The account's permissions were picked one by one, and match no role.
@@ -38,7 +42,6 @@ class Rights:
 
 
 def find(name: str) -> Any:
-    """Return the account of that name, or None."""
     users: Any = get_user_model()
     if not name.isprintable():  # The database would refuse a NUL or a lone surrogate.
         return None
@@ -78,3 +81,39 @@ def set_rights(user: Any, rights: Rights) -> None:
 
 def _tickbook_permissions(user: Any) -> list[Any]:
     return [each for each in user.user_permissions.all() if each.content_type.app_label in roles.APP_LABELS]
+
+
+def lock_with_superusers(ids: Collection[Any]) -> list[Any]:
+    """Lock and return these accounts and all superusers, so that accounts change one at a time."""
+    return lock(get_user_model()._default_manager.filter(Q(is_superuser=True) | Q(pk__in=ids)))
+
+
+def check_superuser_remains(losing_access: Collection[Any], by: Any, *, saving: bool = True) -> None:
+    """Raise Conflict if no superuser could log in without these accounts.
+
+    Call it in the transaction that makes the change: its locks stop two superusers removing each other.
+    A page that only asks for a confirmation is not `saving`, and takes no lock.
+    """
+    ids = {account.pk for account in losing_access}
+    if saving:
+        lock_with_superusers(ids)
+    # Read after the lock, since a statement that waited misses rows that began to match meanwhile.
+    superusers = list(get_user_model()._default_manager.filter(is_superuser=True))
+    others = [account for account in superusers if account.pk not in ids]
+    # An account with no password may have only tokens. The user who asks has logged in, so they count.
+    remains = any(may_log_in(other) and (other.has_usable_password() or other == by) for other in others)
+    if len(others) < len(superusers) and not remains:
+        whose = "your own" if by.pk in ids else "this account's"
+        message = f"You cannot take away {whose} access: no other superuser could log in. Add one first."
+        raise Conflict({"detail": message})
+
+
+def validate_name(model: Any, field: str, name: str, noun: str) -> None:
+    """Raise Invalid unless the name suits the model's field. `noun` is "a team" or "an account"."""
+    try:
+        if name != name.strip() or not name.isprintable():
+            raise ValidationError("Use printable characters, with no space at either end.")
+        model._meta.get_field(field).clean(name, None)
+    except ValidationError as error:
+        reason = " ".join(error.messages)
+        raise Invalid({"name": f"{name[:200]!a} cannot be the name of {noun}. {reason}"}) from None

@@ -6,7 +6,7 @@ from django.db.models import ProtectedError, RestrictedError
 
 from jobs.models import JobSearchRow
 from jobs.people import roles
-from jobs.people.names import validate_name
+from jobs.people.accounts import validate_name
 from runs.db import queries
 from runs.db.transactions import indexed_reads
 from runs.errors import Conflict
@@ -15,7 +15,6 @@ from runs.models.run import FINISHED, UNFINISHED
 
 
 def get_or_create(name: str) -> tuple[Group, bool]:
-    """Return the team of that name, and whether it was created."""
     validate_name(Group, "name", name, "a team")
     return Group.objects.get_or_create(name=name)
 
@@ -30,7 +29,7 @@ def save(team: Group, name: str) -> None:
 
 
 def deletion_blocker(team: Group) -> str | None:
-    """Return blocker the team cannot be deleted, or None. Django's own check would load all of its jobs."""
+    """Return why the team cannot be deleted, or None. Django's own check would load all of its jobs."""
     with indexed_reads():
         if JobSearchRow.objects.filter(team_id=team.pk).exists():
             return "It has jobs. Delete them first."
@@ -48,11 +47,11 @@ def delete(team: Group) -> None:
         # Unlike `lock()`, FOR UPDATE waits for a job or a secret that is being added, and blocks new ones.
         team = Group.objects.select_for_update().get(pk=team.pk)
         if blocker := deletion_blocker(team):
-            raise Conflict({"detail": blocker})
+            raise Conflict({"detail": f"The team {team} was not deleted. {blocker}"})
         try:
             team.delete()
         except (ProtectedError, RestrictedError):
-            raise Conflict({"detail": "Something outside Tickbook refers to this group."}) from None
+            raise Conflict({"detail": f"Something outside Tickbook refers to the group {team}."}) from None
 
 
 def _has_runs(team: Group) -> bool:

@@ -77,6 +77,5 @@ def team_ids_of(user: Any) -> list[int] | None:
 
 
 def visible_to(rows: _Rows, user: Any) -> _Rows:
-    """Return the rows that belong to the user's teams."""
     ids = team_ids_of(user)
     return rows if ids is None else rows.filter(team_id__in=ids)

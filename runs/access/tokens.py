@@ -41,15 +41,8 @@ def create(caller: Caller, user: Any, name: str, expires_at: datetime | None = N
 
 
 def managed_by(caller: Caller) -> QuerySet[Token]:
-    """Return the tokens that the caller may list and revoke."""
     tokens = Token.objects.select_related("user")
     return tokens if caller.unrestricted else tokens.filter(user=caller.user)
-
-
-def revoke(caller: Caller, token_id: int) -> Token:
-    token = managed_by(caller).get(pk=token_id)
-    token.delete()
-    return token
 
 
 def authenticate(text: bytes, now: datetime) -> Token:

@@ -4,9 +4,7 @@ from django.contrib import admin
 
 from runs.admin.common.pages import Section
 from runs.admin.queues import QueueLimits, QueueList, QueuePause
-from runs.admin.runs.actions import CancelRuns, RetryRuns
-from runs.admin.runs.run_detail import RunDetail
-from runs.admin.runs.run_list import RunList
+from runs.admin.runs import CancelRuns, RetryRuns, RunDetail, RunList
 from runs.admin.secrets import DeleteSecret, SecretList, SetSecret
 from runs.models import Queue, Run, Secret
 

@@ -4,17 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from runs.admin.common.form_guards.snapshots import FormState, initial_values
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
 from runs.admin.common.pagination import page_cursor, paginate
 from runs.db.transactions import lock
-from runs.errors import Conflict, Refused
+from runs.errors import Conflict
 from runs.formats.validation import int_if_whole
 from runs.limits.queues import load_queues
 from runs.metrics import rollup
@@ -104,9 +102,5 @@ class QueuePause(Page):
 
     def post(self, request: HttpRequest, name: str) -> HttpResponse:
         paused = {"true": True, "false": False}.get(request.POST.get("paused", ""))
-        try:
-            operations.set_queue(self.caller, name, {"paused": paused})
-        except Refused as refusal:
-            messages.error(request, str(refusal))
-            return redirect(self.section.url())
+        operations.set_queue(self.caller, name, {"paused": paused})
         return self.succeed(f"{'Paused' if paused else 'Resumed'} the queue {name}.")

@@ -46,8 +46,6 @@ class SecretList(Page):
 
 
 class SecretPage(Page):
-    """The base of the pages that change a secret."""
-
     permission_verb = "change"
     write_only_fields = ("value",)
 

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from jobs.people import superusers
+from jobs.people import accounts
 from runs.access.sessions import ACCESS_FLAGS
 from runs.admin.common.form_guards.expired_logins import View, keep_form_over_login
 from runs.admin.common.form_guards.repeated_forms import mark_done, run_once
@@ -33,9 +33,7 @@ class GuardedAdminMixin(admin.ModelAdmin):  # type: ignore[type-arg]
     has_change_permission = has_delete_permission = has_module_permission
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        if (
-            not request.user.is_superuser
-        ):  # The history page reveals whether a row exists before other checks.
+        if not request.user.is_superuser:  # Otherwise the history page would reveal whether a row exists.
             raise PermissionDenied
         if "%00" in request.GET.urlencode():
             raise BadRequest("A filter must not contain a NUL character.")
@@ -55,14 +53,10 @@ class GuardedAdminMixin(admin.ModelAdmin):  # type: ignore[type-arg]
         lock(self.model.objects.filter(pk=row.pk))
 
     def changeform_view(
-        self,
-        request: HttpRequest,
-        object_id: str | None = None,
-        form_url: str = "",
-        extra_context: Any = None,
+        self, request: HttpRequest, object_id: Any = None, form_url: str = "", extra_context: Any = None
     ) -> Any:
         row = object_id and self.get_object(request, unquote(object_id))
-        if object_id and row and request.method == "POST":
+        if row and request.method == "POST":
             self.lock(row)
             row = self.get_object(request, unquote(object_id))
         check = StaleFormCheck(request, self.state(request, row) if row else {}, _PASSWORD_FIELDS)
@@ -111,7 +105,7 @@ class UserAdminMixin(GuardedAdminMixin):
         return {**super().state(request, row), "Its password": HiddenValue(row.password)}
 
     def lock(self, row: Any) -> None:
-        superusers.lock_with_superusers([row.pk])
+        accounts.lock_with_superusers([row.pk])
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form: Any = super().get_form(request, obj, change=change, **kwargs)
@@ -120,7 +114,7 @@ class UserAdminMixin(GuardedAdminMixin):
             def clean(self) -> Any:
                 if not all(self.cleaned_data.get(flag) for flag in ("is_superuser", *ACCESS_FLAGS)):
                     try:
-                        superusers.check_one_remains([obj], request.user)
+                        accounts.check_superuser_remains([obj], request.user)
                     except Conflict as refusal:
                         self.add_error(None, refusal.errors["detail"])
                 return super().clean()
@@ -129,12 +123,12 @@ class UserAdminMixin(GuardedAdminMixin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Refuse to delete the last superuser. Django calls this before it asks, and before it deletes."""
-        superusers.check_one_remains(objs, request.user, saving=request.method == "POST")
+        accounts.check_superuser_remains(objs, request.user, saving=request.method == "POST")
         return super().get_deleted_objects(objs, request)
 
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
         if request.POST.get("usable_password") == "false" and (row := self.get_object(request, unquote(id))):
-            superusers.check_one_remains([row], request.user)
+            accounts.check_superuser_remains([row], request.user)
         return super().user_change_password(request, id, form_url)  # type: ignore[misc]
 
 

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.functional import lazy
 
 from jobs import operations
-from jobs.admin.alerts.team_defaults import TEST_QUEUED
+from jobs.admin.alerts import TEST_QUEUED
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
 from jobs.alerts import operations as alerts
 from jobs.models import Job, JobStatus
@@ -22,17 +22,13 @@ from runs.errors import Refused
 from runs.formats.humanize import format_count
 
 
-class JobAction(Action):
-    detail_page = "page"
-
-
 class PauseForm(ConsoleForm):
     reason = forms.CharField(required=False, help_text="Shown on the job, and kept in its audit trail.")
     until = LocalTimeField(label="Resume automatically at", required=False)
     cancel_waiting = forms.BooleanField(label="Also cancel the runs that are waiting", required=False)
 
 
-class PauseJobs(JobAction):
+class PauseJobs(Action):
     slug, verb = "pause", "Pause"
     explanation = (
         "The schedule makes no more runs until the job is resumed. Missed and backfilled runs that wait are "
@@ -83,7 +79,7 @@ class ResumeForm(ConsoleForm):
     backfill = forms.BooleanField(label="Also run the fire times that fell in the pause", required=False)
 
 
-class ResumeJobs(JobAction):
+class ResumeJobs(Action):
     slug, verb = "resume", "Resume"
     explanation = (
         "A job continues from its next future fire time. "
@@ -92,12 +88,7 @@ class ResumeJobs(JobAction):
 
     def state_of(self, row: Job) -> FormState:
         reason, until = _pause_fields(row).values()
-        return {
-            "Status": row.status,
-            "Paused by": _paused_by(row),
-            "Reason": reason,
-            "End of the pause": until,
-        }
+        return {"Status": row.status, "Paused by": _paused_by(row), "Reason": reason, "End of pause": until}
 
     def get_form(self, rows: list[Job], data: Any) -> ConsoleForm:
         form = ResumeForm(data)
@@ -122,7 +113,7 @@ def _describe_backfill(jobs: list[Job], now: datetime) -> str:
     return f"That is {format_count(count, 'run')} so far." if count else "There are none so far."
 
 
-class IrreversibleAction(JobAction):
+class IrreversibleAction(Action):
     """An action that is refused if the job was edited after the page was opened."""
 
     dangerous = True
@@ -151,7 +142,7 @@ class RunForm(ConsoleForm):
     )
 
 
-class RunJobs(JobAction):
+class RunJobs(Action):
     slug, verb = "run", "Run now"
     explanation = "Each job gets one extra run, under its overlap policy. Its schedule does not move."
     form_class = RunForm
@@ -171,7 +162,7 @@ class RunJobs(JobAction):
         return super().return_url()
 
 
-class DismissIncidents(JobAction):
+class DismissIncidents(Action):
     verb = "Dismiss"
     explanation = (
         "The job leaves the list of failing jobs, and no alert says that it recovered. "
@@ -183,7 +174,7 @@ class DismissIncidents(JobAction):
         return "its incidents are dismissed."
 
 
-class SendTestAlert(JobAction):
+class SendTestAlert(Action):
     verb = "Send a test alert"
     explanation = "Each address in this job's alert rules gets a message that is marked as a test."
 

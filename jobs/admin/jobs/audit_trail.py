@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
@@ -16,14 +16,8 @@ from runs.admin.common.target_display import pretty_json
 from runs.db.paging import job_finder
 from runs.templatetags.tickbook import timestamp
 
-_MAX_VALUE_LENGTH = 5000
+_MAX_LENGTH = 5000
 _TIME_KEYS = ("start", "end", "until")
-
-
-class AuditRow(NamedTuple):
-    event: AuditEvent
-    edits: list[tuple[str, str, str]]  # Each is a field, its value before and its value after.
-    details: list[tuple[str, str]]
 
 
 class AuditTrail(Page):
@@ -36,13 +30,13 @@ class AuditTrail(Page):
         return self.render("jobs/audit_trail", "Audit trail", job=job, zone=zone, listing=listing, audit=rows)
 
 
-def audit_rows(events: Iterable[AuditEvent], zone: tzinfo) -> list[AuditRow]:
-    return [
-        AuditRow(event, list(_edits(redact_edit(event.changes))), [])
-        if event.action == AuditAction.EDITED
-        else AuditRow(event, [], _details(event.changes, zone))
-        for event in events
-    ]
+def audit_rows(events: Iterable[AuditEvent], zone: tzinfo) -> Iterator[tuple[AuditEvent, Any, Any]]:
+    """Yield each event with an edit's (field, before, after) rows, and another action's (name, text) rows."""
+    for event in events:
+        if event.action == AuditAction.EDITED:
+            yield event, list(_edits(redact_edit(event.changes))), []
+        else:
+            yield event, [], _details(event.changes, zone)
 
 
 def _edits(changes: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
@@ -60,17 +54,12 @@ def _edits(changes: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 def _details(changes: dict[str, Any], zone: tzinfo) -> list[tuple[str, str]]:
     # The order is fixed here, since PostgreSQL does not keep the order of an object's keys.
-    times = [
-        (name, timestamp(datetime.fromisoformat(changes[name]), zone))
-        for name in _TIME_KEYS
-        if changes.get(name)
-    ]
+    keys = filter(changes.get, _TIME_KEYS)
+    times = [(name, timestamp(datetime.fromisoformat(changes[name]), zone)) for name in keys]
     others = sorted(name for name, value in changes.items() if value and name not in _TIME_KEYS)
     return times + [(name.replace("_", " "), _text(changes[name])) for name in others]
 
 
 def _text(value: Any) -> str:
     text = "" if value is None else value if isinstance(value, str) else pretty_json(value)
-    return (
-        text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:_MAX_VALUE_LENGTH]}… ({len(text):,} characters)"
-    )
+    return text if len(text) <= _MAX_LENGTH else f"{text[:_MAX_LENGTH]}… ({len(text):,} characters)"

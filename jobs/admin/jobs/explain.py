@@ -1,6 +1,7 @@
 """The page that explains why a job did or did not run at a given time."""
 
 from datetime import datetime
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
@@ -12,9 +13,6 @@ from jobs.scheduler.timetable import zone_or_utc
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import Page
 from runs.errors import Refused
-
-# The CSS class for each verdict that has no badge colour of its own.
-_BADGES: dict[str, str] = {explaining.Verdict.OVERDUE: "failed", explaining.Verdict.UPCOMING: "running"}
 
 
 class ExplainForm(ConsoleForm):
@@ -29,7 +27,7 @@ class ExplainForm(ConsoleForm):
 class ExplainPage(Page):
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         job = find_job(self.user, pk)
-        zone, answer = zone_or_utc(job), None
+        zone, given, answer = zone_or_utc(job), None, None
         form = ExplainForm(job, given=request.GET.get("at"))
         if form.is_valid():
             given = form.cleaned_data["at"]
@@ -40,15 +38,6 @@ class ExplainPage(Page):
             else:  # A link gives UTC, but the field is read in the job's zone.
                 local_text = local_time_text(given, zone) if given.tzinfo else given.isoformat()
                 form = ExplainForm(job, given=local_text)
-        return self.render(
-            "jobs/explain",
-            "Explain a time",
-            job=job,
-            zone=zone,
-            form=form,
-            answer=answer,
-            badge_class=answer and _BADGES.get(answer.verdict, answer.verdict),
-            verdict=answer and answer.verdict.replace("_", " ").capitalize(),
-            fire_time=answer and local_time_text(answer.at, zone),
-            requested_time=form.is_valid() and form.cleaned_data["at"],
-        )
+        times = {"requested_time": given, "fire_time": answer and local_time_text(answer.at, zone)}
+        context: dict[str, Any] = {"job": job, "zone": zone, "form": form, "answer": answer, **times}
+        return self.render("jobs/explain", "Explain a time", **context)

@@ -1,29 +1,33 @@
 """The page of one job: its definition, its status and its recent history."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
+from statistics import median
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 
-from jobs.admin.alerts.rule_display import summarize_rules
+from jobs.admin.alerts import summarize_rules
 from jobs.admin.jobs.audit_trail import audit_rows
-from jobs.admin.jobs.duration_chart import duration_chart
 from jobs.admin.jobs.explain import ExplainForm
 from jobs.admin.jobs.lookup import find_job, open_incidents
-from jobs.admin.jobs.schedule_display import Upcoming, describe_schedules, upcoming
+from jobs.admin.jobs.schedule_display import describe_schedules, upcoming
 from jobs.alerts.operations import effective_rules
 from jobs.definitions import describe_policies
 from jobs.models import Alert, AuditEvent, Dependency, Job, JobStatus
 from jobs.scheduler.timetable import zone_or_utc
 from jobs.schedules import ScheduleError
 from runs import targets
+from runs.admin.common.charts import Bar, Chart
 from runs.admin.common.pages import Page
 from runs.admin.common.target_display import target_rows
-from runs.admin.runs.run_list import add_status_notes, runs_for_table
+from runs.admin.runs import add_status_notes, runs_for_table
 from runs.db.paging import newest_first
+from runs.formats.humanize import span
 from runs.loop import presence
-from runs.models import Incident, Run
+from runs.models import Attempt, Incident, Run
 from runs.models.states import ProcessRole, Reason, Stage
 from runs.queue import wait_reasons
 from runs.targets.redaction import redact_target
@@ -32,6 +36,13 @@ _LATEST_RUNS = 10
 _LATEST_EVENTS = 5
 _LATEST_ALERTS = 4
 _MAX_LINKED_JOBS = 50
+_CHARTED_RUNS = 60
+_MIN_BARS = 20  # Empty bars fill up to this, or a job's first run would be as wide as the page.
+_SCALE_TOPS = (
+    *(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4, 6, 10, 20, 30, 40),
+    *(60 * minutes for minutes in (1, 2, 4, 6, 10, 20, 30, 40)),
+    *(3600 * hours for hours in (1, 2, 4, 6, 12, 24, 48, 96)),
+)
 
 
 class JobDetail(Page):
@@ -65,7 +76,7 @@ class JobDetail(Page):
             more_events=len(events) > _LATEST_EVENTS,
         )
 
-    def _upcoming(self, job: Job) -> Upcoming | None:
+    def _upcoming(self, job: Job) -> dict[str, Any] | None:
         if job.dependent or job.status != JobStatus.ACTIVE:
             return None
         try:
@@ -98,3 +109,26 @@ def _linked_jobs(edges: QuerySet[Dependency], end: str) -> dict[str, object]:
     incidents = open_incidents([pk for pk, *_ in found])
     jobs = [(*job, incidents.get(job[0])) for job in sorted(found[:_MAX_LINKED_JOBS])]
     return {"jobs": jobs, "more": len(found) > _MAX_LINKED_JOBS}
+
+
+def duration_chart(job_id: int, zone: tzinfo) -> Chart | None:
+    """Return a bar for each run's last attempt, since waits between attempts would dwarf the work."""
+    last = Attempt.objects.filter(run_id=OuterRef("pk"), number=OuterRef("attempt"))
+    length = Subquery(last.annotate(length=F("finished_at") - F("started_at")).values("length"))
+    runs = newest_first(Run.objects.all(), job_id)
+    rows = runs.values_list("pk", "status", "finished_at", length)[:_CHARTED_RUNS]
+    ended = [
+        (pk, status, at, took.total_seconds()) for pk, status, at, took in rows if at and took is not None
+    ]
+    ended.reverse()
+    if not ended:
+        return None
+    bars = []
+    for pk, status, _, took in ended:
+        url = reverse("admin:tickbook_runs_run_change", args=[pk])
+        bars.append(Bar(f"Run {pk} {status} after {span(took)}", {status: max(took, 1e-6)}, url))
+    lengths = [took for *_, took in ended]
+    summary = f"Median {span(median(lengths))}, longest {span(max(lengths))}, latest {span(lengths[-1])}."
+    labelled = {0, len(ended) - 1} if len(ended) >= _MIN_BARS else {0}
+    labels = {index: f"{ended[index][2].astimezone(zone):%b %d %H:%M %Z}" for index in sorted(labelled)}
+    return Chart(summary, bars + [Bar("", {})] * (_MIN_BARS - len(bars)), labels, span, _SCALE_TOPS)

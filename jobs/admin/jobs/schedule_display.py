@@ -1,22 +1,25 @@
-"""Describes a job's schedule, and lists its next fire times, for a page."""
+"""Describes a job's schedule and its next fire times, for its pages and for the job form's live preview."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any
 
-from jobs import schedules
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from jobs import definitions, schedules
+from jobs.admin.jobs.form.schedule import ScheduleForm
+from jobs.admin.jobs.lookup import find_job
 from jobs.models import Dependency, Job
+from jobs.operations import dependencies
 from jobs.scheduler.timetable import schedule_of, zone_or_utc
+from runs.admin.common.pages import Page
+from runs.errors import Refused
 from runs.formats.humanize import quoted_list
 
 _UPCOMING_COUNT = 5
-
-
-class Upcoming(NamedTuple):
-    description: str
-    times: list[datetime]
-    warnings: list[str]
+_PLACEHOLDER_JOB = {"name": "preview", "target": {"type": "http", "url": "https://example.com/"}}
 
 
 def describe_schedules(jobs: Sequence[Job]) -> dict[int, str]:
@@ -32,14 +35,14 @@ def describe_upstreams(names: Sequence[str], limit: int = 2) -> str:
     return f"After {quoted_list(names, limit)}"
 
 
-def upcoming(job: Job, now: datetime) -> Upcoming:
+def upcoming(job: Job, now: datetime) -> dict[str, Any]:
     """Return the next fire times of a job that is not a dependent, saved or not. May raise ScheduleError."""
     schedule = schedule_of(job)
     times: list[datetime] = []
     while len(times) < _UPCOMING_COUNT and (time := schedule.next_after(times[-1] if times else now)):
         times.append(time)
     warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
-    return Upcoming(_describe(job), times, warnings)
+    return {"times": times, "warnings": warnings}
 
 
 def _describe(job: Job) -> str:
@@ -49,3 +52,38 @@ def _describe(job: Job) -> str:
         return schedule_of(job).describe()
     except schedules.ScheduleError as error:
         return f"Cannot be computed. {error.message}"
+
+
+class SchedulePreview(Page):
+    post_is_read_only = True
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        form = ScheduleForm(request.POST)
+        context = {}
+        if form.is_valid():
+            try:
+                context = self._preview(definitions.parse(_PLACEHOLDER_JOB | form.schedule_definition()))
+            except Refused as refusal:
+                form.show_refusal(refusal)
+        errors = [error for field in form.errors.as_data().values() for error in field]
+        problems = [message for error in errors if error.code != "required" for message in error]
+        return render(request, "tickbook/jobs/schedule_preview.html", context | {"problems": problems})
+
+    def _preview(self, definition: definitions.Definition) -> dict[str, Any]:
+        job_id = self.request.POST.get("job", "")
+        edited = find_job(self.user, int(job_id)) if job_id.isdecimal() and len(job_id) < 19 else None
+        if references := definition["depends_on"]:
+            return {"description": describe_upstreams(self._upstream_names(references, edited), limit=20)}
+        now = self.caller.now
+        # An interval's grid is anchored to the job's creation.
+        job = Job(created_at=edited.created_at if edited else now, **definitions.to_columns(definition))
+        with definitions.schedule_errors():
+            ahead = upcoming(job, now)
+        zone = zone_or_utc(job)
+        return {"description": _describe(job), "upcoming": ahead, "job": job, "zone": zone, "now": now}
+
+    def _upstream_names(self, references: list[int | str], edited: Job | None) -> list[str]:
+        name = self.request.POST.get("team", "").replace("\0", "").strip()
+        team_id = edited.team_id if edited else self.caller.team(name or None).pk
+        upstream = Job.objects.filter(pk__in=dependencies.resolve_upstream_ids(team_id, references) or [])
+        return list(upstream.order_by("pk").values_list("name", flat=True))

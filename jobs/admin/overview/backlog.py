@@ -1,10 +1,14 @@
 """How many runs wait in each queue, and whether that backlog is draining."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
-from jobs.admin.overview.activity import Minutes
+from jobs.admin.overview.charts import Minutes
+from jobs.models import Job, JobSearchRow, JobStatus
+from runs.db import bulk, queries
+from runs.db.transactions import indexed_reads
 from runs.formats.humanize import span
 from runs.limits.queues import load_queues
 from runs.loop import presence
@@ -14,6 +18,9 @@ from runs.models import Process, Queue
 
 _MIN_SAMPLE_SECONDS = 10
 _MAX_SHOWN = 12
+# These bound the search for unserved queues. One that they miss is reported once a run waits in it.
+MAX_QUEUES = 100
+MAX_JOBS_PER_QUEUE = 500
 
 
 @dataclass
@@ -86,11 +93,7 @@ class QueueBacklog:
 
 
 def read(
-    teams: Collection[int] | None,
-    now: datetime,
-    minutes: Minutes,
-    live: Sequence[Process],
-    unserved: Collection[str],
+    teams: list[int] | None, now: datetime, minutes: Minutes, live: list[Process], unserved: set[str]
 ) -> QueueBacklog:
     """Return the queues that are unserved or had the teams' runs in the last hour.
 
@@ -123,3 +126,20 @@ def _rates(queue: str, minutes: Minutes, elapsed: float) -> tuple[float, float]:
 def _roughly(seconds: float) -> str:
     unit = 3600 if seconds > 10 * 3600 else 60 if seconds > 60 else 1
     return span(max(round(seconds / unit), 1) * unit)
+
+
+def unserved_queues(teams: Sequence[int] | None, live: Sequence[Process]) -> set[str]:
+    """Return the queues that the teams' active jobs use and no worker serves (before any run waits)."""
+    with indexed_reads():
+        named = list(islice(queries.distinct_values(JobSearchRow.objects.all(), "queue"), MAX_QUEUES))
+        return {
+            name
+            for name, queue in load_queues(named).items()
+            if not any(process.serves(queue) for process in live) and _in_use(name, teams)
+        }
+
+
+def _in_use(queue: str, teams: Sequence[int] | None) -> bool:
+    newest = JobSearchRow.objects.filter(queue=queue).order_by("-block", "-id").values_list("id", "team_id")
+    ids = [pk for pk, team_id in newest[:MAX_JOBS_PER_QUEUE] if teams is None or team_id in teams]
+    return bool(ids) and Job.objects.filter(bulk.IdIn("id", ids), status=JobStatus.ACTIVE).exists()

@@ -1,13 +1,12 @@
 """The overview's view. It reads each part only if the user may see it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from jobs.admin.overview import activity, backlog, failures, forecast_chart, unserved_queues
-from jobs.admin.overview.status import OverallStatus
+from jobs.admin.overview import backlog, charts
+from jobs.admin.overview.status import OverallStatus, failing_jobs, undelivered_alerts
 from jobs.models import JobSearchRow
 from jobs.monitoring import health
 from jobs.monitoring.forecast import forecast
@@ -44,7 +43,7 @@ class Overview(Page):
             return render(request, "tickbook/overview/body.html", context)
         return self.render("overview/page", self.label, section_label=self.label, **context)
 
-    def _read(self, teams: Sequence[int] | None, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
+    def _read(self, teams: list[int] | None, sees_jobs: bool, sees_runs: bool) -> dict[str, Any]:
         now = self.caller.now
         live = list(presence.live(now))
         status = OverallStatus(self.user, health.problems(now))
@@ -62,15 +61,15 @@ class Overview(Page):
             context["processes"] = live[:_MAX_PROCESSES]
             context["more_processes"] = max(len(live) - _MAX_PROCESSES, 0)
             minutes = rollup.minutes(teams, now, _MINUTES)
-            context["activity"] = activity.Activity(minutes)
-            unserved = unserved_queues.find(self.user, live) if sees_jobs else set()
+            context["activity"] = charts.Activity(minutes)
+            unserved = backlog.unserved_queues(teams, live) if sees_jobs else set()
             context["backlog"] = backlog.read(teams, now, minutes, live, unserved)
             status.check_backlog(context["backlog"])
             status.check_activity(context["activity"])
         if sees_jobs:
             context["no_jobs"] = not has_rows(visible_to(JobSearchRow.objects.order_by("team_id"), self.user))
-            context["failing"] = failures.failing_jobs(self.user)
-            context["undelivered"] = failures.undelivered_alerts(self.user, now)
-            context["forecast"] = forecast_chart.ForecastChart(forecast(self.user, now))
+            context["failing"] = failing_jobs(self.user)
+            context["undelivered"] = undelivered_alerts(self.user, now)
+            context["forecast"] = charts.ForecastChart(forecast(self.user, now))
             status.check_failures(context["failing"], context["undelivered"])
         return context

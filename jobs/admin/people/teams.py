@@ -3,20 +3,17 @@
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from jobs.people import teams
 from runs.admin.common.form_guards.snapshots import FormState
-from runs.admin.common.forms import ConsoleForm, refusal_text
+from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page
 from runs.conf import conf
 from runs.db.transactions import lock
-from runs.errors import Refused
 
 
 class TeamForm(ConsoleForm):
@@ -35,8 +32,6 @@ class TeamList(Page):
 
 
 class TeamPage(Page):
-    """The base of the pages that change a team."""
-
     def get_team(self) -> Group:
         return Group.objects.get(pk=self.kwargs["pk"]) if "pk" in self.kwargs else Group()
 
@@ -66,19 +61,11 @@ class DeleteTeam(TeamPage):
 
     def get(self, request: HttpRequest, pk: int) -> HttpResponse:
         team = self.get_team()
-        return self.render(
-            "confirm",
-            f"Delete the team {team}",
-            blocker=teams.deletion_blocker(team),
-            explanation="Its members keep their accounts, roles and other teams.",
-            verb="Delete this team",
-        )
+        title, blocker = f"Delete the team {team}", teams.deletion_blocker(team)
+        text = "Its members keep their accounts, roles and other teams."
+        return self.render("confirm", title, blocker=blocker, explanation=text, verb="Delete this team")
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
         team = self.get_team()
-        try:
-            teams.delete(team)
-        except Refused as refusal:
-            messages.error(request, f"The team {team} was not deleted. {refusal_text(refusal)}")
-            return redirect(self.section.url())
+        teams.delete(team)
         return self.succeed(f"Deleted the team {team}.")

@@ -21,9 +21,7 @@ _LIFETIMES = {"1": "In a day", **{str(days): f"In {days} days" for days in (7, 3
 
 
 class TokenForm(ConsoleForm):
-    name = forms.CharField(
-        max_length=tokens.MAX_NAME_LENGTH, help_text="What it is for, such as Deployments."
-    )
+    name = forms.CharField(max_length=tokens.MAX_NAME_LENGTH, help_text="Its purpose, such as Deployments.")
     account = forms.CharField(help_text="The token has the permissions of this account.")
     expires = forms.TypedChoiceField(
         choices=_LIFETIMES, coerce=int, empty_value=None, required=False, initial="90"
@@ -76,6 +74,7 @@ class RevokeToken(Page):
         return self.render("confirm", title, explanation=explanation, verb="Revoke this token")
 
     def post(self, request: HttpRequest, pk: int) -> HttpResponse:
-        token = tokens.revoke(self.caller, pk)
+        token = tokens.managed_by(self.caller).get(pk=pk)
+        token.delete()
         logger.info("%s revoked the token %r of %s.", self.caller.name, token.name, token.user.get_username())
         return self.succeed(f"Revoked the token {token}.")

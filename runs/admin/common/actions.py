@@ -33,7 +33,6 @@ class Action(Page):
     explanation: str
     dangerous = False
     form_class = ConsoleForm
-    detail_page = "change"  # The URL name of one row's page.
     _checked_states: Mapping[Any, FormState] = {}  # Each row's state at the time of the stale-form check.
 
     @classmethod
@@ -107,7 +106,7 @@ class Action(Page):
     def return_url(self) -> str:
         """Return the URL of the row's page, or of the filtered list where the rows were selected."""
         if not self.is_bulk:
-            return self.section.url(self.detail_page, self.kwargs["pk"])
+            return self.section.url(self.section.detail_page, self.kwargs["pk"])
         filters = urlencode(parse_qsl(self.request.GET.get("list", "")))
         return self.section.url() + (filters and f"?{filters}")
 

@@ -15,17 +15,11 @@ class Bar(NamedTuple):
     url: str = ""
 
 
-class Segment(NamedTuple):
-    css_class: str
-    y: str
-    height: str
-
-
 class Column(NamedTuple):
     bar: Bar
     x: str
     width: str
-    segments: list[Segment]
+    segments: list[tuple[str, str, str]]  # Each is a CSS class, a y position and a height.
 
 
 @dataclass
@@ -57,27 +51,21 @@ class Chart:
     @property
     def columns(self) -> list[Column]:
         top, share = self.top, 100 / len(self.bars)
+        margin, width = share * (1 - _BAR_FILL) / 2, _percent(share * _BAR_FILL)
         return [
-            Column(
-                bar,
-                _percent((index + (1 - _BAR_FILL) / 2) * share),
-                _percent(_BAR_FILL * share),
-                list(_stack(bar.parts, top)),
-            )
+            Column(bar, _percent(index * share + margin), width, list(_stack(bar.parts, top)))
             for index, bar in enumerate(self.bars)
         ]
 
 
-def _stack(parts: Mapping[str, float], top: float) -> Iterator[Segment]:
-    heights = {
-        css_class: max(100 * amount / top, _MIN_HEIGHT) for css_class, amount in parts.items() if amount
-    }
+def _stack(parts: Mapping[str, float], top: float) -> Iterator[tuple[str, str, str]]:
+    heights = {name: max(100 * amount / top, _MIN_HEIGHT) for name, amount in parts.items() if amount}
     if (excess := sum(heights.values()) - 100) > 0:
         heights[max(heights, key=heights.__getitem__)] -= excess
     y = 100.0
-    for css_class, height in heights.items():
+    for name, height in heights.items():
         y -= height
-        yield Segment(css_class, _percent(max(y, 0)), _percent(height))
+        yield name, _percent(max(y, 0)), _percent(height)
 
 
 def _round_up(highest: float) -> int:

@@ -20,7 +20,7 @@ from runs.admin.common.form_guards.expired_logins import keep_form_over_login
 from runs.admin.common.form_guards.repeated_forms import run_once
 from runs.admin.common.form_guards.snapshots import FormState
 from runs.admin.common.form_guards.stale_forms import StaleFormCheck
-from runs.admin.common.forms import ConsoleForm
+from runs.admin.common.forms import ConsoleForm, refusal_text
 from runs.errors import Refused
 
 Route = tuple[str, str, type["Page"]]  # The path, the suffix of the URL's name, and the view.
@@ -40,6 +40,7 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
     pages: Sequence[Route] = ()
     label = ""
     position = 0
+    detail_page = "change"  # The URL name of one row's page.
 
     def get_urls(self) -> list[URLPattern]:
         return [path(route, self._view(page), name=self._url_name(name)) for route, name, page in self.pages]
@@ -100,6 +101,7 @@ class Page(View):
         return self.section.access_error(self.user, self.permission_verb)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        self.object_name = self.object_name or str(self.section.opts.verbose_name)
         if error := self.access_error():
             return self.render("message", "Not allowed", status=403, text=error)
         try:
@@ -109,7 +111,7 @@ class Page(View):
                 )
             return self._dispatch_unless_stale(saving=False)
         except ObjectDoesNotExist:
-            error = f"This {self._object_name} does not exist, or belongs to another team."
+            error = f"This {self.object_name} does not exist, or belongs to another team."
             return self.render("message", "Not found", status=404, text=error)
 
     def _dispatch_unless_stale(self, *, saving: bool) -> HttpResponseBase:
@@ -120,11 +122,16 @@ class Page(View):
             state = self.state()
         self._stale_check = StaleFormCheck(self.request, state, self.write_only_fields)
         self.request = self._stale_check.request
-        return super().dispatch(self.request, *self.args, **self.kwargs)
-
-    @property
-    def _object_name(self) -> str:
-        return self.object_name or str(self.section.opts.verbose_name)
+        try:
+            return super().dispatch(self.request, *self.args, **self.kwargs)
+        except Refused as refusal:
+            if not saving:
+                raise
+            # A button has no form to show the error on, so the section's list shows it.
+            messages.error(
+                self.request, refusal_text(refusal) if "detail" in refusal.errors else str(refusal)
+            )
+            return redirect(self.section.url())
 
     @property
     def user(self) -> Any:
@@ -146,7 +153,7 @@ class Page(View):
             "now": self.caller.now,
         }
         if self._stale_check:
-            defaults |= self._stale_check.context(context.get("form"), self._object_name)
+            defaults |= self._stale_check.context(context.get("form"), self.object_name)
         return render(self.request, f"tickbook/{template}.html", defaults | context, status=status)
 
     def succeed(self, message: str, url: str = "") -> HttpResponse:

@@ -21,7 +21,6 @@ _MAX_INDENTED_LENGTH = 100_000
 
 
 def target_rows(target: Mapping[str, Any] | None) -> list[tuple[str, str]]:
-    """Return a label and a text for each field that is set."""
     return [
         (_LABELS.get(name, name.replace("_", " ").capitalize()), _text(name, value))
         for name, value in (target or {}).items()

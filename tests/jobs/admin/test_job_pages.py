@@ -102,8 +102,8 @@ def test_the_list_shows_each_jobs_recent_runs(console, member, world):
     world.go(130).schedule().work("failed")
     world.go(140).schedule()
     never, rare, often = console.open(JOBS).response.context["listing"].rows
-    assert (never.recent, [run.status for run in rare.recent.runs]) == (None, ["succeeded"])
-    assert [run.status for run in often.recent.runs] == ["succeeded"] * 8 + ["failed", "waiting"]
+    assert (never.recent, [run.status for run in rare.recent]) == (None, ["succeeded"])
+    assert [run.status for run in often.recent] == ["succeeded"] * 8 + ["failed", "waiting"]
     label = "Latest run: waiting. Of the last 10: 1 failed, 8 succeeded, 1 waiting."
     assert label in console.open(JOBS).html
     assert label not in member(None, "default", "view_job").open(JOBS).html

@@ -6,9 +6,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from jobs import operations
-from jobs.admin.jobs.duration_chart import duration_chart
+from jobs.admin.jobs.job_detail import duration_chart
+from jobs.admin.jobs.job_list import recent_runs_by_job
 from runs.admin.common import pagination
-from runs.admin.runs.recent_runs import recent_runs_by_job
 from tests.support.browser import ALERTS, JOBS, QUEUES, RUNS
 from tests.support.large_tables import leave_history
 from tests.support.plans import most_rows_read

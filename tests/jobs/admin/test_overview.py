@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from jobs import operations
-from jobs.admin.overview import unserved_queues
+from jobs.admin.overview import backlog
 from jobs.alerts.operations import send_test, set_default
 from jobs.models import Alert
 from runs.admin.common.charts import Bar, Chart
@@ -137,13 +137,13 @@ def test_an_unserved_queue_is_a_warning_before_a_run_waits_in_it(open_overview, 
     assert "All is well" in open_overview(queues=["default"]).text
 
 
-def test_the_search_for_unserved_queues_is_bounded(world, admin_user, monkeypatch):
-    monkeypatch.setattr(unserved_queues, "MAX_QUEUES", 2)
-    monkeypatch.setattr(unserved_queues, "MAX_JOBS_PER_QUEUE", 1)
+def test_the_search_for_unserved_queues_is_bounded(world, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_QUEUES", 2)
+    monkeypatch.setattr(backlog, "MAX_JOBS_PER_QUEUE", 1)
     jobs = [world.job(100_000, queue=queue) for queue in "aabbc"]
     for job in (jobs[0], jobs[3]):
         operations.cancel(world.caller, job.pk)
-    assert unserved_queues.find(admin_user, []) == {"a"}
+    assert backlog.unserved_queues(None, []) == {"a"}
 
 
 @pytest.mark.parametrize("rights", [("view_job",), ("view_run",), ("view_run", "view_queue")])

@@ -11,7 +11,7 @@ from jobs import operations
 from jobs.admin.jobs.actions import RunJobs
 from jobs.models import Job
 from runs.access.form_retention import prune_forms
-from runs.admin.common.form_guards import drafts, repeated_forms
+from runs.admin.common.form_guards import expired_logins, repeated_forms
 from runs.admin.common.form_guards.encryption import RowKey
 from runs.models import Queue, Run
 from runs.models.console import Draft, Submission
@@ -169,9 +169,9 @@ def test_what_can_be_stored_without_a_login_is_bounded(console):
     for url in (ADD, "/admin/auth/user/add/", "/admin/password_change/"):
         console.post(url, **fields | {"opened_on": "forged"})
     assert (Draft.objects.count(), Submission.objects.count()) == (0, 0)
-    for _ in range(drafts.MAX_PER_ACCOUNT + 2):
+    for _ in range(expired_logins.MAX_DRAFTS_PER_ACCOUNT + 2):
         console.client.post(ADD, fields)
-    assert Draft.objects.count() == drafts.MAX_PER_ACCOUNT
+    assert Draft.objects.count() == expired_logins.MAX_DRAFTS_PER_ACCOUNT
 
 
 def test_a_button_pressed_after_the_login_has_ended_leads_back_to_its_page(console):

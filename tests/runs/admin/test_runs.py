@@ -1,7 +1,6 @@
 import pytest
 
 from jobs import operations
-from runs.admin.runs import run_detail
 from runs.loop.presence import Presence
 from runs.metrics import rollup
 from runs.models import Queue, Run
@@ -48,7 +47,7 @@ def test_the_page_shows_each_attempt_and_the_result(console, world, monkeypatch)
     assert "Attempt 2 Succeeded Started 2027-01-01 01:17:10 CET Lag 30 s after due" in text
     assert '"rows": 0' in text
 
-    monkeypatch.setattr(run_detail, "ATTEMPTS_PER_PAGE", 1)
+    monkeypatch.setattr("runs.admin.runs.ATTEMPTS_PER_PAGE", 1)
     shown = console.open(url)
     assert ("alpha" in shown.text, "?before=2" in shown.links) == (False, True)
     assert "alpha" in console.open(url, before=2).text

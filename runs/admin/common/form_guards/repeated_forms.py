@@ -19,8 +19,8 @@ from django.template.response import SimpleTemplateResponse
 from django.views.decorators.debug import sensitive_variables
 
 from runs.access.form_retention import PAGE_RETENTION
-from runs.admin.common.form_guards import drafts
 from runs.admin.common.form_guards.encryption import RowKey
+from runs.admin.common.form_guards.expired_logins import discard_draft
 from runs.admin.common.form_guards.snapshots import sent_by_form
 from runs.db import clock, transactions
 from runs.formats.humanize import format_time
@@ -89,7 +89,7 @@ def _run_and_record(
     outcome = {"location": location, "messages": new_messages, "finished_at": clock.now().isoformat()}
     # Django's own encoder keeps the mark on a message that is safe HTML, such as a link in the admin's.
     row.update(outcome=key.encrypt(json.dumps(outcome, cls=MessageEncoder)), page=page)
-    drafts.discard(request)
+    discard_draft(request)
     return response
 
 

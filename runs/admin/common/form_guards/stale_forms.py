@@ -8,7 +8,7 @@ from django import forms
 from django.http import HttpRequest, QueryDict
 from django.utils.text import Truncator
 
-from runs.admin.common.form_guards import drafts, snapshots
+from runs.admin.common.form_guards import expired_logins, snapshots
 from runs.admin.common.form_guards.snapshots import FormSnapshot, FormState, HiddenValue, as_sent, digest
 
 
@@ -30,7 +30,7 @@ class StaleFormCheck:
     def __init__(self, request: HttpRequest, state: FormState, write_only: Collection[str]) -> None:
         self.request, self._state, self._write_only = request, state, write_only
         self._current = FormSnapshot.of(request, state)
-        self._draft = drafts.find(request) if request.method == "GET" else None
+        self._draft = expired_logins.find_draft(request) if request.method == "GET" else None
         sent = request.POST if snapshots.sent_by_form(request) else self._draft
         snapshot = None if sent is None else FormSnapshot.read(sent)
         self._old_digests = snapshot.digests if snapshot else {}
