@@ -1,8 +1,5 @@
-"""Import jobs from crontabs and YAML files, and export them as YAML.
+"""Import jobs from crontabs and YAML files, and export them as YAML. One file's jobs are its *set*.
 
-The jobs that one file made are its *set*. An import has these steps:
-
-1. `file_text` reads the file as text.
-2. `crontab.reader` or `yaml_files.reader` turns the text into job specs (`specs`).
-3. `sync` compares the specs with the stored set, validates the plan, applies it and reports on it.
+`file_text` reads a file, `crontab.reader` or `yaml_files.reader` turns the text into a `ParsedFile`, and
+`sync` compares that with the stored set, validates the plan, applies it and reports on it.
 """

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import webencodings
 
-from jobs.importers.errors import InvalidFile
+from jobs.importers.parsed_file import InvalidFile
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 # A byte that is not UTF-8 stays in the text as a lone surrogate, because a crontab's comment may have one.
@@ -39,7 +39,6 @@ def read_text(path: str) -> str:
 
 
 def reject_invalid_bytes(text: str, first_line: int = 1) -> None:
-    """Raise InvalidFile if the text has a byte that could not be decoded."""
     if found := INVALID_BYTE.search(text):
         byte = ord(found[0]) - 0xDC00
         message = f"The byte 0x{byte:02X} is not UTF-8. Convert the file, as with `iconv -f latin1 -t utf-8`."

@@ -9,16 +9,13 @@ ProgressCallback = Callable[[str, int, int], None]  # Called with the stage, the
 BATCH_SIZE = 1000
 
 
-def no_progress(stage: str, done: int, total: int) -> None:
-    pass
-
-
 def batches(
-    items: Sequence[T], stage: str = "", progress: ProgressCallback = no_progress
+    items: Sequence[T], stage: str = "", progress: ProgressCallback | None = None
 ) -> Iterator[Sequence[T]]:
     for start in range(0, len(items), BATCH_SIZE):
         yield items[start : start + BATCH_SIZE]
-        progress(stage, min(start + BATCH_SIZE, len(items)), len(items))
+        if progress:
+            progress(stage, min(start + BATCH_SIZE, len(items)), len(items))
 
 
 def with_progress(items: Sequence[T], stage: str, progress: ProgressCallback) -> Iterator[T]:

@@ -23,7 +23,6 @@ REF = re.compile(r"\Ajob/([0-9]{1,18})/[0-9a-f]{12}\Z")
 
 
 def load(jobs: QuerySet[Job]) -> list[Job]:
-    """Return the jobs, with their memberships and dependencies already fetched."""
     loaded = list(jobs.select_related("membership"))
     prefetch_related_objects([job for job in loaded if job.dependent], "upstream_edges")
     return loaded
@@ -42,7 +41,6 @@ def membership_of(job: Job | None) -> JobSetMember | None:
 
 
 def definition_with_labels(job: Job, labels: dict[int, str]) -> Definition:
-    """Return the job's definition, with labels in place of the ids of its upstream jobs."""
     return definition_of(job) | {"depends_on": sorted(labels[pk] for pk in job.depends_on) or None}
 
 
@@ -56,7 +54,6 @@ def labels_by_id(job_ids: Collection[int]) -> dict[int, str]:
 
 
 def label_of(job: Job) -> str:
-    """Return the job's key, else the ref under which it was imported, else its own ref."""
     if job.key:
         return job.key
     membership = membership_of(job)

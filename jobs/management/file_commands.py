@@ -9,14 +9,13 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from jobs.importers.errors import InvalidFile
 from jobs.importers.file_text import read_text
+from jobs.importers.parsed_file import InvalidFile, ParsedFile
 from jobs.importers.progress import BATCH_SIZE
-from jobs.importers.specs import ParsedFile
 from jobs.importers.sync import plan_report
 from jobs.importers.sync.apply import sync_set
 from jobs.importers.sync.plan import Plan, SyncRequest
-from jobs.management.lookups import shell_caller
+from jobs.management.lookups import as_set, shell_caller
 from runs.formats.humanize import escape_controls
 from runs.management.base import TickbookCommand
 
@@ -72,29 +71,19 @@ class ImportCommand(FileCommand):
             self.import_text(read_text(options["file"]), options)
         except InvalidFile as error:
             name, count = "standard input" if options["file"] == "-" else options["file"], len(error.problems)
-            lines = [
-                escape_controls(problem.describe(name)) for problem in error.problems[:_MAX_PROBLEMS_SHOWN]
-            ]
+            lines = [problem.describe(name) for problem in error.problems[:_MAX_PROBLEMS_SHOWN]]
             if count == 1:
                 raise CommandError(lines[0]) from None
             self.stderr.write("\n".join(lines))
             shown = f", the first {len(lines):,} shown" if len(lines) < count else ""
-            raise CommandError(
-                f"{escape_controls(name)} has {count:,} errors{shown}. Nothing was stored."
-            ) from None
+            summary = f"{name} has {count:,} errors{shown}. Nothing was stored."
+            raise CommandError(escape_controls(summary)) from None
 
-    def sync(self, parsed: ParsedFile, source: str, flags: dict[str, Any], **request_fields: Any) -> Plan:
-        request = SyncRequest(
-            flags["set"],
-            source,
-            prune=flags["prune"],
-            dry_run=flags["dry_run"],
-            adopt=flags["adopt"],
-            restore=_as_set(flags["restore"]),
-            take_from=_as_set(flags["take_from"]),
-            **request_fields,
-        )
-        return sync_set(parsed, request, shell_caller, self.show_progress)
+    def sync(self, parsed: ParsedFile, source: str, flags: dict[str, Any], **options: Any) -> Plan:
+        options |= {name: flags[name] for name in ("prune", "dry_run", "adopt")}
+        options |= {name: as_set(flags[name]) for name in ("restore", "take_from")}
+        request = SyncRequest(parsed, flags["set"], source, shell_caller, self.show_progress, **options)
+        return sync_set(request)
 
     def show_report(self, plan: Plan, lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
         """Print the lines and the plan's totals, then all warnings, even if standard output is closed."""
@@ -111,7 +100,3 @@ class ImportCommand(FileCommand):
         if total > BATCH_SIZE and not self._quiet and (stage, 5 * done // total) != self._last_progress:
             self._last_progress = stage, 5 * done // total
             self.stderr.write(f"{stage}: {done:,} of {total:,}", style_func=str)
-
-
-def _as_set(values: list[str] | str | None) -> set[str]:
-    return {values} if isinstance(values, str) else set(values or ())  # call_command() passes a plain string.

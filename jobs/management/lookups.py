@@ -1,4 +1,4 @@
-"""Look up the OS user who runs a command, and the team that they name."""
+"""Look up the OS user who runs a command, and what their flags name."""
 
 import os
 import pwd
@@ -23,3 +23,8 @@ def find_team(name: str) -> Group:
     if team := Group.objects.filter(name=name).first():
         return team
     raise CommandError(f"There is no team {name[:200]!r}.")
+
+
+def as_set(values: list[str] | str | None) -> frozenset[str]:
+    """Return the values of a repeatable flag. call_command() may pass a plain string for one."""
+    return frozenset([values] if isinstance(values, str) else values or ())

@@ -1,25 +1,31 @@
 """The options of a crontab import. Each comes from a flag, else from the last import, else from a default."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.core.management.base import CommandError
 
-from jobs import schedules
 from jobs.definitions.fields import DEFAULTS
-from jobs.importers.crontab import parser
-from jobs.importers.crontab.dialects import DEFAULT_DIALECT, DIALECTS, Dialect
-from jobs.importers.crontab.imported_jobs import ImportedJob
-from jobs.importers.crontab.machine_zone import machine_zone
+from jobs.importers.crontab.parser import DIALECTS, JobLine, parse
+from jobs.importers.crontab.reimport import ImportedJob
+from jobs.schedules import ScheduleError, zone_name
+from jobs.schedules.zones import zone
 from runs.access.callers import DEFAULT_TEAM
 from runs.executors.command.accounts import own_account
+from runs.executors.command.environment import original_tz
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.targets.command import USER_NAME, USER_NAME_RULE
 
 # In these directories a crontab is named after its owner.
 SPOOL_DIRECTORIES = ("/var/spool/cron/crontabs", "/var/spool/cron", "/etc/crontabs")
+LOCALTIME = Path("/etc/localtime")
+TIMEZONE = Path("/etc/timezone")
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,8 @@ class CrontabOptions:
     user: str | None
     dialect: str | None
 
-    @property
-    def dialect_rules(self) -> Dialect:
-        return DIALECTS[self.dialect] if self.dialect else DEFAULT_DIALECT
-
 
 def options_from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that the command line gives. Raises CommandError for an invalid one."""
     given = {name: flags[name] for name in CrontabOptions.__annotations__ if flags[name] is not None}
     if "queue" in given and not QUEUE_NAME.match(given["queue"]):
         raise CommandError(f"--queue: {QUEUE_NAME_RULE}")
@@ -47,8 +48,8 @@ def options_from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
         raise CommandError(f"--user: {USER_NAME_RULE}")
     if "timezone" in given:
         try:
-            given["timezone"] = schedules.zone_name(given["timezone"])
-        except schedules.ScheduleError as error:
+            given["timezone"] = zone_name(given["timezone"])
+        except ScheduleError as error:
             raise CommandError(f"--timezone: {error}") from None
     return given
 
@@ -76,15 +77,14 @@ def options_from_jobs(jobs: Sequence[ImportedJob], text: str, given: Mapping[str
 
 
 def complete_options(options: Mapping[str, Any], file_name: str) -> CrontabOptions:
-    """Return the options, with a default for each one that is missing."""
-    if not (zone := options.get("timezone") or machine_zone()):
+    if not (timezone := options.get("timezone") or machine_zone()):
         raise CommandError("--timezone: Cannot find the name of this machine's time zone. Give it.")
     path, account = Path(file_name).absolute(), own_account()
     # Root often imports for someone else, so its crontabs run as the worker's user.
     importing_user = account.name if account and account.uid else None
     owner = path.name if str(path.parent) in SPOOL_DIRECTORIES and file_name != "-" else importing_user
     return CrontabOptions(
-        timezone=zone,
+        timezone=timezone,
         team=options.get("team", DEFAULT_TEAM),
         queue=options.get("queue", DEFAULTS["queue"]),
         system=options.get("system", path == Path("/etc/crontab") or path.parent == Path("/etc/cron.d")),
@@ -95,5 +95,38 @@ def complete_options(options: Mapping[str, Any], file_name: str) -> CrontabOptio
 
 def _commands(text: str, *, system: bool) -> set[str]:
     # Version 0.1.0 kept backslashes as cronie does.
-    lines = parser.parse(text, DIALECTS["cronie"], system=system)
-    return {line.command for line in lines if isinstance(line, parser.JobLine)}
+    lines = parse(text, DIALECTS["cronie"], system=system)
+    return {line.command for line in lines if isinstance(line, JobLine)}
+
+
+def machine_zone() -> str | None:
+    """Return the time zone in which this machine's cron reads schedules, or None if its name is unknown."""
+    tz = original_tz()
+    if tz and tz.lstrip(":") != str(LOCALTIME):
+        return _valid_zone_name(tz.lstrip(":"))
+    try:
+        with LOCALTIME.open("rb") as file:
+            actual = ZoneInfo.from_file(file)
+    except FileNotFoundError:
+        return "UTC"
+    except (OSError, ValueError):
+        return None
+    candidates = []
+    with suppress(OSError):
+        candidates.append(os.readlink(LOCALTIME))
+    with suppress(OSError):
+        candidates.append(TIMEZONE.read_text(errors="replace"))
+    # A container often has the host's file mounted over its own under the old name, so each name is checked.
+    days = [datetime.now(UTC) - timedelta(days=30 * months) for months in range(12)]
+    for name in filter(None, map(_valid_zone_name, [*candidates, "UTC"])):
+        if all(day.astimezone(zone(name)).utcoffset() == day.astimezone(actual).utcoffset() for day in days):
+            return name
+    return None
+
+
+def _valid_zone_name(name_or_path: str) -> str | None:
+    try:
+        name = zone_name(name_or_path.rpartition("zoneinfo/")[2])
+    except ScheduleError:
+        return None
+    return "UTC" if name == "Etc/UTC" else name

@@ -1,13 +1,12 @@
-"""Parse the lines of a crontab. Schedules and time zones are validated later, in `reader`."""
+"""Parse the lines of a crontab, in each cron's dialect. `reader` validates schedules and time zones."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from jobs.importers.crontab.dialects import Dialect
-from jobs.importers.crontab.shell_syntax import unclosed_token
-from jobs.importers.errors import InvalidFile, Problem
 from jobs.importers.file_text import reject_invalid_bytes
+from jobs.importers.parsed_file import InvalidFile, Problem
 from jobs.schedules.errors import quoted
 
 _BLANKS = " \t"
@@ -16,7 +15,30 @@ _SETTING = re.compile(r"([^\s=@*'\"0-9-][^\s=]*)[ \t]*=[ \t]*(.*)", re.DOTALL)
 _USER = re.compile(r"\w[\w.@\\-]*\$?")
 _DAY = "(?:sun|mon|tue|wed|thu|fri|sat)"
 _SIXTH_FIELD = re.compile(rf"\*.*|[0-9?][0-9*?,/#-]*|{_DAY}(?:[,-]{_DAY})+", re.IGNORECASE)
+_SHELL_TOKEN = re.compile(r"""\\.|\$\(|(?<![^\s;&|(])#|[()'"`]""", re.DOTALL)
 _BEFORE_PERCENT = re.compile(r"(?:[^\\%]|\\.?)*+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one cron reads a crontab. The variables that each sets are in `runs.executors`."""
+
+    name: str
+    busybox: bool = False  # BusyBox's crond shares little grammar with the other two.
+    collapses_backslashes: bool = False  # `\\` in a command is one backslash.
+    trims_quoted_values: bool = False  # A value loses its trailing blanks even inside quotes.
+    cron_tz: bool = False  # CRON_TZ sets the time zone of later schedules.
+    random_times: bool = False  # It supports RANDOM_DELAY, and ranges such as 6~15.
+    fixed_variables: tuple[str, ...] = ("LOGNAME",)  # A crontab cannot set these.
+
+
+DIALECTS = {
+    "debian": Dialect("debian", collapses_backslashes=True, trims_quoted_values=True),
+    "cronie": Dialect("cronie", cron_tz=True, random_times=True, fixed_variables=("LOGNAME", "USER")),
+    "busybox": Dialect("busybox", busybox=True),
+}
+# Without --dialect, two forms that Debian's cron silently ignores mean what their author intended.
+DEFAULT_DIALECT = replace(DIALECTS["debian"], cron_tz=True, trims_quoted_values=False)
 
 
 class CommentLine(NamedTuple):
@@ -113,7 +135,6 @@ def _parse_job(number: int, line: str, dialect: Dialect, system: bool) -> JobLin
 
 
 def _split_schedule(number: int, line: str, system: bool) -> tuple[str, str]:
-    """Return the five time fields or the alias, and the rest of the line."""
     count = 1 if line.startswith("@") else 5
     *fields, rest = _GAP.split(line, maxsplit=count)
     if invisible := next((char for char in "".join(fields) if not char.isprintable()), None):
@@ -138,7 +159,7 @@ def _cut_at_percent(number: int, text: str, dialect: Dialect) -> tuple[str, str 
     end = found.end() if (found := _BEFORE_PERCENT.match(text)) else 0
     escapes = {"\\%": "%"} | ({"\\\\": "\\"} if dialect.collapses_backslashes else {})
     command = re.sub(r"\\.", lambda pair: escapes.get(pair[0], pair[0]), text[:end])
-    if end < len(text) and (token := unclosed_token(command)):
+    if end < len(text) and (token := _unclosed_token(command)):
         message = (
             f"Cron ends a command at the first %, which leaves {token} open here, so this line cannot run. "
             "Write \\% for a plain %, or add --dialect busybox if that is your cron."
@@ -151,7 +172,32 @@ def _cut_at_percent(number: int, text: str, dialect: Dialect) -> tuple[str, str 
 def _cut_at_hash(number: int, text: str) -> str:
     """Return the command without its comment, which in BusyBox begins at any #."""
     command, cut, _ = text.partition("#")
-    if cut and (token := unclosed_token(command)):
+    if cut and (token := _unclosed_token(command)):
         message = f"BusyBox ends a command at the first #, which leaves {token} open here. Use a script."
         raise InvalidFile.at(number, message, "command")
     return command
+
+
+def _unclosed_token(command: str) -> str | None:
+    """Return the quote, backtick or `$(` that is still open at the end of the command."""
+    stack: list[str] = []
+    position = 0
+    while found := _SHELL_TOKEN.search(command, position):
+        token, position = found[0], found.end()
+        inside = stack[-1] if stack else ""
+        if token == inside and token in '"`':
+            stack.pop()
+        elif token in ("`", "$("):
+            stack.append(token)
+        elif inside == '"' or token.startswith("\\"):
+            continue
+        elif token == "#":
+            break
+        elif token == "'":
+            if not (position := command.find("'", position) + 1):
+                return token
+        elif token != ")":
+            stack.append(token)
+        elif inside.endswith("("):
+            stack.pop()
+    return stack[-1] if stack else None

@@ -7,16 +7,14 @@ from typing import Any
 
 from jobs import definitions, schedules
 from jobs.importers.crontab import parser, secrets
-from jobs.importers.crontab.imported_jobs import ImportedJob
-from jobs.importers.crontab.job_keys import assign_keys
 from jobs.importers.crontab.job_names import choose_name
 from jobs.importers.crontab.options import CrontabOptions
 from jobs.importers.crontab.parser import CommentLine, CrontabLine, JobLine, SettingLine
+from jobs.importers.crontab.reimport import ImportedJob, assign_keys
 from jobs.importers.crontab.time_fields import equivalent_cron
-from jobs.importers.errors import InvalidFile, Problem
 from jobs.importers.file_text import INVALID_BYTE
+from jobs.importers.parsed_file import InvalidFile, JobSpec, ParsedFile, Problem
 from jobs.importers.progress import ProgressCallback, with_progress
-from jobs.importers.specs import JobSpec, ParsedFile
 from jobs.operations import InitialStatus
 from jobs.schedules.errors import quoted
 from runs.errors import Invalid
@@ -48,7 +46,7 @@ class CrontabReader:
         self.results: list[LineResult] = []
         self.secrets = secrets.CrontabSecrets(set_name)
         self._set_name, self._options, self._initial_status = set_name, options, initial_status
-        self._dialect = options.dialect_rules
+        self._dialect = parser.DIALECTS[options.dialect] if options.dialect else parser.DEFAULT_DIALECT
         # Earlier lines change these for later ones.
         self._zone = options.timezone
         self._jitter_seconds = 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jobs import schedules
 from jobs.importers.crontab.options import CrontabOptions
-from jobs.importers.crontab.parser import CommentLine, JobLine, SettingLine
+from jobs.importers.crontab.parser import DEFAULT_DIALECT, CommentLine, JobLine, SettingLine
 from jobs.importers.crontab.reader import LineResult
 from jobs.importers.sync import plan_report
 from jobs.importers.sync.plan import Plan, Step, StepAction
@@ -20,7 +20,9 @@ from runs.targets.redaction import redact_text
 _COMMON_USERS = {"root", "www-data", "nobody", "postgres", "mysql", "apache", "nginx", "daemon"}
 
 
-def option_lines(options: CrontabOptions, given: Container[str], remembered: Container[str]) -> Iterator[str]:
+def option_lines(
+    options: CrontabOptions, given: Container[str], remembered: Container[str], *, dedicated: bool
+) -> Iterator[str]:
     """Yield the options in force, with the origin of each one that no flag gave."""
 
     def shown(name: str, value: str, default_note: str = "") -> str:
@@ -29,7 +31,9 @@ def option_lines(options: CrontabOptions, given: Container[str], remembered: Con
     zone = shown("timezone", options.timezone, ", this machine's")
     yield f"Time zone: {zone}. Team: {shown('team', options.team)}. Queue: {shown('queue', options.queue)}."
     kind = shown("system", "system, with a user on each line" if options.system else "a user's crontab")
-    yield f"Format: {kind}. Dialect: {shown('dialect', options.dialect_rules.name)}."
+    yield f"Format: {kind}. Dialect: {shown('dialect', options.dialect or DEFAULT_DIALECT.name)}."
+    if dedicated:
+        yield f"The queue is dedicated: only a worker with --queues {options.queue} runs these jobs."
 
 
 def result_lines(results: Sequence[LineResult], plan: Plan) -> Iterator[str]:
@@ -53,7 +57,6 @@ def result_lines(results: Sequence[LineResult], plan: Plan) -> Iterator[str]:
 
 
 def file_warnings(results: Sequence[LineResult], file_name: str, *, system: bool) -> Iterator[str]:
-    """Yield a warning if the file seems to be a system crontab, or one that cron ignores."""
     path = Path(file_name)
     in_cron_d = path.absolute().parent.name == "cron.d"
     lines = [] if system else [result.line for result in results if isinstance(result.line, JobLine)]
@@ -88,7 +91,6 @@ def _describe_schedule(cron: str, zone: str, now: datetime) -> tuple[str, dateti
 
 
 def _as_ranges(numbers: Sequence[int]) -> str:
-    """Return ascending numbers in the form `1-3, 7`."""
     present = set(numbers)
     firsts = (number for number in numbers if number - 1 not in present)
     lasts = (number for number in numbers if number + 1 not in present)

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from django.contrib.auth.models import Group
 
 from jobs.importers.crontab.parser import SettingLine
-from jobs.importers.errors import InvalidFile
+from jobs.importers.parsed_file import InvalidFile
 from runs.access.callers import Caller
 from runs.secrets import keyring, operations
 from runs.secrets.decryption import decrypt_for_team
@@ -18,7 +18,6 @@ _MAX_BASE_NAME_LENGTH = 80  # A secret's name has at most 100 characters, suffix
 
 
 def holds_credential(setting: SettingLine) -> bool:
-    """Return whether the setting is named like a credential, or its value contains one."""
     if not setting.value.strip() or PLACEHOLDER.search(setting.value):
         return False
     named = credentials.is_credential_name(setting.name) and credentials.is_literal(setting.value)

@@ -4,7 +4,7 @@ import random
 import re
 from contextlib import suppress
 
-from jobs.importers.crontab.dialects import Dialect
+from jobs.importers.crontab.parser import Dialect
 from jobs.schedules.errors import ScheduleError
 from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, CronField, parse_field
 

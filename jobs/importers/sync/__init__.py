@@ -1,10 +1,6 @@
-"""Make a set of stored jobs agree with its file.
+"""Make a set of stored jobs agree with its file. The entry point is `apply.sync_set`.
 
-`apply.sync_set` is the entry point. It builds a `plan.Plan`, which has one step for each job in the file:
-
-1. `match` finds the stored job of each step.
-2. `planner` decides whether to create, update, restore or leave it.
-3. `validate` runs 1 and 2, then checks each step and computes its row. A dry run ends here.
-4. `apply` stores the plan in one transaction.
-5. `plan_report` describes the plan to the user.
+A `plan.Plan` has one step for each job in the file. `match` finds each step's stored job, `planner` decides
+what to do with it, and `validate` checks the result, which ends a dry run. `apply` then stores the plan in
+one transaction, and `plan_report` describes it.
 """

@@ -1,92 +1,85 @@
 """Sync a set: plan without a lock, then check that the plan still holds and store it in one transaction."""
 
-from collections.abc import Callable
+from collections import defaultdict
 
 from django.contrib.auth.models import Group
 from django.db import transaction
 from django.forms import model_to_dict
 
 from jobs import operations
-from jobs.importers.errors import InvalidFile
-from jobs.importers.progress import ProgressCallback, batches
-from jobs.importers.specs import ParsedFile
-from jobs.importers.sync import memberships
-from jobs.importers.sync.plan import Plan, Step, SyncRequest
+from jobs.importers.parsed_file import InvalidFile
+from jobs.importers.progress import batches
+from jobs.importers.stored_jobs import membership_of
+from jobs.importers.sync.plan import Plan, SyncRequest
 from jobs.importers.sync.validate import check_for_cycle, collecting_problems, validated_plan
-from jobs.models import Job
-from jobs.models.job_set import JobSetSource
+from jobs.models import Job, JobSetMember, JobStatus
+from jobs.models.job_set import JobSet, JobSetSource
 from jobs.operations import JobBatch
 from jobs.operations.locks import atomic, retry_on_race
-from runs.access.callers import Caller
 from runs.db import bulk
+from runs.db.transactions import lock
 
 _TRIES_WITHOUT_LOCK = 3
 
 
-def sync_set(
-    parsed: ParsedFile, request: SyncRequest, get_caller: Callable[[], Caller], progress: ProgressCallback
-) -> Plan:
-    """Make the set agree with the file, and return the plan. If it raises InvalidFile, nothing is stored.
-
-    A Caller holds the current time, so `get_caller` is called again after each wait.
-    """
-    if parsed.blank and request.prune and not parsed.problems:
+def sync_set(request: SyncRequest) -> Plan:
+    """Make the set agree with the file, and return the plan. If it raises InvalidFile, nothing is stored."""
+    if request.parsed.blank and request.prune and not request.parsed.problems:
         explicit = "a comment" if request.source == JobSetSource.CRONTAB else "`jobs: []`"
         message = f"The file is empty, which would cancel the whole set. If you mean that, write {explicit}."
         raise InvalidFile.at(0, message)
     if request.dry_run:
-        return validated_plan(parsed, request, get_caller(), progress)
-    plan = _plan_and_store(parsed, request, get_caller, progress)
+        return validated_plan(request)
+    plan = _plan_and_store(request)
     _refresh_statuses(plan)
     return plan
 
 
 @retry_on_race
-def _plan_and_store(
-    parsed: ParsedFile, request: SyncRequest, get_caller: Callable[[], Caller], progress: ProgressCallback
-) -> Plan:
+def _plan_and_store(request: SyncRequest) -> Plan:
     for _ in range(_TRIES_WITHOUT_LOCK):
-        plan = validated_plan(parsed, request, get_caller(), progress)
+        plan = validated_plan(request)
         with atomic():
-            if _store(plan, get_caller, progress):
+            if _store(plan):
                 return plan
             transaction.set_rollback(True)
     # Others keep changing these jobs. From here each try keeps its locks, so each job can spoil only one try.
     with atomic():
-        memberships.lock_sets(request)
+        _lock_sets(request)
         while True:
-            plan = validated_plan(parsed, request, get_caller(), progress)
-            if _store(plan, get_caller, progress):
+            plan = validated_plan(request)
+            if _store(plan):
                 return plan
 
 
-def _store(plan: Plan, get_caller: Callable[[], Caller], progress: ProgressCallback) -> bool:
+def _store(plan: Plan) -> bool:
     """Store the plan. Return False if a set, a team or a job that it writes has changed since it was made."""
     request = plan.request
-    stored_sets = memberships.lock_sets(request)
+    stored_sets = _lock_sets(request)
     if any(plan.sets[name].version != job_set.version for name, job_set in stored_sets.items()):
         return False
     team_ids = {pk for pk in plan.team_ids.values() if pk > 0}
     if Group.objects.filter(pk__in=team_ids).count() < len(team_ids):
         return False
-    caller = get_caller()
+    caller = request.get_caller()
     teams_with_dependencies = {step.team_id for step in plan.steps if step.upstreams}
     batch = JobBatch(caller, f"{request.source} --set {request.set_name}", teams_with_dependencies)
     # Unchanged jobs are not locked, so they keep firing.
-    written_jobs = [step.job for step in plan.steps if step.job and _writes(plan, step)] + plan.pruned
+    writing = (step for step in plan.steps if step in plan.revisions or step.resume or step.synced_json)
+    written_jobs = [step.job for step in writing if step.job] + plan.pruned
     if not batch.hold(written_jobs):
         return False
 
     _create_teams(plan)
-    _store_jobs(plan, batch, progress)
+    _store_jobs(plan, batch)
     for step in plan.steps:
         if step.resume:
             operations.resume(caller, step.job_id)
         elif step.restores_paused:
             operations.pause(caller, step.job_id, reason=step.initial_status.pause_reason)
-    for jobs in batches(plan.pruned, "Cancelling jobs", progress):
+    for jobs in batches(plan.pruned, "Cancelling jobs", request.progress):
         batch.cancel([job.pk for job in jobs])
-    memberships.save(plan)
+    _save_memberships(plan)
     if request.on_store:
         request.on_store(caller, plan.job_set)
     set_changed = model_to_dict(plan.job_set) != model_to_dict(stored_sets[request.set_name])
@@ -95,10 +88,6 @@ def _store(plan: Plan, get_caller: Callable[[], Caller], progress: ProgressCallb
             job_set.version += 1
             job_set.save()
     return True
-
-
-def _writes(plan: Plan, step: Step) -> bool:
-    return step in plan.revisions or step.resume or step.synced_json is not None
 
 
 def _create_teams(plan: Plan) -> None:
@@ -111,12 +100,12 @@ def _create_teams(plan: Plan) -> None:
         row["team_id"] = step.team_id
 
 
-def _store_jobs(plan: Plan, batch: JobBatch, progress: ProgressCallback) -> None:
-    for steps in batches(list(plan.new_rows), "Creating jobs", progress):
+def _store_jobs(plan: Plan, batch: JobBatch) -> None:
+    for steps in batches(list(plan.new_rows), "Creating jobs", plan.request.progress):
         job_ids = batch.insert([plan.new_rows[step] for step in steps])
         for step, job_id in zip(steps, job_ids, strict=True):
             step.job_id = job_id
-    for steps in batches(list(plan.revisions), "Updating jobs", progress):
+    for steps in batches(list(plan.revisions), "Updating jobs", plan.request.progress):
         for step in steps:
             with collecting_problems(plan, step):
                 batch.revise(step.job_id, step.definition_with_ids(), plan.revisions[step])
@@ -134,3 +123,37 @@ def _refresh_statuses(plan: Plan) -> None:
         jobs = Job.objects.filter(bulk.IdIn("id", by_id)).values_list("id", "status", "next_run_at")
         for pk, status, next_run_at in jobs:
             by_id[pk].status, by_id[pk].next_run_at = status, next_run_at
+
+
+def _lock_sets(request: SyncRequest) -> dict[str, JobSet]:
+    """Lock and return the set and those that it takes jobs from. This waits for any other sync of them."""
+    JobSet.objects.get_or_create(name=request.set_name, defaults={"source": request.source})
+    sets = lock(JobSet.objects.filter(name__in=[request.set_name, *request.take_from]))
+    return {job_set.name: job_set for job_set in sets}
+
+
+def _save_memberships(plan: Plan) -> None:
+    for batch in batches([step for step in plan.steps if step.synced_json]):
+        # Only rows that the plan saw are deleted. If another set adopted a job since, the insert fails.
+        previous = {step.job_id: row for step in batch if (row := membership_of(step.job))}
+        bulk.delete(JobSetMember, "job_id", previous)
+        rows = []
+        for step in batch:
+            old = previous.get(step.job_id)
+            rows.append(
+                {
+                    "job_id": step.job_id,
+                    "set_name": plan.request.set_name,
+                    "label": step.spec.label,
+                    "synced_json": step.synced_json,
+                    "pruned_version": old.pruned_version if old else None,
+                    "pruned_while_paused": old.pruned_while_paused if old else False,
+                }
+            )
+        bulk.insert(JobSetMember, rows)
+    pruned_ids = defaultdict[tuple[int, bool], list[int]](list)
+    for job in plan.pruned:
+        pruned_ids[job.version, job.status == JobStatus.PAUSED].append(job.pk)
+    for (version, paused), job_ids in pruned_ids.items():
+        pruned = JobSetMember.objects.filter(bulk.IdIn("job_id", job_ids))
+        pruned.update(pruned_version=version, pruned_while_paused=paused)

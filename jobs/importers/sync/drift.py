@@ -7,7 +7,7 @@ from jobs.definitions import Definition, values_differ
 from jobs.definitions.fields import DEFAULTS, FIELDS
 from jobs.importers.progress import batches
 from jobs.importers.sync.plan import FieldChange, Step
-from jobs.models import AuditAction, AuditEvent
+from jobs.models import AuditAction, AuditEvent, Job, JobStatus
 from runs.db import bulk
 from runs.targets import with_defaults
 
@@ -20,15 +20,11 @@ def compare(stored: Definition, wanted: Definition, synced_json: str | None) -> 
     if "target" in names:
         # An older release recorded targets without their newer fields.
         synced = synced | {"target": with_defaults(synced["target"])}
-    return {
-        name: FieldChange(
-            before=stored[name],
-            after=wanted[name],
-            changed_in_file=values_differ(wanted[name], synced[name]),
-            drifted=values_differ(stored[name], synced[name]),
-        )
-        for name in names
-    }
+    changes = {}
+    for name in names:
+        before, after, last = stored[name], wanted[name], synced[name]
+        changes[name] = FieldChange(before, after, values_differ(after, last), values_differ(before, last))
+    return changes
 
 
 def attach_edits(steps: Sequence[Step]) -> None:
@@ -42,6 +38,7 @@ def attach_edits(steps: Sequence[Step]) -> None:
                     change.edit = edit
 
 
-def latest_cancellations(job_ids: Sequence[int]) -> dict[int, AuditEvent]:
+def latest_cancellations(jobs: Sequence[Job]) -> dict[int, AuditEvent]:
+    job_ids = [job.pk for job in jobs if job.status == JobStatus.CANCELLED]
     events = AuditEvent.objects.filter(bulk.IdIn("job_id", job_ids), action=AuditAction.CANCELLED)
     return {event.job_id: event for event in events.order_by("job_id", "id")}

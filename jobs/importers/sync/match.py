@@ -6,19 +6,18 @@ from itertools import chain
 
 from jobs.importers import stored_jobs
 from jobs.importers.progress import batches
-from jobs.importers.specs import ParsedFile
 from jobs.importers.sync.plan import Plan, Step
 from jobs.models import Job, JobStatus
 
 TeamLabel = tuple[int, str]  # A team's id, and a key or a ref.
 
 
-def match_jobs(plan: Plan, parsed: ParsedFile) -> None:
+def match_jobs(plan: Plan) -> None:
     """Set `job`, `job_id` and `upstreams` on each step, and `absent` on the plan."""
     members = _members(plan.request.set_name)
     stored = {(job.team_id, job.key): job for job in members if job.key}
     in_file = {name: step for step in plan.steps for name in _team_labels(step)}
-    upstreams = {(step.team_id, label) for step in plan.steps for label in _upstream_labels(step)}
+    upstreams = {(s.team_id, label) for s in plan.steps for label in s.spec.definition["depends_on"] or ()}
     stored |= _find_jobs((in_file.keys() | upstreams) - stored.keys())
 
     matched: dict[int, Step] = {}
@@ -34,12 +33,12 @@ def match_jobs(plan: Plan, parsed: ParsedFile) -> None:
 
     for step in plan.steps:
         step.job_id = step.job.pk if step.job else 0
-        for label in _upstream_labels(step):
+        for label in step.spec.definition["depends_on"] or ():
             if upstream_step := in_file.get((step.team_id, label)):
                 step.upstreams.append(upstream_step)
             elif upstream := stored.get((step.team_id, label)):
                 step.upstreams.append(matched.get(upstream.pk, upstream.pk))
-            elif label not in parsed.invalid_labels:
+            elif label not in plan.request.parsed.invalid_labels:
                 message = f"Neither this file nor the team {step.spec.team} has a job with the key {label}."
                 plan.problems.append(step.spec.problem("depends_on", message))
     plan.absent = [job for job in members if job.pk not in matched and job.status != JobStatus.CANCELLED]
@@ -51,17 +50,12 @@ def _team_labels(step: Step) -> list[TeamLabel]:
     return [(step.team_id, label) for label in step.spec.identifiers.values()]
 
 
-def _upstream_labels(step: Step) -> Iterable[str]:
-    return step.spec.definition["depends_on"] or ()
-
-
 def _members(set_name: str) -> list[Job]:
     jobs = Job.objects.filter(membership__set_name=set_name)
     return list(chain.from_iterable(stored_jobs.load_in_batches(jobs, "membership__job_id")))
 
 
 def _find_jobs(names: Iterable[TeamLabel]) -> dict[TeamLabel, Job]:
-    """Return the stored jobs that have these keys and refs, in any set or none."""
     keys_by_team, refs = defaultdict[int, list[str]](list), list[str]()
     for team_id, label in names:
         (refs if stored_jobs.REF.match(label) else keys_by_team[team_id]).append(label)

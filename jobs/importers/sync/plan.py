@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import Any
 
 from jobs.definitions import Definition
-from jobs.importers.errors import Problem
-from jobs.importers.specs import JobSpec
+from jobs.importers.parsed_file import JobSpec, ParsedFile, Problem
+from jobs.importers.progress import ProgressCallback
 from jobs.models import AuditEvent, Job, JobStatus
 from jobs.models.job_set import JobSet
 from jobs.operations import InitialStatus
@@ -18,8 +18,11 @@ from runs.access.callers import Caller
 
 @dataclass(frozen=True)
 class SyncRequest:
+    parsed: ParsedFile
     set_name: str
     source: str
+    get_caller: Callable[[], Caller]  # A Caller holds the time, so this is called again after each wait.
+    progress: ProgressCallback
     prune: bool = False
     dry_run: bool = False
     adopt: bool = False  # Overwrite jobs that are in no set.

@@ -17,7 +17,6 @@ _MISSING = object()
 
 
 def step_lines(plan: Plan) -> Iterator[str]:
-    """Yield the lines for each job that changes, has a note or stays paused."""
     for step in plan.steps:
         if step.action != StepAction.UNCHANGED or step.notes or _stays_paused(step):
             name = step.definition["key"] or step.definition["name"]
@@ -49,7 +48,7 @@ def warnings(plan: Plan) -> Iterator[str]:
     if still_active and not plan.request.prune:
         yield (
             f"STILL RUNNING: {format_count(still_active, 'job')} that the file no longer has. "
-            "A renamed job now runs twice. Add --prune to cancel the old jobs."
+            "A job that was renamed runs twice. Add --prune to cancel the old jobs."
         )
 
 
@@ -58,7 +57,6 @@ def outcome(step: Step) -> str:
 
 
 def job_state(step: Step) -> str:
-    """Return when the step's job runs next, or why it does not."""
     if step.next_run_at:
         return f"next at {format_utc(step.next_run_at)}"
     if step.status == JobStatus.ACTIVE:

@@ -6,9 +6,8 @@ from jobs import definitions
 from jobs.definitions import Definition, non_default_values
 from jobs.definitions.fields import SCHEDULE_KINDS, TIMED_ONLY_FIELDS
 from jobs.importers import stored_jobs
-from jobs.importers.errors import Problem
-from jobs.importers.progress import ProgressCallback, batches
-from jobs.importers.specs import ParsedFile
+from jobs.importers.parsed_file import Problem
+from jobs.importers.progress import batches
 from jobs.importers.sync import drift
 from jobs.importers.sync.plan import Plan, Step, StepAction
 from jobs.importers.sync.plan_report import format_utc
@@ -22,22 +21,20 @@ from runs.formats.timestamps import rfc3339
 
 
 class Planner:
-    def __init__(self, plan: Plan, parsed: ParsedFile, history: RunAtHistory) -> None:
-        self.plan, self.parsed, self.history = plan, parsed, history
-        self.request, self.now = plan.request, plan.now
+    def __init__(self, plan: Plan, history: RunAtHistory) -> None:
+        self.plan, self.history, self.request, self.now = plan, history, plan.request, plan.now
         self._cancellations: dict[int, AuditEvent] = {}  # By job id, for the current batch.
 
-    def decide_steps(self, progress: ProgressCallback) -> None:
+    def decide_steps(self) -> None:
         """Set the action, definition and changes of each step. The steps must be matched already."""
         steps, problems = self.plan.steps, self.plan.problems
         in_file = {step.job_id: step.spec.label for step in steps if step.job}
         all_upstreams = {upstream for step in steps for upstream in step.upstreams}
         outside = stored_jobs.labels_by_id([up for up in all_upstreams if isinstance(up, int)])
-        for batch in batches(steps, "Comparing jobs", progress):
+        for batch in batches(steps, "Comparing jobs", self.request.progress):
             jobs = [step.job for step in batch if step.job]
             labels = {pk: in_file.get(pk, label) for pk, label in stored_jobs.upstream_labels(jobs).items()}
-            cancelled_ids = [job.pk for job in jobs if job.status == JobStatus.CANCELLED]
-            self._cancellations = drift.latest_cancellations(cancelled_ids)
+            self._cancellations = drift.latest_cancellations(jobs)
             for step in batch:
                 upstreams = {outside[up] if isinstance(up, int) else up.spec.label for up in step.upstreams}
                 step.definition = step.spec.definition | {"depends_on": sorted(upstreams) or None}
@@ -50,7 +47,7 @@ class Planner:
                     step.action = StepAction.SKIP
                     problems += step.spec.problems(error)
         drift.attach_edits(steps)
-        known_labels = {step.spec.label for step in steps} | self.parsed.invalid_labels
+        known_labels = {step.spec.label for step in steps} | self.request.parsed.invalid_labels
         for label in set(self.request.restore) - known_labels:
             problems.append(Problem(0, "--restore", f"The file has no job with the key {label}."))
 
@@ -79,7 +76,6 @@ class Planner:
         step.synced_json = compact_json(non_default_values(step.definition))
 
     def _has_ended(self, definition: Definition) -> bool:
-        """Return whether `ends_at` leaves a recurring job no fire time."""
         if not definition["ends_at"] or definition["run_at"]:
             return False
         job = Job(created_at=self.now, **definitions.to_columns(definition))
@@ -123,7 +119,7 @@ class Planner:
             step.notes.append("It was in no set, and joins this one.")
         elif membership.set_name in self.request.take_from:
             step.notes.append(f"It moves here from the set {membership.set_name}.")
-        elif self.parsed.skip_other_sets and not step.changes:
+        elif self.request.parsed.skip_other_sets and not step.changes:
             step.notes.append(f"It stays in the set {membership.set_name}, and matches this file.")
             return False
         else:

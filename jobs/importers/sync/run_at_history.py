@@ -7,7 +7,7 @@ running it again.
 from datetime import datetime, timedelta
 from hashlib import blake2b
 
-from jobs.importers.specs import JobSpec
+from jobs.importers.parsed_file import JobSpec
 from jobs.models import JobStatus
 from jobs.models.job_set import JobSet
 from runs.conf import conf

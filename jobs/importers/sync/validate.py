@@ -8,15 +8,14 @@ from django.contrib.auth.models import Group
 
 from jobs import definitions
 from jobs.importers import stored_jobs
-from jobs.importers.errors import InvalidFile
-from jobs.importers.progress import ProgressCallback, with_progress
-from jobs.importers.specs import ParsedFile
-from jobs.importers.sync import memberships
+from jobs.importers.parsed_file import InvalidFile, ParsedFile
+from jobs.importers.progress import with_progress
 from jobs.importers.sync.match import match_jobs
 from jobs.importers.sync.plan import Plan, Step, StepAction, SyncRequest
 from jobs.importers.sync.planner import Planner
 from jobs.importers.sync.run_at_history import RunAtHistory
 from jobs.models import Dependency, JobStatus
+from jobs.models.job_set import JobSet
 from jobs.operations import dependencies, status
 from jobs.operations.batches import initial_row
 from jobs.operations.revisions import plan_revision
@@ -25,28 +24,25 @@ from runs.access.callers import DEFAULT_TEAM, Caller
 from runs.db import bulk
 from runs.errors import Refused
 
-_MAX_CYCLE_JOBS_SHOWN = 20
 
-
-def validated_plan(
-    parsed: ParsedFile, request: SyncRequest, caller: Caller, progress: ProgressCallback
-) -> Plan:
+def validated_plan(request: SyncRequest) -> Plan:
     """Return a plan that is ready to store, or raise InvalidFile with every problem of the file."""
-    sets = memberships.read_sets(request)  # This comes first, so that the versions cover all later reads.
+    parsed, caller = request.parsed, request.get_caller()
+    sets = _read_sets(request)  # This comes first, so that the versions cover all later reads.
     team_ids = _team_ids(parsed)
     steps = [Step(spec, team_ids[spec.team]) for spec in parsed.specs]
     plan = Plan(request, caller.now, sets, team_ids, steps)
     history = RunAtHistory(plan.job_set, caller.now)
-    match_jobs(plan, parsed)
-    Planner(plan, parsed, history).decide_steps(progress)
+    match_jobs(plan)
+    Planner(plan, history).decide_steps()
     if not parsed.problems:  # Otherwise a job may look absent only because it could not be read.
         plan.pruned = plan.absent if request.prune else []
-        memberships.claim_set(plan)
+        _claim_set(plan)
 
     for number, step in enumerate(plan.steps, 1):
         if step.action == StepAction.CREATE:
             step.job_id = -number
-    for step in with_progress(plan.steps, "Checking jobs", progress):
+    for step in with_progress(plan.steps, "Checking jobs", request.progress):
         with collecting_problems(plan, step):
             _validate_step(plan, step, caller)
     check_for_cycle(plan)
@@ -71,10 +67,9 @@ def collecting_problems(plan: Plan, step: Step) -> Iterator[None]:
 
 
 def check_for_cycle(plan: Plan) -> None:
-    """Add a problem to the plan if its dependencies would make a cycle."""
     steps = _steps_setting_upstreams(plan)
     if cycle := dependencies.find_cycle({pk: step.upstream_ids() for pk, step in steps.items()}):
-        shown = cycle[:_MAX_CYCLE_JOBS_SHOWN]
+        shown = cycle[:20]  # A cycle may have thousands of jobs.
         labels = _labels(plan, shown)
         step = next(steps[pk] for pk in steps if pk in cycle)
         path = " after ".join(labels[pk] for pk in shown)
@@ -120,7 +115,6 @@ def _labels(plan: Plan, job_ids: list[int]) -> dict[int, str]:
 
 
 def _pruned_upstream_warnings(plan: Plan) -> list[str]:
-    """Return a warning for each job that will depend on a pruned job."""
     if not plan.pruned:
         return []
     pruned_ids, steps = {job.pk for job in plan.pruned}, _steps_setting_upstreams(plan)
@@ -131,3 +125,25 @@ def _pruned_upstream_warnings(plan: Plan) -> list[str]:
     pairs += [(step.job_id, up) for step in live for up in step.upstream_ids() if up in pruned_ids]
     labels = _labels(plan, [pk for pair in pairs for pk in pair])
     return [f"{labels[down]} depends on {labels[up]}, which is cancelled." for down, up in pairs]
+
+
+def _read_sets(request: SyncRequest) -> dict[str, JobSet]:
+    sets = {request.set_name: JobSet(name=request.set_name, source=request.source)}
+    sets |= JobSet.objects.in_bulk([request.set_name, *request.take_from])
+    if missing := set(request.take_from) - sets.keys():
+        raise InvalidFile.at(0, f"There is no set {min(missing)}.", "--take-from")
+    return sets
+
+
+def _claim_set(plan: Plan) -> None:
+    """Take a set over from the other import command, if the file has some of its jobs, as an export does."""
+    job_set = plan.job_set
+    if job_set.source == plan.request.source:
+        return
+    memberships = (stored_jobs.membership_of(step.job) for step in plan.steps)
+    if any(membership and membership.set_name == job_set.name for membership in memberships):
+        plan.warnings.append(f"The set was managed by {job_set.source} until now. Keep only one file for it.")
+    elif plan.absent:
+        message = f"The set {job_set.name} is managed by {job_set.source}. Give this file a set of its own."
+        raise InvalidFile.at(0, message, "--set")
+    job_set.source = plan.request.source

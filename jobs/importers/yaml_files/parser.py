@@ -11,10 +11,9 @@ from typing import Any
 
 import yaml
 
-from jobs.importers.errors import InvalidFile, Problem
 from jobs.importers.file_text import line_number, reject_invalid_bytes
+from jobs.importers.parsed_file import InvalidFile, Problem
 from jobs.importers.progress import BATCH_SIZE, ProgressCallback
-from jobs.importers.yaml_files.syntax_errors import TOO_DEEP, explain_syntax_error
 from jobs.schedules.errors import quoted
 from runs.formats.storable import MAX_DEPTH
 
@@ -25,6 +24,10 @@ _MAX_ALIAS_GROWTH, _ALIAS_ALLOWANCE = 50, 2_000_000
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FORBIDDEN_CHARACTER = re.compile("[\x01-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _ALLOWED_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
+_TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep."
+_FIELD = re.compile(r"[ \t-]*([\w.-]{1,100}):(?:\s|$)")
+_FIELD_IN_BRACES = re.compile(r".*[{,] *([\w.-]{1,100}): ")
+_SPECIAL_START = re.compile(r"(?:^\s*|[:,-] +|\[)(?:\*(?![\w-]+\s*(?:$|[],}]))|[@`%]|\{\{)")
 
 
 @dataclass(slots=True)
@@ -57,7 +60,7 @@ def parse_documents(text: str, problems: list[Problem], progress: ProgressCallba
     try:
         return list(_TreeBuilder(text, problems, progress).documents())
     except yaml.MarkedYAMLError as error:
-        raise InvalidFile(*problems, explain_syntax_error(error, text)) from None
+        raise InvalidFile(*problems, _explain_syntax_error(error, text)) from None
     except InvalidFile as error:
         raise InvalidFile(*problems, *error.problems) from None
 
@@ -95,7 +98,7 @@ class _TreeBuilder:
             message = f"YAML reads {quoted('*' + anchor)} as an alias, but no such anchor is defined above."
             raise InvalidFile.at(line, f"{message} If it is text, put it in quotes.")
         if depth + node.height > _MAX_FILE_DEPTH:
-            raise InvalidFile.at(line, TOO_DEEP)
+            raise InvalidFile.at(line, _TOO_DEEP)
         self._alias_budget -= node.size
         if self._alias_budget < 0:
             raise InvalidFile.at(line, f"Aliases make this file over {_MAX_ALIAS_GROWTH} times as large.")
@@ -103,7 +106,7 @@ class _TreeBuilder:
 
     def _collection(self, start_event: Any, line: int, depth: int) -> Node:
         if depth > _MAX_FILE_DEPTH:
-            raise InvalidFile.at(line, TOO_DEEP)
+            raise InvalidFile.at(line, _TOO_DEEP)
         if self._reported_line + BATCH_SIZE <= line < self._line_count:
             self._progress("Reading lines", line, self._line_count)
             self._reported_line = line
@@ -135,3 +138,43 @@ class _TreeBuilder:
             else:
                 own[key.value] = node
         return merged | own
+
+
+def _explain_syntax_error(error: yaml.MarkedYAMLError, text: str) -> Problem:
+    reason = " ".join(filter(None, (error.problem, error.context)))
+    # PyYAML notices these errors late, often at the end of the file. The context mark is where they begin.
+    left_open = "quoted scalar" in reason or "simple key" in reason or "a flow" in reason
+    mark = (left_open and error.context_mark) or error.problem_mark
+    lines = text.split("\n")
+    index = min(mark.line if mark else 0, len(lines) - 1)
+    # A colon before a no-break space does not end a key, so PyYAML reports the next line.
+    above = next((at for at in reversed(range(index)) if lines[at].strip()), index)
+    index = above if "mapping values" in reason and ":\xa0" in lines[above] else index
+    line, column = lines[index], mark.column if mark else 0
+    field = _FIELD_IN_BRACES.match(line[:column]) or _FIELD.match(line)
+    return Problem(index + 1, field[1] if field else "", f"{_advice(line, reason)} (YAML: {reason}.)")
+
+
+def _advice(line: str, reason: str) -> str:
+    if re.match(r"[ -]*\t", line):
+        return "Indent with spaces, not tabs."
+    if "\xa0" in line:
+        return "This line has a no-break space (U+00A0). Type a plain one."
+    if line.startswith("```"):
+        return "Remove the Markdown code fence."
+    if "nesting depth" in reason:
+        return _TOO_DEEP
+    if "escape" in reason or "hexdecimal" in reason:
+        return "In double quotes a backslash begins an escape. Double it, or use single quotes."
+    if "quoted scalar" in reason:
+        return "This quote is never closed."
+    if special := _SPECIAL_START.search(line):
+        char = "{{" if special[0].endswith("{{") else special[0][-1]
+        return f"Put the value in quotes: YAML gives {char} a special meaning at the start of a value."
+    if "mapping values" in reason:
+        return "Check the indentation, and put a value that contains ': ' in quotes."
+    if "simple key" in reason:
+        return "Write a field as `name: value`, with a space after the colon."
+    if "a flow" in reason:
+        return "Close the bracket, and inside it put values that contain , [ ] { } or ? in quotes."
+    return "Check the indentation, and that a value which begins with a quote or a bracket ends with it."

@@ -8,9 +8,8 @@ from rest_framework import serializers
 
 from jobs import definitions
 from jobs.definitions.fields import SCHEDULE_KINDS
-from jobs.importers.errors import Problem
-from jobs.importers.progress import ProgressCallback, no_progress, with_progress
-from jobs.importers.specs import JobSpec, ParsedFile
+from jobs.importers.parsed_file import JobSpec, ParsedFile, Problem
+from jobs.importers.progress import ProgressCallback, with_progress
 from jobs.importers.stored_jobs import REF
 from jobs.importers.yaml_files.parser import Node, parse_documents
 from jobs.importers.yaml_files.scalars import to_python
@@ -35,9 +34,7 @@ _MISTAKEN_FIELDS = {
 class FileOnlyFieldsSerializer(StrictSerializer):
     """The fields that a job has in a file, but not in the API."""
 
-    ref = serializers.RegexField(
-        REF, default=None, error_messages={"invalid": "Only an export writes a ref. Give a key."}
-    )
+    ref = serializers.RegexField(REF, default=None, error_messages={"invalid": "Not a ref. Give a key."})
     initial_status = choice_field(JobStatus.values, default=JobStatus.ACTIVE.value)
     pause_reason = serializers.CharField(
         max_length=MAX_REASON_LENGTH, allow_blank=True, trim_whitespace=False, default=""
@@ -54,13 +51,11 @@ class FileOnlyFieldsSerializer(StrictSerializer):
 _FILE_ONLY = FileOnlyFieldsSerializer()
 
 
-def read_yaml(
-    text: str, default_team: str | None = None, progress: ProgressCallback = no_progress
-) -> ParsedFile:
+def read_yaml(text: str, default_team: str | None, progress: ProgressCallback) -> ParsedFile:
     """Return the file's valid jobs, and the problems of the others. Raises InvalidFile for bad syntax."""
     parsed = ParsedFile(blank=True)
     # The nodes take more memory than the specs, so they are dropped. A later problem parses the text again.
-    reparse = cache(lambda: _job_nodes(text, ParsedFile(), no_progress))
+    reparse = cache(lambda: _job_nodes(text, ParsedFile(), lambda *_: None))
     first_specs: dict[tuple[str, str], JobSpec] = {}
     nodes = with_progress(_job_nodes(text, parsed, progress), "Checking jobs", progress)
     for index, node in enumerate(nodes):
@@ -129,7 +124,11 @@ def _read_job(node: Node, default_team: str | None, parsed: ParsedFile) -> JobSp
         problems += [problem for problem in spec.problems(error) if problem.field not in mistyped]
     if file_only:
         try:
-            _read_file_only_fields(spec, file_only)
+            fields = _FILE_ONLY.read(file_only)
+            zone, until = spec.definition.get("timezone", "UTC"), fields["paused_until"]
+            until = until and definitions.resolve_time(until, zone, "paused_until")
+            spec.ref = fields["ref"]
+            spec.initial_status = InitialStatus(fields["initial_status"], fields["pause_reason"], until)
         except Invalid as error:
             problems += spec.problems(error)
     if not problems:
@@ -152,11 +151,3 @@ def _parse_definition(data: dict[str, Any], default_team: str | None) -> definit
         # The definition's validation does not accept refs, so each is replaced by a valid key for it.
         fields["depends_on"] = [REF.sub("ref", label) for label in labels]
     return definitions.parse(fields) | {"depends_on": sorted(set(labels)) if labels else None}
-
-
-def _read_file_only_fields(spec: JobSpec, data: dict[str, Any]) -> None:
-    fields = _FILE_ONLY.read(data)
-    zone = spec.definition.get("timezone", "UTC")
-    until = fields["paused_until"] and definitions.resolve_time(fields["paused_until"], zone, "paused_until")
-    spec.ref = fields["ref"]
-    spec.initial_status = InitialStatus(fields["initial_status"], fields["pause_reason"], until)

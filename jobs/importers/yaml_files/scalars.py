@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from jobs.definitions.fields import BOOLEAN_FIELDS, NULLABLE_POLICIES, NUMBER_FIELDS
-from jobs.importers.errors import Problem
+from jobs.importers.parsed_file import Problem
 from jobs.importers.yaml_files.parser import Node
 from jobs.schedules.errors import quoted
 from runs.formats.storable import MAX_DIGITS

@@ -1,12 +1,13 @@
 import re
 from argparse import ArgumentParser
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from jobs.management.lookups import shell_caller
+from jobs.management.lookups import as_set, shell_caller
 from jobs.people import accounts, teams
 from jobs.people.accounts import SUPERUSER, Rights
 from jobs.people.roles import ROLES
@@ -17,6 +18,7 @@ from runs.management.base import TickbookCommand
 
 _METRICS = "metrics"
 _USAGE = f"Give --superuser, or --team TEAM and --role {'|'.join(ROLES)}, or only --role {_METRICS}."
+_EXPIRY_EXAMPLES = "90d, 12h, 30m, 2030-01-31 or 2030-01-31T09:00 (UTC)"
 _DURATION = re.compile(r"([0-9]{1,5})([mhd])")
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 
@@ -30,15 +32,11 @@ class Command(TickbookCommand):
         add("--superuser", action="store_true", help="Give the account every permission in every team.")
         add("--team", action="append", help="The account's team. Repeat the flag for several teams.")
         add("--role", help=f"The team role: {roles}. Or {_METRICS}, with no team, to read /metrics.")
-        add(
-            "--expires",
-            metavar="WHEN",
-            help="90d, 12h, 30m, 2030-01-31 or 2030-01-31T09:00 (UTC). Default: never.",
-        )
+        add("--expires", metavar="WHEN", help=f"For example {_EXPIRY_EXAMPLES}. Default: never.")
         add("--token-name", default="create_token", metavar="TEXT", help="The token's name in the console.")
 
     def handle(self, *args: Any, name: str, expires: str | None, token_name: str, **options: Any) -> None:
-        rights = _requested_rights(options["superuser"], options["team"], options["role"])
+        rights = _requested_rights(options["superuser"], as_set(options["team"]), options["role"])
         caller = shell_caller()
         expires_at = None if expires is None else _parse_expiry(expires, caller.now)
         with transaction.atomic():
@@ -54,8 +52,7 @@ class Command(TickbookCommand):
         self.stdout.write(token)
 
 
-def _requested_rights(superuser: bool, team: list[str] | str | None, role: str | None) -> Rights | None:
-    names = frozenset([team] if isinstance(team, str) else team or ())  # call_command() may pass a string.
+def _requested_rights(superuser: bool, names: frozenset[str], role: str | None) -> Rights | None:
     if not names and role is None:
         return Rights(SUPERUSER) if superuser else None
     if not superuser and not names and role == _METRICS:
@@ -68,16 +65,11 @@ def _requested_rights(superuser: bool, team: list[str] | str | None, role: str |
 def _parse_expiry(text: str, now: datetime) -> datetime:
     if duration := _DURATION.fullmatch(text):
         return now + int(duration[1]) * _UNITS[duration[2]]
-    try:
-        instant = datetime.fromisoformat(text)
-    except ValueError:
-        instant = None
-    if not instant or not 1970 <= instant.year <= 2999:
-        raise CommandError(
-            f"--expires: {text[:100]!a} is neither a length of time, such as 90d, 12h or 30m, "
-            "nor a time before the year 3000, such as 2030-01-31 or 2030-01-31T09:00."
-        )
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+    with suppress(ValueError):
+        if 1970 <= (instant := datetime.fromisoformat(text)).year <= 2999:
+            return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+    message = f"{text[:100]!a} is neither a length of time nor a time before the year 3000."
+    raise CommandError(f"--expires: {message} Give, for example, {_EXPIRY_EXAMPLES}.")
 
 
 def _create_account(name: str, rights: Rights | None) -> Any:

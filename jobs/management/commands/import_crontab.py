@@ -7,10 +7,10 @@ from django.core.management.base import CommandError
 
 from jobs.definitions.fields import DEFAULTS
 from jobs.importers.crontab import report
-from jobs.importers.crontab.dialects import DIALECTS
-from jobs.importers.crontab.imported_jobs import load_imported_jobs
 from jobs.importers.crontab.options import complete_options, options_from_flags, options_from_jobs
+from jobs.importers.crontab.parser import DIALECTS
 from jobs.importers.crontab.reader import CrontabReader
+from jobs.importers.crontab.reimport import load_imported_jobs
 from jobs.management.file_commands import ImportCommand
 from jobs.models import JobStatus
 from jobs.models.job_set import JobSet, JobSetSource
@@ -72,16 +72,10 @@ class Command(ImportCommand):
                 set_queue(caller, options.queue, {"dedicated": True})
 
         flags["prune"] |= is_crontab_set
-        resume_reason = PAUSE_REASON if flags["resume"] else None
-        plan = self.sync(
-            reader.parsed, JobSetSource.CRONTAB, flags, resume_reason=resume_reason, on_store=on_store
-        )
+        reason = PAUSE_REASON if flags["resume"] else None
+        plan = self.sync(reader.parsed, JobSetSource.CRONTAB, flags, resume_reason=reason, on_store=on_store)
 
-        heading = list(report.option_lines(options, given, remembered))
-        if dedicate or is_dedicated:
-            heading.append(
-                f"The queue is dedicated: only a worker with --queues {options.queue} runs these jobs."
-            )
+        heading = report.option_lines(options, given, remembered, dedicated=dedicate or is_dedicated)
         warnings = list(report.file_warnings(reader.results, flags["file"], system=options.system))
         if flags["paused"] and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
             jobs = format_count(active, "job")

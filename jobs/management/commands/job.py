@@ -5,18 +5,18 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser, DjangoHelpFormatter
 
-from jobs.management.job_subcommands import changes, lists, next_and_explain, run_now, show
-from jobs.management.job_subcommands.base import Subcommand
+from jobs.management.job_subcommands import changes, details, lists, run_now
+from jobs.management.job_subcommands.base import Subcommand, add_job_argument
 from jobs.management.job_subcommands.printer import Printer
 from jobs.models import Job
 from runs.management.base import TerseParser, TickbookCommand
 
 SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "list": lists.ListJobs,
-    "show": show.Show,
+    "show": details.Show,
     "runs": lists.ListRuns,
-    "next": next_and_explain.Next,
-    "explain": next_and_explain.Explain,
+    "next": details.Next,
+    "explain": details.Explain,
     "pause": changes.Pause,
     "resume": changes.Resume,
     "cancel": changes.Cancel,
@@ -50,6 +50,8 @@ class Command(TickbookCommand):
                 formatter_class=_HelpFormatter,
                 allow_abbrev=False,  # Otherwise a new flag could change what an old script means.
             )
+            if name != "list":
+                add_job_argument(subparser, optional=name == "next")
             subcommand.add_arguments(subparser)
             subparser.add_argument("--json", action="store_true", help="Print JSON, as the API returns it.")
             for flag in ("--no-color", "--traceback"):  # People also type Django's flags after the verb.

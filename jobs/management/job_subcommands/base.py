@@ -28,7 +28,7 @@ class Subcommand:
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job_argument(parser)
+        """Add the flags of this subcommand. The command itself adds JOB and --json."""
 
     def handle(self) -> None:
         raise NotImplementedError
@@ -40,10 +40,9 @@ class Subcommand:
         jobs = Job.objects.select_related("team")
         jobs = jobs.filter(team=find_team(team)) if team else jobs
         by_id = list(jobs.filter(pk=int(name))) if named_by != "key" and is_number(name) else []
-        keyed = jobs.filter(key=name, key__gt="")  # key__gt="" is the condition of the partial index on keys.
-        by_key = (
-            list(keyed.order_by("team__name")[:20]) if named_by != "id" and KEY_PATTERN.match(name) else []
-        )
+        # key__gt="" is the condition of the partial index on keys.
+        keyed = jobs.filter(key=name, key__gt="").order_by("team__name")
+        by_key = list(keyed[:20]) if named_by != "id" and KEY_PATTERN.match(name) else []
         found = set(by_id + by_key)
         if len(found) == 1:
             return found.pop()
@@ -56,16 +55,15 @@ class Subcommand:
         raise CommandError(f"Several teams have a job with the key {name}: {teams}. Say which with --team.")
 
     def pick(self, *names: str) -> dict[str, Any]:
-        """Return the options that have these names."""
         return {name: self.options[name] for name in names}
 
     def local_time(self, instant: datetime | None, job: Job | None = None) -> str:
-        """Return the time in the job's time zone, or "" for None."""
         return format_time(instant, zone_or_utc(job or self.job)) if instant else ""
 
 
-def add_job_argument(parser: ArgumentParser, **kwargs: Any) -> None:
-    parser.add_argument("job", metavar="JOB", type=nonblank_text, help="The job's id or key.", **kwargs)
+def add_job_argument(parser: ArgumentParser, *, optional: bool) -> None:
+    nargs = "?" if optional else None
+    parser.add_argument("job", metavar="JOB", type=nonblank_text, help="The job's id or key.", nargs=nargs)
     parser.add_argument("--team", type=nonblank_text, help="The job's team, if several teams have that key.")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--id", dest="named_by", action="store_const", const="id", help="Read JOB only as an id.")

@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 
 from jobs import operations
 from jobs.api.serializers import JobSerializer, PauseSerializer
-from jobs.management.job_subcommands.base import Subcommand, add_job_argument, add_time_argument
+from jobs.management.job_subcommands.base import Subcommand, add_time_argument
 from jobs.management.lookups import shell_caller
 from jobs.models import AuditEvent, Job, JobStatus
 from runs.db import clock
@@ -30,7 +30,6 @@ class Pause(_ChangeSubcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job_argument(parser)
         add = parser.add_argument
         add("--reason", default="", help="Shown on the job, and kept in its audit trail.")
         add_time_argument(parser, "--until", "Resume automatically at this time, without backfill.")
@@ -54,7 +53,6 @@ class Resume(_ChangeSubcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job_argument(parser)
         add = parser.add_argument
         add("--backfill", action="store_true", help="Also run the fire times that fell in the pause.")
         add("--dry-run", action="store_true", help="With --backfill: only count the runs, and stay paused.")
@@ -70,9 +68,8 @@ class Resume(_ChangeSubcommand):
         outcome = "is resumed." if was_paused else "was not paused, and is unchanged."
         if was_paused and self.options["backfill"]:
             event = newest_first(AuditEvent.objects.all(), job.pk).values_list("changes", flat=True)[0]
-            outcome += (
-                f" Queued {format_count(event.get('backfilled_runs', 0), 'run')} to backfill the pause."
-            )
+            runs = format_count(event.get("backfilled_runs", 0), "run")
+            outcome += f" Queued {runs} to backfill the pause."
         if job.next_run_at:
             outcome += f" Next run: {self.local_time(job.next_run_at)}."
         self.print_job(job, outcome)
@@ -92,7 +89,6 @@ class Backfill(_ChangeSubcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_job_argument(parser)
         add_time_argument(parser, "--start", "The start of the range, inclusive.", required=True)
         add_time_argument(parser, "--end", "The end of the range, inclusive.", required=True)
         parser.add_argument("--dry-run", action="store_true", help="Only count the runs.")

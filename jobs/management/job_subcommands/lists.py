@@ -13,7 +13,7 @@ from jobs.api.serializers import JobSerializer
 from jobs.definitions import search
 from jobs.management.job_subcommands import base
 from jobs.management.job_subcommands.base import nonblank_text
-from jobs.management.job_subcommands.show import describe_schedule
+from jobs.management.job_subcommands.details import describe_schedule
 from jobs.management.lookups import find_team
 from jobs.models import Job, JobStatus
 from runs.api.pagination import MAX_PAGE_SIZE, NewestFirstPagination
@@ -39,13 +39,9 @@ class _ListSubcommand(base.Subcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--page-size",
-            metavar="N",
-            type=base.number_up_to(MAX_PAGE_SIZE),
-            default=NewestFirstPagination.page_size,
-            help=f"Rows per page, up to {MAX_PAGE_SIZE}. Default: %(default)s.",
-        )
+        size, default = base.number_up_to(MAX_PAGE_SIZE), NewestFirstPagination.page_size
+        size_help = f"Rows per page, up to {MAX_PAGE_SIZE}. Default: {default}."
+        parser.add_argument("--page-size", metavar="N", type=size, default=default, help=size_help)
         add = parser.add_mutually_exclusive_group().add_argument
         add("--cursor", type=_parse_cursor, help="The `next` or `previous` value of another page.")
         add("--all", action="store_true", help="Print every page.")
@@ -129,7 +125,6 @@ class ListRuns(_ListSubcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        base.add_job_argument(parser)
         parser.add_argument("--status", choices=Status.values, help="Only runs with this status.")
         parser.add_argument("--queue", type=nonblank_text, help="Only runs in this queue.")
         base.add_time_argument(parser, "--since", "Only runs scheduled for this time or later.")

@@ -27,25 +27,22 @@ _WIDE_TERMINAL = 110  # On a narrower terminal, every column may wrap.
 class Printer:
     def __init__(self, out: OutputWrapper, err: OutputWrapper, *, as_json: bool, color: bool) -> None:
         self.out, self.err, self.as_json = out, err, as_json
-        self._console = Console(color_system="auto" if color else None) if out.isatty() else None
+        file: Any = out
+        self._console = Console(file=file, color_system="auto" if color else None) if out.isatty() else None
         self._column_widths: list[int] = []
 
-    def line(self, text: str) -> None:
-        self.out.write(escape_controls(text))
+    def line(self, text: str, keep: str = "") -> None:
+        self.out.write(escape_controls(text, keep))
 
     def note(self, text: str) -> None:
         """Print to standard error, so that a pipe gets only the result."""
         self.out.flush()
         self.err.write(escape_controls(text), style_func=str)
 
-    def run_output(self, text: str) -> None:
-        self.out.write(escape_controls(text.replace("\r\n", "\n"), keep="\n\t"))
-
     def json(self, value: Any) -> None:
         self.out.write(json.dumps(value, indent=2))  # This escapes control and non-ASCII characters.
 
     def result(self, value: Any, text: str) -> None:
-        """Print the value with --json, or else the text."""
         if self.as_json:
             self.json(value)
         else:
@@ -62,7 +59,7 @@ class Printer:
         table.add_column(overflow="fold")
         for label, value in rows:
             table.add_row(label, _cell(label, value))
-        self._print_rich(self._console, table)
+        self._console.print(table)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Print a table. In a pipe, a second call continues the same table."""
@@ -76,7 +73,7 @@ class Printer:
             table.add_column(heading, overflow="fold", no_wrap=is_wide and heading not in _WRAPPING_COLUMNS)
         for row in cells:
             table.add_row(*map(_cell, headings, row))
-        self._print_rich(self._console, table)
+        self._console.print(table)
 
     def _print_plain(self, rows: Sequence[Sequence[str]]) -> None:
         """Print each row on one line, however long, for tools such as grep."""
@@ -84,11 +81,6 @@ class Printer:
         self._column_widths = [max(pair) for pair in zip_longest(needed, self._column_widths, fillvalue=0)]
         for row in rows:
             self.out.write("  ".join(map(set_cell_size, row, self._column_widths)).rstrip())
-
-    def _print_rich(self, console: Console, table: Table) -> None:
-        with console.capture() as capture:
-            console.print(table)
-        self.out.write(capture.get())
 
 
 def _cell(heading: str, value: str) -> Text:

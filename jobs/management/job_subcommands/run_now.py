@@ -16,7 +16,7 @@ from runs.db import clock
 from runs.formats.humanize import escape_controls
 from runs.models import Attempt, Run
 from runs.models.states import Status
-from runs.queue import wait_reasons
+from runs.queue.wait_reasons import explain_unserved_queue
 
 _EXIT_TIMED_OUT = 124  # timeout(1) uses the same status.
 _POLL_SECONDS = 0.25
@@ -29,7 +29,6 @@ class RunNow(base.Subcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        base.add_job_argument(parser)
         add = parser.add_argument
         add(
             "--wait",
@@ -60,13 +59,10 @@ class RunNow(base.Subcommand):
             state = f"was skipped. {run.get_reason_display()}"
         text = f"Run {run.pk} of job {self.job.pk} ({self.job.name}) {state}."
         self.printer.result(RunDetailSerializer(run).data, text)
-        if run.status == Status.WAITING and (
-            no_worker := wait_reasons.explain_unserved_queue(run.queue, clock.now())
-        ):
-            self.printer.note(no_worker)
+        if run.status == Status.WAITING and (why := explain_unserved_queue(run.queue, clock.now())):
+            self.printer.note(why)
 
     def _wait(self, run_id: int) -> Run:
-        """Return the run when it has finished, or when --timeout has passed."""
         started, explained_attempt, timeout = time.monotonic(), None, self.options["timeout"]
         try:
             while run := Run.objects.filter(pk=run_id).defer("target_json").first():
@@ -89,7 +85,7 @@ class RunNow(base.Subcommand):
             self.printer.json(RunDetailSerializer(run).data)
         elif run.finished_at:
             if attempt and attempt.output:
-                self.printer.run_output(attempt.output)
+                self.printer.line(attempt.output.replace("\r\n", "\n"), keep="\n\t")
             if run.result is not None:
                 self.printer.line(json.dumps(run.result))
         self.printer.out.flush()

@@ -2,7 +2,7 @@ from importlib.resources import files
 
 import pytest
 
-from jobs.importers.crontab import machine_zone
+from jobs.importers.crontab import options
 from jobs.models import Job
 
 ZONES = files("tzdata") / "zoneinfo"
@@ -10,25 +10,25 @@ ZONES = files("tzdata") / "zoneinfo"
 
 @pytest.fixture
 def etc(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine_zone, "LOCALTIME", tmp_path / "localtime")
-    monkeypatch.setattr(machine_zone, "TIMEZONE", tmp_path / "timezone")
-    monkeypatch.setattr(machine_zone, "original_tz", lambda: None)
+    monkeypatch.setattr(options, "LOCALTIME", tmp_path / "localtime")
+    monkeypatch.setattr(options, "TIMEZONE", tmp_path / "timezone")
+    monkeypatch.setattr(options, "original_tz", lambda: None)
     return tmp_path
 
 
 def test_the_zone_is_the_one_that_localtime_links_to(etc):
-    assert machine_zone.machine_zone() == "UTC"
+    assert options.machine_zone() == "UTC"
     (etc / "timezone").write_text("Asia/Tokyo\n")
     (etc / "localtime").symlink_to(str(ZONES / "Europe/Berlin"))
-    assert machine_zone.machine_zone() == "Europe/Berlin"
+    assert options.machine_zone() == "Europe/Berlin"
 
 
 def test_a_copied_localtime_needs_a_name_that_agrees_with_it(etc):
     (etc / "localtime").write_bytes((ZONES / "Europe/Berlin").read_bytes())
     (etc / "timezone").write_text("Etc/UTC\n")
-    assert machine_zone.machine_zone() is None
+    assert options.machine_zone() is None
     (etc / "timezone").write_text("Europe/Berlin\n")
-    assert machine_zone.machine_zone() == "Europe/Berlin"
+    assert options.machine_zone() == "Europe/Berlin"
 
 
 def test_a_zone_with_no_name_is_not_guessed(shell, monkeypatch):

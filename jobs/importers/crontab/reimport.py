@@ -1,13 +1,16 @@
-"""Give each line of a crontab a job key, so that an edited line keeps its job."""
+"""Match a crontab's lines with the jobs of its previous import, so that an edited line keeps its job."""
 
+import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Mapping, Sequence
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
-from jobs.importers.crontab.imported_jobs import ImportedJob
+from jobs.definitions.fields import DEFAULTS
 from jobs.importers.crontab.parser import JobLine
-from jobs.importers.specs import JobSpec
+from jobs.importers.parsed_file import JobSpec
+from jobs.models import JobSetMember, JobStatus
+from runs.targets import with_defaults
 from runs.targets.redaction import redact_text
 
 Lines = Sequence[tuple[JobLine, JobSpec]]
@@ -25,6 +28,29 @@ _MATCH_RULES = (
     ("command",),
     ("cron", "redacted command", "stdin", "user"),
 )
+
+
+class ImportedJob(NamedTuple):
+    key: str
+    team: str
+    definition: dict[str, Any]  # As last imported, without any later edits.
+    cancelled: bool
+    pruned: bool  # An import cancelled it because its line was gone.
+
+
+def load_imported_jobs(set_name: str) -> list[ImportedJob]:
+    """Return the set's command jobs, oldest first, with the cancelled ones last."""
+    columns = ("label", "job__team__name", "synced_json", "job__status", "pruned_version", "job__version")
+    rows = JobSetMember.objects.filter(set_name=set_name).order_by("job_id").values_list(*columns)
+    jobs = []
+    for key, team, synced_json, status, pruned_version, version in rows:
+        definition = DEFAULTS | json.loads(synced_json)
+        if definition["target"]["type"] == "command":
+            definition["target"] = with_defaults(definition["target"])
+            cancelled = status == JobStatus.CANCELLED
+            pruned = cancelled and pruned_version == version
+            jobs.append(ImportedJob(key, team, definition, cancelled, pruned))
+    return sorted(jobs, key=lambda job: job.cancelled)
 
 
 def assign_keys(set_name: str, lines: Lines, imported: Sequence[ImportedJob]) -> None:

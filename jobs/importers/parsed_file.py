@@ -1,14 +1,38 @@
-"""The jobs that a file describes, in a form that is the same for crontabs and YAML."""
+"""What reading a crontab or a YAML file produces: a spec for each valid job, and a list of problems."""
 
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jobs.definitions import Definition
-from jobs.importers.errors import Problem
 from jobs.operations import InitialStatus
 from runs.access.callers import DEFAULT_TEAM
 from runs.errors import Refused
+from runs.formats.humanize import escape_controls
+
+
+class Problem(NamedTuple):
+    line: int  # 0 means the whole file.
+    field: str
+    message: str
+
+    def describe(self, file_name: str) -> str:
+        """Return the problem as `FILE:LINE: FIELD: MESSAGE`, safe to print to a terminal."""
+        place = f"{file_name}:{self.line}" if self.line else file_name
+        return escape_controls(": ".join(filter(None, (place, self.field, self.message))))
+
+
+class InvalidFile(Exception):
+    """The file cannot be imported. `problems` gives the reasons in line order."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = sorted(set(problems))
+
+    @classmethod
+    def at(cls, line: int, message: str, field: str = "") -> "InvalidFile":
+        return cls(Problem(line, field, message))
 
 
 @dataclass(slots=True)

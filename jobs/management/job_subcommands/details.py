@@ -1,6 +1,7 @@
-"""`job next` shows when a job will fire, and `job explain` shows what happened at a given time."""
+"""`job show`, `job next` and `job explain`: what a job is, when it will fire, and what happened at a time."""
 
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -9,14 +10,50 @@ from django.core.management.base import CommandError
 from jobs import definitions, explaining, schedules
 from jobs.api.explain import ExplanationSerializer
 from jobs.api.preview import MAX_PREVIEW_TIMES
+from jobs.api.serializers import JobSerializer
+from jobs.definitions import describe_policies
+from jobs.explaining import run_lookup
 from jobs.management.job_subcommands import base
-from jobs.management.job_subcommands.show import describe_schedule
 from jobs.management.lookups import shell_caller
-from jobs.models import Job, JobStatus
-from jobs.scheduler.timetable import jitter_of, schedule_of
+from jobs.models import Job, JobSetMember, JobStatus
+from jobs.scheduler.timetable import jitter_of, schedule_of, zone_or_utc
+from jobs.schedules import ScheduleError
+from runs import targets
 from runs.db import clock
-from runs.formats import timestamps
-from runs.formats.humanize import relative, span
+from runs.formats.humanize import format_time, relative, span
+from runs.formats.timestamps import rfc3339
+
+
+class Show(base.Subcommand):
+    help = "Show one job."
+    examples = ("show sales-report", "show 42 --json")
+
+    def handle(self) -> None:
+        if self.printer.as_json:
+            self.printer.json(JobSerializer(self.job).data)
+        else:
+            self.printer.properties([*self._status_rows(self.job), *self._definition_rows(self.job)])
+
+    def _status_rows(self, job: Job) -> Iterator[tuple[str, object]]:
+        yield from (("Id", job.pk), ("Name", job.name), ("Key", job.key), ("Team", job.team.name))
+        yield "Set", JobSetMember.objects.filter(job=job).values_list("set_name", flat=True).first()
+        yield "Status", job.status
+        yield "Paused since", self.local_time(job.paused_at)
+        yield "Paused until", self.local_time(job.paused_until)
+        yield "Pause reason", job.pause_reason
+        if job.next_run_at:
+            yield "Next run", f"{self.local_time(job.next_run_at)} ({relative(job.next_run_at, clock.now())})"
+        if run := run_lookup.newest_runs(job.pk).only("status", "scheduled_for").first():
+            yield "Latest run", f"{run.pk}, for {self.local_time(run.scheduled_for)}: {run.status}"
+
+    def _definition_rows(self, job: Job) -> Iterator[tuple[str, object]]:
+        yield from (("Schedule", describe_schedule(job)), ("Cron", job.cron), ("Time zone", job.timezone))
+        yield "Not before", self.local_time(job.starts_at)
+        yield "Not after", self.local_time(job.ends_at)
+        yield "Target", job.target and f"{job.kind}: {targets.summarize(job.target)}"
+        yield from describe_policies(job)
+        yield "Created", self.local_time(job.created_at)
+        yield "Version", job.version
 
 
 class Next(base.Subcommand):
@@ -25,7 +62,6 @@ class Next(base.Subcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        base.add_job_argument(parser, nargs="?")
         add, count = parser.add_argument, base.number_up_to(MAX_PREVIEW_TIMES)
         add("--cron", metavar="EXPR", type=base.nonblank_text, help="Use instead of JOB. Needs no database.")
         add("--timezone", metavar="ZONE", type=base.nonblank_text, help="The zone of --cron. Default: UTC.")
@@ -39,20 +75,17 @@ class Next(base.Subcommand):
             times, warnings = self._fire_times(job, after)
         description = describe_schedule(job)
         if self.printer.as_json:
-            utc_times = [timestamps.rfc3339(time) for time in times]
+            utc_times = [rfc3339(time) for time in times]
             self.printer.json({"times": utc_times, "description": description, "warnings": warnings})
             return
         self.printer.note(description + (f", in {job.timezone}" if job.cron else ""))
         if times:
-            rows = [
-                (self.local_time(time, job), timestamps.rfc3339(time), relative(time, now)) for time in times
-            ]
+            rows = [(self.local_time(time, job), rfc3339(time), relative(time, now)) for time in times]
             self.printer.table(("Fire time", "UTC", "When"), rows)
         for warning in warnings:
             self.printer.note(warning)
 
     def _job_and_now(self) -> tuple[Job, datetime]:
-        """Return the stored job and the database's time, or for --cron an unsaved job and the local time."""
         cron, zone = self.options["cron"], self.options["timezone"]
         if self.options["job"] and not (cron or zone):
             return self.job, clock.now()
@@ -77,7 +110,7 @@ class Next(base.Subcommand):
             warnings.append(f"Jitter makes each run due {span(offset)} after its fire time.")
         times = list(islice(schedule.between(start, schedules.LATEST), self.options["count"]))
         if not times:
-            warnings.append(f"It has no fire time after {timestamps.rfc3339(after)}.")
+            warnings.append(f"It has no fire time after {rfc3339(after)}.")
         return times, [*schedule.warnings, *schedules.clock_change_notes(schedule, times), *warnings]
 
 
@@ -87,7 +120,6 @@ class Explain(base.Subcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        base.add_job_argument(parser)
         base.add_time_argument(parser, "--at", "The time to explain, past or future.", required=True)
 
     def handle(self) -> None:
@@ -101,3 +133,16 @@ class Explain(base.Subcommand):
         self.printer.line(f"{time}: {answer.verdict.replace('_', ' ')}")
         for sentence in answer.sentences:
             self.printer.line(f"  {sentence}")
+
+
+def describe_schedule(job: Job) -> str:
+    if job.dependent:
+        ids = job.depends_on
+        more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+        return f"After job{'' if len(ids) == 1 else 's'} {', '.join(map(str, ids[:5]))}{more}"
+    if job.run_at:
+        return f"Once, at {format_time(job.run_at, zone_or_utc(job))}"
+    try:
+        return schedule_of(job).describe()
+    except ScheduleError as error:
+        return f"Cannot be computed. {error.message}"
