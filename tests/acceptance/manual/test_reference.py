@@ -7,6 +7,7 @@ import pytest
 import trustme
 from django.core.management import get_commands, load_command_class
 
+from runs import context
 from runs.management.base import TickbookCommand
 from tests.acceptance.manual.pages import PAGES, ROOT, first_column, source
 from tests.acceptance.manual.runner import load_settings
@@ -45,7 +46,8 @@ def test_the_table_of_settings_matches_the_code():
 
 
 def test_no_page_names_a_variable_that_the_code_lacks():
-    assert set(re.findall(r"TICKBOOK_\w+", MANUAL)) == set(re.findall(r"TICKBOOK_\w+", CODE))
+    in_code = {*re.findall(r"TICKBOOK_\w+", CODE), *context.VARIABLES}
+    assert set(re.findall(r"TICKBOOK_\w+", MANUAL)) == in_code
 
 
 def test_the_example_file_has_every_setting_and_loads(fresh_install):
