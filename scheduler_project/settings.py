@@ -50,17 +50,13 @@ CSRF_TRUSTED_ORIGINS = [f"{_URL.scheme}://{_URL.netloc}"] if TICKBOOK_URL else [
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _URL.scheme == "https"
 SECURE_SSL_HOST = _URL.netloc if SECURE_SSL_REDIRECT else None
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if TICKBOOK_PROXIES else None
-SECURE_HSTS_SECONDS = read(
-    "SECURE_HSTS_SECONDS", parsers.number(0, 10 * _YEAR, whole=True), SECURE_SSL_REDIRECT * _YEAR
-)
+_HSTS_DEFAULT = _YEAR if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_SECONDS = read("SECURE_HSTS_SECONDS", parsers.number(0, 10 * _YEAR, whole=True), _HSTS_DEFAULT)
 # Under a path, Tickbook shares its host with other sites, and must not set policy for its subdomains.
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = not _URL.path
 
-DATABASES = {
-    "default": read(
-        "DATABASE_URL", database_url.parse, database_url.sqlite(TICKBOOK_DATA_DIR / "tickbook.sqlite3")
-    )
-}
+_DEFAULT_DATABASE = database_url.sqlite(TICKBOOK_DATA_DIR / "tickbook.sqlite3")
+DATABASES = {"default": read("DATABASE_URL", database_url.parse, _DEFAULT_DATABASE)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [

@@ -22,7 +22,6 @@ _APP_FAILED_TO_LOAD = 4
 
 
 def _load() -> WSGIHandler:
-    """Return the application, having checked its database and its keys."""
     handler = get_wsgi_application()
     connection.settings_dict[FAILS_FAST] = True  # Every thread shares these settings.
     try:

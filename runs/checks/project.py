@@ -24,17 +24,17 @@ def check_user_model(**_: Any) -> list[CheckMessage]:
     user_model = get_user_model()
     needed = ("groups", "user_permissions", "is_superuser")
     if missing := [name for name in needed if not hasattr(user_model, name)]:
-        message = f"Tickbook's teams and roles need the user model to have {', '.join(missing)}."
+        text = f"Tickbook's teams and roles need the user model to have {', '.join(missing)}."
         hint = "Derive it from django.contrib.auth.models.PermissionsMixin."
-        return [Error(message, hint=hint, obj=user_model, id="tickbook.E004")]
+        return [Error(text, hint=hint, obj=user_model, id="tickbook.E004")]
     return []
 
 
 def check_logins(**_: Any) -> list[CheckMessage]:
     if not apps.is_installed(_ADMIN) or any(map(apps.is_installed, ("axes", "defender"))):
         return []
-    message = (
+    text = (
         "Nothing seems to limit failed logins, and a superuser can run commands through Tickbook's console."
     )
     hint = "Set up django-axes, which is installed with Tickbook. If you limit them otherwise, silence this."
-    return [Warning(message, hint=hint, id="tickbook.W003")]
+    return [Warning(text, hint=hint, id="tickbook.W003")]

@@ -48,7 +48,6 @@ def require_database(*, migrated: bool = True) -> None:
 
 
 def wait_for_database() -> None:
-    """Call `require_database` until the database is available."""
     try:
         require_database()
         return
@@ -75,7 +74,6 @@ def ping() -> None:
 
 
 def describe_error(error: db.Error) -> str:
-    """Return one line that says which database failed and why."""
     cause = str(error).strip().partition("\n")[0]
     line = f"{_describe_database()}: {' '.join(cause.split())}"
     return f"{line}. {problem}" if (problem := disk.problem(error)) else line

@@ -60,7 +60,7 @@ def read(queryset: models.QuerySet[Any, Any]) -> list[Any]:
     """Return `list(queryset)`, parsing timestamps in C. Django's parser takes a third of a batch's time."""
     if connection.vendor != "postgresql":
         return list(queryset)
-    with connection.execute_wrapper(_parse_timestamps_in_c):
+    with connection.execute_wrapper(_use_c_loader):
         return list(queryset)
 
 
@@ -70,9 +70,7 @@ def read_rows(queryset: models.QuerySet[Any, Any], row: type[TypedRow]) -> list[
     return [new(row, values) for values in read(queryset.values_list(*row._fields))]
 
 
-def _parse_timestamps_in_c(
-    execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]
-) -> Any:
+def _use_c_loader(execute: Any, sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
     context["cursor"].adapters.register_loader(_TIMESTAMPTZ, _C_TIMESTAMP_LOADER)
     return execute(sql, params, many, context)
 
@@ -121,15 +119,12 @@ def update(model: type[models.Model], rows: Sequence[Row]) -> None:
         if connection.vendor == "postgresql":
             (pk, *values), constants, source, arrays = _as_arrays(model, ["id", *names], rows)
             assignments = ", ".join(f'"{name}" = {value}' for name, value in zip(names, values, strict=True))
-            cursor.execute(
-                f"UPDATE {table} SET {assignments} FROM {source} WHERE {table}.id = {pk}",
-                [*constants, *arrays],
-            )
+            sql = f"UPDATE {table} SET {assignments} FROM {source} WHERE {table}.id = {pk}"
+            cursor.execute(sql, [*constants, *arrays])
         else:
             assignments = ", ".join(f'"{name}" = %s' for name in names)
-            cursor.executemany(
-                f"UPDATE {table} SET {assignments} WHERE id = %s", _sqlite_params(model, [*names, "id"], rows)
-            )
+            sql = f"UPDATE {table} SET {assignments} WHERE id = %s"
+            cursor.executemany(sql, _sqlite_params(model, [*names, "id"], rows))
 
 
 def delete(model: type[models.Model], column: str, ids: Collection[int]) -> None:

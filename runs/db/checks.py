@@ -15,7 +15,6 @@ _WAL = re.compile(r"journal_mode\s*[=(]\s*['\"]?wal", re.IGNORECASE)
 
 
 def check_database(**_: Any) -> list[CheckMessage]:
-    """Check the engine, the time zone and the routers."""
     if connection.vendor not in ("postgresql", "sqlite"):
         engine = connection.settings_dict["ENGINE"]
         message = f"Tickbook keeps its tables in the default database, and does not support {engine}."

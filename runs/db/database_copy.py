@@ -35,7 +35,6 @@ class Table:
         self._fields = [field for field in model._meta.local_concrete_fields if not field.generated]
 
     def batches(self, database: BaseDatabaseWrapper) -> Iterator[list[Row]]:
-        """Yield all rows in batches, in no particular order."""
         # JSON is read as text. Once decoded, its null could not be told from SQL's.
         columns = [
             Cast(field.attname, models.TextField()) if isinstance(field, models.JSONField) else field.attname
@@ -63,9 +62,7 @@ class Table:
         except (db.DataError, db.IntegrityError) as error:
             if len(rows) == 1:
                 cause = str(error).partition("\n")[0]
-                reason = (
-                    f"PostgreSQL refuses the row of {self.name} with {self._describe_key(rows[0])}: {cause}."
-                )
+                reason = f"PostgreSQL refuses the row of {self.name} with {self._key(rows[0])}: {cause}."
                 raise CommandError(f"{escape_controls(reason)} Nothing was copied.") from error
             self.write(rows[: len(rows) // 2])
             self.write(rows[len(rows) // 2 :])
@@ -78,7 +75,7 @@ class Table:
             total += int.from_bytes(blake2b(ascii(values).encode(), digest_size=16).digest())
         return total
 
-    def _describe_key(self, row: Row) -> str:
+    def _key(self, row: Row) -> str:
         pairs = zip(self._fields, row, strict=True)
         return " and ".join(f"{f.column} {value}" for f, value in pairs if f in self.model._meta.pk_fields)
 
@@ -137,7 +134,6 @@ def _lock_and_clear(all_tables: list[Table]) -> None:
 
 
 def _copy(table: Table, source: BaseDatabaseWrapper, progress: Progress) -> int:
-    """Copy one table, read it back to compare checksums, and return its number of rows."""
     total = table.model._base_manager.using(source.alias).count()
 
     def batches(stage: str, database: BaseDatabaseWrapper) -> Iterator[list[Row]]:

@@ -48,7 +48,6 @@ class PageRequest:
     ascending: bool = False
 
     def apply(self, rows: QuerySet[Any], column: str = "pk") -> QuerySet[Any]:
-        """Filter, order and slice the rows to this page."""
         return self._after(rows, column).order_by(column if self.ascending else f"-{column}")[: self.size]
 
     def ids_in_order(self, rows: QuerySet[Any]) -> list[int]:
@@ -56,7 +55,6 @@ class PageRequest:
         return list(self.apply(rows).values_list("pk", flat=True))
 
     def ids_of_job(self, rows: QuerySet[Any], job_id: int) -> list[int]:
-        """Return the page's ids, from one job's rows."""
         rows = newest_first(self._after(rows, "pk"), job_id)
         return list((rows.reverse() if self.ascending else rows).values_list("pk", flat=True)[: self.size])
 
@@ -77,7 +75,6 @@ class PageRequest:
         return ids
 
     def merge(self, *id_lists: list[int]) -> list[int]:
-        """Combine the ids that several queries found into one page."""
         return sorted(set().union(*id_lists), reverse=not self.ascending)[: self.size]
 
     def _after(self, rows: QuerySet[Any], column: str) -> QuerySet[Any]:
@@ -124,7 +121,6 @@ class ListPage(NamedTuple):
 
 
 def read_list_page(rows: QuerySet[Any], page: PageRequest, find: IdFinder | None = None) -> ListPage:
-    """Return a page, newest first, and whether there are pages on either side of it."""
     found = read_page(rows, replace(page, size=page.size + 1), find)
     has_next, has_previous = len(found) > page.size, page.after_id is not None
     shown = sorted(found[: page.size], key=lambda row: -row.pk)

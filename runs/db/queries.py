@@ -16,7 +16,7 @@ Statement = tuple[str, Sequence[Any]]  # SQL and its parameters
 
 
 def to_sql(queryset: QuerySet[Any, Any]) -> Statement:
-    """Return a queryset's SQL and parameters. This is the one use of Django's undocumented compiler API."""
+    """Return a queryset's SQL and parameters. Django has no documented way to do this."""
     return queryset.query.sql_with_params()
 
 

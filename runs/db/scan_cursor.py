@@ -14,8 +14,6 @@ REST_FACTOR = 10  # A costly scan is not repeated for this many times as long as
 
 
 class ScanCursor:
-    """Where scans of an index on a time should start."""
-
     def __init__(self) -> None:
         self._position: datetime | None = None
         self._expires_at = 0.0  # monotonic

@@ -50,7 +50,6 @@ class Presence:
         return 0
 
     def check_for_drain(self) -> bool:
-        """Look for a drain request from the API, and return whether this worker is draining."""
         self.draining = self.draining or Process.objects.filter(name=self.name, draining=True).exists()
         return self.draining
 
@@ -66,7 +65,6 @@ def silence_limit() -> timedelta:
 
 
 def live(now: datetime) -> QuerySet[Process]:
-    """Return the processes that have a recent heartbeat and have not stopped."""
     recent = Process.objects.filter(role__in=ProcessRole.values, seen_at__gte=now - silence_limit())
     return recent.filter(stopped=False).order_by("role", "name")
 
@@ -81,7 +79,6 @@ def last_seen(role: ProcessRole) -> datetime | None:
 
 
 def prune_dead_processes(now: datetime, limit: int = 1000) -> int:
-    """Delete the rows of processes that have long been dead, and return how many."""
     cutoff = now - silence_limit() - _KEEP_DEAD_FOR
     dead = Process.objects.filter(role__in=ProcessRole.values, seen_at__lt=cutoff)
     if not has_rows(dead):

@@ -21,7 +21,6 @@ class WorkProbe:
         self.cursor = ScanCursor()
 
     def subquery(self, since: datetime | None) -> queries.Statement:
-        """Return the query for the first row's time or id, ignoring times before `since`."""
         return self._compile(since) if since else self._full_scan
 
     @cached_property

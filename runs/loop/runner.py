@@ -48,7 +48,6 @@ class LoopStep:
     next_at: float = 0  # monotonic
 
     def run(self, now: datetime) -> int:
-        """Call the function once, schedule the next call, and return how much work it did."""
         if self.check_writes_first:
             check_writes()
         began = time.monotonic()
@@ -137,7 +136,6 @@ class Loop:
         return total
 
     def run_soon(self, *functions: Callable[[datetime], int]) -> None:
-        """Make the steps that have these functions due at once."""
         for step in self.steps:
             if step.function in functions:
                 step.next_at = 0

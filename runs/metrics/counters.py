@@ -23,12 +23,10 @@ class Counters:
         self._amounts[team_id, queue, measure, label] += amount
 
     def count_end(self, team_id: int, queue: str, status: str, reason: str, amount: int = 1) -> None:
-        """Count runs that ended: skipped ones by their reason, and others by their status."""
         measure, label = (Measure.SKIPPED, reason) if status == Status.SKIPPED else (Measure.ENDED, status)
         self._amounts[team_id, queue, measure, label] += amount
 
     def count_lag(self, team_id: int, queue: str, seconds: float) -> None:
-        """Add a run's start lag to the histogram."""
         self._amounts[team_id, queue, Measure.LAG, _LAG_LABELS[bisect_left(LAG_BOUNDS, seconds)]] += 1
         self._amounts[team_id, queue, Measure.LAG_SECONDS, ""] += max(seconds, 0)
 

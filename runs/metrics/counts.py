@@ -54,7 +54,6 @@ class Counts:
         return total
 
     def within(self, queue: str) -> "Counts":
-        """Return the counts of one queue."""
         return Counts(entry for entry in self.entries() if entry[0] == queue)
 
     def of(self, measure: Measure) -> dict[str, float]:

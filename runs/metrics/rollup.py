@@ -30,15 +30,15 @@ def roll_up(now: datetime, limit: int = 2000) -> int:
             for team_id, *entry in json.loads(entries):
                 for counts in (by_queue[entry[0],], by_minute[team_id, start], by_minute[WHOLE_FLEET, start]):
                     counts.add([entry])
-        _add_counts(CounterTotal, ("queue",), by_queue)
-        if _add_counts(CounterMinute, ("team_id", "start"), by_minute):
+        _merge(CounterTotal, ("queue",), by_queue)
+        if _merge(CounterMinute, ("team_id", "start"), by_minute):
             old = CounterMinute.objects.filter(start__lt=now - _KEEP_MINUTES_FOR).order_by("start")
             bulk.delete(CounterMinute, "id", list(old.values_list("id", flat=True)[:limit]))
         bulk.delete(CounterDelta, "id", [pk for pk, _, _ in deltas])
     return limit if len(deltas) == limit else 0
 
 
-def _add_counts(
+def _merge(
     model: type[CounterTotal | CounterMinute], key: tuple[str, ...], more: Mapping[Any, Counts]
 ) -> int:
     """Add the counts to the rows with these keys, creating any that are missing. Return how many are new."""

@@ -24,7 +24,6 @@ def stored_key(file: Path) -> str:
 
 
 def encryption_keys(directory: Path) -> list[str]:
-    """Return the keys from the environment, or else from the directory."""
     file = directory / ENCRYPTION_KEYS_FILE
     try:
         return read("TICKBOOK_ENCRYPTION_KEYS", parse, []) or parse(stored_key(file))

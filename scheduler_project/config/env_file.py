@@ -40,15 +40,13 @@ def read() -> dict[str, str]:
 def _parse(text: str) -> dict[str, str]:
     """Return each value as it is written. An error gives only a line's number, since it may hold a secret."""
     variables = {}
-    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
+    for n, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
         if match := _ASSIGNMENT.fullmatch(line):
             if "\0" in match[0]:
-                raise ValueError(f"line {number} has a NUL character, which no variable can hold.")
+                raise ValueError(f"line {n} has a NUL character, which no variable can hold.")
             variables[match[1]] = _unquote(match[2] or match[3] or "")
         elif line and not line.startswith("#"):
-            raise ValueError(
-                f"line {number} is not NAME=value, or its quotes do not enclose the whole value."
-            )
+            raise ValueError(f"line {n} is not NAME=value, or its quotes do not enclose the whole value.")
     return variables
 
 

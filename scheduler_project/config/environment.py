@@ -1,4 +1,4 @@
-"""Read settings from environment variables. A bad value raises an error that names its variable."""
+"""Read settings from environment variables. An empty one counts as unset, and a bad one raises BadSetting."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,6 @@ class BadSetting(ImproperlyConfigured):
 
 
 def read(name: str, parse: Callable[[str], T], default: T) -> T:
-    """Return the variable's parsed value, or the default if it is unset or empty."""
     # django-environ would take a value that begins with "$", as a key may, for another variable's name.
     text = os.environ.get(name, "").strip()
     try:

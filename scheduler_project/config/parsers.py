@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 
 def number(minimum: float, maximum: float, *, whole: bool = False) -> Callable[[str], Any]:
-    """Return a parser for a number in this range."""
     kind = "a whole number" if whole else "a number"
 
     def parse(text: str) -> float:
@@ -54,7 +53,6 @@ def http_url(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Split a list at commas and spaces."""
     return text.replace(",", " ").split()
 
 

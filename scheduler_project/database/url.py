@@ -36,7 +36,6 @@ _EXPECTED = (
 
 
 def parse(url: str) -> dict[str, Any]:
-    """Return the entry of DATABASES for a PostgreSQL or SQLite URL."""
     try:
         parts = urlsplit(url)
         if url.startswith(("postgres://", "postgresql://", "psql://", "pgsql://")) and "#" not in url:

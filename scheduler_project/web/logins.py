@@ -26,12 +26,10 @@ def client_address(request: HttpRequest) -> str | None:
     forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "").split(",")
     chain = [*forwarded, request.META.get("REMOTE_ADDR", "")]
     index = -1 - settings.TICKBOOK_PROXIES
-    return (_normalize_address(chain[index]) if -index <= len(chain) else None) or _normalize_address(
-        chain[-1]
-    )
+    return (_normalize(chain[index]) if -index <= len(chain) else None) or _normalize(chain[-1])
 
 
-def _normalize_address(text: str) -> str | None:
+def _normalize(text: str) -> str | None:
     with_port = _WITH_PORT.fullmatch(text := text.strip())
     try:
         address = ipaddress.ip_address(with_port[1] or with_port[2] or "" if with_port else text)

@@ -35,11 +35,11 @@ def proxy_check(get_response: View) -> View:
         if proxied == bool(settings.TICKBOOK_PROXIES):
             return get_response(request)
         if proxied:
-            advice = (
+            hint = (
                 "This request came through a proxy. Set TICKBOOK_PROXIES to the number of proxies, often 1."
             )
         else:
-            advice = "Use the address in TICKBOOK_URL. If you did, have its proxy send X-Forwarded-Proto."
-        return HttpResponseBadRequest(f"{advice}\n", content_type="text/plain; charset=utf-8")
+            hint = "Use the address in TICKBOOK_URL. If you did, have its proxy send X-Forwarded-Proto."
+        return HttpResponseBadRequest(f"{hint}\n", content_type="text/plain; charset=utf-8")
 
     return respond

@@ -79,7 +79,6 @@ class StallProbe:
         return verdict
 
     def _interpret(self, result: PGresult) -> Verdict:
-        """Return what the server's answer, or the pooler's error, says about the watched statement."""
         if result.status == ExecStatus.TUPLES_OK:
             age = result.get_value(0, 0)
             working = age is not None and float(age) <= time.monotonic() - self.began + 1
@@ -90,7 +89,6 @@ class StallProbe:
         return Verdict.POOL_FULL
 
     def _explain_silence(self, probe: psycopg.Connection[Any]) -> Verdict:
-        """Return the verdict for a probe that got no answer."""
         if not self._is_pooled(probe):
             return Verdict.STALLED
         # If the question is still in the queue, the pooler deals with a request to cancel it at once. If it

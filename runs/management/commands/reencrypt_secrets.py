@@ -10,9 +10,7 @@ from runs.secrets import operations
 
 
 class Command(TickbookCommand):
-    help = (
-        "Encrypt every secret under the first of TICKBOOK_ENCRYPTION_KEYS, so that the others can be dropped."
-    )
+    help = "Encrypt every secret under the first of TICKBOOK_ENCRYPTION_KEYS, so the others can be dropped."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(

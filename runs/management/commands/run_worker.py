@@ -59,7 +59,6 @@ class Command(LoopCommand):
 
 
 def parse_queue_names(text: str) -> set[str]:
-    """Return the names in the value of --queues, or raise CommandError."""
     names = {name.strip() for name in text.split(",")}
     for name in names - {"*"}:
         if not QUEUE_NAME.match(name):

@@ -21,9 +21,7 @@ class Command(TickbookCommand):
     )
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument(
-            "file", metavar="FILE", help="The SQLite file, such as .tickbook/tickbook.sqlite3."
-        )
+        parser.add_argument("file", metavar="FILE", help="The SQLite file, as in .tickbook/tickbook.sqlite3.")
 
     def prepare_database(self, options: dict[str, Any]) -> None:
         if "://" in options["file"]:  # The message does not quote it, since it may hold a password.
@@ -36,10 +34,8 @@ class Command(TickbookCommand):
         with open_source(parsers.path(file)) as source:
             source_tables = source.introspection.table_names()
             counts = database_copy.copy_all(source, self._report_progress)
-        for name in sorted({*source_tables} - {*counts, "django_migrations"}):
-            self.stderr.write(
-                f"Warning: the table {escape_controls(name)} is not Tickbook's, and was left behind."
-            )
+        for name in map(escape_controls, sorted({*source_tables} - {*counts, "django_migrations"})):
+            self.stderr.write(f"Warning: the table {name} is not Tickbook's, and was left behind.")
         decryption.warn_if_locked()
         if verbosity:
             self.stdout.write("".join(f"{n:>13,}  {name}\n" for name, n in sorted(counts.items()) if n))

@@ -78,7 +78,6 @@ def _create_encryption_key() -> str | None:
 
 @contextmanager
 def _creating(file: Path) -> Iterator[None]:
-    """Report an OSError in the block as a failure to create the file."""
     try:
         yield
     except OSError as error:
