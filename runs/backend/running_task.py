@@ -11,6 +11,7 @@ from django.utils import timezone
 from runs import context
 from runs.backend import TickbookBackend, results
 from runs.models import Run
+from runs.models.states import Status
 from runs.protocol import Outcome
 from runs.targets.task_frameworks import Framework
 
@@ -83,20 +84,11 @@ class RunningTask:
         return str(task.backend)
 
     def _result_without_history(self, task: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        return self._framework.base.TaskResult(
-            task=task,
-            id=results.result_id(self._context.run_id, self._context.idempotency_key),
-            status=self._framework.base.TaskResultStatus.RUNNING,
-            enqueued_at=None,
-            started_at=None,
-            last_attempted_at=None,
-            finished_at=None,
-            args=args,
-            kwargs=kwargs,
-            backend=task.backend,
-            errors=[],
-            worker_ids=[""] * self._context.attempt,  # The framework counts attempts by these.
-        )
+        run = Run(pk=self._context.run_id, idempotency_key=self._context.idempotency_key)
+        run.status, run.target_json = Status.RUNNING, json.dumps({"args": args, "kwargs": kwargs})
+        result = results.to_task_result(run, task, task.backend)
+        result.worker_ids.extend([""] * self._context.attempt)  # The framework counts attempts by these.
+        return result
 
 
 def _demote_to_warning(record: logging.LogRecord) -> bool:

@@ -127,7 +127,8 @@ class Supervisor:
             status = self._reap(child)
             if self._shutdown_at is None:
                 if status is not None:
-                    self._back_off(child, now, _describe_exit(status))
+                    how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+                    self._back_off(child, now, how)
                 if child.process is None and now >= child.starts_at:
                     self._start(child, now)
             elif child.process and not child.is_worker and now > self._shutdown_at + _EXIT_SECONDS:
@@ -166,7 +167,3 @@ class Supervisor:
             os.killpg(process.pid, signal.SIGKILL)  # This ends the workers of a killed gunicorn.
         self._guardian.forget(process.pid)
         return process.returncode
-
-
-def _describe_exit(status: int) -> str:
-    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

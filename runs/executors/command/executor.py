@@ -89,24 +89,19 @@ class CommandExecutor(CoroutineExecutor):
 
         (their_stdin, our_stdin), (our_stdout, their_stdout) = open_pipes(2)
         try:
-            process = self._start(argv, account, stdin=their_stdin, output=their_stdout, **options)
-        except Exception:
+            options |= {"stdin": their_stdin, "output": their_stdout}
+            process = self._start_as(account, argv, options) if account and needs_switch(account) else None
+            process = process or self._guardian.spawn(argv, **options)
+        except Exception as error:
             close_all(our_stdin, our_stdout)
+            if isinstance(error, OSError):
+                raise StartError(_describe_start_failure(error, cwd)) from None
             raise
         finally:
             close_all(their_stdin, their_stdout)
         stdin = PipeWriter(our_stdin)
         stdin.send(stdin_data, last=True)
         return process, stdin, PipeReader(our_stdout, output.add)
-
-    def _start(self, argv: list[str], account: Account | None, **options: Any) -> ChildProcess:
-        """Start the process, as the account if there is one. Raise StartError with the cause."""
-        try:
-            if account and needs_switch(account) and (process := self._start_as(account, argv, options)):
-                return process
-            return self._guardian.spawn(argv, **options)
-        except OSError as error:
-            raise StartError(_describe_start_failure(error, options["cwd"])) from None
 
     def _start_as(self, account: Account, argv: list[str], options: dict[str, Any]) -> ChildProcess | None:
         """Start the process as the account. Return None if that is root, and may not change its groups."""

@@ -12,8 +12,7 @@ from yarl import URL
 from runs.conf import conf
 from runs.executors.coroutine_executor import CoroutineExecutor
 from runs.executors.http.http_client import REQUEST_ERRORS, describe_failure, exact_url, open_session
-from runs.executors.http.request_secrets import fill_request
-from runs.executors.http.signatures import signature_headers
+from runs.executors.http.request_secrets import fill_request, signature_headers
 from runs.executors.output.capture import OutputBuffer
 from runs.formats.humanize import escape_controls
 from runs.protocol import AttemptResult, ClaimedRun

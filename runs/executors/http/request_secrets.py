@@ -1,8 +1,12 @@
-"""Fills secrets into a request, escaping each for its place so that it cannot alter the structure."""
+"""Signs a request, and fills in its secrets. Each is escaped so that it cannot alter the structure."""
 
+import base64
+import hmac
 import html
 import json
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -31,6 +35,26 @@ def fill_url(url: str, values: Mapping[str, str]) -> str:
         if (names := secret_names_in(segment)) and fill_placeholders(segment, values) in (".", ".."):
             raise UnusableSecret(min(names), "would change the URL's path.")
     return fill_placeholders(url, values, lambda value: quote(value, safe=""))
+
+
+def signature_headers(name: str, values: Mapping[str, str], message_id: str, body: bytes) -> dict[str, str]:
+    """Return Standard Webhooks headers, with a signature for each key, so that keys can be rotated."""
+    timestamp = int(time.time())
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    digests = [hmac.digest(_decode_key(name, word), signed, "sha256") for word in values[name].split()]
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": " ".join(f"v1,{base64.b64encode(digest).decode()}" for digest in digests),
+    }
+
+
+def _decode_key(name: str, word: str) -> bytes:
+    encoded = word.removeprefix("whsec_").rstrip("=")
+    if word.startswith("whsec_") and encoded:
+        with suppress(ValueError):
+            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    raise UnusableSecret(name, "is not a signing key: whsec_ and then base64, with spaces between several.")
 
 
 def _fill_header(text: str, values: Mapping[str, str]) -> str:
