@@ -84,7 +84,11 @@ class CommandExecutor(CoroutineExecutor):
         command = target["command"]
         argv = [env["SHELL"] or "/bin/sh", "-c", command] if isinstance(command, str) else command
         cwd = target["cwd"] or (env["HOME"] if os.access(env.get("HOME", ""), os.X_OK) else "/")
-        options = {"env": env, "cwd": cwd, "umask": CRON_UMASK if target.get("cron_env") else -1}
+        options: dict[str, Any] = {
+            "env": env,
+            "cwd": cwd,
+            "umask": CRON_UMASK if target.get("cron_env") else -1,
+        }
         stdin_data = (target["stdin"] or "").encode()
 
         (their_stdin, our_stdin), (our_stdout, their_stdout) = open_pipes(2)
