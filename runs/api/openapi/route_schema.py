@@ -1,8 +1,9 @@
 """Describes a route in OpenAPI. It adds what all routes share, so `@route` says only the rest."""
 
 import re
+from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import get_doc
@@ -12,6 +13,8 @@ from rest_framework.permissions import SAFE_METHODS
 
 from runs.api.openapi import error_schemas
 from runs.formats.validation import StrictSerializer
+
+_View = TypeVar("_View", bound=Callable[..., Any])
 
 ID_SCHEMA = {**error_schemas.INT64, "minimum": 1, "maximum": 2**63 - 1}
 TEAM_PARAMETER = OpenApiParameter(
@@ -24,7 +27,9 @@ def json_pattern(regex: re.Pattern[str]) -> str:
     return regex.pattern.replace(r"\A", "^").replace(r"\Z", "$")
 
 
-def route(operation_id: str, summary: str, parameters: Any = None, conflict: str = "", **options: Any) -> Any:
+def route(
+    operation_id: str, summary: str, parameters: Any = None, conflict: str = "", **options: Any
+) -> Callable[[_View], _View]:
     """Return an `@extend_schema` decorator. `conflict` says when the route answers 409."""
     return extend_schema(operation_id, parameters, summary=summary, extensions={"x-409": conflict}, **options)
 
