@@ -99,7 +99,7 @@ def test_sentry_gets_one_event_for_each_final_failure_and_what_tasks_send(shop):
         hook = server.url("/hook") + "?ticket={{secret.TICKET}}"
         runs = shop.evaluate(f"""
             from jobs import operations
-            from runs import clock
+            from runs.db import clock
             from runs.access.callers import Caller
             from runs.secrets.operations import put
 
