@@ -13,7 +13,7 @@ from jobs.definitions.alert_rules import AlertRules, rules_by_job
 from jobs.models import Alert, AlertEvent, CatchUpRange, Channel, Job, JobStatus
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
-from runs.formats.humanize import format_count, span
+from runs.formats.humanize import format_count, format_duration
 from runs.loop import presence
 from runs.models import AlertSignal, Incident, Run
 from runs.models.run import UNFINISHED
@@ -84,7 +84,7 @@ class _IncidentBatch:
         if reported and AlertEvent.RECOVERED in events:
             since = min(incident.opened_at for incident in reported)
             what = " and ".join(map(_describe, reported))
-            detail = f"A run succeeded, after {what} in {span(signal.at - since)}."
+            detail = f"A run succeeded, after {what} in {format_duration(signal.at - since)}."
             self._add_alerts(job, signal, AlertEvent.RECOVERED, detail)
 
     def save(self) -> None:

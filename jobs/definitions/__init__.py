@@ -30,7 +30,7 @@ from jobs.schedules.base import checked_instant
 from runs import targets
 from runs.backend.task_targets import target_defaults
 from runs.errors import Invalid
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339
 from runs.formats.validation import StrictModelSerializer, int_if_whole
@@ -218,7 +218,7 @@ def describe_policies(job: Job) -> list[tuple[str, str]]:
         if value is None:
             text = "None"
         elif name.endswith("_seconds"):
-            text = span(value)
+            text = format_duration(value)
         else:
             text = str(dict(field.flatchoices).get(value, json_value(value)))
         rows.append((str(capfirst(field.verbose_name)), text))

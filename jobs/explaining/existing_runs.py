@@ -5,7 +5,7 @@ from datetime import datetime
 
 from jobs.explaining import skipped_runs
 from jobs.explaining.answer import Explanation, Question
-from runs.formats.humanize import error_summary, format_count, quoted, span
+from runs.formats.humanize import error_summary, format_count, format_duration, quoted
 from runs.models import Attempt, Run
 from runs.models.states import Halt, Status, Trigger
 from runs.protocol import Outcome
@@ -51,10 +51,10 @@ def _start(question: Question, run: Run) -> str:
     if not run.started_at:
         return ""
     late = run.started_at - run.due_at
-    how = f"{span(late)} after it was due" if late.total_seconds() > 0 else "on time"
+    how = f"{format_duration(late)} after it was due" if late.total_seconds() > 0 else "on time"
     jitter = run.due_at - run.scheduled_for
     if run.trigger == Trigger.SCHEDULE and jitter:
-        how += f" (jitter delayed it by {span(jitter)})"
+        how += f" (jitter delayed it by {format_duration(jitter)})"
     return f"Run {run.pk} started at {question.format(run.started_at)}, {how}."
 
 
@@ -62,7 +62,8 @@ def _running(question: Question, run: Run) -> Iterator[str]:
     assert run.claimed_at
     yield _start(question, run)
     worker = f" on {run.worker}" if question.may_see_runs else ""
-    yield f"Attempt {run.attempt} has been running{worker} for {span(question.now - run.claimed_at)}."
+    duration = format_duration(question.now - run.claimed_at)
+    yield f"Attempt {run.attempt} has been running{worker} for {duration}."
     if run.lease_expires_at and run.lease_expires_at < question.now:
         yield f"Its lease expired at {question.format(run.lease_expires_at)}, so its worker may be dead."
     if run.halt == Halt.STOP:
@@ -74,7 +75,7 @@ def _running(question: Question, run: Run) -> Iterator[str]:
 def _ended(question: Question, run: Run) -> Iterator[str]:
     assert run.finished_at
     yield _start(question, run)
-    took = span(run.finished_at - (run.started_at or run.finished_at))
+    took = format_duration(run.finished_at - (run.started_at or run.finished_at))
     if run.status == Status.SUCCEEDED and run.attempt == 1:
         yield f"It succeeded in {took}."
     elif run.status == Status.SUCCEEDED:

@@ -9,7 +9,7 @@ from jobs.explaining.answer import Explanation, Question
 from jobs.models import AuditAction, Job
 from jobs.operations.job_history import recent_events
 from jobs.scheduler.timetable import timetable_of
-from runs.formats.humanize import quoted, span
+from runs.formats.humanize import format_duration, quoted
 from runs.models import Attempt, Run
 from runs.models.states import Lane, Overlap, Reason, Status, Trigger
 from runs.queue import overlap
@@ -32,10 +32,10 @@ def _cause(question: Question, run: Run, end: datetime, answer: Explanation) -> 
     """Return the clause that follows "because", and any further sentences."""
     match run.reason:
         case Reason.MISFIRE:
-            late = span(end - (answer.at + (run.due_at - run.scheduled_for)))
+            late = format_duration(end - (answer.at + (run.due_at - run.scheduled_for)))
             return [
                 f"it was missed: {late} after it was due, it still had not started",
-                f"The job's grace period was {span(run.misfire_grace_seconds)}, "
+                f"The job's grace period was {format_duration(run.misfire_grace_seconds)}, "
                 "and its misfire policy does not catch up on this time.",
             ]
         case Reason.OVERLAP if run.overlap == Overlap.REPLACE:

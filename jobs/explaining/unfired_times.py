@@ -11,7 +11,7 @@ from jobs.operations.job_history import SchedulePeriod
 from jobs.scheduler.timetable import jitter_of, timetable_of
 from jobs.schedules.misfire import Misfire
 from runs.conf import conf
-from runs.formats.humanize import format_count, relative, span
+from runs.formats.humanize import format_count, format_duration, format_relative
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.models.states import ProcessRole
@@ -40,7 +40,7 @@ def explain_pending(question: Question, time: datetime) -> Explanation:
     due, now = time + jitter_of(question.job), question.now
     if due > now:
         return Explanation(Verdict.UPCOMING, time, list(_upcoming(question, time, due)))
-    late = f"It was due at {question.format(due)}, {relative(due, now)}, and has not been fired."
+    late = f"It was due at {question.format(due)}, {format_relative(due, now)}, and has not been fired."
     return explain_overdue(question, time, late)
 
 
@@ -118,10 +118,11 @@ def was_backfilled(question: Question, time: datetime) -> bool:
 def _upcoming(question: Question, time: datetime, due: datetime) -> Iterator[str]:
     job, now = question.job, question.now
     if due == time:
-        yield f"It is a fire time, and is due {relative(due, now)}."
+        yield f"It is a fire time, and is due {format_relative(due, now)}."
     else:
-        jitter = f"jitter delays it by {span(due - time)}"
-        yield f"It is a fire time, but {jitter}: it is due at {question.format(due)}, {relative(due, now)}."
+        jitter = f"jitter delays it by {format_duration(due - time)}"
+        when = f"{question.format(due)}, {format_relative(due, now)}"
+        yield f"It is a fire time, but {jitter}: it is due at {when}."
     if job.paused_until and job.paused_until > now:
         yield f"The job is paused now, but resumes automatically at {question.format(job.paused_until)}."
     if not presence.live(now).filter(role=ProcessRole.SCHEDULER).exists():

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from jobs.models import Job
 from jobs.scheduler import clock_steps
 from runs.db import write_check
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.loop import presence
 from runs.models.states import ProcessRole
 
@@ -25,9 +25,9 @@ def problems(now: datetime) -> list[str]:
         if seen_at is None:
             found.append(f"No {role} is running.")
         elif now - seen_at > presence.silence_limit():
-            found.append(f"No {role} has been heard of for {span(now - seen_at)}.")
+            found.append(f"No {role} has been heard of for {format_duration(now - seen_at)}.")
     if lag > presence.silence_limit():
-        found.append(f"Due jobs are not being fired: the oldest has waited {span(lag)}.")
+        found.append(f"Due jobs are not being fired: the oldest has waited {format_duration(lag)}.")
     if disk_problem := write_check.disk_problem(behind):
         return [disk_problem]  # The rest follow from it.
     return found

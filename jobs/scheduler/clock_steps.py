@@ -20,7 +20,7 @@ from jobs.schedules import ScheduleError, ScheduleSpec
 from runs import queue
 from runs.db import bulk, clock
 from runs.db.transactions import bounded_atomic, lock, lock_available
-from runs.formats.humanize import format_count, span
+from runs.formats.humanize import format_count, format_duration
 from runs.loop import presence
 from runs.models import AlertSignal, Incident, Run
 from runs.models.run import UNFINISHED
@@ -43,7 +43,7 @@ class ClockStep(NamedTuple):
 
     def __str__(self) -> str:
         cause = (
-            f"The clock has gone back by {span(self.ahead_until - self.at)}, "
+            f"The clock has gone back by {format_duration(self.ahead_until - self.at)}, "
             "or a process ran with its clock that far ahead."
         )
         if not self.corrected:

@@ -18,7 +18,7 @@ from runs.admin.common.actions import Action
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import FilterForm, choice_filter, job_filter, page_cursor
 from runs.admin.common.target_display import pretty_json, target_rows
-from runs.formats.humanize import error_summary, format_time, span
+from runs.formats.humanize import error_summary, format_duration, format_time
 from runs.limits.queues import load_queues
 from runs.models import Attempt, Run
 from runs.models.states import Stage, Status, Trigger
@@ -60,7 +60,7 @@ def _status_note(run: Any, queue_paused: bool, now: datetime) -> str:
     if run.reason:
         return str(run.get_reason_display())
     if run.status == Status.RUNNING:
-        return f"For {span(now - run.claimed_at)}"
+        return f"For {format_duration(now - run.claimed_at)}"
     if run.status != Status.WAITING:
         return error_summary(run.error or "")
     if queue_paused and run.stage == Stage.READY:

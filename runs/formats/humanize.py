@@ -16,17 +16,17 @@ def format_time(instant: datetime, zone: tzinfo) -> str:
     return f"{local:%Y-%m-%d %H:%M:%S} {name if name.isalpha() else f'UTC{name}'}"
 
 
-def relative(instant: datetime | None, now: datetime) -> str:
+def format_relative(instant: datetime | None, now: datetime) -> str:
     """Return the time relative to now, as in "in 5 min" or "2 h ago"."""
     if not instant:
         return ""
     seconds = round((instant - now).total_seconds())
     if not seconds:
         return "now"
-    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+    return f"in {format_duration(seconds)}" if seconds > 0 else f"{format_duration(-seconds)} ago"
 
 
-def span(length: timedelta | float | None) -> str:
+def format_duration(length: timedelta | float | None) -> str:
     """Return a duration, or a number of seconds, in its two largest units, as in "1 h 30 min"."""
     if length is None:
         return ""
@@ -43,7 +43,7 @@ def span(length: timedelta | float | None) -> str:
     return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
 
 
-def minus(later: datetime | None, earlier: datetime | None) -> timedelta | None:
+def time_between(later: datetime | None, earlier: datetime | None) -> timedelta | None:
     return later - earlier if later and earlier else None
 
 

@@ -162,7 +162,7 @@ class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer[Any]):
 
     serializer_field_mapping = {
         **serializers.ModelSerializer.serializer_field_mapping,
-        models.BigIntegerField: serializers.IntegerField,  # A host project may have DRF show these as strings.
+        models.BigIntegerField: serializers.IntegerField,  # A host project may make these strings.
         models.DateTimeField: TimestampField,
         models.FloatField: NumberField,
     }

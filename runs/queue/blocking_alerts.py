@@ -14,7 +14,7 @@ from django.db.models.functions import Coalesce, Greatest
 
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, indexed_reads, lock_available
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.models import Run
 from runs.models.options import grace_period
 from runs.models.run import LEASED, UNFINISHED
@@ -97,8 +97,8 @@ def _blocks(run: _SlowRun, now: datetime) -> bool:
 
 def _signal(run: _SlowRun, now: datetime) -> NewSignal:
     cause = (
-        f"Run {run.id} is unfinished after {span(now - run.claimed_at)}, and the job's runs may not overlap,"
-        " so later ones cannot begin."
+        f"Run {run.id} is unfinished after {format_duration(now - run.claimed_at)},"
+        " and the job's runs may not overlap, so later ones cannot begin."
     )
     times = run.held_up or 1
     return NewSignal(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause, times)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from runs.conf import conf
-from runs.formats.humanize import relative
+from runs.formats.humanize import format_relative
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.models import Run
@@ -50,7 +50,7 @@ def explain_wait(
         )
     elif run.ready_at > now:
         what = "its next attempt" if run.attempt else "its time"
-        yield f"It waits for {what}, at {format_time(run.ready_at)} ({relative(run.ready_at, now)})."
+        yield f"It waits for {what}, at {format_time(run.ready_at)} ({format_relative(run.ready_at, now)})."
     elif held_by_pause([run]):
         yield "Its job is paused, which holds the runs that are behind schedule until the job is resumed."
     elif run.stage == Stage.HELD:

@@ -9,15 +9,15 @@ from django.apps import apps
 from django.contrib import admin
 from django.utils.html import format_html
 
-from runs.formats.humanize import format_time, minus, relative, span
+from runs.formats.humanize import format_duration, format_relative, format_time, time_between
 from runs.formats.timestamps import rfc3339
 
 _ANSI_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 register = template.Library()
-register.filter("duration", span)
-register.filter("relative", relative)
-register.filter("minus", minus)
+register.filter("duration", format_duration)
+register.filter("relative", format_relative)
+register.filter("minus", time_between)
 
 
 @register.filter
@@ -29,7 +29,7 @@ def timestamp(instant: datetime | None, zone: tzinfo | None = None) -> str:
 @register.filter
 def relative_timestamp(instant: datetime, now: datetime) -> str:
     """Return a <time> element such as "5 min ago", with the exact UTC time as its tooltip."""
-    return _time_element(instant, relative(instant, now))
+    return _time_element(instant, format_relative(instant, now))
 
 
 @register.filter

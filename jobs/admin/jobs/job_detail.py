@@ -25,7 +25,7 @@ from runs.admin.common.pages import Page
 from runs.admin.common.target_display import target_rows
 from runs.admin.runs import add_status_notes, runs_for_table
 from runs.db.paging import newest_first
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.loop import presence
 from runs.models import Attempt, Incident, Run
 from runs.models.states import ProcessRole, Reason, Stage
@@ -126,9 +126,12 @@ def duration_chart(job_id: int, zone: tzinfo) -> Chart | None:
     bars = []
     for pk, status, _, took in ended:
         url = reverse("admin:tickbook_runs_run_change", args=[pk])
-        bars.append(Bar(f"Run {pk} {status} after {span(took)}", {status: max(took, 1e-6)}, url))
+        bars.append(Bar(f"Run {pk} {status} after {format_duration(took)}", {status: max(took, 1e-6)}, url))
     lengths = [took for *_, took in ended]
-    summary = f"Median {span(median(lengths))}, longest {span(max(lengths))}, latest {span(lengths[-1])}."
+    middle, longest, latest = map(format_duration, (median(lengths), max(lengths), lengths[-1]))
+    summary = f"Median {middle}, longest {longest}, latest {latest}."
     labelled = {0, len(ended) - 1} if len(ended) >= _MIN_BARS else {0}
     labels = {index: f"{ended[index][2].astimezone(zone):%b %d %H:%M %Z}" for index in sorted(labelled)}
-    return Chart(summary, bars + [Bar("", {})] * (_MIN_BARS - len(bars)), labels, span, _SCALE_TOPS)
+    return Chart(
+        summary, bars + [Bar("", {})] * (_MIN_BARS - len(bars)), labels, format_duration, _SCALE_TOPS
+    )

@@ -9,7 +9,7 @@ from jobs.admin.overview.charts import Minutes
 from jobs.models import Job, JobSearchRow, JobStatus
 from runs.db import bulk, queries
 from runs.db.transactions import indexed_reads
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.metrics.counts import Measure
@@ -125,7 +125,7 @@ def _rates(queue: str, minutes: Minutes, elapsed: float) -> tuple[float, float]:
 
 def _roughly(seconds: float) -> str:
     unit = 3600 if seconds > 10 * 3600 else 60 if seconds > 60 else 1
-    return span(max(round(seconds / unit), 1) * unit)
+    return format_duration(max(round(seconds / unit), 1) * unit)
 
 
 def unserved_queues(teams: Sequence[int] | None, live: Sequence[Process]) -> set[str]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from jobs.monitoring.forecast import Forecast
 from runs.admin.common.charts import Bar, Chart
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 from runs.metrics.counts import LAG_BOUNDS, Counts, Measure
 from runs.models.states import Status
 
@@ -38,7 +38,9 @@ class Activity:
     def lags(self) -> list[str]:
         """Return the median and the 99th percentile of the start lag, or nothing if no run started."""
         lags = (self.recent.lag_quantile(share) for share in (0.5, 0.99))
-        return [f"{'over ' * (lag >= LAG_BOUNDS[-2])}{span(lag)}" for lag in lags if lag is not None]
+        return [
+            f"{'over ' * (lag >= LAG_BOUNDS[-2])}{format_duration(lag)}" for lag in lags if lag is not None
+        ]
 
     @cached_property
     def chart(self) -> Chart:

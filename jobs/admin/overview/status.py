@@ -14,7 +14,7 @@ from jobs.scheduler.clock_steps import ClockStep
 from runs.access.callers import visible_to
 from runs.access.permissions import VIEW_QUEUE
 from runs.admin.common import job_links
-from runs.formats.humanize import format_count, span
+from runs.formats.humanize import format_count, format_duration
 from runs.models import Incident, Process
 from runs.models.states import ProcessRole
 
@@ -88,7 +88,7 @@ class OverallStatus:
     def check_clock(self, step: ClockStep | None, now: datetime) -> None:
         """Report a backward clock step for as long as fire times that ran early are still in the future."""
         if step and step.ran_early and not any(concern.text == str(step) for concern in self._concerns):
-            last = f"The last of them is at most {span(step.ahead_until - now)} away."
+            last = f"The last of them is at most {format_duration(step.ahead_until - now)} away."
             self._concerns.append(Concern(False, f"{step} {last}"))
 
     def check_backlog(self, backlog: QueueBacklog) -> None:
@@ -132,7 +132,8 @@ class OverallStatus:
             text = f"No worker serves the queue {queue.name}, which an active job uses.{hint}"
             return Concern(False, text, "Its jobs", jobs)
         if queue.late:
-            text = f"The queue {queue.name} is behind: {waiting}, the oldest for {span(queue.oldest_wait)}."
+            oldest = format_duration(queue.oldest_wait)
+            text = f"The queue {queue.name} is behind: {waiting}, the oldest for {oldest}."
             return Concern(queue.stuck, f"{text} {queue.estimate}.", *link)
         return None
 

@@ -20,7 +20,7 @@ from jobs.scheduler.timetable import jitter_of, schedule_of, zone_or_utc
 from jobs.schedules import ScheduleError
 from runs import targets
 from runs.db import clock
-from runs.formats.humanize import format_time, relative, span
+from runs.formats.humanize import format_duration, format_relative, format_time
 from runs.formats.timestamps import rfc3339
 
 
@@ -42,7 +42,10 @@ class Show(base.Subcommand):
         yield "Paused until", self.local_time(job.paused_until)
         yield "Pause reason", job.pause_reason
         if job.next_run_at:
-            yield "Next run", f"{self.local_time(job.next_run_at)} ({relative(job.next_run_at, clock.now())})"
+            yield (
+                "Next run",
+                f"{self.local_time(job.next_run_at)} ({format_relative(job.next_run_at, clock.now())})",
+            )
         if run := run_lookup.newest_runs(job.pk).only("status", "scheduled_for").first():
             yield "Latest run", f"{run.pk}, for {self.local_time(run.scheduled_for)}: {run.status}"
 
@@ -80,7 +83,7 @@ class Next(base.Subcommand):
             return
         self.printer.note(description + (f", in {job.timezone}" if job.cron else ""))
         if times:
-            rows = [(self.local_time(time, job), rfc3339(time), relative(time, now)) for time in times]
+            rows = [(self.local_time(time, job), rfc3339(time), format_relative(time, now)) for time in times]
             self.printer.table(("Fire time", "UTC", "When"), rows)
         for warning in warnings:
             self.printer.note(warning)
@@ -107,7 +110,7 @@ class Next(base.Subcommand):
             warnings.append(f"The job is paused until {self.local_time(job.paused_until)}.")
             start = start if job.run_at else max(start, job.paused_until - offset)
         if offset:
-            warnings.append(f"Jitter makes each run due {span(offset)} after its fire time.")
+            warnings.append(f"Jitter makes each run due {format_duration(offset)} after its fire time.")
         times = list(islice(schedule.between(start, schedules.LATEST), self.options["count"]))
         if not times:
             warnings.append(f"It has no fire time after {rfc3339(after)}.")

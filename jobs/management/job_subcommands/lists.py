@@ -19,7 +19,7 @@ from jobs.models import Job, JobStatus
 from runs.api.pagination import MAX_PAGE_SIZE, NewestFirstPagination
 from runs.api.serializers import RunSerializer
 from runs.db.paging import IdFinder, PageRequest, read_list_page, read_page
-from runs.formats.humanize import minus, span
+from runs.formats.humanize import format_duration, time_between
 from runs.models import Run
 from runs.models.states import Status
 from runs.queue import run_search
@@ -138,7 +138,10 @@ class ListRuns(_ListSubcommand):
         return run_search.finder(None, filters)
 
     def cells(self, run: Run, /) -> Sequence[object]:
-        late, took = span(minus(run.started_at, run.due_at)), span(minus(run.finished_at, run.started_at))
+        late, took = (
+            format_duration(time_between(run.started_at, run.due_at)),
+            format_duration(time_between(run.finished_at, run.started_at)),
+        )
         reason = run.reason + (f", {run.stretch_count:,} times" if (run.stretch_count or 0) > 1 else "")
         return run.pk, self.local_time(run.scheduled_for), run.trigger, run.status, late, took, reason
 

@@ -16,7 +16,7 @@ from jobs.admin.jobs.form.base import (
 from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
 from jobs.models.definition import MAX_INTERVAL_SECONDS
-from runs.formats.humanize import span
+from runs.formats.humanize import format_duration
 
 _BOUNDS = ("starts_at", "ends_at")
 TIMED_KINDS = ("cron", "interval", "once")
@@ -57,7 +57,7 @@ class ScheduleForm(ConditionalForm):
     def reword_error(self, path: str, message: str) -> str:
         if path == "every_seconds" and str(MAX_INTERVAL_SECONDS) in message:
             # The operation states the limit in seconds, whichever unit was chosen.
-            return f"An interval may be at most {span(MAX_INTERVAL_SECONDS)}."
+            return f"An interval may be at most {format_duration(MAX_INTERVAL_SECONDS)}."
         if path in TIME_FIELDS:
             for name in self.fields.keys() & TIME_FIELDS:
                 message = message.replace(name, f"“{self.fields[name].label}”")
