@@ -109,11 +109,8 @@ class AlertViewSet(_TeamRowsViewSet):
     @default.mapping.put
     def put_default(self, request: Request) -> Response:
         """With no address, nobody is alerted."""
-        return Response(
-            operations.set_default(
-                self.caller(), request.query_params.get("team"), self.validate_body(AlertsSerializer)
-            )
-        )
+        rules = self.validate_body(AlertsSerializer)
+        return Response(operations.set_default(self.caller(), request.query_params.get("team"), rules))
 
     @route(
         "send_test_alert",

@@ -13,7 +13,6 @@ from jobs.api import serializers
 from jobs.api.openapi import examples
 from jobs.definitions import search
 from jobs.models import Job
-from jobs.operations.create_edit import MAX_BULK_JOBS
 from jobs.operations.manual_runs import MAX_REQUEST_KEY_LENGTH
 from jobs.people.roles import ADD_JOB, CHANGE_JOB, DELETE_JOB, VIEW_JOB
 from runs.api.base import BaseViewSet
@@ -23,7 +22,7 @@ from runs.api.request_body import MIB
 from runs.api.serializers import RunDetailSerializer
 from runs.db.paging import IdFinder
 
-_BULK_BODY = {"type": "array", "items": ref("JobRequest"), "maxItems": MAX_BULK_JOBS}
+_BULK_BODY = {"type": "array", "items": ref("JobRequest"), "maxItems": operations.MAX_BULK_JOBS}
 _REQUEST_KEY = OpenApiParameter(
     "Idempotency-Key",
     {"type": "string", "maxLength": MAX_REQUEST_KEY_LENGTH},
@@ -142,10 +141,8 @@ class JobViewSet(ListModelMixin, BaseViewSet):
     @action(["POST"], detail=True)
     def run(self, request: Request, **_: Any) -> Response:
         """Creates a manual run with the job's current definition."""
-        key, options = (
-            request.headers.get("Idempotency-Key"),
-            self.validate_body(serializers.RunNowSerializer),
-        )
+        key = request.headers.get("Idempotency-Key")
+        options = self.validate_body(serializers.RunNowSerializer)
         run, created = operations.run_now(self.caller(), self.job.pk, request_key=key, **options)
         headers = None if created else {"Idempotent-Replayed": "true"}
         return Response(RunDetailSerializer(run).data, 201, headers=headers)

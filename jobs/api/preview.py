@@ -1,7 +1,6 @@
 """`preview/`: the fire times of a schedule, before there is a job."""
 
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from rest_framework import serializers
@@ -10,7 +9,6 @@ from rest_framework.response import Response
 
 from jobs import definitions, schedules
 from jobs.api.openapi import examples
-from jobs.definitions import resolve_times
 from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
 from jobs.scheduler.timetable import schedule_of
@@ -58,14 +56,12 @@ class PreviewViewSet(BaseViewSet):
         """Returns the fire times that a job would have if it were created at `after`. Nothing is stored."""
         values = self.validate_body(PreviewSerializer)
         with definitions.schedule_errors():
-            resolve_times(values, [*(name for name in TIME_FIELDS if name in values), "after"])
+            definitions.resolve_times(values, [*(name for name in TIME_FIELDS if name in values), "after"])
             after: datetime = values.pop("after") or clock.now()
             count = values.pop("count")
             # An interval counts from its job's creation.
             schedule = schedule_of(Job(**values | {"cron": values["cron"] or ""}, created_at=after))
-            later = (time for time in schedule.between(after, schedules.LATEST) if time > after)
-            times = list(islice(later, count))
-        warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
+            times, warnings = schedules.preview(schedule, after + schedules.MICROSECOND, count)
         if not times:
             warnings.append(f"It has no fire time after {rfc3339(after)}.")
         preview = {"times": times, "description": schedule.describe(), "warnings": warnings}

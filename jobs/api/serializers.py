@@ -42,9 +42,8 @@ class JobSerializer(DefinitionSerializer):
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
         data = super().to_representation(instance)
-        if request := self.context.get(
-            "request"
-        ):  # The `job` command has no request, and may read everything.
+        # The `job` command has no request, and may read everything.
+        if request := self.context.get("request"):
             data["target"] = visible_target(request.user, instance, data["target"])
             data["alerts"] = visible_alerts(request.user, data["alerts"])
         return data | {name: data[name] or None for name in (*EMPTY_IF_UNSET, "depends_on")}
@@ -76,9 +75,8 @@ class EventSerializer(serializers.Serializer[Any]):
 
     def to_representation(self, instance: AuditEvent) -> dict[str, Any]:
         data = super().to_representation(instance)
-        if (
-            instance.action == AuditAction.EDITED
-        ):  # During an upgrade, the old release still records credentials.
+        # During an upgrade, the old release still records credentials.
+        if instance.action == AuditAction.EDITED:
             data["changes"] = redact_edit(data["changes"])
         return data
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import models
 
-from jobs.models.definition import GeneralFields, PolicyFields, ScheduleFields
+from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.formats.validation import default_value
 
 
@@ -30,7 +30,7 @@ POLICIES = _policies()
 COLUMNS = GENERAL | SCHEDULE | POLICIES
 
 # A job has exactly one of these.
-SCHEDULE_KINDS = ("cron", "every_seconds", "run_at", "depends_on")
+SCHEDULE_KINDS = (*TIMED_KINDS.values(), "depends_on")
 # A job that runs after other jobs has none of these.
 TIMED_ONLY_FIELDS = ("starts_at", "ends_at", "jitter_seconds")
 # These are None in a definition, and an empty string in their columns.

@@ -6,8 +6,8 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 
 from jobs.models import Job, JobSearchRow, JobStatus
+from jobs.models.definition import ScheduleKind
 from jobs.models.job import INACTIVE
-from jobs.models.search_row import ScheduleKind
 from runs.access.callers import team_ids_of, teams_of
 from runs.db.paging import IdFinder, PageRequest
 from runs.models.blocks import Block

@@ -37,15 +37,10 @@ def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
     field_of = {use: field for row in rows for field, use in uses_in(row)}
     if not field_of:
         return
-    stored = SecretUse.objects.filter(team_id__in={use.team_id for use in field_of})
-    names = sorted({use.name for use in field_of})
-    known = {
-        HostUse(*row)
-        for start in range(0, len(names), _NAMES_PER_QUERY)
-        for row in stored.filter(name__in=names[start : start + _NAMES_PER_QUERY]).values_list(
-            *HostUse._fields
-        )
-    }
+    team_ids, names = {use.team_id for use in field_of}, sorted({use.name for use in field_of})
+    stored = SecretUse.objects.filter(team_id__in=team_ids).values_list(*HostUse._fields)
+    batches = (names[start : start + _NAMES_PER_QUERY] for start in range(0, len(names), _NAMES_PER_QUERY))
+    known = {HostUse(*row) for batch in batches for row in stored.filter(name__in=batch)}
     new = sorted(field_of.keys() - known)
     if not (caller.may(roles.USE_COMMAND) or caller.may(roles.USE_PYTHON)):
         in_use = {(use.team_id, use.name) for use in known}
@@ -86,9 +81,8 @@ def _in_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[tup
         host = urlsplit(url).hostname or url
     # Many sites may share one address, so a Host header is part of the destination.
     host += "".join(f" (as {value})" for name, value in headers.items() if name.lower() == "host")
-    yield from (
-        (name, host[:_MAX_HOST_LENGTH]) for name in secret_names_in(compact_json([url, headers, body]))
-    )
+    for name in secret_names_in(compact_json([url, headers, body])):
+        yield name, host[:_MAX_HOST_LENGTH]
 
 
 def _set_by_another(caller: Caller, use: HostUse) -> bool:

@@ -6,6 +6,8 @@ A field that each run must carry belongs on `RunOptionsModel`.
 """
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from django.core.validators import RegexValidator
 from django.db import models
@@ -16,6 +18,24 @@ from runs.models.options import YEAR_SECONDS, RunOptionsModel, between
 KEY_PATTERN = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,199}\Z")
 KEY_RULE = "Use up to 200 letters, digits and . _ : @ -, beginning with a letter or a digit."
 MAX_INTERVAL_SECONDS = 100 * YEAR_SECONDS
+
+
+class ScheduleKind(models.TextChoices):
+    CRON = "cron"
+    INTERVAL = "interval"
+    ONCE = "once"
+    AFTER = "after", "After other jobs"
+
+
+# The column that defines each ScheduleKind. A job that runs after other jobs has none of them set.
+TIMED_KINDS = {"cron": "cron", "interval": "every_seconds", "once": "run_at"}
+
+
+def schedule_kind(columns: Mapping[str, Any]) -> str:
+    for kind, column in TIMED_KINDS.items():
+        if columns[column]:
+            return kind
+    return "after"
 
 
 class GeneralFields(models.Model):
@@ -34,7 +54,7 @@ class GeneralFields(models.Model):
 
 
 class ScheduleFields(models.Model):
-    """When the job fires. At most one of the first three is set. With none, it follows other jobs."""
+    """When the job fires. At most one of the columns in TIMED_KINDS is set."""
 
     cron = models.CharField(
         "cron expression",

@@ -1,11 +1,12 @@
 import json
 import secrets
+from operator import attrgetter
 
 from django.contrib.auth.models import Group
 from django.db import models
 from django.db.models import F, Q
 
-from jobs.models.definition import GeneralFields, PolicyFields, ScheduleFields
+from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.models.blocks import Block
 from runs.models.options import in_readable_range
 
@@ -18,6 +19,7 @@ class JobStatus(models.TextChoices):
 
 
 INACTIVE = ~Q(status=JobStatus.ACTIVE)
+_read_timed_columns = attrgetter(*TIMED_KINDS.values())
 
 
 def new_seed() -> int:
@@ -106,7 +108,7 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
     @property
     def dependent(self) -> bool:
         """Return whether the job runs after other jobs, and so has no schedule of its own."""
-        return not (self.cron or self.every_seconds or self.run_at)
+        return not any(_read_timed_columns(self))
 
     @property
     def depends_on(self) -> list[int]:

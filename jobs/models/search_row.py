@@ -3,14 +3,8 @@ from typing import Any
 
 from django.db import models
 
+from jobs.models.definition import ScheduleKind, schedule_kind
 from runs.models.blocks import BLOCK_BITS
-
-
-class ScheduleKind(models.TextChoices):
-    CRON = "cron"
-    INTERVAL = "interval"
-    ONCE = "once"
-    AFTER = "after", "After other jobs"
 
 
 def _prefix_index(column: str) -> models.Index:
@@ -51,14 +45,13 @@ class JobSearchRow(models.Model):
 
 def search_row_for(job_id: int, job: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values of a JobSearchRow for a bulk write, given those of its job."""
-    schedule = "cron" if job["cron"] else "interval" if job["every_seconds"] else job["run_at"] and "once"
     return {
         "id": job_id,
         "block": job_id >> BLOCK_BITS,
         "team_id": job["team_id"],
         "queue": job["queue"],
         "kind": job["kind"],
-        "schedule": schedule or "after",
+        "schedule": schedule_kind(job),
         "name": job["name"].casefold(),
         "key": job["key"].casefold(),
     }

@@ -42,6 +42,6 @@ def permissions_named(names: Iterable[str]) -> QuerySet[Permission]:
 
 def may_use_python(user: Any) -> bool:
     """Return whether the user may use at least one Python task as a target."""
-    if user is None or user.has_perm(USE_PYTHON):
+    if user.has_perm(USE_PYTHON):
         return True
     return teams_of(user).filter(name__in=[team for team, tasks in conf.team_tasks.items() if tasks]).exists()

@@ -11,6 +11,7 @@ from jobs import schedules
 from jobs.models import Job
 from jobs.schedules import SCHEDULE_FIELDS, Schedule, ScheduleSpec, Stretch
 from runs.db.transactions import lock_available
+from runs.formats.humanize import format_time
 from runs.models import RunOptions
 from runs.models.states import Lane, Trigger
 from runs.queue import NewRun, Skip, idempotency_keys
@@ -104,6 +105,17 @@ def zone_or_utc(job: Job) -> tzinfo:
         return schedules.zone(job.timezone)
     except schedules.ScheduleError:
         return UTC
+
+
+def describe_timing(job: Job, *, with_zone: bool = False) -> str:
+    """Return in words the schedule of a job that is not a dependent, or why it cannot be computed."""
+    if job.run_at:
+        local = job.run_at.astimezone(zone := zone_or_utc(job))
+        return f"Once, at {format_time(local, zone)}" if with_zone else f"Once, at {local:%Y-%m-%d %H:%M:%S}"
+    try:
+        return schedule_of(job).describe()
+    except schedules.ScheduleError as error:
+        return f"Cannot be computed. {error.message}"
 
 
 def _timetable(row: tuple[Any, ...]) -> Timetable:

@@ -7,5 +7,5 @@ from jobs.schedules.base import EARLIEST, LATEST, MICROSECOND, Schedule, Stretch
 from jobs.schedules.cron import clock_change_notes
 from jobs.schedules.errors import NeverFires, ScheduleError
 from jobs.schedules.expression import normalize_cron
-from jobs.schedules.spec import SCHEDULE_FIELDS, ScheduleSpec, build
+from jobs.schedules.spec import SCHEDULE_FIELDS, ScheduleSpec, build, preview
 from jobs.schedules.zones import TZDATA_VERSION, to_utc, zone, zone_name, zone_names

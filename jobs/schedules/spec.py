@@ -3,10 +3,11 @@
 import json
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from jobs.schedules.base import EARLIEST, LATEST, Schedule, checked_instant
-from jobs.schedules.cron import Cron
+from jobs.schedules.cron import Cron, clock_change_notes
 from jobs.schedules.errors import NeverFires, ScheduleError
 from jobs.schedules.expression import parse
 from jobs.schedules.interval import Interval
@@ -73,6 +74,12 @@ _TIME_FIELDS = [name for name, hint in ScheduleSpec.__annotations__.items() if h
 def build(**fields: Any) -> Schedule:
     """Return the schedule that these fields of ScheduleSpec define."""
     return ScheduleSpec(**fields).build()
+
+
+def preview(schedule: Schedule, start: datetime, count: int) -> tuple[list[datetime], list[str]]:
+    """Return up to `count` fire times from `start` on, and the warnings about the schedule and about them."""
+    times = list(islice(schedule.between(start, LATEST), count))
+    return times, [*schedule.warnings, *clock_change_notes(schedule, times)]
 
 
 @lru_cache(maxsize=32768)

@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 
 from jobs import operations
-from jobs.admin.jobs.form import JobForm
+from jobs.admin.jobs.form.job_form import JobForm
 from jobs.admin.jobs.lookup import find_job
 from jobs.models import Job
 from jobs.operations.dependencies import lock_graphs

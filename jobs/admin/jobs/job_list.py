@@ -11,7 +11,7 @@ from jobs.admin.jobs.lookup import open_incidents
 from jobs.admin.jobs.schedule_display import describe_schedules
 from jobs.definitions.search import finder
 from jobs.models import Job, JobStatus
-from jobs.models.search_row import ScheduleKind
+from jobs.models.definition import ScheduleKind
 from jobs.scheduler.timetable import zone_or_utc
 from runs import targets
 from runs.access.permissions import VIEW_RUN

@@ -13,7 +13,7 @@ from jobs.admin.jobs.form.schedule import ScheduleForm
 from jobs.admin.jobs.lookup import find_job
 from jobs.models import Dependency, Job
 from jobs.operations import dependencies
-from jobs.scheduler.timetable import schedule_of, zone_or_utc
+from jobs.scheduler.timetable import describe_timing, schedule_of, zone_or_utc
 from runs.admin.common.pages import Page
 from runs.errors import Refused
 from runs.formats.humanize import quoted_list
@@ -28,7 +28,10 @@ def describe_schedules(jobs: Sequence[Job]) -> dict[int, str]:
     edges = Dependency.objects.filter(downstream_id__in=[job.pk for job in jobs if job.dependent])
     for job_id, name in edges.order_by("upstream_id").values_list("downstream_id", "upstream__name"):
         upstream[job_id].append(name)
-    return {job.pk: describe_upstreams(upstream[job.pk]) if job.dependent else _describe(job) for job in jobs}
+    return {
+        job.pk: describe_upstreams(upstream[job.pk]) if job.dependent else describe_timing(job)
+        for job in jobs
+    }
 
 
 def describe_upstreams(names: Sequence[str], limit: int = 2) -> str:
@@ -37,21 +40,8 @@ def describe_upstreams(names: Sequence[str], limit: int = 2) -> str:
 
 def upcoming(job: Job, now: datetime) -> dict[str, Any]:
     """Return the next fire times of a job that is not a dependent, saved or not. May raise ScheduleError."""
-    schedule = schedule_of(job)
-    times: list[datetime] = []
-    while len(times) < _UPCOMING_COUNT and (time := schedule.next_after(times[-1] if times else now)):
-        times.append(time)
-    warnings = [*schedule.warnings, *schedules.clock_change_notes(schedule, times)]
+    times, warnings = schedules.preview(schedule_of(job), now + schedules.MICROSECOND, _UPCOMING_COUNT)
     return {"times": times, "warnings": warnings}
-
-
-def _describe(job: Job) -> str:
-    if job.run_at:
-        return f"Once, at {job.run_at.astimezone(zone_or_utc(job)):%Y-%m-%d %H:%M:%S}"
-    try:
-        return schedule_of(job).describe()
-    except schedules.ScheduleError as error:
-        return f"Cannot be computed. {error.message}"
 
 
 class SchedulePreview(Page):
@@ -80,7 +70,7 @@ class SchedulePreview(Page):
         with definitions.schedule_errors():
             ahead = upcoming(job, now)
         zone = zone_or_utc(job)
-        return {"description": _describe(job), "upcoming": ahead, "job": job, "zone": zone, "now": now}
+        return {"description": describe_timing(job), "upcoming": ahead, "job": job, "zone": zone, "now": now}
 
     def _upstream_names(self, references: list[int | str], edited: Job | None) -> list[str]:
         name = self.request.POST.get("team", "").replace("\0", "").strip()

@@ -81,11 +81,9 @@ PREVIEWS = _requests(
     }
 )
 
-_FIRED, _STARTED, _ENDED = (
-    "2027-01-31T11:00:00Z",
-    "2027-01-31T11:00:00.040000Z",
-    "2027-01-31T11:00:01.290000Z",
-)
+_FIRED = "2027-01-31T11:00:00Z"
+_STARTED = "2027-01-31T11:00:00.040000Z"
+_ENDED = "2027-01-31T11:00:01.290000Z"
 _TARGET = {**_REPORT, "method": "POST", "headers": {}, "signing_secret": None}
 _JOB = {
     "id": 7,

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 from django.core.management.base import CommandError
 
@@ -11,16 +10,14 @@ from jobs import definitions, explaining, schedules
 from jobs.api.explain import ExplanationSerializer
 from jobs.api.preview import MAX_PREVIEW_TIMES
 from jobs.api.serializers import JobSerializer
-from jobs.definitions import describe_policies
 from jobs.explaining import run_lookup
 from jobs.management.job_subcommands import base
 from jobs.management.lookups import shell_caller
 from jobs.models import Job, JobSetMember, JobStatus
-from jobs.scheduler.timetable import jitter_of, schedule_of, zone_or_utc
-from jobs.schedules import ScheduleError
+from jobs.scheduler.timetable import describe_timing, jitter_of, schedule_of
 from runs import targets
 from runs.db import clock
-from runs.formats.humanize import format_duration, format_relative, format_time
+from runs.formats.humanize import format_duration, format_relative
 from runs.formats.timestamps import rfc3339
 
 
@@ -42,10 +39,8 @@ class Show(base.Subcommand):
         yield "Paused until", self.local_time(job.paused_until)
         yield "Pause reason", job.pause_reason
         if job.next_run_at:
-            yield (
-                "Next run",
-                f"{self.local_time(job.next_run_at)} ({format_relative(job.next_run_at, clock.now())})",
-            )
+            relative = format_relative(job.next_run_at, clock.now())
+            yield "Next run", f"{self.local_time(job.next_run_at)} ({relative})"
         if run := run_lookup.newest_runs(job.pk).only("status", "scheduled_for").first():
             yield "Latest run", f"{run.pk}, for {self.local_time(run.scheduled_for)}: {run.status}"
 
@@ -54,7 +49,7 @@ class Show(base.Subcommand):
         yield "Not before", self.local_time(job.starts_at)
         yield "Not after", self.local_time(job.ends_at)
         yield "Target", job.target and f"{job.kind}: {targets.summarize(job.target)}"
-        yield from describe_policies(job)
+        yield from definitions.describe_policies(job)
         yield "Created", self.local_time(job.created_at)
         yield "Version", job.version
 
@@ -111,10 +106,10 @@ class Next(base.Subcommand):
             start = start if job.run_at else max(start, job.paused_until - offset)
         if offset:
             warnings.append(f"Jitter makes each run due {format_duration(offset)} after its fire time.")
-        times = list(islice(schedule.between(start, schedules.LATEST), self.options["count"]))
+        times, notes = schedules.preview(schedule, start, self.options["count"])
         if not times:
             warnings.append(f"It has no fire time after {rfc3339(after)}.")
-        return times, [*schedule.warnings, *schedules.clock_change_notes(schedule, times), *warnings]
+        return times, notes + warnings
 
 
 class Explain(base.Subcommand):
@@ -139,13 +134,8 @@ class Explain(base.Subcommand):
 
 
 def describe_schedule(job: Job) -> str:
-    if job.dependent:
-        ids = job.depends_on
-        more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
-        return f"After job{'' if len(ids) == 1 else 's'} {', '.join(map(str, ids[:5]))}{more}"
-    if job.run_at:
-        return f"Once, at {format_time(job.run_at, zone_or_utc(job))}"
-    try:
-        return schedule_of(job).describe()
-    except ScheduleError as error:
-        return f"Cannot be computed. {error.message}"
+    if not job.dependent:
+        return describe_timing(job, with_zone=True)
+    ids = job.depends_on
+    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+    return f"After job{'' if len(ids) == 1 else 's'} {', '.join(map(str, ids[:5]))}{more}"

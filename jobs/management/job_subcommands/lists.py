@@ -138,10 +138,8 @@ class ListRuns(_ListSubcommand):
         return run_search.finder(None, filters)
 
     def cells(self, run: Run, /) -> Sequence[object]:
-        late, took = (
-            format_duration(time_between(run.started_at, run.due_at)),
-            format_duration(time_between(run.finished_at, run.started_at)),
-        )
+        late = format_duration(time_between(run.started_at, run.due_at))
+        took = format_duration(time_between(run.finished_at, run.started_at))
         reason = run.reason + (f", {run.stretch_count:,} times" if (run.stretch_count or 0) > 1 else "")
         return run.pk, self.local_time(run.scheduled_for), run.trigger, run.status, late, took, reason
 

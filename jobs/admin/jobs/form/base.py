@@ -1,17 +1,13 @@
 """The base class of the job form's sections, and the fields and widgets that they share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
 from django import forms
 from django.utils.text import capfirst
 
-from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
-from jobs.definitions import json_value
+from jobs.admin.jobs.form.local_time import LocalTimeField
 from jobs.definitions.fields import COLUMNS, TIME_FIELDS
-from jobs.models import Job
-from jobs.scheduler.timetable import zone_or_utc
 from runs.admin.common.forms import ConsoleForm
 
 # Each field that chooses a kind, with the fields that belong to each of its choices.
@@ -58,12 +54,6 @@ def form_field(name: str, *, required: bool = False, **options: Any) -> forms.Fi
         options["max_length"] = None  # A browser would silently cut a paste. The operations check it.
     field: forms.Field = column.formfield(required=required, **options)
     return field
-
-
-def initial_value(job: Job, name: str) -> Any:
-    """Return one of the job's columns as its form field shows it."""
-    value = getattr(job, name)
-    return local_time_text(value, zone_or_utc(job)) if isinstance(value, datetime) else json_value(value)
 
 
 def code_input(placeholder: str = "") -> forms.TextInput:

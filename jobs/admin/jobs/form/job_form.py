@@ -5,18 +5,13 @@ from typing import Any
 from django import forms
 
 from jobs.admin.jobs.form.alerts import JobAlertsForm, rules_initial
-from jobs.admin.jobs.form.base import Kinds, code_input, form_field, initial_value
-from jobs.admin.jobs.form.schedule import TIMED_KINDS, ScheduleForm, schedule_initial
+from jobs.admin.jobs.form.base import code_input, form_field
+from jobs.admin.jobs.form.local_time import local_time_text
+from jobs.admin.jobs.form.schedule import ScheduleForm, schedule_initial
 from jobs.admin.jobs.form.target import FORMAT_FIELDS, TARGET_FIELDS, TargetForm, target_initial
 from jobs.admin.jobs.form.text_formats import unix_newlines
-from jobs.definitions.fields import (
-    DEFAULTS,
-    GENERAL,
-    NULLABLE_POLICIES,
-    POLICIES,
-    TIME_FIELDS,
-    TIMED_ONLY_FIELDS,
-)
+from jobs.definitions import json_value
+from jobs.definitions.fields import COLUMNS, DEFAULTS, GENERAL, NULLABLE_POLICIES, POLICIES, TIME_FIELDS
 from jobs.definitions.redaction import visible_target
 from jobs.models import Job, JobStatus
 from jobs.people import roles
@@ -35,7 +30,6 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
     team = forms.CharField(required=False, widget=forms.TextInput({"list": "teams", "autocomplete": "off"}))
 
     use_required_attribute = False  # Without JavaScript, the fields of every kind are shown at once.
-    timed_policies = [name for name in POLICIES if name in TIMED_ONLY_FIELDS]
     error_fields = {
         "every_seconds": "every",
         **{f"target.{name}": name for names in TARGET_FIELDS.values() for name in names},
@@ -50,7 +44,10 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
         own_alerts = job.alerts if job else None
         self.initial.update(rules_initial(own_alerts), alerts="own" if own_alerts else "team")
         if job:
-            self.initial.update({name: initial_value(job, name) for name in _PLAIN_FIELDS})
+            self.initial.update({name: json_value(getattr(job, name)) for name in COLUMNS})
+            self.initial.update(
+                {name: local_time_text(getattr(job, name), zone_or_utc(job)) for name in TIME_FIELDS}
+            )
             self.initial.update(schedule_initial(job))
             self.initial.update(target_initial(visible_target(user, job, self.stored_target)))
             del self.fields["team"]
@@ -71,10 +68,6 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
     @property
     def has_policy_errors(self) -> bool:
         return any(name in self.errors for name in POLICIES)
-
-    def kinds(self) -> Kinds:
-        yield from super().kinds()
-        yield "schedule", dict.fromkeys(TIMED_KINDS, self.timed_policies)
 
     def definition(self) -> dict[str, Any]:
         """Return what was entered, as the input of `operations.create` or `operations.edit`."""
@@ -102,9 +95,8 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
         kind = self.cleaned_data["target"]
         target = dict(self.stored_target) if self.stored_target.get("type") == kind else {"type": kind}
         for name in TARGET_FIELDS[kind]:
-            if not (
-                name in target and self._untouched(name) and self._untouched(FORMAT_FIELDS.get(name, name))
-            ):
+            inputs = (name, FORMAT_FIELDS.get(name, name))
+            if not (name in target and all(map(self._untouched, inputs))):
                 target[name] = self.cleaned_data[name]
         return target
 

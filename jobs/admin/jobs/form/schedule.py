@@ -5,37 +5,23 @@ from typing import Any
 from django import forms
 
 from jobs import schedules
-from jobs.admin.jobs.form.base import (
-    ConditionalForm,
-    Kinds,
-    code_input,
-    code_textarea,
-    form_field,
-    initial_value,
-)
-from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
+from jobs.admin.jobs.form.base import ConditionalForm, Kinds, code_input, code_textarea, form_field
+from jobs.definitions.fields import SCHEDULE, TIME_FIELDS, TIMED_ONLY_FIELDS
 from jobs.models import Job
-from jobs.models.definition import MAX_INTERVAL_SECONDS
+from jobs.models.definition import MAX_INTERVAL_SECONDS, TIMED_KINDS, ScheduleKind, schedule_kind
 from runs.formats.humanize import format_duration
 
+# The form fields of each kind of schedule. An interval is entered as a number and a unit.
+_OWN_FIELDS: dict[str, tuple[str, ...]] = {kind: (column,) for kind, column in TIMED_KINDS.items()}
+_OWN_FIELDS |= {"interval": ("every", "unit"), "after": ("depends_on",)}
 _BOUNDS = ("starts_at", "ends_at")
-TIMED_KINDS = ("cron", "interval", "once")
-_FIELDS_BY_KIND = {
-    "cron": ("cron", *_BOUNDS),
-    "interval": ("every", "unit", *_BOUNDS),
-    "once": ("run_at", *_BOUNDS),
-    "after": ("depends_on",),
-}
 _UNITS = {1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
 _ZONES = [(name, name) for name in schedules.zone_names()]
 
 
 class ScheduleForm(ConditionalForm):
     schedule = forms.ChoiceField(
-        label="Kind of schedule",
-        choices={"cron": "Cron", "interval": "Interval", "once": "Once", "after": "After other jobs"},
-        initial="cron",
-        widget=forms.RadioSelect,
+        label="Kind of schedule", choices=ScheduleKind.choices, initial="cron", widget=forms.RadioSelect
     )
     cron = form_field("cron", required=True, widget=code_input("0 6 * * MON-FRI"))
     every = forms.IntegerField(min_value=1)
@@ -50,9 +36,17 @@ class ScheduleForm(ConditionalForm):
     starts_at = form_field("starts_at")
     ends_at = form_field("ends_at")
 
+    timed_kinds = " ".join(TIMED_KINDS)
+    timed_policies = [name for name in TIMED_ONLY_FIELDS if name not in _BOUNDS]
+
+    @property
+    def schedule_fields(self) -> dict[str, list[forms.BoundField]]:
+        return {kind: [self[name] for name in names] for kind, names in _OWN_FIELDS.items()}
+
     def kinds(self) -> Kinds:
         yield from super().kinds()
-        yield "schedule", _FIELDS_BY_KIND
+        yield "schedule", _OWN_FIELDS | {kind: (*_OWN_FIELDS[kind], *_BOUNDS) for kind in TIMED_KINDS}
+        yield "schedule", dict.fromkeys(TIMED_KINDS, self.timed_policies)
 
     def reword_error(self, path: str, message: str) -> str:
         if path == "every_seconds" and str(MAX_INTERVAL_SECONDS) in message:
@@ -76,14 +70,14 @@ class ScheduleForm(ConditionalForm):
 
 
 def schedule_initial(job: Job) -> dict[str, Any]:
-    initial = {name: initial_value(job, name) for name in SCHEDULE}
-    initial["schedule"] = "once" if job.run_at else "cron"
+    """Return the initial values of the fields that are not columns of the job."""
+    initial: dict[str, Any] = {"schedule": schedule_kind(vars(job))}
     if job.every_seconds:
         unit = max(unit for unit in _UNITS if job.every_seconds % unit == 0)
-        initial |= {"schedule": "interval", "every": job.every_seconds // unit, "unit": unit}
+        initial |= {"every": job.every_seconds // unit, "unit": unit}
     if job.dependent:
         upstream = job.upstream_edges.order_by("upstream_id").values_list("upstream_id", "upstream__key")
         # A key made of digits would be read as an id.
         names = [key if key and not key.isdecimal() else str(pk) for pk, key in upstream]
-        initial |= {"schedule": "after", "depends_on": "\n".join(names)}
+        initial["depends_on"] = "\n".join(names)
     return initial
