@@ -12,7 +12,7 @@ from django.db import connection, models, transaction
 from benchmarks.harness import sql
 from jobs import definitions
 from jobs.models import AuditEvent, Job, JobSearchRow
-from jobs.operations.revisions import new_job_row
+from jobs.operations.edit_plans import new_job_row
 from runs.access.callers import Caller
 from runs.db import clock
 from runs.models import Attempt, Run, RunOptions

@@ -47,7 +47,7 @@ def send_webhook(message: AlertMessage, values: SecretValues) -> str:
     return _masked(asyncio.run(_request("POST", url, conf.http_allow, headers, body)), url, values)
 
 
-def ping(url: str) -> str:
+def call_heartbeat_url(url: str) -> str:
     """Call the heartbeat URL. It comes from a setting and not from a user, so any address is allowed."""
     return _masked(asyncio.run(_request("GET", url, _ANYWHERE)), url, {})
 

@@ -30,7 +30,9 @@ _MAX_EMAILS_IN_FLIGHT = 8  # They all go through one server, which may hang or l
 PENDING = Alert.objects.filter(due_at__isnull=False)
 
 
-def claim(now: datetime, max_messages: int, in_flight: Collection[AlertMessage] = ()) -> list[AlertMessage]:
+def lease_messages(
+    now: datetime, max_messages: int, in_flight: Collection[AlertMessage] = ()
+) -> list[AlertMessage]:
     """Lease and return up to `max_messages` messages.
 
     A job's alerts reach an address in order, so "recovered" never overtakes "failed". An address has at most

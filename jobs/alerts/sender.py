@@ -46,7 +46,9 @@ class AlertSender:
     def dispatch(self, now: datetime) -> int:
         """Start sending the alerts that are due, and return how many messages that is."""
         free_slots = _MAX_IN_FLIGHT - len(self._sending)
-        messages = outbox.claim(now, free_slots, in_flight=self._sending.values()) if free_slots else []
+        messages = (
+            outbox.lease_messages(now, free_slots, in_flight=self._sending.values()) if free_slots else []
+        )
         for message in messages:
             if message.first.channel == Channel.EMAIL:
                 future = self._threads.submit(channels.send_email, message)
@@ -77,7 +79,7 @@ class AlertSender:
                 return 0
             throttle.pay(1, rate, now)
             throttle.save()
-        self._pinging = self._threads.submit(channels.ping, conf.heartbeat_url)
+        self._pinging = self._threads.submit(channels.call_heartbeat_url, conf.heartbeat_url)
         self._pinging.add_done_callback(_log_failed_ping)
         return 0
 

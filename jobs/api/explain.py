@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from jobs import explaining
-from jobs.explaining.answer import VERDICTS
+from jobs.explaining.explanation import VERDICTS
 from jobs.models import Job
 from jobs.people.roles import VIEW_JOB
 from runs.api.base import BaseViewSet

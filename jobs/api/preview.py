@@ -11,7 +11,7 @@ from jobs import definitions, schedules
 from jobs.api.openapi import examples
 from jobs.definitions.fields import SCHEDULE, TIME_FIELDS
 from jobs.models import Job
-from jobs.scheduler.timetable import schedule_of
+from jobs.scheduler.job_timing import schedule_of
 from runs.api.base import BaseViewSet
 from runs.api.openapi.route_schema import route
 from runs.db import clock

@@ -9,7 +9,7 @@ from rest_framework.routers import SimpleRouter
 
 from jobs.api.alerts import AlertViewSet, IncidentViewSet
 from jobs.api.explain import ExplainViewSet
-from jobs.api.job_history import JobEventViewSet, JobRunViewSet
+from jobs.api.job_runs_and_events import JobEventViewSet, JobRunViewSet
 from jobs.api.jobs import JobViewSet
 from jobs.api.jobs_by_key import JobByKeyViewSet
 from jobs.api.openapi import views

@@ -23,7 +23,7 @@ _NAMES_PER_QUERY = 10_000  # SQLite limits a statement's parameters.
 _MAX_HOST_LENGTH = 500  # PostgreSQL limits the size of an index entry.
 
 
-class HostUse(NamedTuple):
+class SecretDestination(NamedTuple):
     team_id: int
     name: str
     host: str
@@ -38,9 +38,9 @@ def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
     if not field_of:
         return
     team_ids, names = {use.team_id for use in field_of}, sorted({use.name for use in field_of})
-    stored = SecretUse.objects.filter(team_id__in=team_ids).values_list(*HostUse._fields)
+    stored = SecretUse.objects.filter(team_id__in=team_ids).values_list(*SecretDestination._fields)
     batches = (names[start : start + _NAMES_PER_QUERY] for start in range(0, len(names), _NAMES_PER_QUERY))
-    known = {HostUse(*row) for batch in batches for row in stored.filter(name__in=batch)}
+    known = {SecretDestination(*row) for batch in batches for row in stored.filter(name__in=batch)}
     new = sorted(field_of.keys() - known)
     if not (caller.may(roles.USE_COMMAND) or caller.may(roles.USE_PYTHON)):
         in_use = {(use.team_id, use.name) for use in known}
@@ -50,17 +50,17 @@ def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
     SecretUse.objects.bulk_create([SecretUse(**use._asdict()) for use in new], ignore_conflicts=True)
 
 
-def uses_in(row: Mapping[str, Any]) -> Iterator[tuple[str, HostUse]]:
+def uses_in(row: Mapping[str, Any]) -> Iterator[tuple[str, SecretDestination]]:
     """Yield each use of a secret in a row, with the field that it is in."""
     target_json, alerts_json = row.get("target_json") or "", row["alerts_json"]
     # These text searches avoid parsing the JSON of the many jobs that use no secret.
     if "secret." in target_json or '"signing_secret":"' in target_json:
         for name, host in _in_target(json.loads(target_json)):
-            yield "target", HostUse(row["team_id"], name, host)
+            yield "target", SecretDestination(row["team_id"], name, host)
     if "secret." in alerts_json:
         for url in json.loads(alerts_json)["webhooks"]:
             for name, host in _in_request(url, {}, None):
-                yield "alerts", HostUse(row["team_id"], name, host)
+                yield "alerts", SecretDestination(row["team_id"], name, host)
 
 
 def _in_target(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -85,11 +85,11 @@ def _in_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[tup
         yield name, host[:_MAX_HOST_LENGTH]
 
 
-def _set_by_another(caller: Caller, use: HostUse) -> bool:
+def _set_by_another(caller: Caller, use: SecretDestination) -> bool:
     return Secret.objects.filter(team_id=use.team_id, name=use.name).exclude(updated_by=caller.name).exists()
 
 
-def _refusal(use: HostUse) -> str:
+def _refusal(use: SecretDestination) -> str:
     return (
         f"The secret {use.name} has not been sent to {use.host} before, and someone else set its value. "
         "Set its value again yourself, or ask that person or a developer to save this."

@@ -3,5 +3,5 @@
 Start at `verdicts.explain`, which picks the module for each case. It takes no lock and changes nothing.
 """
 
-from jobs.explaining.answer import Explanation, Verdict
-from jobs.explaining.verdicts import explain
+from jobs.explaining.explainer import explain
+from jobs.explaining.explanation import Explanation, Verdict

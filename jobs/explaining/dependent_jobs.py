@@ -6,9 +6,9 @@ from datetime import datetime
 from django.db.models import Q
 
 from jobs.explaining import pause_history, unfired_times, unscheduled_times
-from jobs.explaining.answer import Explanation, Question, Verdict
+from jobs.explaining.explanation import Explanation, Question, Verdict
 from jobs.models import Job, JobStatus
-from jobs.scheduler.pairing.matching import Matcher, load_matchers
+from jobs.scheduler.upstream_matching.matching import Matcher, load_matchers
 from runs.formats.humanize import quoted, quoted_list
 from runs.loop import presence
 from runs.models import RunEnded

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from jobs.explaining import skipped_runs
-from jobs.explaining.answer import Explanation, Question
+from jobs.explaining.explanation import Explanation, Question
 from runs.formats.humanize import error_summary, format_count, format_duration, quoted
 from runs.models import Attempt, Run
 from runs.models.states import Halt, Status, Trigger

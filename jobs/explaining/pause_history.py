@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobs.explaining.answer import Question
+from jobs.explaining.explanation import Question
 from jobs.models import AuditAction
 from jobs.operations import audit
 from jobs.operations.job_history import PastEvent, SchedulePeriod

@@ -8,7 +8,7 @@ from django.db.models import F, Q, QuerySet
 
 from jobs.models import AuditAction, Job
 from jobs.operations.job_history import recent_events
-from jobs.scheduler.timetable import timetable_of
+from jobs.scheduler.job_timing import timing_of
 from jobs.schedules import ScheduleError, ScheduleSpec
 from runs.db.paging import newest_first
 from runs.models import Run
@@ -24,10 +24,10 @@ def runs() -> QuerySet[Run]:
 
 
 def scheduled_run(job: Job, time: datetime) -> Run | None:
-    return next(iter(runs().filter(idempotency_key=timetable_of(job).key(time))), None)
+    return next(iter(runs().filter(idempotency_key=timing_of(job).key(time))), None)
 
 
-def find_stretch(job: Job, start: datetime, end: datetime) -> tuple[Run, datetime] | None:
+def find_skipped_range(job: Job, start: datetime, end: datetime) -> tuple[Run, datetime] | None:
     """Return the skipped stretch that holds a fire time from `start` to `end`, and that time."""
     with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk, scheduled_for__lte=end)
     # The nearest is not enough: manual runs, and backfills on another schedule, can lie within a stretch.

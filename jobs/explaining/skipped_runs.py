@@ -5,10 +5,10 @@ from datetime import datetime
 from django.db.models import Q
 
 from jobs.explaining import pause_history, run_lookup
-from jobs.explaining.answer import Explanation, Question
+from jobs.explaining.explanation import Explanation, Question
 from jobs.models import AuditAction, Job
 from jobs.operations.job_history import recent_events
-from jobs.scheduler.timetable import timetable_of
+from jobs.scheduler.job_timing import timing_of
 from runs.formats.humanize import format_duration, quoted
 from runs.models import Attempt, Run
 from runs.models.states import Lane, Overlap, Reason, Status, Trigger
@@ -92,7 +92,7 @@ def _overlapping_run(question: Question, run: Run, then: datetime) -> Run | None
 
 
 def _upstream_failure(question: Question, run: Run, answer: Explanation) -> list[str]:
-    table, time = timetable_of(question.job), run.scheduled_for
+    table, time = timing_of(question.job), run.scheduled_for
     for cause in run_lookup.runs_at(question.job.depends_on, time, time):
         # The skipped run's key follows from that of the run that caused it.
         if table.key(time, cause.idempotency_key.bytes) != run.idempotency_key:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from jobs.explaining import pause_history
-from jobs.explaining.answer import Explanation, Question, Verdict
+from jobs.explaining.explanation import Explanation, Question, Verdict
 from jobs.models import AuditAction, Job, JobStatus
 from jobs.operations import audit, status
 from jobs.operations.job_history import SchedulePeriod
-from jobs.scheduler.timetable import jitter_of, timetable_of
+from jobs.scheduler.job_timing import jitter_of, timing_of
 from jobs.schedules.misfire import Misfire
 from runs.conf import conf
 from runs.formats.humanize import format_count, format_duration, format_relative
@@ -26,7 +26,7 @@ _IF_MISSED: dict[str, str] = {
 
 def will_fire(question: Question, time: datetime) -> bool:
     """Return whether a scheduler will still fire this time of the current schedule, if nothing changes."""
-    job, table = question.job, timetable_of(question.job)
+    job, table = question.job, timing_of(question.job)
     if job.status == JobStatus.PAUSED and job.paused_until and job.run_at:
         return job.paused_until <= max(time + table.jitter, question.now)
     if job.status == JobStatus.PAUSED and job.paused_until:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from jobs import schedules
 from jobs.explaining import run_lookup
-from jobs.explaining.answer import Explanation, Question, Verdict
+from jobs.explaining.explanation import Explanation, Question, Verdict
 from jobs.operations.job_history import SchedulePeriod
 from jobs.schedules import EARLIEST, MICROSECOND
 from runs.formats.humanize import quoted

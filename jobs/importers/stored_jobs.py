@@ -14,7 +14,7 @@ from django.db.models import QuerySet, prefetch_related_objects
 from jobs.definitions import Definition, definition_of
 from jobs.importers.progress import BATCH_SIZE
 from jobs.models import Job, JobSetMember
-from jobs.scheduler.timetable import schedule_of
+from jobs.scheduler.job_timing import schedule_of
 from jobs.schedules import LATEST
 from jobs.schedules.interval import Interval
 from runs.db import bulk
@@ -57,10 +57,10 @@ def label_of(job: Job) -> str:
     if job.key:
         return job.key
     membership = membership_of(job)
-    return membership.label if membership and REF.match(membership.label) else own_ref(job)
+    return membership.label if membership and REF.match(membership.label) else ref_of(job)
 
 
-def own_ref(job: Job) -> str:
+def ref_of(job: Job) -> str:
     """Return the job's ref. The hash stops it from matching the job with the same id in another database."""
     return f"job/{job.pk}/{blake2b(b'ref:%d' % job.seed, digest_size=6).hexdigest()}"
 

@@ -11,7 +11,7 @@ from django.db.models import Max, Min
 
 from jobs import schedules
 from jobs.models import Job, JobSearchRow
-from jobs.scheduler import timetable
+from jobs.scheduler import job_timing
 from runs.access.callers import team_ids_of
 from runs.db import bulk
 from runs.db.transactions import indexed_reads
@@ -86,7 +86,7 @@ def compute(teams: Sequence[int] | None, now: datetime) -> Forecast:
 
 def _read_jobs(teams: Sequence[int] | None, end: datetime) -> tuple[list[tuple[Any, float]], bool]:
     """Return the jobs that fire before `end`, each with how many it stands for, and whether it sampled."""
-    columns = ("team_id", *timetable.TIMING_COLUMNS)
+    columns = ("team_id", *job_timing.TIMING_COLUMNS)
     upcoming = Job.objects.filter(next_run_at__lt=end).values_list(*columns, named=True)
     if teams is not None:
         teams_jobs = JobSearchRow.objects.filter(team_id__in=teams)
@@ -123,7 +123,7 @@ def _fire_minutes(group: _ScheduleGroup, start: datetime) -> Iterator[tuple[int,
         return
     since = max(first, start - max(group.weights) * _MINUTE)
     try:
-        for fire_time in timetable.schedule_of(job).between(since, since + (MINUTES + 1) * _MINUTE):
+        for fire_time in job_timing.schedule_of(job).between(since, since + (MINUTES + 1) * _MINUTE):
             yield (fire_time - start) // _MINUTE, 1
     except schedules.ScheduleError:
         return  # A scheduler will pause the job.

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from jobs.models import Job
-from jobs.scheduler import clock_steps
+from jobs.scheduler import clock_rewind
 from runs.db import write_check
 from runs.formats.humanize import format_duration
 from runs.loop import presence
@@ -16,7 +16,7 @@ _CLOCK_STEP_REPORTED = timedelta(minutes=10)  # This is long enough for a monito
 def problems(now: datetime) -> list[str]:
     """Return a sentence for each problem. They name no job, team or machine, since anyone may read them."""
     found = []
-    if (step := clock_steps.last_step(now)) and (not step.corrected or now - step.at < _CLOCK_STEP_REPORTED):
+    if (step := clock_rewind.last_jump(now)) and (not step.corrected or now - step.at < _CLOCK_STEP_REPORTED):
         found.append(str(step))
     behind = lag = scheduler_lag(now)
     for role in ProcessRole:

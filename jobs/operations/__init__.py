@@ -6,8 +6,8 @@ the caller cannot see. A time without an offset is read in the job's zone.
 """
 
 from jobs.operations.backfills import MAX_BACKFILL_RUNS, backfill, count_pause_backfill
-from jobs.operations.batches import JobBatch
 from jobs.operations.create_edit import MAX_BULK_JOBS, create, edit, put, put_many
+from jobs.operations.import_batch import ImportBatch
 from jobs.operations.lifecycle import (
     cancel,
     cancel_by_key,

@@ -14,8 +14,8 @@ from jobs.operations.job_history import JobHistory
 from jobs.operations.locks import atomic, lock_for_change
 from jobs.people.roles import CHANGE_JOB
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import jitter_of, schedule_of, timetable_of
-from jobs.schedules import EARLIEST, MICROSECOND, Schedule, ScheduleSpec, Stretch
+from jobs.scheduler.job_timing import jitter_of, schedule_of, timing_of
+from jobs.schedules import EARLIEST, MICROSECOND, FireTimeRange, Schedule, ScheduleSpec
 from runs import queue
 from runs.access.callers import Caller, visible_to
 from runs.db.transactions import indexed_reads, lock
@@ -111,13 +111,13 @@ class _Backfill:
 
     def __init__(self, job: Job, now: datetime, field: str, *, locking: bool = True) -> None:
         self.job, self.now, self.field, self.locking = job, now, field, locking
-        self.table = timetable_of(job)
+        self.table = timing_of(job)
         self.with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk)  # This matches a partial index.
         self.backlog = list(job.backlogs.all())
         self.being_fired: set[UUID] = set()
         self.runs: dict[UUID, queue.NewRun] = {}  # By idempotency key.
         self.still_skipped: list[queue.NewRun] = []
-        self.shortened: list[tuple[int, Stretch]] = []
+        self.shortened: list[tuple[int, FireTimeRange]] = []
 
     def exclude_pending(self) -> None:
         """Exclude from a dry run the due fire times, which a real backfill would first fire as usual."""

@@ -13,8 +13,8 @@ from jobs.definitions import Definition, secret_hosts
 from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
 from jobs.models.search_row import search_row_for
 from jobs.operations import audit, dependencies
-from jobs.operations.locks import atomic, bring_up_to_date, lock_for_change, lock_jobs, retry_on_race
-from jobs.operations.revisions import RevisionWriter, new_job_row
+from jobs.operations.edit_plans import EditWriter, new_job_row
+from jobs.operations.locks import apply_due_changes, atomic, lock_for_change, lock_jobs, retry_on_race
 from jobs.people.roles import ADD_JOB, CHANGE_JOB
 from runs.access.callers import Caller
 from runs.db import bulk
@@ -96,7 +96,7 @@ def edit(caller: Caller, job_id: int, changes: Any) -> Job:
         if definition["key"] not in (None, job.key):
             for other in Job.objects.filter(team_id=job.team_id, key=definition["key"], key__gt=""):
                 raise _key_in_use(other)
-        writer = RevisionWriter(caller, [job])
+        writer = EditWriter(caller, [job])
         writer.revise(job, definition)
         writer.refuse_cycle(job_id)
         writer.save()
@@ -110,12 +110,12 @@ def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[t
         if teams := {draft.team_id for draft in drafts if draft.definition["depends_on"]}:
             dependencies.lock_graphs(teams)
         jobs = _lock_by_key(caller, drafts)
-        bring_up_to_date(list(jobs.values()), caller.now)
+        apply_due_changes(list(jobs.values()), caller.now)
         if jobs and not replace:
             raise _key_in_use(*jobs.values())
         new = [draft for draft in drafts if draft.identity not in jobs]
         ids = iter(insert_jobs(caller, [_row_for(caller, draft) for draft in new]))
-        writer = RevisionWriter(caller, list(jobs.values()))
+        writer = EditWriter(caller, list(jobs.values()))
         stored = []
         # Edges come after all the inserts, so a job may name one that is later in the list.
         for draft in drafts:

@@ -11,7 +11,7 @@ from django.db.models import F, Q, QuerySet
 
 from jobs.definitions.fields import TIME_FIELDS
 from jobs.models import AuditAction, AuditEvent, Job, JobStatus
-from jobs.scheduler.timetable import jitter_of, schedule_of
+from jobs.scheduler.job_timing import jitter_of, schedule_of
 from jobs.schedules import EARLIEST, LATEST, SCHEDULE_FIELDS, Schedule, ScheduleError
 from runs.db.paging import newest_first
 

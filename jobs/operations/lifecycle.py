@@ -12,7 +12,7 @@ from jobs.operations.job_history import JobHistory
 from jobs.operations.locks import atomic, lock_for_change, lock_for_change_by_key
 from jobs.people.roles import CHANGE_JOB, DELETE_JOB
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import jitter_of, timetable_of
+from jobs.scheduler.job_timing import jitter_of, timing_of
 from runs import queue
 from runs.access.callers import Caller
 from runs.errors import Conflict, Invalid
@@ -140,7 +140,7 @@ def delete(caller: Caller, job_id: int) -> None:
 def _cancel_waiting(job: Job, now: datetime) -> int:
     """Skip the job's backlog and cancel its waiting runs. Returns how many runs that was."""
     batch = FiringBatch(now)
-    batch.skip_backlog(timetable_of(job), Reason.PAUSED)
+    batch.skip_backlog(timing_of(job), Reason.PAUSED)
     batch.save()
     return queue.cancel(Run.objects.filter(job_id=job.pk, status=Status.WAITING), Reason.PAUSED, now)
 

@@ -35,7 +35,7 @@ def lock_jobs(caller: Caller, jobs: QuerySet[Job]) -> list[Job]:
     return transactions.lock(visible_to(jobs, caller.user))
 
 
-def bring_up_to_date(jobs: list[Job], now: datetime) -> None:
+def apply_due_changes(jobs: list[Job], now: datetime) -> None:
     """Make locked jobs match the clock, so that a change does not depend on how far a scheduler has got."""
     fire_ahead.undo(jobs, now)
     status.end_expired_pauses(jobs, now)
@@ -45,14 +45,14 @@ def lock_for_change(caller: Caller, job_id: int) -> Job:
     """Lock the job, bring it up to date and return it."""
     if not (jobs := lock_jobs(caller, Job.objects.filter(pk=job_id))):
         raise Job.DoesNotExist(f"There is no job {job_id}.")
-    bring_up_to_date(jobs, caller.now)
+    apply_due_changes(jobs, caller.now)
     return jobs[0]
 
 
 def lock_for_change_by_key(caller: Caller, key: str, team: str | None) -> Job | None:
     """Lock the job with this key, bring it up to date and return it, if there is one."""
     jobs = lock_jobs(caller, Job.objects.filter(team=caller.team(team), key=key, key__gt=""))
-    bring_up_to_date(jobs, caller.now)
+    apply_due_changes(jobs, caller.now)
     return jobs[0] if jobs else None
 
 

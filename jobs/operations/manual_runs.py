@@ -7,7 +7,7 @@ from jobs.models import AuditAction
 from jobs.operations import audit
 from jobs.operations.locks import atomic, lock_for_change
 from jobs.people.roles import CHANGE_JOB
-from jobs.scheduler.timetable import timetable_of
+from jobs.scheduler.job_timing import timing_of
 from runs import queue
 from runs.access.callers import Caller
 from runs.errors import Invalid
@@ -30,7 +30,7 @@ def run_now(
         raise Invalid({"Idempotency-Key": f"Give at most {MAX_REQUEST_KEY_LENGTH:,} characters."})
     with atomic():
         job = lock_for_change(caller, job_id)
-        table = timetable_of(job)
+        table = timing_of(job)
         time = definitions.resolve_time(scheduled_for or caller.now, job.timezone, "scheduled_for")
         if request_key:
             key = idempotency_keys.derive_without_time(table.key_source(ascii(request_key).encode()))

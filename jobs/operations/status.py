@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from jobs.models import AuditAction, Job, JobStatus
 from jobs.operations import audit
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import Timetable, jitter_of, schedule_of, timetable_of
+from jobs.scheduler.job_timing import JobTiming, jitter_of, schedule_of, timing_of
 from jobs.schedules import MICROSECOND, ScheduleError
 from jobs.schedules.misfire import Misfire
 from runs import queue
@@ -42,7 +42,7 @@ def has_fired(job: Job, now: datetime) -> bool:
         return False
     if job.pruned_until and job.run_at <= job.pruned_until:
         return True
-    return Run.objects.filter(idempotency_key=timetable_of(job).key(job.run_at)).exists()
+    return Run.objects.filter(idempotency_key=timing_of(job).key(job.run_at)).exists()
 
 
 def set_next_fire_time(job: Job, fire_time: datetime | None) -> None:
@@ -67,7 +67,7 @@ def activate(job: Job, now: datetime, after: datetime) -> None:
         queue.resume_job(job.pk, now)
     set_active(job, now, after)
     if job.run_at and job.status == JobStatus.COMPLETED:
-        runs: list[Run] = lock(Run.objects.filter(idempotency_key=timetable_of(job).key(job.run_at)))
+        runs: list[Run] = lock(Run.objects.filter(idempotency_key=timing_of(job).key(job.run_at)))
         if runs and _was_stopped_before_start(runs[0]):
             set_next_fire_time(job, job.run_at)
             fire_pending(job, now, job.run_at, revives=runs[0].pk)
@@ -75,7 +75,7 @@ def activate(job: Job, now: datetime, after: datetime) -> None:
 
 def fire_pending(job: Job, now: datetime, through: datetime, revives: int | None = None) -> bool:
     """Fire the times up to `through` that no scheduler has fired yet. Returns whether there were any."""
-    table, batch = timetable_of(job), FiringBatch(now)
+    table, batch = timing_of(job), FiringBatch(now)
     if table.next_fire_time is None or table.next_fire_time > through:
         return False
     set_next_fire_time(job, batch.flush(table, through))
@@ -102,7 +102,7 @@ def set_paused(job: Job, *, since: datetime, until: datetime | None, reason: str
 
 def pause_broken(job: Job, error: ScheduleError, now: datetime) -> None:
     """Pause a job whose schedule cannot be computed, and alert. Left active, it would be due for ever."""
-    since = timetable_of(job).next_fire_time or job.paused_at or now  # A resume can backfill from there.
+    since = timing_of(job).next_fire_time or job.paused_at or now  # A resume can backfill from there.
     set_paused(job, since=since, until=None, reason=f"Its schedule cannot be computed. {error}")
     audit.record(Caller(audit.SCHEDULER, now), job.pk, AuditAction.PAUSED, job.pause_reason)
     cause = f"The job was paused. {job.pause_reason}"
@@ -128,7 +128,7 @@ def end_expired_pauses(jobs: Iterable[Job], now: datetime) -> None:
 def cancel(job: Job, now: datetime) -> None:
     """Cancel the job. Its backlog, and due fire times that have no run yet, are skipped."""
     batch = FiringBatch(now)
-    batch.skip_backlog(timetable_of(job), Reason.CANCELLED)
+    batch.skip_backlog(timing_of(job), Reason.CANCELLED)
     _skip_due(job, Reason.CANCELLED, batch)
     for name, value in cancelled_row(job, now).items():
         setattr(job, name, value)
@@ -140,7 +140,7 @@ def save_all(jobs: Iterable[Job], *other_columns: str) -> None:
     bulk.update(Job, [{name: getattr(job, name) for name in columns} for job in jobs])
 
 
-def advanced_row(table: Timetable, next_time: datetime | None, last_time: datetime | None) -> dict[str, Any]:
+def advanced_row(table: JobTiming, next_time: datetime | None, last_time: datetime | None) -> dict[str, Any]:
     """Return the columns to update after a job was fired: `set_next_fire_time` without an instance."""
     return {
         "id": table.id,
@@ -168,7 +168,7 @@ def inactive_columns(initial: InitialStatus, run_at: datetime | None, now: datet
 
 
 def _skip_due(job: Job, reason: str, batch: FiringBatch) -> None:
-    batch.skip_due(table := timetable_of(job), reason)
+    batch.skip_due(table := timing_of(job), reason)
     job.last_scheduled_at = batch.last_scheduled_at(table)
     batch.save()
 

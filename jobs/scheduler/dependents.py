@@ -10,8 +10,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from jobs.models import Dependency, Job, JobStatus
-from jobs.scheduler.pairing.matching import Match, Matcher, UpstreamRun, load_matchers
-from jobs.scheduler.timetable import Timetable, timetable_of
+from jobs.scheduler.job_timing import JobTiming, timing_of
+from jobs.scheduler.upstream_matching.matching import Match, Matcher, UpstreamRun, load_matchers
 from jobs.schedules import LATEST
 from runs import queue
 from runs.db import bulk
@@ -85,12 +85,12 @@ def _run_after(
         if matcher and not matcher.needs(edge, upstream.scheduled_for):
             return None
         if not (match := matcher.add_failure(edge, upstream, now) if matcher else None):
-            run = _new_run(timetable_of(job), [upstream], now)
+            run = _new_run(timing_of(job), [upstream], now)
             run.skip = queue.Skip(Reason.UPSTREAM_FAILED)
             return _DependentRun(run, [])
     if not match:
         return None
-    run = _new_run(table := timetable_of(job), match.successes, now)
+    run = _new_run(table := timing_of(job), match.successes, now)
     run.piled_up = end.behind_schedule and job.overlap == Overlap.ALLOW
     if job.status == JobStatus.PAUSED and not (job.paused_until and job.paused_until <= end.at):
         run.skip = queue.Skip(Reason.PAUSED)
@@ -101,7 +101,7 @@ def _run_after(
     return _DependentRun(run, [table.key(time, key.bytes) for time, key in causes])
 
 
-def _new_run(table: Timetable, causes: list[UpstreamRun], now: datetime) -> queue.NewRun:
+def _new_run(table: JobTiming, causes: list[UpstreamRun], now: datetime) -> queue.NewRun:
     time, keys = max(causes).scheduled_for, sorted(cause.key.bytes for cause in causes)
     run = table.new_run(time, Trigger.DEPENDENCY, table.key(time, b"".join(keys)))
     run.due_at = now

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from jobs.models import CatchUpRange, Job
 from jobs.operations import status
 from jobs.scheduler.firing import FiringBatch
-from jobs.scheduler.timetable import Timetable, lock_timetables
+from jobs.scheduler.job_timing import JobTiming, lock_timings
 from jobs.schedules import ScheduleError
 from runs import queue
 from runs.db import bulk
@@ -23,10 +23,10 @@ _RUNS_PER_STEP = 2000  # The jobs of a step share these, so that one that is far
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
     """Fire up to `limit` due jobs, and return how many."""
     due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
-    return fire(due.filter(next_run_at__gte=since) if since else due, now, limit)
+    return fire_jobs(due.filter(next_run_at__gte=since) if since else due, now, limit)
 
 
-def fire(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
+def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
     with bounded_atomic():
         tables = _lock_for_firing(jobs, limit)
         in_order = [table.id for table in tables if table.options.overlap == Overlap.QUEUE]
@@ -45,7 +45,7 @@ def fire(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
     return len(tables)
 
 
-def drain_backlogs(now: datetime, limit: int = 200) -> int:
+def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
     """Record runs for the oldest backlogs, and return the number of jobs."""
     job_ids = set(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
@@ -80,9 +80,9 @@ def end_pauses(now: datetime, limit: int = 200) -> int:
     return len(jobs)
 
 
-def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[Timetable]:
+def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
     """Lock the available jobs, and return those whose firing would not wait for a run's lock."""
-    tables = lock_timetables(jobs, limit)
+    tables = lock_timings(jobs, limit)
     replacing = (table.id for table in tables if table.options.overlap == Overlap.REPLACE)
     busy = queue.lock_runs_to_replace(replacing)
     return [table for table in tables if table.id not in busy]

@@ -26,7 +26,7 @@ def fire_bursts(now: datetime, limit: int = 1000) -> int:
     for instant, _ in bursts:
         # The other overlap policies depend on what is running when the time comes.
         jobs = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0)
-        if fired := due.fire(jobs.exclude(last_scheduled_at__gt=now), instant, limit):
+        if fired := due.fire_jobs(jobs.exclude(last_scheduled_at__gt=now), instant, limit):
             return fired
     return 0
 

@@ -7,8 +7,8 @@ import logging
 from datetime import datetime, timedelta
 
 from jobs.models import CatchUpRange
-from jobs.scheduler.timetable import Timetable
-from jobs.schedules import MICROSECOND, ScheduleError, ScheduleSpec, Stretch, misfire
+from jobs.scheduler.job_timing import JobTiming
+from jobs.schedules import MICROSECOND, FireTimeRange, ScheduleError, ScheduleSpec, misfire
 from runs import queue
 from runs.conf import conf
 from runs.models.options import grace_period
@@ -31,7 +31,7 @@ class FiringBatch:
         self._signals: list[alert_signals.NewSignal] = []
         self._last_times: dict[int, datetime] = {}
 
-    def fire(self, table: Timetable, limit: int, *, has_backlog: bool = False) -> datetime | None:
+    def fire(self, table: JobTiming, limit: int, *, has_backlog: bool = False) -> datetime | None:
         """Add about `limit` of the job's due runs. Returns its next fire time, which may be due too."""
         due_by = self.now - table.jitter
         missed_before = due_by - grace_period(table.options.misfire_grace_seconds)
@@ -46,36 +46,36 @@ class FiringBatch:
         time = self._defer(table, time, missed_before - MICROSECOND)
         return self._add_runs(table, table.spec, time, due_by, limit)
 
-    def flush(self, table: Timetable, through: datetime) -> datetime | None:
+    def flush(self, table: JobTiming, through: datetime) -> datetime | None:
         """Fire, skip or defer each of the job's fire times up to `through`. Returns the next one."""
         time = table.next_fire_time
         if time and time <= through and not CatchUpRange.objects.filter(job_id=table.id).exists():
             time = self._add_runs(table, table.spec, time, through, _MAX_RUNS_PER_FLUSH)
         return self._defer(table, time, through)
 
-    def catch_up(self, table: Timetable, deferred: CatchUpRange, limit: int) -> datetime | None:
+    def catch_up(self, table: JobTiming, deferred: CatchUpRange, limit: int) -> datetime | None:
         """Add runs for the range's oldest fire times. Returns the first that is left, if any."""
         spec = ScheduleSpec.from_json(deferred.schedule)
         time = self._add_runs(table, spec, deferred.first, deferred.until, limit)
         return time if time and time <= deferred.until else None
 
-    def skip_uncomputable(self, table: Timetable, first: datetime) -> None:
+    def skip_uncomputable(self, table: JobTiming, first: datetime) -> None:
         """Add one skipped run to show that the fire times from `first` on could not be computed."""
-        self._skip(table, table.spec, Stretch(first, first, 1), Reason.BROKEN_SCHEDULE)
+        self._skip(table, table.spec, FireTimeRange(first, first, 1), Reason.BROKEN_SCHEDULE)
 
-    def skip_due(self, table: Timetable, reason: str) -> None:
+    def skip_due(self, table: JobTiming, reason: str) -> None:
         """Skip the job's due fire times, except those in its backlog."""
         if (first := table.next_fire_time) and first <= self.now - table.jitter:
             self._skip_range(table, table.spec, first, self.now - table.jitter, reason)
 
-    def skip_backlog(self, table: Timetable, reason: str) -> None:
+    def skip_backlog(self, table: JobTiming, reason: str) -> None:
         """Skip the fire times in the job's backlog, and delete it."""
         backlog = CatchUpRange.objects.filter(job_id=table.id)
         for each in backlog:
             self._skip_range(table, ScheduleSpec.from_json(each.schedule), each.first, each.until, reason)
         backlog.delete()
 
-    def last_scheduled_at(self, table: Timetable) -> datetime | None:
+    def last_scheduled_at(self, table: JobTiming) -> datetime | None:
         """Return the job's latest fire time that is accounted for, with those of this batch."""
         return self._last_times.get(table.id, table.last_scheduled_at)
 
@@ -86,7 +86,7 @@ class FiringBatch:
         alert_signals.record(self._signals, self.now)
 
     def _add_runs(
-        self, table: Timetable, spec: ScheduleSpec, first: datetime | None, due_by: datetime, limit: int
+        self, table: JobTiming, spec: ScheduleSpec, first: datetime | None, due_by: datetime, limit: int
     ) -> datetime | None:
         """Apply the misfire policy from `first` to `due_by`. Returns the first fire time that is left."""
         if first is None:
@@ -109,13 +109,13 @@ class FiringBatch:
         self._report_missed(table, plan.skipped, [time for time, missed, _ in plan.runs if missed])
         return plan.next
 
-    def _is_pile_up(self, table: Timetable, runs: list[misfire.PlannedRun]) -> bool:
+    def _is_pile_up(self, table: JobTiming, runs: list[misfire.PlannedRun]) -> bool:
         """Return whether the schedulers were away for several fire times that are still within the grace."""
         due_by = self.now - table.jitter - timedelta(seconds=conf.tick_seconds)
         late = sum(not missed and time <= due_by for time, missed, _ in runs)
         return table.options.overlap == Overlap.ALLOW and late > _MAX_RUNS_TOGETHER
 
-    def _report_missed(self, table: Timetable, skipped: Stretch | None, late: list[datetime]) -> None:
+    def _report_missed(self, table: JobTiming, skipped: FireTimeRange | None, late: list[datetime]) -> None:
         if not (skipped or late):
             return
         # A `run_at` that was already past when it was set has waited for a scheduler only since then.
@@ -129,20 +129,20 @@ class FiringBatch:
         signal = alert_signals.NewSignal(table.id, table.key(first), first, Trouble.MISSED, cause, count)
         self._signals.append(signal)
 
-    def _skip(self, table: Timetable, spec: ScheduleSpec, stretch: Stretch | None, reason: str) -> None:
+    def _skip(self, table: JobTiming, spec: ScheduleSpec, stretch: FireTimeRange | None, reason: str) -> None:
         if stretch:
             self.runs.append(table.skipped_run(stretch, reason, spec))
             self._advance(table, stretch.last)
 
     def _skip_range(
-        self, table: Timetable, spec: ScheduleSpec, first: datetime, until: datetime, reason: str
+        self, table: JobTiming, spec: ScheduleSpec, first: datetime, until: datetime, reason: str
     ) -> None:
         try:
             self._skip(table, spec, spec.build().stretch(first, until), reason)
         except ScheduleError:  # A job with a broken schedule must still be possible to stop.
             self.skip_uncomputable(table, first)
 
-    def _defer(self, table: Timetable, first: datetime | None, until: datetime) -> datetime | None:
+    def _defer(self, table: JobTiming, first: datetime | None, until: datetime) -> datetime | None:
         """Put the fire times from `first` to `until` in the backlog. Returns the next one."""
         if first is None or first > until:
             return first
@@ -152,7 +152,7 @@ class FiringBatch:
             self._advance(table, stretch.last)
         return schedule.next_after(until)
 
-    def _advance(self, table: Timetable, time: datetime) -> None:
+    def _advance(self, table: JobTiming, time: datetime) -> None:
         self._last_times[table.id] = max(
             time, self._last_times.get(table.id, table.last_scheduled_at) or time
         )

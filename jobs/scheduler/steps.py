@@ -3,9 +3,9 @@
 from jobs.alerts.incidents import update_incidents
 from jobs.alerts.outbox import prune_alerts
 from jobs.models import CatchUpRange, DeletedJob, Job
-from jobs.scheduler.clock_steps import check_clock
+from jobs.scheduler.clock_rewind import check_clock
 from jobs.scheduler.dependents import fire_dependents
-from jobs.scheduler.due import drain_backlogs, end_pauses, fire_due
+from jobs.scheduler.due import end_pauses, fire_catch_up_ranges, fire_due
 from jobs.scheduler.fire_ahead import fire_bursts
 from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs, purge_deleted
 from jobs.scheduler.tzdata_updates import apply_tzdata_update
@@ -37,7 +37,7 @@ def loop_steps() -> list[LoopStep]:
         LoopStep(report_unserved, 5, background=True, after_outage=_HEARTBEAT_GRACE_SECONDS),
         LoopStep(update_incidents, 0.5, probe=WorkProbe(AlertSignal.objects.all()), background=True),
         LoopStep(fire_bursts, 2, background=True),
-        LoopStep(drain_backlogs, 1, probe=WorkProbe(CatchUpRange.objects.all()), background=True),
+        LoopStep(fire_catch_up_ranges, 1, probe=WorkProbe(CatchUpRange.objects.all()), background=True),
         LoopStep(prune_runs, 3, background=True),
         LoopStep(prune_jobs, 10, background=True),
         LoopStep(prune_results, 60, background=True),

@@ -5,7 +5,7 @@ from datetime import datetime
 from jobs import schedules
 from jobs.models import Job, TzdataVersion
 from jobs.operations import status
-from jobs.scheduler.timetable import TIMING_COLUMNS, schedule_of
+from jobs.scheduler.job_timing import TIMING_COLUMNS, schedule_of
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
 

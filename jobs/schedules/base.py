@@ -23,7 +23,7 @@ def checked_instant(field: str, instant: datetime) -> datetime:
     return instant.astimezone(UTC)
 
 
-class Stretch(NamedTuple):
+class FireTimeRange(NamedTuple):
     """A range of consecutive fire times."""
 
     first: datetime
@@ -53,7 +53,7 @@ class Schedule(ABC):
             yield found
             found = self.next_after(found)
 
-    def stretch(self, start: datetime, end: datetime) -> Stretch | None:
+    def stretch(self, start: datetime, end: datetime) -> FireTimeRange | None:
         """Return the first, last and number of the times that `between` yields, without iterating."""
         first = self._first_within_bounds(start)
         if first is None or first > end:
@@ -81,7 +81,7 @@ class Schedule(ABC):
         """Return the first fire time at or after `start`. The caller applies the bounds."""
 
     @abstractmethod
-    def _stretch(self, first: datetime, end: datetime) -> Stretch:
+    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
         """Return the stretch from the fire time `first` to `end`. Both are in order and in bounds."""
 
     def _first_within_bounds(self, start: datetime) -> datetime | None:

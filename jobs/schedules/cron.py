@@ -13,9 +13,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from jobs.schedules.base import EARLIEST, Schedule, Stretch
+from jobs.schedules.base import EARLIEST, FireTimeRange, Schedule
+from jobs.schedules.cron_pattern import Pattern
 from jobs.schedules.descriptions import describe
-from jobs.schedules.pattern import Pattern
 from jobs.schedules.utc_offsets import DAY, OffsetSpan, span_at
 
 # The search is bounded because a pattern may match only inside gaps. The rarest real day takes 40 years.
@@ -37,7 +37,7 @@ class Cron(Schedule):
     def _first_from(self, start: datetime) -> datetime | None:
         return _search(self.pattern, self.zone, start)
 
-    def _stretch(self, first: datetime, end: datetime) -> Stretch:
+    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
         pattern, count = self.pattern, 0
         instant = last = epoch_seconds(first)
         stop = epoch_seconds(end) + 1
@@ -50,7 +50,7 @@ class Cron(Schedule):
             if matches := pattern.count(low, high):
                 count, last = count + matches, pattern.last_before(high) - span.offset
             instant = span.end
-        return Stretch(first, datetime.fromtimestamp(last, UTC), count)
+        return FireTimeRange(first, datetime.fromtimestamp(last, UTC), count)
 
 
 def epoch_seconds(instant: datetime) -> int:

@@ -10,9 +10,9 @@ from itertools import groupby
 
 from cron_descriptor import ExpressionDescriptor, FormatError, Options  # type: ignore[import-untyped]
 
-from jobs.schedules.fields import FieldValues
+from jobs.schedules.cron_fields import FieldValues
+from jobs.schedules.cron_pattern import Pattern
 from jobs.schedules.matching_days import Days
-from jobs.schedules.pattern import Pattern
 
 _read = partial(ExpressionDescriptor, options=Options(use_24hour_time_format=True, locale_code="en_US"))
 

@@ -17,6 +17,6 @@ class NeverFires(ScheduleError):
     """The expression is well formed, and matches no instant."""
 
 
-def quoted(text: str) -> str:
+def short_repr(text: str) -> str:
     """Quote a user's text for a message: shortened, and with NUL and lone surrogates escaped."""
     return repr(text if len(text) <= 40 else text[:40] + "...")

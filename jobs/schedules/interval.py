@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from jobs.schedules.base import Schedule, Stretch
+from jobs.schedules.base import FireTimeRange, Schedule
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -21,6 +21,6 @@ class Interval(Schedule):
     def _first_from(self, start: datetime) -> datetime:
         return self.origin if start <= self.origin else start + (self.origin - start) % self.every
 
-    def _stretch(self, first: datetime, end: datetime) -> Stretch:
+    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
         steps = (end - first) // self.every
-        return Stretch(first, first + steps * self.every, steps + 1)
+        return FireTimeRange(first, first + steps * self.every, steps + 1)

@@ -9,7 +9,7 @@ from datetime import date
 from functools import lru_cache
 from itertools import product
 
-from jobs.schedules.fields import FieldValues
+from jobs.schedules.cron_fields import FieldValues
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTH_LENGTHS = {2: (28, 29), 4: (30,), 6: (30,), 9: (30,), 11: (30,)}

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from jobs.schedules.base import MICROSECOND, Schedule, Stretch
+from jobs.schedules.base import MICROSECOND, FireTimeRange, Schedule
 
 
 class Misfire(StrEnum):
@@ -20,7 +20,7 @@ class PlannedRun(NamedTuple):
 
 
 class MisfirePlan(NamedTuple):
-    skipped: Stretch | None  # These all come before the runs.
+    skipped: FireTimeRange | None  # These all come before the runs.
     runs: list[PlannedRun]
     next: datetime | None  # The first fire time that the plan does not cover.
 
@@ -48,7 +48,7 @@ def stale_at(policy: str, time: datetime, following: datetime | None) -> datetim
 
 def _to_skip(
     schedule: Schedule, first: datetime, policy: str, missed_before: datetime, due_by: datetime
-) -> Stretch | None:
+) -> FireTimeRange | None:
     if policy == Misfire.RUN_ALL:
         return None
     missed = schedule.stretch(first, missed_before - MICROSECOND)

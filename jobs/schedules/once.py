@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from jobs.schedules.base import Schedule, Stretch
+from jobs.schedules.base import FireTimeRange, Schedule
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,5 +16,5 @@ class Once(Schedule):
     def _first_from(self, start: datetime) -> datetime | None:
         return self.run_at if self.run_at >= start else None
 
-    def _stretch(self, first: datetime, end: datetime) -> Stretch:
-        return Stretch(first, first, 1)
+    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
+        return FireTimeRange(first, first, 1)

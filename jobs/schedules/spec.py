@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from jobs.schedules.base import EARLIEST, LATEST, Schedule, checked_instant
 from jobs.schedules.cron import Cron, clock_change_notes
+from jobs.schedules.cron_parser import parse
 from jobs.schedules.errors import NeverFires, ScheduleError
-from jobs.schedules.expression import parse
 from jobs.schedules.interval import Interval
 from jobs.schedules.once import Once
 from jobs.schedules.zones import TZDATA_VERSION, zone, zone_name

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import tzdata  # type: ignore[import-untyped]
 
 from jobs.schedules.base import checked_instant
-from jobs.schedules.errors import ScheduleError, quoted
+from jobs.schedules.errors import ScheduleError, short_repr
 
 TZDATA_VERSION: str = tzdata.IANA_VERSION
 
@@ -26,7 +26,8 @@ def zone_name(name: str) -> str:
         return _NAMES[name.strip().lower()]
     except KeyError:
         raise ScheduleError(
-            "timezone", f"{quoted(name)} is not a time zone. Give an IANA name, such as Europe/Berlin or UTC."
+            "timezone",
+            f"{short_repr(name)} is not a time zone. Give an IANA name, such as Europe/Berlin or UTC.",
         ) from None
 
 

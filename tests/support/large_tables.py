@@ -8,7 +8,7 @@ from django.db import connection
 
 from jobs.models import Alert, AuditAction
 from jobs.operations import audit
-from jobs.scheduler.timetable import timetable_of
+from jobs.scheduler.job_timing import timing_of
 from runs import queue
 from runs.queue import Skip
 from tests.support.stepping import at
@@ -26,7 +26,7 @@ _LARGE_TABLES = {
 
 def leave_history(world, job):
     """Give the job thousands of skipped runs, audit events and alerts."""
-    new_runs = [timetable_of(job).new_run(at(10 * step)) for step in range(1, HISTORY_LENGTH)]
+    new_runs = [timing_of(job).new_run(at(10 * step)) for step in range(1, HISTORY_LENGTH)]
     for new_run in new_runs:
         new_run.skip = Skip("misfire")
     queue.enqueue(new_runs, world.now + timedelta(days=1))

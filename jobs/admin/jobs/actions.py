@@ -12,7 +12,7 @@ from jobs.admin.alerts import TEST_QUEUED
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
 from jobs.alerts import operations as alerts
 from jobs.models import Job, JobStatus
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.access.callers import Caller
 from runs.access.permissions import VIEW_RUN
 from runs.admin.common.actions import Action, WarningText

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from jobs.admin.jobs.lookup import find_job
 from jobs.definitions.redaction import redact_edit
 from jobs.models import AuditAction, AuditEvent
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import paginate
 from runs.admin.common.target_display import pretty_json

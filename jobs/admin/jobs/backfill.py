@@ -12,7 +12,7 @@ from jobs import operations
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
 from jobs.admin.jobs.lookup import find_job
 from jobs.models import Job
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage
 from runs.formats.humanize import format_count, format_time

@@ -9,7 +9,7 @@ from jobs import explaining
 from jobs.admin.jobs.form.local_time import LocalTimeField, local_time_text
 from jobs.admin.jobs.lookup import find_job
 from jobs.models import Job
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import Page
 from runs.errors import Refused

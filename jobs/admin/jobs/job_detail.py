@@ -17,7 +17,7 @@ from jobs.admin.jobs.schedule_display import describe_schedules, upcoming
 from jobs.alerts.operations import effective_rules
 from jobs.definitions import describe_policies
 from jobs.models import Alert, AuditEvent, Dependency, Job, JobStatus
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from jobs.schedules import ScheduleError
 from runs import targets
 from runs.admin.common.charts import Bar, Chart

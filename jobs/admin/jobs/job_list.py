@@ -12,7 +12,7 @@ from jobs.admin.jobs.schedule_display import describe_schedules
 from jobs.definitions.search import finder
 from jobs.models import Job, JobStatus
 from jobs.models.definition import ScheduleKind
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs import targets
 from runs.access.permissions import VIEW_RUN
 from runs.admin.common.pages import Page

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from jobs.models import Job
 from jobs.people.roles import CHANGE_JOB, VIEW_JOB
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.access.callers import visible_to
 from runs.admin.common.job_links import JobLink
 from runs.models import Incident

@@ -13,7 +13,7 @@ from jobs.admin.jobs.form.schedule import ScheduleForm
 from jobs.admin.jobs.lookup import find_job
 from jobs.models import Dependency, Job
 from jobs.operations import dependencies
-from jobs.scheduler.timetable import describe_timing, schedule_of, zone_or_utc
+from jobs.scheduler.job_timing import describe_timing, schedule_of, zone_or_utc
 from runs.admin.common.pages import Page
 from runs.errors import Refused
 from runs.formats.humanize import quoted_list

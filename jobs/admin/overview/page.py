@@ -11,7 +11,7 @@ from jobs.models import JobSearchRow
 from jobs.monitoring import health
 from jobs.monitoring.forecast import forecast
 from jobs.people.roles import VIEW_JOB
-from jobs.scheduler import clock_steps
+from jobs.scheduler import clock_rewind
 from runs.access.callers import team_ids_of, visible_to
 from runs.access.permissions import VIEW_QUEUE, VIEW_RUN
 from runs.admin.common.pages import Page
@@ -48,7 +48,7 @@ class Overview(Page):
         live = list(presence.live(now))
         status = OverallStatus(self.user, health.problems(now))
         status.check_processes(live)
-        status.check_clock(clock_steps.last_step(now), now)
+        status.check_clock(clock_rewind.last_jump(now), now)
         context: dict[str, Any] = {
             "now": now,
             "health": status,

@@ -10,7 +10,7 @@ from django.utils.text import Truncator
 from jobs.admin.overview.backlog import QueueBacklog, QueueRow
 from jobs.admin.overview.charts import RECENT_MINUTES, Activity
 from jobs.models import Alert
-from jobs.scheduler.clock_steps import ClockStep
+from jobs.scheduler.clock_rewind import ClockJump
 from runs.access.callers import visible_to
 from runs.access.permissions import VIEW_QUEUE
 from runs.admin.common import job_links
@@ -85,7 +85,7 @@ class OverallStatus:
             gone = (role for role in ProcessRole if not any(process.role == role for process in live))
             self._concerns += [Concern(False, f"The last {role} has just stopped.") for role in gone]
 
-    def check_clock(self, step: ClockStep | None, now: datetime) -> None:
+    def check_clock(self, step: ClockJump | None, now: datetime) -> None:
         """Report a backward clock step for as long as fire times that ran early are still in the future."""
         if step and step.ran_early and not any(concern.text == str(step) for concern in self._concerns):
             last = f"The last of them is at most {format_duration(step.ahead_until - now)} away."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobs.importers.file_text import reject_invalid_bytes
 from jobs.importers.parsed_file import InvalidFile, Problem
-from jobs.schedules.errors import quoted
+from jobs.schedules.errors import short_repr
 
 _BLANKS = " \t"
 _GAP = re.compile(r"[ \t]+")
@@ -97,7 +97,7 @@ def _parse_line(number: int, line: str, dialect: Dialect, system: bool) -> Cront
     if line.startswith(("export ", "export\t")):
         raise InvalidFile.at(number, "Cron does not support `export`. Write only NAME=value.")
     if line[0] not in "0123456789*@-~":
-        word = quoted(_split_first_word(line)[0])
+        word = short_repr(_split_first_word(line)[0])
         hint = "" if dialect.busybox else " Lines cannot be continued."
         raise InvalidFile.at(number, f"A job, setting or comment cannot begin with {word}.{hint}")
     return _parse_job(number, line.removeprefix("-").lstrip(_BLANKS), dialect, system)
@@ -119,7 +119,7 @@ def _parse_job(number: int, line: str, dialect: Dialect, system: bool) -> JobLin
     if system:
         user, rest = _split_first_word(rest)
         if not _USER.fullmatch(user):
-            raise InvalidFile.at(number, f"{quoted(user)} is not a user name. Is --system right?", "user")
+            raise InvalidFile.at(number, f"{short_repr(user)} is not a user name. Is --system right?", "user")
     word, after = _split_first_word(rest)
     mail_on_failure = word == "-n" and not dialect.busybox
     if dialect.busybox:
@@ -129,7 +129,7 @@ def _parse_job(number: int, line: str, dialect: Dialect, system: bool) -> JobLin
     if not (trimmed := command.rstrip(_BLANKS)).endswith("\\"):  # After a backslash, the blank is escaped.
         command = trimmed
     if not command:
-        where = f" after the user {quoted(user)}" if user else ""
+        where = f" after the user {short_repr(user)}" if user else ""
         raise InvalidFile.at(number, f"There is no command{where}.", "command")
     return JobLine(number, _GAP.sub(" ", line.rstrip(_BLANKS)), cron, user, command, stdin, mail_on_failure)
 
@@ -145,7 +145,9 @@ def _split_schedule(number: int, line: str, system: bool) -> tuple[str, str]:
     word = _split_first_word(rest)[0]
     is_user_id = system and word.isdecimal() and len(word) > 2
     if count == 5 and _SIXTH_FIELD.fullmatch(word) and not is_user_id:
-        raise InvalidFile.at(number, f"{quoted(word)} looks like a sixth time field. Cron has five.", "cron")
+        raise InvalidFile.at(
+            number, f"{short_repr(word)} looks like a sixth time field. Cron has five.", "cron"
+        )
     return " ".join(fields), rest
 
 

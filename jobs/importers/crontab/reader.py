@@ -16,7 +16,7 @@ from jobs.importers.file_text import INVALID_BYTE
 from jobs.importers.parsed_file import InvalidFile, JobSpec, ParsedFile, Problem
 from jobs.importers.progress import ProgressCallback, with_progress
 from jobs.operations import InitialStatus
-from jobs.schedules.errors import quoted
+from jobs.schedules.errors import short_repr
 from runs.errors import Invalid
 from runs.targets.redaction import redact_text
 
@@ -173,7 +173,7 @@ class CrontabReader:
         if not (busybox or line.cron.startswith("@")) and _NONSTANDARD_CRON.search(line.cron.lower()):
             result.differences.append("Crons reject this schedule or differ on it. Check its meaning.")
         if line.stdin:
-            stdin = quoted(redact_text(line.stdin))
+            stdin = short_repr(redact_text(line.stdin))
             result.notes.append(f"As in cron, % ends the command and {stdin} is its input. \\% is a plain %.")
         if cron != line.cron:
             reason = "that is how BusyBox reads it" if busybox else "the random choice is made once"

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 from jobs.importers.crontab.parser import Dialect
+from jobs.schedules.cron_fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, CronField, parse_field
 from jobs.schedules.errors import ScheduleError
-from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, CronField, parse_field
 
 _FIELDS = (MINUTE, HOUR, DAY_OF_MONTH, MONTH, DAY_OF_WEEK)
 _RANDOM_RANGE = re.compile(r"(\w*)~(\w*)")

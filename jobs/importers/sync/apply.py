@@ -14,7 +14,7 @@ from jobs.importers.sync.plan import Plan, SyncRequest
 from jobs.importers.sync.validate import check_for_cycle, collecting_problems, validated_plan
 from jobs.models import Job, JobSetMember, JobStatus
 from jobs.models.job_set import JobSet, JobSetSource
-from jobs.operations import JobBatch
+from jobs.operations import ImportBatch
 from jobs.operations.locks import atomic, retry_on_race
 from runs.db import bulk
 from runs.db.transactions import lock
@@ -63,7 +63,7 @@ def _store(plan: Plan) -> bool:
         return False
     caller = request.get_caller()
     teams_with_dependencies = {step.team_id for step in plan.steps if step.upstreams}
-    batch = JobBatch(caller, f"{request.source} --set {request.set_name}", teams_with_dependencies)
+    batch = ImportBatch(caller, f"{request.source} --set {request.set_name}", teams_with_dependencies)
     # Unchanged jobs are not locked, so they keep firing.
     writing = (step for step in plan.steps if step in plan.revisions or step.resume or step.synced_json)
     written_jobs = [step.job for step in writing if step.job] + plan.pruned
@@ -100,7 +100,7 @@ def _create_teams(plan: Plan) -> None:
         row["team_id"] = step.team_id
 
 
-def _store_jobs(plan: Plan, batch: JobBatch) -> None:
+def _store_jobs(plan: Plan, batch: ImportBatch) -> None:
     for steps in batches(list(plan.new_rows), "Creating jobs", plan.request.progress):
         job_ids = batch.insert([plan.new_rows[step] for step in steps])
         for step, job_id in zip(steps, job_ids, strict=True):

@@ -67,7 +67,7 @@ def _find_jobs(names: Iterable[TeamLabel]) -> dict[TeamLabel, Job]:
             found |= {(job.team_id, job.key): job for job in jobs}
     for batch in batches(refs):
         originals = stored_jobs.load(Job.objects.filter(pk__in=[int(ref.split("/")[1]) for ref in batch]))
-        found |= {(job.team_id, stored_jobs.own_ref(job)): job for job in originals}
+        found |= {(job.team_id, stored_jobs.ref_of(job)): job for job in originals}
         copies = stored_jobs.load(Job.objects.filter(membership__label__in=batch))
         found |= {(job.team_id, job.membership.label): job for job in copies}
     return found

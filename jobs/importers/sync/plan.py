@@ -12,7 +12,7 @@ from jobs.importers.progress import ProgressCallback
 from jobs.models import AuditEvent, Job, JobStatus
 from jobs.models.job_set import JobSet
 from jobs.operations import InitialStatus
-from jobs.operations.revisions import Revision
+from jobs.operations.edit_plans import PlannedEdit
 from runs.access.callers import Caller
 
 
@@ -92,7 +92,7 @@ class Plan:
     absent: list[Job] = field(default_factory=list)  # The set's uncancelled jobs that the file lacks.
     pruned: list[Job] = field(default_factory=list)  # The absent jobs, if they are to be cancelled.
     new_rows: dict[Step, dict[str, Any]] = field(default_factory=dict)
-    revisions: dict[Step, Revision] = field(default_factory=dict)
+    revisions: dict[Step, PlannedEdit] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -14,7 +14,7 @@ from jobs.importers.sync.plan_report import format_utc
 from jobs.importers.sync.run_at_history import RunAtHistory
 from jobs.models import AuditEvent, Job, JobSetMember, JobStatus
 from jobs.operations import InitialStatus
-from jobs.scheduler.timetable import schedule_of
+from jobs.scheduler.job_timing import schedule_of
 from runs.errors import Invalid
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339

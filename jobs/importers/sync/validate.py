@@ -17,9 +17,9 @@ from jobs.importers.sync.run_at_history import RunAtHistory
 from jobs.models import Dependency, JobStatus
 from jobs.models.job_set import JobSet
 from jobs.operations import dependencies, status
-from jobs.operations.batches import initial_row
-from jobs.operations.revisions import plan_revision
-from jobs.scheduler.timetable import jitter_of
+from jobs.operations.edit_plans import plan_edit
+from jobs.operations.import_batch import initial_row
+from jobs.scheduler.job_timing import jitter_of
 from runs.access.callers import DEFAULT_TEAM, Caller
 from runs.db import bulk
 from runs.errors import Refused
@@ -37,7 +37,7 @@ def validated_plan(request: SyncRequest) -> Plan:
     Planner(plan, history).decide_steps()
     if not parsed.problems:  # Otherwise a job may look absent only because it could not be read.
         plan.pruned = plan.absent if request.prune else []
-        _claim_set(plan)
+        _take_over_set(plan)
 
     for number, step in enumerate(plan.steps, 1):
         if step.action == StepAction.CREATE:
@@ -94,7 +94,7 @@ def _validate_step(plan: Plan, step: Step, caller: Caller) -> None:
         step.status, step.next_run_at = row["status"], row["next_run_at"]
     elif job := step.job:
         edits_job = step.action in (StepAction.UPDATE, StepAction.RESTORE)
-        if edits_job and (revision := plan_revision(caller, job, step.definition_with_ids())):
+        if edits_job and (revision := plan_edit(caller, job, step.definition_with_ids())):
             plan.revisions[step], job = revision, revision.job
         if step.resume:
             job = copy(job)
@@ -135,7 +135,7 @@ def _read_sets(request: SyncRequest) -> dict[str, JobSet]:
     return sets
 
 
-def _claim_set(plan: Plan) -> None:
+def _take_over_set(plan: Plan) -> None:
     """Take a set over from the other import command, if the file has some of its jobs, as an export does."""
     job_set = plan.job_set
     if job_set.source == plan.request.source:

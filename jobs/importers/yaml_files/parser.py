@@ -14,7 +14,7 @@ import yaml
 from jobs.importers.file_text import line_number, reject_invalid_bytes
 from jobs.importers.parsed_file import InvalidFile, Problem
 from jobs.importers.progress import BATCH_SIZE, ProgressCallback
-from jobs.schedules.errors import quoted
+from jobs.schedules.errors import short_repr
 from runs.formats.storable import MAX_DEPTH
 
 _MAX_FILE_DEPTH = MAX_DEPTH + 10  # This allows for the levels above a target's JSON.
@@ -95,7 +95,9 @@ class _TreeBuilder:
 
     def _alias(self, anchor: str, line: int, depth: int) -> Node:
         if (node := self._anchors.get(anchor)) is None:
-            message = f"YAML reads {quoted('*' + anchor)} as an alias, but no such anchor is defined above."
+            message = (
+                f"YAML reads {short_repr('*' + anchor)} as an alias, but no such anchor is defined above."
+            )
             raise InvalidFile.at(line, f"{message} If it is text, put it in quotes.")
         if depth + node.height > _MAX_FILE_DEPTH:
             raise InvalidFile.at(line, _TOO_DEEP)

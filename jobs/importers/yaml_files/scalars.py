@@ -10,7 +10,7 @@ from typing import Any
 from jobs.definitions.fields import BOOLEAN_FIELDS, NULLABLE_POLICIES, NUMBER_FIELDS
 from jobs.importers.parsed_file import Problem
 from jobs.importers.yaml_files.parser import Node
-from jobs.schedules.errors import quoted
+from jobs.schedules.errors import short_repr
 from runs.formats.storable import MAX_DIGITS
 
 _JSON_PATHS = {"target.body", "target.args", "target.kwargs"}  # These hold values of any JSON type.
@@ -52,11 +52,11 @@ def to_python(node: Node, problems: list[Problem], path: str = "", inside: str =
         return float(text)
     if path in NUMBER_FIELDS:
         or_null = " or null" if path in NULLABLE_POLICIES else ""
-        message = f"Give a plain number such as 90{or_null}, not {quoted(text)}."
+        message = f"Give a plain number such as 90{or_null}, not {short_repr(text)}."
         problems.append(Problem(node.line, path, message))
     elif needs_quotes(text):
         other = "true or false" if _MAYBE_BOOLEAN.fullmatch(text) else "the number as JSON does"
-        message = f"YAML reads {quoted(text)} in more than one way. Put it in quotes, or write {other}."
+        message = f"YAML reads {short_repr(text)} in more than one way. Put it in quotes, or write {other}."
         problems.append(Problem(node.line, path[:200], message))
     return text
 

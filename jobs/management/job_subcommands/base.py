@@ -13,7 +13,7 @@ from jobs.management.job_subcommands.printer import Printer
 from jobs.management.lookups import find_team
 from jobs.models import Job
 from jobs.models.definition import KEY_PATTERN
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.formats.humanize import format_time
 from runs.formats.storable import make_storable
 from runs.formats.validation import TimestampField

@@ -14,7 +14,7 @@ from jobs.explaining import run_lookup
 from jobs.management.job_subcommands import base
 from jobs.management.lookups import shell_caller
 from jobs.models import Job, JobSetMember, JobStatus
-from jobs.scheduler.timetable import describe_timing, jitter_of, schedule_of
+from jobs.scheduler.job_timing import describe_timing, jitter_of, schedule_of
 from runs import targets
 from runs.db import clock
 from runs.formats.humanize import format_duration, format_relative

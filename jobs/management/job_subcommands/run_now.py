@@ -8,7 +8,7 @@ from django.core.management.base import CommandError
 
 from jobs import operations
 from jobs.explaining import existing_runs
-from jobs.explaining.answer import Question
+from jobs.explaining.explanation import Question
 from jobs.management.job_subcommands import base
 from jobs.management.lookups import shell_caller
 from runs.api.serializers import RunDetailSerializer

@@ -153,15 +153,18 @@ def test_a_mail_server_may_confirm_a_message_after_the_timeout(world, settings, 
 
 def test_the_lease_on_an_email_outlasts_its_longest_try(world):
     fail_a_run(world, emails=["oncall@example.com"])
-    outbox.claim(world.now, 1)
+    outbox.lease_messages(world.now, 1)
     assert (
-        outbox.claim(world.now + timedelta(seconds=channels.MAIL_SECONDS + channels.TIMEOUT_SECONDS), 1) == []
+        outbox.lease_messages(
+            world.now + timedelta(seconds=channels.MAIL_SECONDS + channels.TIMEOUT_SECONDS), 1
+        )
+        == []
     )
 
 
 def test_a_dead_schedulers_alert_is_sent_when_its_lease_expires(world, receiver):
     fail_a_run(world, webhooks=[receiver.url()])
-    (lost,) = outbox.claim(world.now, 10)
+    (lost,) = outbox.lease_messages(world.now, 10)
     deliver(world.go(39))
     assert receiver.requests == []
     deliver(world.go(40))
@@ -260,7 +263,9 @@ def test_a_new_alert_goes_ahead_of_those_that_keep_failing(world, receiver):
     miss_runs(world, 1, webhooks=[receiver.url("/gone")])
     deliver(world)
     miss_runs(world, 1, webhooks=[receiver.url("/well")])
-    assert [message.first.address for message in outbox.claim(world.now, 1)] == [receiver.url("/well")]
+    assert [message.first.address for message in outbox.lease_messages(world.now, 1)] == [
+        receiver.url("/well")
+    ]
 
 
 def test_a_message_stays_below_the_size_that_web_servers_refuse(world, receiver):
@@ -275,7 +280,7 @@ def test_after_an_outage_a_peer_has_time_to_record_what_it_sent(world, receiver,
     moment = [1000.0]
     monkeypatch.setattr("runs.loop.runner.time", SimpleNamespace(monotonic=lambda: moment[0]))
     fail_a_run(world, webhooks=[receiver.url()])
-    outbox.claim(world.now, 1)
+    outbox.lease_messages(world.now, 1)
     Alert.objects.update(due_at=datetime(2020, 1, 1, tzinfo=UTC))  # The lease has expired.
     sender = AlertSender()
     loop = Loop(sender.loop_steps())  # A loop starts as if after an outage.
@@ -290,7 +295,7 @@ def test_no_error_or_log_repeats_the_path_of_a_webhook_or_the_heartbeat(world, r
     receiver.script(path, Reply(raw=f"Unknown command: {path}\r\n\r\n".encode()))
     fail_a_run(world, webhooks=[receiver.url(path)])
     deliver(world)
-    for text in (Alert.objects.get().error, caplog.text, channels.ping(receiver.url(path))):
+    for text in (Alert.objects.get().error, caplog.text, channels.call_heartbeat_url(receiver.url(path))):
         assert ("not valid HTTP" in text, "credential" in text) == (True, False)
 
 

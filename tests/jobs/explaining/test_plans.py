@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from jobs import explaining, operations
 from jobs.models import AuditAction, Job
 from jobs.operations import audit
-from jobs.scheduler.timetable import timetable_of
+from jobs.scheduler.job_timing import timing_of
 from runs import queue
 from runs.queue import Skip
 from tests.support.plans import most_rows_read, steps_taken
@@ -29,7 +29,7 @@ def statements(unused_tables, world, monkeypatch):
     operations.cancel(world.caller, job.pk)
     world.go(10 * LONG + 100)
     for stored in Job.objects.all():
-        new_runs = [timetable_of(stored).new_run(at(10 * step)) for step in range(10, LONG)]
+        new_runs = [timing_of(stored).new_run(at(10 * step)) for step in range(10, LONG)]
         for new_run in new_runs:
             new_run.skip = Skip("misfire")
         queue.enqueue(new_runs, world.now)

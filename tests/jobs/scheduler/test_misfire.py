@@ -112,7 +112,7 @@ def test_a_month_of_seconds_to_run_takes_bounded_steps_and_delays_nothing(world)
     assert Job.objects.get(pk=behind.pk).next_run_at == at(MONTH + 1)
 
     before = Run.objects.count()
-    due.drain_backlogs(at(MONTH))
+    due.fire_catch_up_ranges(at(MONTH))
     assert Run.objects.count() == before + 2000
     operations.cancel(world.go(MONTH).caller, behind.pk)
     assert sum(run.stretch_count or 1 for run in Run.objects.filter(job_id=behind.pk)) == MONTH

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobs.scheduler.pairing.rounds import Rounds, cadence_of
+from jobs.scheduler.upstream_matching.rounds import Rounds, cadence_of
 from jobs.schedules import EARLIEST, LATEST, build
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 
 from jobs.schedules import LATEST, ScheduleError, build, normalize_cron
-from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, MINUTE, MONTH, parse_field
+from jobs.schedules.cron_fields import DAY_OF_MONTH, DAY_OF_WEEK, MINUTE, MONTH, parse_field
 
 
 def first_times(cron):

@@ -44,7 +44,7 @@ def set_up_finance(world):
 
 
 # Its history is made after that of the other team, so the clock goes back for it.
-@patch("jobs.scheduler.clock_steps._TOLERANCE", timedelta(days=1))
+@patch("jobs.scheduler.clock_rewind._TOLERANCE", timedelta(days=1))
 def set_up_sales(world):
     people = [
         Person("superuser", "--superuser"),

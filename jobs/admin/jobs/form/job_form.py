@@ -15,7 +15,7 @@ from jobs.definitions.fields import COLUMNS, DEFAULTS, GENERAL, NULLABLE_POLICIE
 from jobs.definitions.redaction import visible_target
 from jobs.models import Job, JobStatus
 from jobs.people import roles
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.access.callers import DEFAULT_TEAM, teams_of
 from runs.backend.task_targets import target_defaults
 from runs.models.states import Kind

@@ -98,7 +98,7 @@ class TargetForm(ConditionalForm):
     def clean_body(self) -> Any:
         text = self.cleaned_data["body"]
         if self.cleaned_data.get("body_format") == "json":
-            return text_formats.read_json(text, None)
+            return text_formats.parse_json_text(text, None)
         return text or None
 
     def clean_command(self) -> str | list[str]:
@@ -112,10 +112,10 @@ class TargetForm(ConditionalForm):
         return text_formats.read_env(self.cleaned_data["env"])
 
     def clean_args(self) -> Any:
-        return text_formats.read_json(self.cleaned_data["args"], [])
+        return text_formats.parse_json_text(self.cleaned_data["args"], [])
 
     def clean_kwargs(self) -> Any:
-        return text_formats.read_json(self.cleaned_data["kwargs"], {})
+        return text_formats.parse_json_text(self.cleaned_data["kwargs"], {})
 
 
 def target_initial(target: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(text: str, empty: Any) -> Any:
+def parse_json_text(text: str, empty: Any) -> Any:
     try:
         return json.loads(text) if text.strip() else empty
     except ValueError as error:

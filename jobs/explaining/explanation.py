@@ -9,7 +9,7 @@ from django.db.models import TextChoices
 from jobs.models import Job
 from jobs.operations import audit
 from jobs.operations.job_history import JobHistory, PastEvent
-from jobs.scheduler.timetable import zone_or_utc
+from jobs.scheduler.job_timing import zone_or_utc
 from runs.formats.humanize import format_time
 from runs.models import Run
 from runs.models.states import Status

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from jobs import schedules
 from jobs.models import Job
-from jobs.schedules import SCHEDULE_FIELDS, Schedule, ScheduleSpec, Stretch
+from jobs.schedules import SCHEDULE_FIELDS, FireTimeRange, Schedule, ScheduleSpec
 from runs.db.transactions import lock_available
 from runs.formats.humanize import format_time
 from runs.models import RunOptions
@@ -21,7 +21,7 @@ _PROGRESS_COLUMNS = ("created_at", "armed_at", "next_run_at", "last_scheduled_at
 TIMING_COLUMNS = (*SCHEDULE_FIELDS, "seed", "jitter_seconds", *_PROGRESS_COLUMNS)
 
 
-class Timetable(NamedTuple):
+class JobTiming(NamedTuple):
     """A snapshot of what firing needs from a job. The fields up to `spec` are the job's own columns."""
 
     seed: int
@@ -57,7 +57,7 @@ class Timetable(NamedTuple):
         key = key or self.key(time)
         return NewRun(key, self.id, self.team_id, self.options, trigger, time, time + self.jitter, lane)
 
-    def skipped_run(self, stretch: Stretch, reason: str, spec: ScheduleSpec) -> NewRun:
+    def skipped_run(self, stretch: FireTimeRange, reason: str, spec: ScheduleSpec) -> NewRun:
         """Return one skipped run that stands for a whole stretch of the fire times of `spec`."""
         run = self.new_run(stretch.first)
         many = stretch.count > 1
@@ -65,25 +65,25 @@ class Timetable(NamedTuple):
         return run
 
 
-_SPEC_AT = Timetable._fields.index("spec")
+_SPEC_AT = JobTiming._fields.index("spec")
 _OPTIONS_AT = _SPEC_AT + len(SCHEDULE_FIELDS)
-_COLUMNS = (*Timetable._fields[:_SPEC_AT], *SCHEDULE_FIELDS, *RunOptions._fields)
+_COLUMNS = (*JobTiming._fields[:_SPEC_AT], *SCHEDULE_FIELDS, *RunOptions._fields)
 _read_columns = attrgetter(*_COLUMNS)
 _read_schedule = attrgetter(*SCHEDULE_FIELDS)
 _read_options = attrgetter(*RunOptions._fields)
 _new = tuple.__new__  # This skips a NamedTuple's own __new__, which is Python code, for each fired job.
 
 
-def timetable_of(job: Job) -> Timetable:
-    return _timetable(_read_columns(job))
+def timing_of(job: Job) -> JobTiming:
+    return _timing_from_row(_read_columns(job))
 
 
-def lock_timetables(jobs: QuerySet[Job], limit: int | None = None) -> list[Timetable]:
+def lock_timings(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
     """Lock the jobs that nobody else holds, and return their timetables.
 
     This makes no model instances, which would take longer than all the rest of firing.
     """
-    return [_timetable(row) for row in lock_available(jobs.values_list(*_COLUMNS), limit)]
+    return [_timing_from_row(row) for row in lock_available(jobs.values_list(*_COLUMNS), limit)]
 
 
 def schedule_of(job: Job) -> Schedule:
@@ -118,10 +118,10 @@ def describe_timing(job: Job, *, with_zone: bool = False) -> str:
         return f"Cannot be computed. {error.message}"
 
 
-def _timetable(row: tuple[Any, ...]) -> Timetable:
+def _timing_from_row(row: tuple[Any, ...]) -> JobTiming:
     seed, jitter_seconds, created_at = row[:3]
     spec, options = _spec(row[_SPEC_AT:_OPTIONS_AT], created_at), _new(RunOptions, row[_OPTIONS_AT:])
-    return _new(Timetable, (*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
+    return _new(JobTiming, (*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
 
 
 def _spec(values: tuple[Any, ...], created_at: datetime) -> ScheduleSpec:

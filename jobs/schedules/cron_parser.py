@@ -6,10 +6,18 @@ That is read from the text here, because croniter's expansion of `0-23` and of `
 
 from functools import lru_cache
 
-from jobs.schedules.errors import NeverFires, ScheduleError, quoted
-from jobs.schedules.fields import DAY_OF_MONTH, DAY_OF_WEEK, HOUR, MINUTE, MONTH, parse_day_field, parse_field
+from jobs.schedules.cron_fields import (
+    DAY_OF_MONTH,
+    DAY_OF_WEEK,
+    HOUR,
+    MINUTE,
+    MONTH,
+    parse_day_field,
+    parse_field,
+)
+from jobs.schedules.cron_pattern import Pattern
+from jobs.schedules.errors import NeverFires, ScheduleError, short_repr
 from jobs.schedules.matching_days import Days
-from jobs.schedules.pattern import Pattern
 
 MAX_LENGTH = 1000
 
@@ -49,11 +57,11 @@ def _parse_days(date: str, month: str, weekday: str) -> tuple[Days, tuple[str, .
     weekdays = parse_day_field(DAY_OF_WEEK, weekday)
     days = Days(dates, months.numbers, weekdays, either=date[0] != "*" and weekday[0] != "*")
     if not days.ever_match():
-        also = "" if weekday == "*" else f" and the day-of-week field {quoted(weekday)}"
+        also = "" if weekday == "*" else f" and the day-of-week field {short_repr(weekday)}"
         raise NeverFires(
             "cron",
-            f"This never fires: in the month field {quoted(month)} there is no day that matches the "
-            f"day-of-month field {quoted(date)}{also}. Change one of them; L is the last day of any month.",
+            f"This never fires: in the month field {short_repr(month)} there is no day that matches the "
+            f"day-of-month field {short_repr(date)}{also}. Change one of them; L is the last day of any month.",
         )
     return days, dates.warnings + months.warnings + weekdays.warnings
 
@@ -71,7 +79,7 @@ def _why_not_five(text: str, count: int) -> str:
     if text.startswith("@every"):
         return "@every is not a cron alias. For an interval, use every_seconds."
     if text.startswith("@"):
-        return f"{quoted(text)} is not an alias. Use one of {', '.join(_ALIASES)}, alone."
+        return f"{short_repr(text)} is not an alias. Use one of {', '.join(_ALIASES)}, alone."
     cause = f"An expression has five fields (minute, hour, day-of-month, month, day-of-week), not {count}."
     if text.startswith(("tz=", "cron_tz=")):
         return f"{cause} Give the zone in timezone."

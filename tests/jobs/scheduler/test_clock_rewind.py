@@ -8,7 +8,7 @@ from jobs import operations
 from jobs.alerts.incidents import update_incidents
 from jobs.models import CatchUpRange, Job
 from jobs.monitoring import health
-from jobs.scheduler.clock_steps import check_clock
+from jobs.scheduler.clock_rewind import check_clock
 from runs.db import clock
 from runs.loop.presence import Presence, live
 from runs.models import Incident, Queue, Run

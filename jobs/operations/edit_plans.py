@@ -10,7 +10,7 @@ from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
 from jobs.models.search_row import search_row_for
 from jobs.operations import audit, dependencies, status
 from jobs.people import roles, team_tasks
-from jobs.scheduler.timetable import jitter_of, options_of, schedule_of, timetable_of, zone_or_utc
+from jobs.scheduler.job_timing import jitter_of, options_of, schedule_of, timing_of, zone_or_utc
 from jobs.schedules import SCHEDULE_FIELDS, ScheduleError, misfire
 from runs import queue
 from runs.access.callers import Caller
@@ -44,7 +44,7 @@ def new_job_row(caller: Caller, team_id: int, definition: Definition) -> dict[st
     return {name: getattr(job, name) for name in _WRITTEN if name != "id"}
 
 
-class Revision(NamedTuple):
+class PlannedEdit(NamedTuple):
     """An edit that has been checked and worked out, but not stored."""
 
     job: Job  # A copy of the job, as the edit leaves it.
@@ -52,7 +52,7 @@ class Revision(NamedTuple):
     restart: bool  # True if the job's schedule starts over.
 
 
-def plan_revision(caller: Caller, job: Job, definition: Definition) -> Revision | None:
+def plan_edit(caller: Caller, job: Job, definition: Definition) -> PlannedEdit | None:
     """Check an edit and return its result, or None if it changes nothing. Takes no lock and writes nothing.
 
     The definition's `depends_on` holds sorted ids. A cancelled job is reactivated.
@@ -90,10 +90,10 @@ def plan_revision(caller: Caller, job: Job, definition: Definition) -> Revision 
         status.set_next_fire_time(edited, job.next_run_at - jitter_of(job))  # The jitter may be new.
     if cancelled:
         changes["status"] = {"before": job.status, "after": edited.status}
-    return Revision(edited, changes, restart)
+    return PlannedEdit(edited, changes, restart)
 
 
-class RevisionWriter:
+class EditWriter:
     """Applies edits to locked jobs. An idle job costs no query of its own."""
 
     def __init__(self, caller: Caller, jobs: list[Job], reason: str = "") -> None:
@@ -108,12 +108,12 @@ class RevisionWriter:
     def revise(self, job: Job, definition: Definition) -> None:
         """Give the job this definition, and reactivate it if it is cancelled. Does nothing if unchanged."""
         upstream_ids = dependencies.resolve_upstream_ids(job.team_id, definition["depends_on"])
-        if revision := plan_revision(self.caller, job, definition | {"depends_on": upstream_ids}):
+        if revision := plan_edit(self.caller, job, definition | {"depends_on": upstream_ids}):
             if "depends_on" in revision.changes:
                 self.link(job, upstream_ids or [])
             self.apply(job, revision)
 
-    def apply(self, job: Job, revision: Revision) -> None:
+    def apply(self, job: Job, revision: PlannedEdit) -> None:
         """Bring the job's runs into line with the revision, and keep its row for `save`."""
         edited, changes, restart = revision
         edited.watched = job.watched
@@ -159,7 +159,7 @@ class RevisionWriter:
 
     def _close_old_schedule(self, job: Job) -> None:
         if job.run_at and job.pk in self.busy:
-            not_begun = Run.objects.filter(idempotency_key=timetable_of(job).key(job.run_at), attempt=0)
+            not_begun = Run.objects.filter(idempotency_key=timing_of(job).key(job.run_at), attempt=0)
             queue.cancel(not_begun, Reason.RESCHEDULED, self.now)
         elif not job.run_at:
             try:

@@ -7,8 +7,8 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from jobs.models import Dependency, Job
-from jobs.scheduler.pairing.rounds import Cadence, cadence_of, leading_cadence
-from jobs.scheduler.timetable import TIMING_COLUMNS, schedule_of
+from jobs.scheduler.job_timing import TIMING_COLUMNS, schedule_of
+from jobs.scheduler.upstream_matching.rounds import Cadence, cadence_of, leading_cadence
 from jobs.schedules import ScheduleError
 from runs.db import bulk
 

@@ -11,8 +11,8 @@ from jobs.definitions.fields import FIELDS
 from jobs.models import AuditAction, CatchUpRange, Job, JobStatus
 from jobs.operations import audit, dependencies, lifecycle, status
 from jobs.operations.create_edit import insert_jobs
-from jobs.operations.locks import bring_up_to_date, lock_jobs
-from jobs.operations.revisions import JOB_COLUMNS, Revision, RevisionWriter, new_job_row
+from jobs.operations.edit_plans import JOB_COLUMNS, EditWriter, PlannedEdit, new_job_row
+from jobs.operations.locks import apply_due_changes, lock_jobs
 from jobs.people.roles import CHANGE_JOB
 from jobs.scheduler import fire_ahead
 from runs.access.callers import Caller
@@ -33,7 +33,7 @@ _read_revision = attrgetter("pk", "version", "status", "pause_reason")
 def initial_row(
     caller: Caller, team_id: int, definition: Definition, initial: status.InitialStatus
 ) -> dict[str, Any]:
-    """Check a new job and return its row for `JobBatch.insert`. Writes nothing."""
+    """Check a new job and return its row for `ImportBatch.insert`. Writes nothing."""
     if initial.status == JobStatus.ACTIVE:
         return new_job_row(caller, team_id, definition)
     # An inactive job may have no fire time left, so it is checked as if at the beginning of time.
@@ -41,7 +41,7 @@ def initial_row(
     return row | status.inactive_columns(initial, row["run_at"], caller.now)
 
 
-class JobBatch:
+class ImportBatch:
     """Stores changes that were worked out beforehand. Use it inside `locks.atomic`.
 
     The order is: `hold`, `insert`, `revise` and `save`, `link`, `cancel`. Roll back if anything is refused.
@@ -62,11 +62,11 @@ class JobBatch:
         # Reading a whole job is slow, so reread only those whose state has changed or is about to.
         self._reread = {job.pk for job in seen if _read_state(job) not in current or self._is_changing(job)}
         locked = lock_jobs(self.caller, Job.objects.filter(bulk.IdIn("id", self._reread)))
-        bring_up_to_date(locked, self.now)
+        apply_due_changes(locked, self.now)
         if set(map(_read_revision, locked)) != {_read_revision(self.jobs[pk]) for pk in self._reread}:
             return False
         self.jobs |= {job.pk: job for job in locked}
-        self._writer = RevisionWriter(self.caller, list(self.jobs.values()), self.reason)
+        self._writer = EditWriter(self.caller, list(self.jobs.values()), self.reason)
         return True
 
     def _is_changing(self, job: Job) -> bool:
@@ -89,7 +89,7 @@ class JobBatch:
         audit.record_all(events)
         return ids
 
-    def revise(self, job_id: int, definition: Definition, planned: Revision) -> None:
+    def revise(self, job_id: int, definition: Definition, planned: PlannedEdit) -> None:
         """Apply the planned revision, or plan it again if it depends on the time or on other jobs' ids."""
         outdated = job_id in self._reread or self._is_changing(planned.job)
         with definitions.schedule_errors():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from croniter import croniter
 
-from jobs.schedules.errors import ScheduleError, quoted
+from jobs.schedules.errors import ScheduleError, short_repr
 
 _ITEM = re.compile(r"(?:\*|(?P<first>[0-9]+|[a-z]+)(?:-(?P<last>[0-9]+|[a-z]+))?)(?:/(?P<step>[0-9]+))?")
 _RANDOM = re.compile(r"[rh](\(.*\))?(/.*)?|.*~.*")
@@ -39,7 +39,7 @@ class CronField:
                 return number
         fault = "out of range" if word.isdecimal() else "not a value"
         named = f", or a name such as {self.names[1][:3].upper()}" if self.names else ""
-        raise self.error(f"{quoted(word)} is {fault}. Use {self.low} to {self.high}{named}.")
+        raise self.error(f"{short_repr(word)} is {fault}. Use {self.low} to {self.high}{named}.")
 
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -76,7 +76,7 @@ def _respell(field: CronField, item: str, warnings: list[str]) -> str:
         raise field.error(_why_unreadable(item))
     step = int(match["step"] or 1)
     if step == 0:
-        raise field.error(f"{quoted(item)} has a step of zero. Use a step of 1 or more.")
+        raise field.error(f"{short_repr(item)} has a step of zero. Use a step of 1 or more.")
 
     if match["first"] is None:
         first, last = field.low, field.high
@@ -87,13 +87,13 @@ def _respell(field: CronField, item: str, warnings: list[str]) -> str:
         last = field.high if match["step"] else first
         if field is DAY_OF_WEEK and match["step"] and 0 < first < 7 and (7 - first) % step == 0:
             raise field.error(
-                f"{quoted(item)} includes Sunday in some crons and not in others. "
+                f"{short_repr(item)} includes Sunday in some crons and not in others. "
                 f"Write {first}-7/{step} to include it, or {first}-6/{step} to leave it out."
             )
 
     if step > field.size or (match["last"] and 0 < last - first < step):
         warnings.append(
-            f"In the {field.name} field, the step of {quoted(item)} is larger than its range, so it matches "
+            f"In the {field.name} field, the step of {short_repr(item)} is larger than its range, so it matches "
             f"only {first}. For an interval that does not fit the field, use every_seconds."
         )
     return f"{first}-{last}/{step}" if first + step <= last else str(first)
@@ -105,7 +105,7 @@ def _ascending(field: CronField, item: str, first: int, last: int) -> tuple[int,
     if field is DAY_OF_WEEK and (last == 0 or first == 7):
         return (first, 7) if last == 0 else (0, last)  # Sunday is at both ends of the week.
     raise field.error(
-        f"the range {quoted(item)} runs backwards, which crons read in different ways. "
+        f"the range {short_repr(item)} runs backwards, which crons read in different ways. "
         f"Write {first}-{field.high},{field.low}-{last} to wrap around, or {last}-{first}."
     )
 
@@ -115,12 +115,12 @@ def _why_unreadable(item: str) -> str:
         return "the list has an empty item. Remove the extra comma."
     if _RANDOM.fullmatch(item):
         return (
-            f"{quoted(item)} asks for a random or hashed value, on which schedulers could disagree. "
+            f"{short_repr(item)} asks for a random or hashed value, on which schedulers could disagree. "
             "Give a fixed value, and spread the load with jitter_seconds."
         )
     if "?" in item:
         return "'?' can only stand alone, in one of the two day fields. Use * for every value."
-    return f"{quoted(item)} cannot be read. Use forms such as *, 5, 1-5, 1,3,5, */2 or 1-5/2."
+    return f"{short_repr(item)} cannot be read. Use forms such as *, 5, 1-5, 1,3,5, */2 or 1-5/2."
 
 
 def parse_day_field(field: CronField, text: str) -> FieldValues:
@@ -143,7 +143,7 @@ def _relative_date(item: str) -> str | None:
         return f"{DAY_OF_MONTH.number(match[1])}W"
     if match := re.fullmatch(r"l(?:-([0-9]+))?", item):
         if (back := int(match[1] or 0)) > 30:
-            raise DAY_OF_MONTH.error(f"{quoted(item)} is before the first of any month. Use L-1 to L-30.")
+            raise DAY_OF_MONTH.error(f"{short_repr(item)} is before the first of any month. Use L-1 to L-30.")
         return f"L-{back}"
     return None
 
@@ -157,6 +157,6 @@ def _relative_weekday(item: str) -> str | None:
         return f"{DAY_OF_WEEK.number(match[1]) % 7}L"
     if match := re.fullmatch(r"([0-9]+|[a-z]+)#([0-9]+)", item):
         if not 1 <= int(match[2]) <= 5:
-            raise DAY_OF_WEEK.error(f"{quoted(item)} names a week that no month has. Use #1 to #5.")
+            raise DAY_OF_WEEK.error(f"{short_repr(item)} names a week that no month has. Use #1 to #5.")
         return f"{DAY_OF_WEEK.number(match[1]) % 7}#{int(match[2])}"
     return None

@@ -35,7 +35,7 @@ _NEWEST_EVENTS = 100  # Only a sample is read, so that many edits do not slow a 
 _JOB_TIMES = ("created_at", "armed_at", "paused_at", "last_scheduled_at")
 
 
-class ClockStep(NamedTuple):
+class ClockJump(NamedTuple):
     at: datetime  # When the step was noticed.
     ahead_until: datetime
     ran_early: int = 0
@@ -53,13 +53,13 @@ class ClockStep(NamedTuple):
         return f"{cause} The jobs go on{exception}."
 
 
-def last_step(now: datetime) -> ClockStep | None:
+def last_jump(now: datetime) -> ClockJump | None:
     """Return the step back that the clock has not yet made up for, if there is one. Writes nothing."""
     state = ClockState.objects.filter(pk=1).first()
     if ahead_until := _future_time(state, now):
-        return ClockStep(now, ahead_until)
+        return ClockJump(now, ahead_until)
     if state and state.went_back_at and state.went_back_from and now < state.went_back_from:
-        return ClockStep(state.went_back_at, state.went_back_from, state.ran_early, state.rewound_to is None)
+        return ClockJump(state.went_back_at, state.went_back_from, state.ran_early, state.rewound_to is None)
     return None
 
 
@@ -101,7 +101,7 @@ def _begin_rewinding(state: ClockState, ahead_until: datetime, now: datetime) ->
     clock_rewind.rewind(now)
     Dependency.objects.filter(created_at__gt=now).update(created_at=now)  # Only later successes count.
     Alert.objects.filter(due_at__gt=now).update(due_at=now)
-    logger.warning("%s", ClockStep(now, ahead_until, state.ran_early, corrected=True))
+    logger.warning("%s", ClockJump(now, ahead_until, state.ran_early, corrected=True))
 
 
 def _rewind_next(state: ClockState, now: datetime, limit: int) -> int:

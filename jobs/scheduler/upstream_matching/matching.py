@@ -13,8 +13,8 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from jobs.models import Dependency, EarlierResult
-from jobs.scheduler.pairing.rounds import Rounds
-from jobs.scheduler.pairing.upstreams import Upstream, read_upstreams
+from jobs.scheduler.upstream_matching.rounds import Rounds
+from jobs.scheduler.upstream_matching.upstreams import Upstream, read_upstreams
 from jobs.schedules import EARLIEST
 from runs.db import bulk
 from runs.models import Run

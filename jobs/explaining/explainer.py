@@ -5,11 +5,11 @@ from functools import partial
 
 from jobs import definitions, schedules
 from jobs.explaining import dependent_jobs, existing_runs, run_lookup, unfired_times, unscheduled_times
-from jobs.explaining.answer import Explanation, Question, Verdict
+from jobs.explaining.explanation import Explanation, Question, Verdict
 from jobs.models import Job, JobStatus
 from jobs.operations.job_history import SchedulePeriod
 from jobs.people.roles import VIEW_JOB
-from jobs.scheduler.timetable import jitter_of, zone_or_utc
+from jobs.scheduler.job_timing import jitter_of, zone_or_utc
 from jobs.schedules.cron import epoch_seconds
 from jobs.schedules.utc_offsets import span_at
 from runs.access.callers import Caller
@@ -47,7 +47,7 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     # order, it cannot slip between two reads.
     backlogs = job.backlogs.filter(first__lte=through, until__gte=at)
     deferred = [run_lookup.stored_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
-    stretch = run_lookup.find_stretch(job, at, through)
+    stretch = run_lookup.find_skipped_range(job, at, through)
     period, latest = question.history.period_at(at), question.history.current
     time_then, time_now = period.first_fire_time(at, through), latest.first_fire_time(at, through)
     for time in dict.fromkeys(filter(None, (at, time_then, time_now))):
