@@ -15,9 +15,7 @@ _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 class NewestFirstPagination(CursorPagination):
-    ordering = "-id"
     page_size = 100
-    page_size_query_param = "page_size"
     # The ids from which the `previous` and `next` links continue.
     newest_id: Any
     oldest_id: Any

@@ -7,6 +7,7 @@ from typing import Any
 from django.apps import apps
 from django.core.checks import CheckMessage, Error, Warning
 from django.db import DEFAULT_DB_ALIAS, connection, router
+from django.db.models import Model
 
 from runs.db.engines import READ_COMMITTED
 
@@ -14,20 +15,37 @@ _OPTIONS = "DATABASES['default']['OPTIONS']"
 _WAL = re.compile(r"journal_mode\s*[=(]\s*['\"]?wal", re.IGNORECASE)
 
 
-def check_database(**_: Any) -> list[CheckMessage]:
+def check_database(**_: Any) -> Iterator[CheckMessage]:
     if connection.vendor not in ("postgresql", "sqlite"):
         engine = connection.settings_dict["ENGINE"]
         message = f"Tickbook keeps its tables in the default database, and does not support {engine}."
-        return [Error(message, hint="Use PostgreSQL or SQLite.", id="tickbook.E005")]
-    return [*_check_time_zone(), *_check_routers()]
+        yield Error(message, hint="Use PostgreSQL or SQLite.", id="tickbook.E005")
+        return
+    if connection.settings_dict["TIME_ZONE"] not in (None, "UTC", "Etc/UTC"):
+        yield Error(
+            "Tickbook needs the default database to keep times in UTC.",
+            hint="Remove DATABASES['default']['TIME_ZONE']. The setting TIME_ZONE may be anything.",
+            id="tickbook.E007",
+        )
+    if labels := sorted({model._meta.app_label for model in apps.get_models() if _is_routed_away(model)}):
+        yield Error(
+            f"A database router sends models of {', '.join(labels)} away from the default database.",
+            hint="Have it choose 'default' for Tickbook's models and for groups, for reads too.",
+            id="tickbook.E008",
+        )
 
 
-def check_database_options(**_: Any) -> list[CheckMessage]:
+def check_database_options(**_: Any) -> Iterator[CheckMessage]:
     """Check the project's own connections. Schedulers and workers set the options of theirs."""
     options = connection.settings_dict["OPTIONS"]
     if connection.vendor == "sqlite":
-        return [*_check_sqlite(options)]
-    return [*_check_postgresql(options)] if connection.vendor == "postgresql" else []
+        yield from _check_sqlite(options)
+    if connection.vendor == "postgresql" and options.get("isolation_level", READ_COMMITTED) > READ_COMMITTED:
+        yield Warning(
+            "Tickbook's locking is made for READ COMMITTED. At a stricter level, changes to jobs can fail.",
+            hint=f"Remove 'isolation_level' from {_OPTIONS}.",
+            id="tickbook.W002",
+        )
 
 
 def _check_sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
@@ -45,38 +63,9 @@ def _check_sqlite(options: dict[str, Any]) -> Iterator[CheckMessage]:
         )
 
 
-def _check_postgresql(options: dict[str, Any]) -> Iterator[CheckMessage]:
-    if options.get("isolation_level", READ_COMMITTED) > READ_COMMITTED:
-        yield Warning(
-            "Tickbook's locking is made for READ COMMITTED. At a stricter level, changes to jobs can fail.",
-            hint=f"Remove 'isolation_level' from {_OPTIONS}.",
-            id="tickbook.W002",
-        )
-
-
-def _check_time_zone() -> Iterator[CheckMessage]:
-    if connection.settings_dict["TIME_ZONE"] not in (None, "UTC", "Etc/UTC"):
-        yield Error(
-            "Tickbook needs the default database to keep times in UTC.",
-            hint="Remove DATABASES['default']['TIME_ZONE']. The setting TIME_ZONE may be anything.",
-            id="tickbook.E007",
-        )
-
-
-def _check_routers() -> Iterator[CheckMessage]:
-    app_labels = {
-        model._meta.app_label
-        for model in apps.get_models()
-        if (model._meta.app_label in ("tickbook_jobs", "tickbook_runs") or model._meta.label == "auth.Group")
-        and (
-            {router.db_for_read(model), router.db_for_write(model)} != {DEFAULT_DB_ALIAS}
-            or not router.allow_migrate_model(DEFAULT_DB_ALIAS, model)
-        )
-    }
-    if app_labels:
-        names = ", ".join(sorted(app_labels))
-        yield Error(
-            f"A database router sends models of {names} away from the default database.",
-            hint="Have it choose 'default' for Tickbook's models and for groups, for reads too.",
-            id="tickbook.E008",
-        )
+def _is_routed_away(model: type[Model]) -> bool:
+    """Return whether Tickbook needs this model, and a router keeps it from the default database."""
+    if model._meta.app_label not in ("tickbook_jobs", "tickbook_runs") and model._meta.label != "auth.Group":
+        return False
+    aliases = {router.db_for_read(model), router.db_for_write(model)}
+    return aliases != {DEFAULT_DB_ALIAS} or not router.allow_migrate_model(DEFAULT_DB_ALIAS, model)

@@ -67,3 +67,13 @@ def _for_update(queryset: QuerySet[Any, Any], skip_locked: bool = False) -> Quer
 def has_rows(queryset: QuerySet[Any, Any]) -> bool:
     """Return whether there is a row. Unlike exists(), this keeps the ordering, and with it the index."""
     return bool(queryset.values_list("pk")[:1])
+
+
+def delete_available(queryset: QuerySet[Any], limit: int) -> int:
+    """Delete up to `limit` of the rows that nobody else holds, without cascading. Return how many."""
+    if not has_rows(queryset):  # On SQLite, even an empty transaction would take the write lock.
+        return 0
+    with bounded_atomic():
+        ids = lock_available(queryset.values_list("id", flat=True), limit)
+        bulk.delete(queryset.model, "id", ids)
+    return len(ids)

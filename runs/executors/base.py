@@ -44,9 +44,6 @@ class Executor(ABC):
         The first call sets the outcome. A later call can only bring the kill forward.
         """
 
-    def reload(self) -> None:  # noqa: B027 (optional)
-        """Use the code that is on disk for the attempts that begin after this call."""
-
     @abstractmethod
     async def close(self) -> None:
         """Kill whatever is left, and leave no process or connection behind."""

@@ -16,10 +16,11 @@ class ExecutorSet:
     def __init__(self, slots: Mapping[str, int], listener: Listener) -> None:
         self._guardian = Guardian()
         self._guardian_timer: asyncio.TimerHandle | None = None
+        self.python = PythonExecutor(slots["python"], listener, self._guardian)
         self._by_kind: dict[str, Executor] = {
             "http": HttpExecutor(slots["http"], listener),
             "command": CommandExecutor(slots["command"], listener, self._guardian),
-            "python": PythonExecutor(slots["python"], listener, self._guardian),
+            "python": self.python,
         }
 
     def __getitem__(self, kind: str) -> Executor:
@@ -30,10 +31,6 @@ class ExecutorSet:
         self._check_guardian()
         for executor in self._by_kind.values():
             await executor.start(warm=warm)
-
-    def reload(self) -> None:
-        for executor in self._by_kind.values():
-            executor.reload()
 
     async def close(self) -> None:
         """Close the executors. Unfinished attempts are reported as interrupted before this returns."""

@@ -29,6 +29,4 @@ def postpone(run: LeaseRow, deadlines: StartDeadlines, effects: Effects) -> Colu
         # Only one of its delays spans the end of the grace period, so it is reported once.
         effects.signals.append(NewSignal.of(run, Trouble.MISSED, late_cause(run, task_missing=True)))
     delay = {"task_missing_since": since, "ready_at": ready_at}
-    if run.halt:
-        return transitions.cancel_unstarted(run, effects) | delay
     return transitions.hand_back(run, grace_from, deadlines, effects) | delay

@@ -39,12 +39,7 @@ def release(leases: Sequence[Lease], now: datetime) -> set[int]:
         runs, busy = fencing.lock_leased(leases, now, restorable=leases)
         deadlines, effects = StartDeadlines((run.queue for run in runs), now), Effects(now)
         # A run was in time when it was claimed, so its grace period counts from then.
-        transitions.save(
-            transitions.cancel_unstarted(run, effects)
-            if run.halt
-            else transitions.hand_back(run, run.claimed_at, deadlines, effects)
-            for run in runs
-        )
+        transitions.save(transitions.hand_back(run, run.claimed_at, deadlines, effects) for run in runs)
         effects.save()
     return busy
 

@@ -101,10 +101,10 @@ def _record(
         change["result_json"] = "" if result.result in (None, "null") else result.result
         changes.append(change)
         logged.append((run, attempt, change["status"]))
-        effects.counters.count(run.team_id, run.queue, Measure.ATTEMPTS, result.outcome)
+        effects.counts.count(run.team_id, run.queue, Measure.ATTEMPTS, result.outcome)
         if run.attempt == 1 and run.trigger != Trigger.BACKFILL:
             lag = attempt["started_at"] - run.ready_at
-            effects.counters.count_lag(run.team_id, run.queue, lag.total_seconds())
+            effects.counts.count_lag(run.team_id, run.queue, lag.total_seconds())
     bulk.insert(Attempt, [attempt for _, _, attempt in ended])
     bulk.update(Run, changes)
     attempt_log.write(logged)

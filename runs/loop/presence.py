@@ -11,8 +11,7 @@ from django import db
 from django.db.models import QuerySet
 
 from runs.conf import conf
-from runs.db import bulk
-from runs.db.transactions import bounded_atomic, has_rows, lock_available
+from runs.db.transactions import delete_available
 from runs.limits.queues import load_queues
 from runs.loop.runner import LoopStep
 from runs.models import Process
@@ -80,10 +79,4 @@ def last_seen(role: ProcessRole) -> datetime | None:
 
 def prune_dead_processes(now: datetime, limit: int = 1000) -> int:
     cutoff = now - silence_limit() - _KEEP_DEAD_FOR
-    dead = Process.objects.filter(role__in=ProcessRole.values, seen_at__lt=cutoff)
-    if not has_rows(dead):
-        return 0
-    with bounded_atomic():
-        ids = lock_available(dead.values_list("id", flat=True), limit)
-        bulk.delete(Process, "id", ids)
-    return len(ids)
+    return delete_available(Process.objects.filter(role__in=ProcessRole.values, seen_at__lt=cutoff), limit)

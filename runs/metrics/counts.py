@@ -1,13 +1,20 @@
-"""Stored counts, by queue, measure and label, and the figures that are derived from them."""
+"""Counts by queue, measure and label: `CountRecorder` writes them, and `Counts` adds up the stored ones."""
 
 import json
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from runs.db import bulk
+from runs.models import CounterDelta
+from runs.models.states import Status
+
 LAG_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, math.inf)
+_LAG_LABELS = [str(bound) for bound in LAG_BOUNDS]
 
 
 class Measure(StrEnum):
@@ -19,6 +26,28 @@ class Measure(StrEnum):
     ATTEMPTS = "attempts"  # by outcome
     LAG = "lag"  # first attempts, by the least of LAG_BOUNDS that their start lag was within
     LAG_SECONDS = "lag_seconds"  # the sum of those lags
+
+
+class CountRecorder:
+    """Collects what one transaction does. Call `save` before it commits, to store that as one row."""
+
+    def __init__(self) -> None:
+        self._amounts: dict[tuple[int, str, str, str], float] = defaultdict(int)
+
+    def count(self, team_id: int, queue: str, measure: Measure, label: str = "") -> None:
+        self._amounts[team_id, queue, measure, label] += 1
+
+    def count_end(self, team_id: int, queue: str, status: str, reason: str, amount: int = 1) -> None:
+        measure, label = (Measure.SKIPPED, reason) if status == Status.SKIPPED else (Measure.ENDED, status)
+        self._amounts[team_id, queue, measure, label] += amount
+
+    def count_lag(self, team_id: int, queue: str, seconds: float) -> None:
+        self._amounts[team_id, queue, Measure.LAG, _LAG_LABELS[bisect_left(LAG_BOUNDS, seconds)]] += 1
+        self._amounts[team_id, queue, Measure.LAG_SECONDS, ""] += max(seconds, 0)
+
+    def save(self, now: datetime) -> None:
+        if entries := [(*key, amount) for key, amount in self._amounts.items()]:
+            bulk.insert(CounterDelta, [{"at": now, "entries": json.dumps(entries, separators=(",", ":"))}])
 
 
 class Counts:

@@ -29,9 +29,6 @@ class Attempt(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"Attempt {self.number} of run {self.run_id}"
-
     @property
     def duration_seconds(self) -> float | None:
         return (self.finished_at - self.started_at).total_seconds() if self.outcome else None

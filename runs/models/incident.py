@@ -23,6 +23,3 @@ class Incident(models.Model):
         default_permissions = ()
         constraints = [models.UniqueConstraint(name="tickbook_incident_once", fields=["job_id", "trouble"])]
         indexes = [models.Index(name="tickbook_incident_team", fields=["team_id", "id"])]
-
-    def __str__(self) -> str:
-        return f"Job {self.job_id} {self.trouble}"

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Q
 
 from runs.models.attempt import Attempt
 from runs.models.blocks import Block
@@ -16,6 +16,10 @@ FINISHED = Q(finished_at__isnull=False)
 LEASED = Q(lease_expires_at__isnull=False)
 BEHIND_SCHEDULE = Q(lane=Lane.CATCH_UP) | Q(piled_up=True)
 _ACTIVE = Q(status__in=[Status.WAITING, Status.RUNNING])
+
+
+def _search_index(name: str, columns: list[Any], condition: Q = FINISHED) -> models.Index:
+    return models.Index(*columns, name=name, condition=condition)
 
 
 class Run(RunOptionsModel):
@@ -67,11 +71,13 @@ class Run(RunOptionsModel):
     worker = models.CharField(max_length=200, default="")
     claimed_at = models.DateTimeField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
+    # How the run was cancelled while this attempt was running, if it was.
     halt = models.CharField(max_length=16, choices=Halt, default="")
     # Since when workers have handed the run back because their code lacks its task.
     task_missing_since = models.DateTimeField(null=True)
 
-    # One skipped run can stand for a stretch of fire times. `jobs` stores their schedule with them.
+    # One skipped run can stand for consecutive fire times, a "stretch". These are how many there are, the
+    # last of them, and the schedule that they came from, which only `jobs` reads.
     stretch_count = models.BigIntegerField(null=True)
     stretch_until = models.DateTimeField(null=True)
     stretch_schedule = models.TextField(default="")
@@ -133,42 +139,18 @@ class Run(RunOptionsModel):
                 name="tickbook_run_unrun", fields=["job_id", "scheduled_for"], condition=~Q(reason="")
             ),
             # run_search, by queue or team. An ordinary run enters this and the next once, as it ends.
-            models.Index(
-                F("queue"),
-                Block("id"),
-                F("team"),
-                F("scheduled_for"),
-                F("id"),
-                name="tickbook_run_by_queue",
-                condition=FINISHED,
+            _search_index("tickbook_run_by_queue", ["queue", Block("id"), "team", "scheduled_for", "id"]),
+            # run_search, by time, by status and by trigger
+            _search_index("tickbook_run_by_time", [Block("id"), "scheduled_for", "queue", "id"]),
+            _search_index(
+                "tickbook_run_by_status",
+                ["status", Block("id"), "team", "queue", "scheduled_for", "id"],
+                FINISHED & ~Q(status=Status.SUCCEEDED),
             ),
-            # run_search, by time
-            models.Index(
-                Block("id"),
-                F("scheduled_for"),
-                F("queue"),
-                F("id"),
-                name="tickbook_run_by_time",
-                condition=FINISHED,
-            ),
-            # run_search, by status
-            models.Index(
-                F("status"),
-                Block("id"),
-                F("team"),
-                F("queue"),
-                F("scheduled_for"),
-                F("id"),
-                name="tickbook_run_by_status",
-                condition=FINISHED & ~Q(status=Status.SUCCEEDED),
-            ),
-            # run_search, by trigger
-            models.Index(
-                F("trigger"),
-                Block("id"),
-                F("id"),
-                name="tickbook_run_by_trigger",
-                condition=FINISHED & ~Q(trigger=Trigger.SCHEDULE),
+            _search_index(
+                "tickbook_run_by_trigger",
+                ["trigger", Block("id"), "id"],
+                FINISHED & ~Q(trigger=Trigger.SCHEDULE),
             ),
         ]
         constraints = [

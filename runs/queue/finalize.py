@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runs.db import bulk, queries
 from runs.formats.humanize import error_summary
-from runs.metrics.counters import Counters
+from runs.metrics.counts import CountRecorder
 from runs.models import RunEnded
 from runs.models.rows import AttemptRow, Columns, LeaseRow, SummaryRow, WaitRow
 from runs.models.states import Reason, Status, Trouble
@@ -20,7 +20,7 @@ class Effects:
 
     def __init__(self, now: datetime) -> None:
         self.now = now
-        self.counters = Counters()
+        self.counts = CountRecorder()
         self.overlap_checks: set[int | None] = set()  # job ids
         self.signals: list[NewSignal] = []
         self.for_dependents: list[Columns] = []
@@ -36,7 +36,7 @@ class Effects:
         request_overlap_checks(self.overlap_checks)
         bulk.insert(RunEnded, self.for_dependents)
         alert_signals.record([*self.signals, *self._outcome_signals()], self.now)
-        self.counters.save(self.now)
+        self.counts.save(self.now)
 
     def _outcome_signals(self) -> list[NewSignal]:
         """Return a signal for each failure, and for each success that may close an incident, oldest first."""
@@ -66,7 +66,7 @@ def finalize(
     `attempt` is the attempt that ended the run, if one did. `count` is the number of runs or fire times.
     """
     if count:
-        effects.counters.count_end(run.team_id, run.queue, status, reason, count)
+        effects.counts.count_end(run.team_id, run.queue, status, reason, count)
     effects.check_overlap(run)
     # An upstream failure is passed down a chain, so that each job in it shows why it did not run.
     if run.watched and (attempt or reason == Reason.UPSTREAM_FAILED):

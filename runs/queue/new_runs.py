@@ -10,8 +10,7 @@ from django.db.models.functions import Coalesce
 
 from runs.db import bulk
 from runs.db.transactions import lock, lock_available
-from runs.metrics.counters import Counters
-from runs.metrics.counts import Measure
+from runs.metrics.counts import CountRecorder, Measure
 from runs.models import Run
 from runs.models.rows import Columns, NewRun, Skip, SummaryRow
 from runs.models.run import UNFINISHED
@@ -66,10 +65,10 @@ def withdraw_early_runs(
 def withdraw(runs: Sequence[tuple[int, int, str, str]], now: datetime) -> None:
     """Undo `enqueue` for locked runs, given as (id, team id, queue, trigger)."""
     bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
-    counters = Counters()
+    counts = CountRecorder()
     for _, team_id, queue, trigger in runs:
-        counters.count(team_id, queue, Measure.RECALLED, trigger)
-    counters.save(now)
+        counts.count(team_id, queue, Measure.RECALLED, trigger)
+    counts.save(now)
 
 
 def lock_runs_to_replace(job_ids: Iterable[int]) -> set[int]:
@@ -105,9 +104,9 @@ def _count_and_finalize(runs: Sequence[NewRun], duplicate_keys: set[UUID], effec
         is_new = not (skip and skip.counted)
         if duplicate_keys and run.key in duplicate_keys:
             is_new = False
-            effects.counters.count(run.team_id, queue, Measure.DUPLICATES)
+            effects.counts.count(run.team_id, queue, Measure.DUPLICATES)
         elif is_new:
-            effects.counters.count(run.team_id, queue, Measure.CREATED, run.trigger)
+            effects.counts.count(run.team_id, queue, Measure.CREATED, run.trigger)
         if skip:
             # The run never waited for a turn, so the summary leaves out its overlap policy.
             summary = SummaryRow(

@@ -51,11 +51,8 @@ def give_turn(
 
 
 def take_back_turn(run: WaitRow) -> Columns:
-    return {
-        "id": run.id,
-        "has_turn": False,
-        "stage": run.stage and Stage.HELD,
-    }  # A finished run has no stage.
+    stage = run.stage and Stage.HELD  # A finished run has no stage.
+    return {"id": run.id, "has_turn": False, "stage": stage}
 
 
 def move_to_catch_up(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
@@ -112,13 +109,13 @@ def retry(
 
 
 def hand_back(run: LeaseRow, grace_from: datetime, deadlines: StartDeadlines, effects: Effects) -> Columns:
+    """Return the run to the queue with no attempt spent, or end it if it was cancelled meanwhile."""
+    if run.halt:
+        reason = run.reason or Reason.CANCELLED
+        return _unclaimed(run) | finalize(run, Status.CANCELLED, effects, reason=reason)
     effects.check_overlap(run)
     miss_at = deadlines.miss_at(run, grace_from, attempted=run.attempt > 1)
     return _unclaimed(run) | _waiting(Stage.DELAYED, miss_at)
-
-
-def cancel_unstarted(run: LeaseRow, effects: Effects) -> Columns:
-    return _unclaimed(run) | finalize(run, Status.CANCELLED, effects, reason=run.reason or Reason.CANCELLED)
 
 
 # A run that comes back

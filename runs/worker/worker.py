@@ -84,7 +84,7 @@ class Worker:
         self._wake_up.set()
 
     def reload(self) -> None:
-        self._attempts.executors.reload()
+        self._attempts.executors.python.reload()
         logger.info("Reloading. Tasks that begin from now on get the new code.")
 
     async def _serve(self, thread: ThreadPoolExecutor) -> bool:

@@ -70,6 +70,7 @@ class PythonExecutor(Executor):
             handle.stop(run_id, outcome, error, grace_seconds)
 
     def reload(self) -> None:
+        """Use the code that is on disk for the attempts that begin after this call."""
         for handle in list(self._handles):
             self._requeue(handle.recall())
             handle.retire()

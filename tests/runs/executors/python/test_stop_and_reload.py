@@ -161,7 +161,7 @@ def test_a_reload_gives_new_code_to_new_tasks_and_every_process_exits_normally(t
         driver.pids(log, 1)
         assert driver.run(python("deployed.version")).result == '"old"'
         deploy(tmp_path, "newer")
-        driver.call(driver.executors.reload)
+        driver.call(driver.executors.python.reload)
         assert driver.run(python("deployed.version")).result == '"newer"'
         gate.touch()
         assert driver.wait_for_result(running).result == '"old"'
