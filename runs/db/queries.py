@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -13,6 +13,15 @@ from runs.models import AlertSignal, Incident, Run
 from runs.models.states import Stage, Trigger
 
 Statement = tuple[str, Sequence[Any]]  # SQL and its parameters
+
+
+class ReadyGroup(NamedTuple):
+    """The ready runs of one queue, kind of target and lane."""
+
+    queue: str
+    kind: str
+    lane: int
+    due_at: datetime  # of the run that is next
 
 
 def to_sql(queryset: QuerySet[Any, Any]) -> Statement:
@@ -55,8 +64,8 @@ def distinct_values(queryset: QuerySet[Any], field: str) -> Iterator[Any]:
         value = values.filter(**{f"{field}__gt": value}).first()
 
 
-def ready_heads(since: datetime | None = None) -> list[tuple[str, str, int, datetime]]:
-    """Return each queue, kind and lane that has ready runs, with the due time of the run that is next there.
+def ready_heads(since: datetime | None = None) -> list[ReadyGroup]:
+    """Return each queue, kind and lane that has ready runs.
 
     Runs that were due before `since` are ignored. Each group costs one lookup in the index of ready runs.
     Idle workers poll this, so it avoids the ORM.
@@ -67,12 +76,12 @@ def ready_heads(since: datetime | None = None) -> list[tuple[str, str, int, date
     if since:
         select += " AND due_at >= %s"
         params.append(connection.ops.adapt_datetimefield_value(since))
-    heads, rows = [], _fetch(select + order, params)
+    groups, rows = [], _fetch(select + order, params)
     while rows:
         queue, kind, lane, due_at = rows[0]
-        heads.append((queue, kind, lane, clock.from_sql(due_at)))
+        groups.append(ReadyGroup(queue, kind, lane, clock.from_sql(due_at)))
         rows = _fetch(f"{select} AND (queue, kind, lane) > (%s, %s, %s){order}", [*params, queue, kind, lane])
-    return heads
+    return groups
 
 
 def count_by_team(runs: QuerySet[Run]) -> list[tuple[int, int, datetime | None]]:

@@ -26,15 +26,13 @@ from runs.secrets import decryption
 from runs.targets.placeholders import SecretValues
 
 # How long a worker leaves a run whose task it lacks to the others. It might otherwise always claim it first.
-_HEAD_START = timedelta(seconds=1)
+_MISSING_TASK_DELAY = timedelta(seconds=1)
 
 
 def earliest_due(queues: Collection[str], since: datetime | None = None) -> datetime | None:
     """Return the earliest due time among the first ready runs of these queues. Idle workers poll this."""
-    heads = queries.ready_heads(since)
-    return min(
-        (due_at for queue, _, _, due_at in heads if queue in queues or ALL_QUEUES in queues), default=None
-    )
+    served = (group for group in queries.ready_heads(since) if group.queue in queues or ALL_QUEUES in queues)
+    return min((group.due_at for group in served), default=None)
 
 
 def claim(
@@ -42,14 +40,10 @@ def claim(
 ) -> ClaimResult:
     """Lease ready runs and return them: on-time runs before catch-up, then by priority, due time and id.
 
-    A commit can succeed and still raise, so `before_commit` tells the caller what it may then hold.
+    A commit can succeed and still raise. So `before_commit` gets the claims, for the caller to release then.
     """
-    heads = [
-        (queue, kind, lane)
-        for queue, kind, lane, _ in queries.ready_heads(request.since)
-        if any(request.capacity.get(kind, ()))
-    ]
-    queues = load_queues(queue for queue, _, _ in heads).values()
+    groups = [each for each in queries.ready_heads(request.since) if any(request.capacity.get(each.kind, ()))]
+    queues = load_queues(group.queue for group in groups).values()
     served = [queue for queue in queues if queue.is_served_by(request.queues) and not queue.paused]
     if not served:
         return ClaimResult()
@@ -57,7 +51,7 @@ def claim(
         gates = {queue.name: QueueGate(queue, now) for queue in served}
         picker = _Picker(request, gates, now)
         for lane in Lane:
-            picker.pick(lane, [(queue, kind) for queue, kind, its in heads if its == lane and queue in gates])
+            picker.pick(lane, [group for group in groups if group.lane == lane and group.queue in gates])
         for gate in gates.values():
             gate.save()
         expires_at = now + timedelta(seconds=conf.lease_seconds)
@@ -66,8 +60,8 @@ def claim(
         claims = _for_worker(picker.picked, {name: gate.queue for name, gate in gates.items()})
         if before_commit:
             before_commit(claims)
-    filled = any(not picker.room[kind] for kind in {run.kind for run in picker.picked})
-    return ClaimResult(claims, picker.throttled, filled)
+    used_up = any(not picker.room[kind] for kind in {run.kind for run in picker.picked})
+    return ClaimResult(claims, picker.throttled, used_up)
 
 
 class _Picker:
@@ -80,16 +74,16 @@ class _Picker:
         self.picked: list[ClaimRow] = []
         self.throttled = False
 
-    def pick(self, lane: int, heads: list[tuple[str, str]]) -> None:
-        """Pick runs of one lane. `heads` has each queue and kind with ready runs in it."""
-        heads = [(queue, kind) for queue, kind in heads if self.room[kind]]
-        lane_gates: list[Gate] = [CatchUpGate(self._now)] if heads and lane == Lane.CATCH_UP else []
+    def pick(self, lane: int, groups: list[queries.ReadyGroup]) -> None:
+        """Pick runs from the groups of one lane."""
+        groups = [group for group in groups if self.room[group.kind]]
+        lane_gates: list[Gate] = [CatchUpGate(self._now)] if groups and lane == Lane.CATCH_UP else []
         gates_of = {
             queue: [gate for gate in (self._queue_gates[queue], *lane_gates) if gate.limited]
-            for queue, _ in heads
+            for queue, *_ in groups
         }
         candidates: list[ClaimRow] = []
-        for queue, kind in heads:
+        for queue, kind, *_ in groups:
             # Reading one run more than the gates allow shows whether they hold anything back.
             limit = min([self.room[kind], *(gate.room + 1 for gate in gates_of[queue])])
             candidates += lock_available_rows(self._ready(queue, kind, lane), ClaimRow, limit)
@@ -114,7 +108,7 @@ class _Picker:
             latest = Attempt.objects.filter(run_id=OuterRef("id"), number=OuterRef("attempt"))
             runs = runs.filter(Q(attempt=0) | ~Exists(latest.filter(outcome=Outcome.LOST)))
         if request.defer_missing_tasks:
-            just_ready = Q(ready_at__gt=now - _HEAD_START, worker=request.worker)
+            just_ready = Q(ready_at__gt=now - _MISSING_TASK_DELAY, worker=request.worker)
             runs = runs.exclude(just_ready, task_missing_since__isnull=False)
         # Runs whose deadlines have passed are left to `sweep_missed`.
         in_time = runs.exclude(miss_at__lt=self._queue_gates[queue].queue.clock(now))
@@ -124,19 +118,19 @@ class _Picker:
         self.picked.append(run)
         for kind in self._kinds_sharing_slots(run.kind):
             self._free[kind] -= 1
-            # With shared slots, runs may wait only behind their own kind: an executor counts no other.
+            # With shared slots, runs may wait only behind their own kind: each executor counts its own.
             self.room[kind] = self.room[kind] - 1 if kind == run.kind else max(0, self._free[kind])
         for gate in gates:
             gate.started += 1
 
     def _kinds_sharing_slots(self, kind: str) -> Collection[str]:
-        return self._free.keys() if self._request.shared else (kind,)
+        return self._free.keys() if self._request.shared_slots else (kind,)
 
 
 def _may_claim_ahead(run: ClaimRow, gates: list[Gate]) -> bool:
     """Return whether the run may wait in the worker for a slot.
 
-    A crash must not fail a run that never started, and a limit is on starts, not on claims.
+    A last attempt may not, since a crash would fail it unstarted. Nor may a limited run: limits count starts.
     """
     return run.attempts_spent + 1 < run.max_attempts and not gates
 
@@ -153,7 +147,7 @@ def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedR
             run.timeout_seconds,
             run.stop_grace_seconds,
             exclusive=is_exclusive(run.overlap, queues[run.queue]),
-            will_retry=run.max_attempts > 1,
+            retry_if_interrupted=run.max_attempts > 1,
         )
         for run in runs
     ]
@@ -170,11 +164,11 @@ def _secrets_for(runs: Sequence[ClaimRow]) -> dict[int, SecretValues]:
     """Return by run id the secrets that the targets name, since an executor cannot read the database."""
     texts = {run.target_json for run in runs}
     named = {text: names for text in texts if (names := targets.secret_names_in_json(text))}
-    users = [run for run in runs if run.target_json in named and run.kind != Kind.PYTHON] if named else []
-    if not users:
+    if not named:
         return {}
+    with_secrets = [run for run in runs if run.target_json in named and run.kind != Kind.PYTHON]
     wanted: dict[int, set[str]] = defaultdict(set)
-    for run in users:
+    for run in with_secrets:
         wanted[run.team_id].update(named[run.target_json])
     decrypted = decryption.decrypt_for_teams(wanted)
-    return {run.id: decrypted[run.team_id].only(named[run.target_json]) for run in users}
+    return {run.id: decrypted[run.team_id].only(named[run.target_json]) for run in with_secrets}

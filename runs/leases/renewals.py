@@ -1,4 +1,4 @@
-"""Renewing and releasing leases, and asking what is wanted of running runs. All of it is safe to repeat."""
+"""Renewing and releasing leases, and reading requests to stop. All of it is safe to repeat."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -34,7 +34,7 @@ def renew(leases: Sequence[Lease], now: datetime, restorable: Iterable[Lease] = 
 
 
 def release(leases: Sequence[Lease], now: datetime) -> set[int]:
-    """Hand back runs that never started, as if they had not been claimed. Return the ids to try again."""
+    """Hand back runs that never started, as if they had not been claimed. Return the ids of locked runs."""
     with bounded_atomic():
         runs, busy = fencing.lock_leased(leases, now, restorable=leases)
         deadlines, effects = StartDeadlines((run.queue for run in runs), now), Effects(now)

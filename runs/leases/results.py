@@ -24,8 +24,9 @@ _LOST = AttemptResult(
 
 
 def finish(results: Sequence[tuple[Lease, AttemptResult]], now: datetime, monotonic_now: float) -> set[int]:
-    """Record the attempts that nothing has replaced, and drop the others. Return the run ids to try again.
+    """Store each result whose lease is still valid, and drop the others.
 
+    Return the ids of the runs that were locked, whose results must be sent again.
     `monotonic_now` is the worker's clock at `now`. It dates the times in the results.
     """
     try:
@@ -130,7 +131,7 @@ def _transition(
 
 def _backoff(run: LeaseRow, result: AttemptResult) -> timedelta:
     if result.outcome in (Outcome.LOST, Outcome.INTERRUPTED):
-        return timedelta(0)  # Backoff protects a target that is in trouble, and here the worker was.
+        return timedelta(0)  # Backoff protects a failing target, but here the worker failed.
     seconds = backoff.wait_seconds(
         run.attempts_spent, run.backoff_seconds, run.backoff_max_seconds, result.retry_after
     )

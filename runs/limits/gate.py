@@ -1,4 +1,4 @@
-"""What every limit looks like to a claim."""
+"""The base class of the limits that a claim checks."""
 
 import sys
 from abc import ABC, abstractmethod

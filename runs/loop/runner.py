@@ -41,7 +41,7 @@ class LoopStep:
     interval: float
     background: bool = False  # Rest for as long as the work took, to leave the database to other steps.
     after_outage: float = 0  # Wait this many seconds once the database accepts writes again.
-    # Set this on a step that judges other processes by their silence, which a full disk may be causing.
+    # Set this on a step that treats silent processes as dead. A full disk may be why they are silent.
     check_writes_first: bool = False
     probe: WorkProbe | None = None  # Skip the step when this finds no rows.
     uses_cursor: bool = False  # Also pass `since`, the position of the probe's cursor.

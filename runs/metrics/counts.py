@@ -19,7 +19,7 @@ _LAG_LABELS = [str(bound) for bound in LAG_BOUNDS]
 
 class Measure(StrEnum):
     CREATED = "created"  # runs, by trigger
-    RECALLED = "recalled"  # runs that were created early and withdrawn, not yet offset against CREATED
+    WITHDRAWN = "recalled"  # runs that were created early and withdrawn, not yet offset against CREATED
     ENDED = "ended"  # runs that were not skipped, by status
     SKIPPED = "skipped"  # fire times, by reason
     DUPLICATES = "duplicates"  # fire times that had a run already
@@ -77,9 +77,9 @@ class Counts:
         """
         total = self + more
         for queue, measure, label, amount in more.entries():
-            withdrawn = total._amounts.get((queue, Measure.RECALLED, label), 0)
+            withdrawn = total._amounts.get((queue, Measure.WITHDRAWN, label), 0)
             if measure == Measure.CREATED and (offset := min(amount, withdrawn)):
-                total.add((queue, each, label, -offset) for each in (Measure.CREATED, Measure.RECALLED))
+                total.add((queue, each, label, -offset) for each in (Measure.CREATED, Measure.WITHDRAWN))
         return total
 
     def within(self, queue: str) -> "Counts":

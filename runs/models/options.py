@@ -102,7 +102,7 @@ class RunOptionsModel(models.Model):
     kind = models.CharField(max_length=16, choices=Kind, editable=False)
     # This is text because jsonb reorders a body's keys, and firing copies the target without parsing it.
     target_json = models.TextField(editable=False)
-    # Whether the end of a run leaves a RunEnded row.
+    # Whether the job has dependents, so that the end of a run inserts a RunEnded row.
     watched = models.BooleanField(default=False, editable=False)
 
     class Meta:

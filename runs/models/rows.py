@@ -15,13 +15,13 @@ Columns = dict[str, Any]  # values to write to one run, by column
 
 
 class Skip(NamedTuple):
-    """Why a fire time does not run. The other fields describe a stretch of fire times that begins with it."""
+    """Why a fire time does not run. The other fields describe the fire times that are skipped with it."""
 
     reason: str
     times: int | None = None
     until: datetime | None = None
     schedule: str = ""
-    counted: bool = False  # The metrics have it already, as part of a stretch that is being split.
+    counted: bool = False  # The metrics have it already, as part of a skipped run that is being split.
 
 
 @dataclass(slots=True)

@@ -51,7 +51,7 @@ class Run(RunOptionsModel):
     miss_at = models.DateTimeField(null=True)
     # From this time on, a missed run is skipped instead of caught up.
     stale_at = models.DateTimeField(null=True)
-    # For a run that may fairly wait for hours: when its queue must have a worker, on the queue's clock.
+    # For a run that may wait for hours: alert if its queue has no worker by then, on the queue's clock.
     # It is null once the run has been reported (queue.unserved_alerts).
     overdue_at = models.DateTimeField(null=True)
 
@@ -71,13 +71,13 @@ class Run(RunOptionsModel):
     worker = models.CharField(max_length=200, default="")
     claimed_at = models.DateTimeField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
-    # How the run was cancelled while this attempt was running, if it was.
+    # Empty, unless the run or its job was cancelled during this attempt.
     halt = models.CharField(max_length=16, choices=Halt, default="")
     # Since when workers have handed the run back because their code lacks its task.
     task_missing_since = models.DateTimeField(null=True)
 
-    # One skipped run can stand for consecutive fire times, a "stretch". These are how many there are, the
-    # last of them, and the schedule that they came from, which only `jobs` reads.
+    # One skipped run can stand for a range of fire times. These are how many there are, the last of them,
+    # and the schedule that they came from, which only `jobs` reads.
     stretch_count = models.BigIntegerField(null=True)
     stretch_until = models.DateTimeField(null=True)
     stretch_schedule = models.TextField(default="")

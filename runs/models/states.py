@@ -28,7 +28,7 @@ class Lane(IntegerChoices):
 
 
 class Halt(TextChoices):
-    """What a running run has been asked to do: finish with no retry, or stop."""
+    """How a running run is cancelled: its attempt may finish but gets no retry, or it is stopped."""
 
     NO_RETRY = "no_retry"
     STOP = "stop"
@@ -68,6 +68,8 @@ class Overlap(TextChoices):
 
 
 class Kind(TextChoices):
+    """The type of a target."""
+
     HTTP = "http", "HTTP request"
     COMMAND = "command", "Command"
     PYTHON = "python", "Python task"

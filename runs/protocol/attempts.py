@@ -36,7 +36,7 @@ class ClaimedRun:
     timeout_seconds: float | None = None
     stop_grace_seconds: float = 10
     exclusive: bool = False  # It must be stopped if its lease is lost: a limit counts it as running.
-    will_retry: bool = True  # The run would be retried after an interruption.
+    retry_if_interrupted: bool = True  # An interruption spends no attempt, unless the run has only one.
 
     @property
     def run_id(self) -> int:

@@ -19,7 +19,7 @@ class ClaimRequest(NamedTuple):
     worker: str
     queues: Collection[str]  # "*" stands for all queues that are not dedicated
     capacity: Mapping[str, Capacity]  # by kind of target
-    shared: bool = False  # All kinds compete for the same free slots.
+    shared_slots: bool = False  # All kinds compete for the same free slots.
     due_by: datetime | None = None  # The default is the time of the claim.
     # The link fills in the rest.
     since: datetime | None = None  # Ignore runs that were due earlier: see runs.db.scan_cursor.
@@ -30,7 +30,7 @@ class ClaimRequest(NamedTuple):
 class ClaimResult(NamedTuple):
     claims: Sequence[ClaimedRun] = ()
     throttled: bool = False  # More runs are ready, and only a rate limit holds them back.
-    filled: bool = False  # The capacity for some kind was used up, so more runs may be ready.
+    used_up: bool = False  # The capacity for some kind is used up, so more runs may be ready.
 
 
 class PollRequest(NamedTuple):
@@ -39,7 +39,7 @@ class PollRequest(NamedTuple):
     unstarted: Sequence[Lease] = ()  # runs to hand back
     active: Sequence[Lease] = ()  # leases to renew
     restorable: Sequence[Lease] = ()  # those of `active` that go on even if they were declared lost
-    exhaustive: bool = False  # Do all the queue's upkeep first, so that an empty claim means nothing is due.
+    upkeep_first: bool = False  # Run all loop steps first, so that an empty claim means nothing is due.
 
 
 @dataclass

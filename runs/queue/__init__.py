@@ -18,7 +18,7 @@ from runs.queue.changes import (
 from runs.queue.delayed_runs import wake_delayed
 from runs.queue.missed_runs import sweep_missed
 from runs.queue.new_runs import enqueue, lock_runs_to_replace, withdraw_early_runs
-from runs.queue.paused_jobs import pause_job, paused_among, resume_job
+from runs.queue.paused_jobs import forget_pauses, pause_job, paused_among, resume_job
 from runs.queue.pile_ups import hold_unserved_pile_ups
 from runs.queue.turns import pass_turns, recover_turns
 from runs.queue.unserved_alerts import report_unserved

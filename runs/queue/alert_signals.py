@@ -1,4 +1,4 @@
-"""Signals for the alerts: a run has failed, is late, or has succeeded after one of those."""
+"""`AlertSignal` rows, which are not Django signals: a run has failed, is late, or has succeeded since."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -7,14 +7,14 @@ from django.db.models import Count, F, QuerySet
 
 from runs.db import bulk
 from runs.db.transactions import lock
-from runs.models import PausedJob, Run, RunOptions
+from runs.models import Run, RunOptions
 from runs.models.rows import SummaryRow
 from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
 from runs.models.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.queue import transitions
 from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import request_overlap_checks, takes_turns
-from runs.queue.paused_jobs import paused_among
+from runs.queue.paused_jobs import forget_pauses, paused_among
 from runs.queue.start_deadlines import StartDeadlines
 
 _FAR_FUTURE = datetime(3000, 1, 1, tzinfo=UTC)
@@ -34,7 +34,7 @@ def cancel_job_runs(job_id: int, now: datetime) -> int:
     runs = Run.objects.filter(UNFINISHED, job_id=job_id)
     count = runs.filter(halt="").update(halt=Halt.NO_RETRY)
     _end_waiting(runs, Status.CANCELLED, Reason.CANCELLED, now)
-    PausedJob.objects.filter(job_id=job_id).delete()
+    forget_pauses([job_id])
     return count
 
 

@@ -12,7 +12,7 @@ from runs.queue import alert_signals
 from runs.queue.alert_signals import NewSignal
 from runs.queue.overlap import behind_schedule, request_overlap_checks, takes_turns
 
-_Ending = LeaseRow | WaitRow | SummaryRow
+_EndedRun = LeaseRow | WaitRow | SummaryRow
 
 
 class Effects:
@@ -24,10 +24,10 @@ class Effects:
         self.overlap_checks: set[int | None] = set()  # job ids
         self.signals: list[NewSignal] = []
         self.for_dependents: list[Columns] = []
-        self.for_alerts: list[tuple[_Ending, str, AttemptRow]] = []
+        self.for_alerts: list[tuple[_EndedRun, str, AttemptRow]] = []
 
-    def check_overlap(self, run: _Ending) -> None:
-        """Have the job's turn looked at again, if this run is one of those that go one at a time."""
+    def check_overlap(self, run: _EndedRun) -> None:
+        """Request an overlap check if this run takes turns, so that its job's next held run can start."""
         if takes_turns(run):
             self.overlap_checks.add(run.job_id)
 
@@ -41,9 +41,11 @@ class Effects:
     def _outcome_signals(self) -> list[NewSignal]:
         """Return a signal for each failure, and for each success that may close an incident, oldest first."""
         jobs = {run.job_id for run, _, _ in self.for_alerts if run.job_id}
-        troubled = {run.job_id for run, status, _ in self.for_alerts if status == Status.FAILED}
-        troubled |= queries.jobs_in_trouble(jobs - troubled)
-        relevant = [each for each in self.for_alerts if each[0].job_id in troubled] if troubled else []
+        with_incident = {run.job_id for run, status, _ in self.for_alerts if status == Status.FAILED}
+        with_incident |= queries.jobs_in_trouble(jobs - with_incident)
+        relevant = (
+            [each for each in self.for_alerts if each[0].job_id in with_incident] if with_incident else []
+        )
         return [
             NewSignal.of(run, Trouble.FAILED, error_summary(attempt["error"]))
             if status == Status.FAILED
@@ -53,7 +55,7 @@ class Effects:
 
 
 def finalize(
-    run: _Ending,
+    run: _EndedRun,
     status: str,
     effects: Effects,
     *,

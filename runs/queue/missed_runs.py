@@ -47,14 +47,16 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
         changes = []
         for run in runs:
             effects.check_overlap(run)
-            excused = _excuse(run, idle.get(run.job_id), deadlines, now, paused=run.job_id in paused)
-            changes.append(excused or _miss(run, deadlines, effects))
+            extended = _extend_deadline(
+                run, idle.get(run.job_id), deadlines, now, paused=run.job_id in paused
+            )
+            changes.append(extended or _miss(run, deadlines, effects))
         transitions.save(changes)
         effects.save()
     return len(runs)
 
 
-def _excuse(
+def _extend_deadline(
     run: WaitRow, job_idle_since: datetime | None, deadlines: StartDeadlines, now: datetime, *, paused: bool
 ) -> Columns | None:
     """Return the new deadline of a run that has only waited for its turn. Return None if the run is late."""

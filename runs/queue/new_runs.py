@@ -1,4 +1,4 @@
-"""Creating runs, in the transaction of whoever decided that they should exist."""
+"""Inserts new runs, in the caller's transaction."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -31,10 +31,10 @@ def enqueue(runs: Sequence[NewRun], now: datetime) -> int:
     if not runs:
         return 0
     effects, deadlines = Effects(now), StartDeadlines((run.options.queue for run in runs), now)
-    if in_line := [run for run in runs if takes_turns(run) and not run.skip]:
-        _apply_overlap([run for run in in_line if run.overlap != Overlap.ALLOW], now)
-        _exempt_from_pause([run for run in in_line if run.trigger in (Trigger.MANUAL, Trigger.BACKFILL)])
-        effects.overlap_checks.update(run.job_id for run in in_line if not run.skip)
+    if serial := [run for run in runs if takes_turns(run) and not run.skip]:
+        _apply_overlap([run for run in serial if run.overlap != Overlap.ALLOW], now)
+        _exempt_from_pause([run for run in serial if run.trigger in (Trigger.MANUAL, Trigger.BACKFILL)])
+        effects.overlap_checks.update(run.job_id for run in serial if not run.skip)
     bulk.update(Run, [{"id": run.revives, **_columns(run, deadlines, now)} for run in runs if run.revives])
     new = [_columns(run, deadlines, now) for run in runs if run.revives is None]
     duplicates = len(new) - bulk.insert(Run, new, skip_duplicates_of="idempotency_key")
@@ -67,20 +67,20 @@ def withdraw(runs: Sequence[tuple[int, int, str, str]], now: datetime) -> None:
     bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
     counts = CountRecorder()
     for _, team_id, queue, trigger in runs:
-        counts.count(team_id, queue, Measure.RECALLED, trigger)
+        counts.count(team_id, queue, Measure.WITHDRAWN, trigger)
     counts.save(now)
 
 
 def lock_runs_to_replace(job_ids: Iterable[int]) -> set[int]:
-    """Lock the runs that a new run of each job would replace. Return the jobs whose runs another has locked.
+    """Lock the runs that a new run of each job would replace. Return the ids of the jobs where that failed.
 
-    `enqueue` would wait for those locks, and hold up its whole batch, so a loop leaves those jobs for later.
+    `enqueue` would wait for the other transaction, and hold up its batch, so a loop leaves those for later.
     """
     if not (job_ids := set(job_ids)):
         return set()
-    rivals = _rivals(job_ids).values_list("id", "job_id")
-    locked = set(lock_available(rivals))
-    return {job_id for _, job_id in set(rivals) - locked if job_id}
+    overlapping = _overlapping(job_ids).values_list("id", "job_id")
+    locked = set(lock_available(overlapping))
+    return {job_id for _, job_id in set(overlapping) - locked if job_id}
 
 
 def _columns(run: NewRun, deadlines: StartDeadlines, now: datetime) -> Columns:
@@ -133,9 +133,9 @@ def _apply_overlap(runs: list[NewRun], now: datetime) -> None:
         return
     unfinished = _unfinished_runs({run.job_id for run in runs if run.job_id})
     # A duplicate must not replace the very run that it duplicates.
-    keys = [run.key for run in runs if run.revives is None and unfinished[run.job_id].rivals]
+    keys = [run.key for run in runs if run.revives is None and unfinished[run.job_id].overlapping]
     duplicates = set(Run.objects.filter(idempotency_key__in=keys).values_list("idempotency_key", flat=True))
-    newest_rival: dict[int | None, NewRun] = {}
+    newest_on_time: dict[int | None, NewRun] = {}
     replacing = set()
     for run in runs:
         if run.key in duplicates:
@@ -148,25 +148,25 @@ def _apply_overlap(runs: list[NewRun], now: datetime) -> None:
         elif run.lane == Lane.ON_TIME:
             if admission is Admission.REPLACE and run.job_id:
                 replacing.add(run.job_id)
-                if run.job_id in newest_rival:
-                    newest_rival[run.job_id].skip = Skip(Reason.OVERLAP)
-            newest_rival[run.job_id] = run
+                if run.job_id in newest_on_time:
+                    newest_on_time[run.job_id].skip = Skip(Reason.OVERLAP)
+            newest_on_time[run.job_id] = run
     if replacing:
-        report_replaced(_rivals(replacing), now)
-        changes.replace(_rivals(replacing), now)
+        report_replaced(_overlapping(replacing), now)
+        changes.replace(_overlapping(replacing), now)
 
 
 def _unfinished_runs(job_ids: set[int]) -> dict[int | None, UnfinishedRuns]:
     by_job: dict[int | None, UnfinishedRuns] = defaultdict(UnfinishedRuns)
-    for job_id, count in _rivals(job_ids).values_list("job_id").annotate(Count("id")).order_by():
-        by_job[job_id].rivals = count
+    for job_id, count in _overlapping(job_ids).values_list("job_id").annotate(Count("id")).order_by():
+        by_job[job_id].overlapping = count
     holders = Run.objects.filter(bulk.IdIn("job_id", job_ids), has_turn=True)
     for job_id, lane, finished_at in holders.values_list("job_id", "lane", "finished_at"):
         by_job[job_id].catching_up = lane == Lane.CATCH_UP and finished_at is None
     return by_job
 
 
-def _rivals(job_ids: set[int]) -> QuerySet[Run]:
+def _overlapping(job_ids: set[int]) -> QuerySet[Run]:
     """Return the runs that count against a new run: see `UnfinishedRuns`."""
     return Run.objects.filter(
         UNFINISHED, bulk.IdIn("job_id", job_ids), lane=Lane.ON_TIME, behind_catch_up=False

@@ -32,7 +32,7 @@ def retry(caller: Caller, run_id: int) -> Run:
                 {"status": f"Only a failed or cancelled run can be retried; this one is {run.status}."}
             )
         changes.retry(run, caller.now)
-        return _announce(caller, run, "run_retried")
+        return _send_run_changed(caller, run, "run_retried")
 
 
 def cancel(caller: Caller, run_id: int) -> Run:
@@ -44,7 +44,7 @@ def cancel(caller: Caller, run_id: int) -> Run:
             raise Conflict({"status": f"This run is already over: it is {run.status}."})
         if not changes.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
             return run
-        return _announce(caller, run, "run_cancelled")
+        return _send_run_changed(caller, run, "run_cancelled")
 
 
 def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Queue, bool]:
@@ -98,7 +98,7 @@ def _lock(caller: Caller, run_id: int) -> Run:
     return runs[0]
 
 
-def _announce(caller: Caller, run: Run, action: str) -> Run:
+def _send_run_changed(caller: Caller, run: Run, action: str) -> Run:
     run_changed.send(Run, run=run, action=action, caller=caller)
     run.refresh_from_db()
     return run

@@ -40,24 +40,24 @@ class Admission(Enum):
 class UnfinishedRuns:
     """What the overlap policy must know of one job's runs.
 
-    Only *rivals* count against a new run. A missed or backfilled run is no rival, and neither is a run that
-    arrived while such a run had the turn. So catching up never gets a run skipped or replaced.
+    `overlapping` counts the runs that a new one would overlap. It leaves out missed and backfilled runs, and
+    those that arrived while such a run had the turn. So catching up never gets a run skipped or replaced.
     """
 
-    rivals: int = 0
+    overlapping: int = 0
     catching_up: bool = False
 
     def admit(self, policy: str, lane: int) -> Admission:
-        """Count a new run in, and return what happens to it."""
+        """Add a new run to the count, and return what happens to it."""
         if lane == Lane.CATCH_UP:
             self.catching_up = True
             return Admission.WAIT
-        if self.rivals and policy == Overlap.REPLACE:
-            self.rivals = 1
+        if self.overlapping and policy == Overlap.REPLACE:
+            self.overlapping = 1
             return Admission.REPLACE
-        if self.rivals > (MAX_QUEUED if policy == Overlap.QUEUE else 0):
+        if self.overlapping > (MAX_QUEUED if policy == Overlap.QUEUE else 0):
             return Admission.SKIP
         if self.catching_up:
             return Admission.WAIT_BEHIND_CATCH_UP
-        self.rivals += 1
+        self.overlapping += 1
         return Admission.WAIT

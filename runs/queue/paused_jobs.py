@@ -4,7 +4,7 @@ The pause is one row, so neither pausing nor resuming rewrites the runs that it 
 The caller holds the job's lock.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from runs.db import bulk
@@ -37,6 +37,11 @@ def resume_job(job_id: int, now: datetime) -> None:
         # Time spent in the pause does not count as waiting for a worker.
         Run.objects.filter(pk__in=next_ids, stage=Stage.HELD, ready_at__lt=now).update(ready_at=now)
         request_overlap_checks([job_id])
+
+
+def forget_pauses(job_ids: Collection[int]) -> None:
+    """Remove the pauses of jobs that have no waiting run left."""
+    bulk.delete(PausedJob, "job_id", job_ids)
 
 
 def paused_among(job_ids: Iterable[int | None]) -> set[int]:

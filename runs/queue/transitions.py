@@ -85,16 +85,18 @@ def claim(run: ClaimRow, worker: str, now: datetime, lease_expires_at: datetime)
 
 
 def succeed(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
-    return _after(run, attempt) | finalize(run, Status.SUCCEEDED, effects, attempt=attempt)
+    return _attempt_ended(run, attempt) | finalize(run, Status.SUCCEEDED, effects, attempt=attempt)
 
 
 def fail(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
-    return _after(run, attempt) | finalize(run, Status.FAILED, effects, attempt=attempt)
+    return _attempt_ended(run, attempt) | finalize(run, Status.FAILED, effects, attempt=attempt)
 
 
 def cancel(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
     reason = run.reason or Reason.CANCELLED
-    return _after(run, attempt) | finalize(run, Status.CANCELLED, effects, reason=reason, attempt=attempt)
+    return _attempt_ended(run, attempt) | finalize(
+        run, Status.CANCELLED, effects, reason=reason, attempt=attempt
+    )
 
 
 def retry(
@@ -102,7 +104,7 @@ def retry(
 ) -> Columns:
     effects.check_overlap(run)
     miss_at = deadlines.miss_at(run, ready_at, attempted=True)
-    return _after(run, attempt) | _waiting(Stage.DELAYED, miss_at) | {"ready_at": ready_at}
+    return _attempt_ended(run, attempt) | _waiting(Stage.DELAYED, miss_at) | {"ready_at": ready_at}
 
 
 # A running run whose target never started
@@ -118,7 +120,7 @@ def hand_back(run: LeaseRow, grace_from: datetime, deadlines: StartDeadlines, ef
     return _unclaimed(run) | _waiting(Stage.DELAYED, miss_at)
 
 
-# A run that comes back
+# A run that is restored, or retried by hand
 
 
 def restore(run: LeaseRow, lost: Attempt, now: datetime) -> Columns:
@@ -159,10 +161,10 @@ def retry_by_hand(run: Run, deadlines: StartDeadlines, now: datetime, *, job_pau
 
 def save(changes: Iterable[Columns]) -> None:
     """Write the results of different transitions, with one statement for each set of columns."""
-    alike = defaultdict(list)
+    by_columns = defaultdict(list)
     for change in changes:
-        alike[frozenset(change)].append(change)
-    for rows in alike.values():
+        by_columns[frozenset(change)].append(change)
+    for rows in by_columns.values():
         bulk.update(Run, rows)
 
 
@@ -195,7 +197,7 @@ def _new(run: NewRun, skip: Skip) -> Columns:
     }
 
 
-def _after(run: LeaseRow, attempt: AttemptRow) -> Columns:
+def _attempt_ended(run: LeaseRow, attempt: AttemptRow) -> Columns:
     """Return the columns that the end of any attempt writes."""
     return {
         "id": run.id,

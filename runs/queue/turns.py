@@ -69,7 +69,7 @@ def _pass_turns(now: datetime, limit: int) -> int:
         locked[run.job_id].append(run)
         del unlocked[run.id]
     held = {job_id: [run for run in runs if run.stage == Stage.HELD] for job_id, runs in locked.items()}
-    occupied = _occupied([runs[0] for runs in held.values() if runs])
+    occupied = _jobs_with_run_in_the_way([runs[0] for runs in held.values() if runs])
     paused = paused_among(locked)
 
     deadlines = StartDeadlines((run.queue for runs in held.values() for run in runs), now)
@@ -79,8 +79,8 @@ def _pass_turns(now: datetime, limit: int) -> int:
             check_again.add(job_id)  # A run changed before it was locked.
             continue
         holder = next((run for run in locked[job_id] if run.has_turn), None)
-        successor = _successor(sorted(held[job_id], key=_place), paused=job_id in paused)
-        if holder and not _gives_way(holder, successor, paused=job_id in paused):
+        successor = _successor(sorted(held[job_id], key=_turn_order), paused=job_id in paused)
+        if holder and not _yields_turn(holder, successor, paused=job_id in paused):
             continue
         if holder:
             taken_back.append(transitions.take_back_turn(holder))
@@ -98,7 +98,7 @@ def _first_held(condition: Q) -> Subquery:
     return Subquery(held.order_by("scheduled_for", "id").values("id")[:1])
 
 
-def _occupied(held: list[WaitRow]) -> set[int | None]:
+def _jobs_with_run_in_the_way(held: list[WaitRow]) -> set[int | None]:
     """Return the jobs of these held runs that have a run in their way which does not have the turn.
 
     Such a run is under way from a time when its job allowed overlap, or was restored to its worker.
@@ -116,7 +116,7 @@ def _occupied(held: list[WaitRow]) -> set[int | None]:
     return occupied
 
 
-def _place(run: WaitRow) -> tuple[int, datetime, int]:
+def _turn_order(run: WaitRow) -> tuple[int, datetime, int]:
     """Return the sort key of a held run: oldest first, but under `skip` and `replace` on-time runs lead."""
     return (run.lane if run.overlap in (Overlap.SKIP, Overlap.REPLACE) else 0), run.scheduled_for, run.id
 
@@ -137,7 +137,7 @@ def _held_by_pause(run: WaitRow) -> bool:
     return behind_schedule(run) and not run.despite_pause
 
 
-def _gives_way(holder: WaitRow, successor: WaitRow | None, *, paused: bool) -> bool:
+def _yields_turn(holder: WaitRow, successor: WaitRow | None, *, paused: bool) -> bool:
     """Return whether the run that has the turn must give it up."""
     if holder.finished_at or holder.stage == Stage.HELD:  # If held, it was retried or missed with the turn.
         return True
@@ -146,7 +146,7 @@ def _gives_way(holder: WaitRow, successor: WaitRow | None, *, paused: bool) -> b
     if paused and _held_by_pause(holder) and not holder.attempts_spent:
         return True
     # The catch-up lane can be hours long, and the job's on-time run must not wait behind a run in it.
-    return bool(successor and not holder.attempt and _place(successor) < _place(holder))
+    return bool(successor and not holder.attempt and _turn_order(successor) < _turn_order(holder))
 
 
 def _give_turn(run: WaitRow, previous: WaitRow | None, deadlines: StartDeadlines, now: datetime) -> Columns:

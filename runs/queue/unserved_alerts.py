@@ -1,6 +1,6 @@
 """Alerts for runs that no worker has served for a whole grace period, but that are never missed.
 
-A run in the catch-up lane, or one retried by hand, may fairly wait for hours. Under `overlap: replace`, each
+A run in the catch-up lane, or one retried by hand, may have to wait for hours. Under `overlap: replace`, each
 run may be replaced before its grace period is over.
 """
 

@@ -42,7 +42,7 @@ def explain_wait(
     run: Run, ahead: int | None, now: datetime, format_time: Callable[[datetime], str]
 ) -> Iterator[str]:
     """Yield a sentence for each thing that holds the run back. `ahead` is its `blocking_run_id`."""
-    queue_reasons = list(_explaqueue_reasons(run.queue, now))
+    queue_reasons = list(_queue_reasons(run.queue, now))
     if run.task_missing_since and (target := run.target):
         yield (
             f"It waits for a worker that has the task {target['task']}: {run.worker} lacks it. "
@@ -89,7 +89,7 @@ def _why_one_at_a_time(run: Run) -> str:
     return "the job's runs may not overlap"
 
 
-def _explaqueue_reasons(name: str, now: datetime) -> Iterator[str]:
+def _queue_reasons(name: str, now: datetime) -> Iterator[str]:
     queue = load_queues([name])[name]
     if queue.paused:
         yield _PAUSED.format(name)

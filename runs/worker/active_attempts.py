@@ -36,15 +36,15 @@ class ActiveAttempt:
     kill_at: float = math.inf  # set once it is being stopped
 
     @property
-    def dead_by(self) -> float:
+    def kill_deadline(self) -> float:
         """Return when an exclusive attempt must be dead: a little before the reaper could give it away."""
         margin = max(_MIN_MARGIN_SECONDS, self.lease_seconds * _MARGIN_SHARE)
         return self.leased_at + self.lease_seconds - margin
 
     @property
-    def gives_up_at(self) -> float:
+    def stop_deadline(self) -> float:
         """Return when to ask it to stop, if the lease has not been renewed."""
-        return self.dead_by - min(self.run.stop_grace_seconds, self.lease_seconds * _GRACE_SHARE)
+        return self.kill_deadline - min(self.run.stop_grace_seconds, self.lease_seconds * _GRACE_SHARE)
 
 
 class ActiveAttempts:
@@ -84,7 +84,7 @@ class ActiveAttempts:
             lease = run.lease(self.worker)
             attempt = ActiveAttempt(lease, run, leased_at, conf.lease_seconds)
             # This worker may have been frozen since it claimed, or still have a lost attempt of the run.
-            if not start or attempt.gives_up_at <= now or lease.run_id in self.by_run or lease in releasing:
+            if not start or attempt.stop_deadline <= now or lease.run_id in self.by_run or lease in releasing:
                 self.unstarted.append(lease)
                 continue
             has_slot = self.slots.acquire(run.kind)
@@ -104,7 +104,7 @@ class ActiveAttempts:
 
     def forbid_retries(self, run_ids: Iterable[int]) -> None:
         for run_id in self.by_run.keys() & run_ids:
-            self.by_run[run_id].run.will_retry = False
+            self.by_run[run_id].run.retry_if_interrupted = False
 
     def stop(self, run_id: int, outcome: str, error: str, max_grace: float = math.inf) -> None:
         """End an attempt. If its target has not started, hand the run back instead."""
@@ -131,17 +131,17 @@ class ActiveAttempts:
             limit = self.by_run[run_id].run.timeout_seconds
             self.stop(run_id, Outcome.TIMED_OUT, f"It was stopped at its timeout of {limit:g} s.")
         for run_id, attempt in list(self.by_run.items()):
-            unrenewed = attempt.gives_up_at <= now
+            unrenewed = attempt.stop_deadline <= now
             if unrenewed and attempt.run.exclusive:
                 error = "The worker could not renew its lease in time, and stopped it."
-                self.stop(run_id, Outcome.LOST, error, attempt.dead_by - now)
+                self.stop(run_id, Outcome.LOST, error, attempt.kill_deadline - now)
             elif attempt.hand_back_at is not None and (unrenewed or attempt.hand_back_at <= now):
                 self.hand_back(run_id)
 
     def resize_slots(self) -> None:
         since = time.monotonic() - _LONG_COMMAND_SECONDS
         long = (attempt for attempt in self.by_run.values() if attempt.began_at < since)
-        self.slots.make_room(sum(attempt.run.kind == "command" for attempt in long))
+        self.slots.add_command_slots(sum(attempt.run.kind == "command" for attempt in long))
         self.executors["command"].slots = self.slots.by_kind["command"]
 
     # The executors call the next two methods.

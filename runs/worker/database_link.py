@@ -53,12 +53,12 @@ class DatabaseLink:
         if not (request.claim or self._presence.draining):
             self._presence.draining = True
             self._loop.run_soon(self._presence.heartbeat)
-        if request.claim and self._was_away():
+        if request.claim and self._is_new_or_was_cut_off():
             self._try(self._prepare_to_claim, request.claim)
         self._presence.running = len(request.active)
         self._loop.run_due()
         if request.claim:
-            self._try(self._claim, request.claim, request.exhaustive, response)
+            self._try(self._claim, request.claim, request.upkeep_first, response)
         response.drain, response.outage = self._presence.draining, self._loop.down_since is not None
         return response
 
@@ -99,15 +99,15 @@ class DatabaseLink:
         response.retry_forbidden = leases.retry_forbidden(run_ids)
         self._check_stops_at = time.monotonic() + _STOP_CHECK_SECONDS
 
-    def _claim(self, request: ClaimRequest, exhaustive: bool, response: PollResponse) -> None:
+    def _claim(self, request: ClaimRequest, upkeep_first: bool, response: PollResponse) -> None:
         """Look for ready runs with one cheap query, and claim them if there are any."""
-        if exhaustive:
+        if upkeep_first:
             self._loop.run_all(clock.now())
         response.claimed_at = time.monotonic()
         since = None if request.due_by else self._cursor.get()  # A worker with --once must miss nothing.
         earliest = leases.earliest_due(request.queues, since)
         took = time.monotonic() - response.claimed_at
-        if self._was_away():  # The loop's steps or that query may have hung.
+        if self._is_new_or_was_cut_off():  # The loop's steps or that query may have hung.
             self._prepare_to_claim(request)
         self._searched_at = time.monotonic()
         if earliest is None and since is None and not self._cursor.is_slow(took):
@@ -131,7 +131,11 @@ class DatabaseLink:
 
         def before_commit(claims: Sequence[ClaimedRun]) -> None:
             # Runs may have been declared lost while this claim hung, and their workers are about to return.
-            if self._was_away() and not request.skip_lost and any(run.context.attempt > 1 for run in claims):
+            if (
+                self._is_new_or_was_cut_off()
+                and not request.skip_lost
+                and any(run.context.attempt > 1 for run in claims)
+            ):
                 raise _OutdatedClaim
             unconfirmed.extend(claims)
 
@@ -145,14 +149,14 @@ class DatabaseLink:
             response.unstarted += [run.lease(request.worker) for run in unconfirmed]
             raise
 
-    def _was_away(self) -> bool:
+    def _is_new_or_was_cut_off(self) -> bool:
         """Return whether this worker is new, or was cut off or frozen for long enough to lose leases."""
         return self._searched_at is None or time.monotonic() - self._searched_at > conf.lease_seconds / 2
 
     def _prepare_to_claim(self, request: ClaimRequest) -> None:
         """Prepare for the first claim after a start or an outage.
 
-        Call it before the heartbeat, which would make this worker's queues look served all along.
+        Call it before the heartbeat, which would hide that this worker's queues had no worker.
         """
         queue.hold_unserved_pile_ups(request.queues, clock.now())
         if self._searched_at is not None:  # Other workers may have been cut off too, and will soon return.

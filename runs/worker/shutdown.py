@@ -4,6 +4,7 @@ import math
 import time
 
 from runs.conf import conf
+from runs.protocol import ClaimedRun
 
 _REPORT_SECONDS = 3.0  # how long to wait, in an outage, to report the interrupted runs
 
@@ -23,9 +24,9 @@ class Shutdown:
         self.requested, self.forced = True, self._interrupt_at < math.inf
         self._interrupt_at = time.monotonic() + (0 if self.forced else conf.shutdown_seconds)
 
-    def interrupts(self, *, will_retry: bool) -> bool:
-        """Return whether a run is to be interrupted, given whether it would be tried again."""
-        return self.forced or (will_retry and self._interrupt_at <= time.monotonic())
+    def interrupts(self, run: ClaimedRun) -> bool:
+        """Return whether the run is to be interrupted now."""
+        return self.forced or (run.retry_if_interrupted and self._interrupt_at <= time.monotonic())
 
     def abandons_reports(self, *, has_results: bool) -> bool:
         """Return whether to exit with reports that could not be delivered during an outage."""

@@ -33,7 +33,7 @@ class Slots:
         self._used: Counter[str] = Counter()
         self._quick_ends = {kind: deque[float](maxlen=_MAX_AHEAD) for kind in self.by_kind}
 
-    def make_room(self, long_commands: int) -> None:
+    def add_command_slots(self, long_commands: int) -> None:
         """Add a slot for each long command, while memory allows, so that no other is missed behind them."""
         may_grow = long_commands and not self.shared and _has_spare_memory()
         wanted = min(self._min_commands + long_commands, _MAX_COMMANDS) if may_grow else 0

@@ -46,7 +46,7 @@ class Worker:
             loop.add_signal_handler(number, self.stop)
         loop.add_signal_handler(signal.SIGUSR1, self.drain)
         loop.add_signal_handler(signal.SIGUSR2, self.reload)
-        if self._due_by is None:  # This follows the handlers, since whoever reads it may send a signal.
+        if self._due_by is None:  # Log only once the handlers are set: a reader may send a signal at once.
             queues = ",".join(sorted(self._queues))
             logger.info("Worker %s is running, on the queues %s.", self._link.worker_name, queues)
         await self._attempts.executors.start(warm=self._due_by is None)
@@ -65,22 +65,22 @@ class Worker:
         self._shutdown.terminate()
         active = self._attempts.by_run
         if self._shutdown.forced:
-            logger.info("Stopping now. Interrupting %s.", _name_runs(active))
+            logger.info("Stopping now. Interrupting %s.", _describe_runs(active))
         else:
             logger.info(
-                "Stopping. The runs in hand (%d) have %g s to finish.", len(active), conf.shutdown_seconds
+                "Stopping. The active runs (%d) have %g s to finish.", len(active), conf.shutdown_seconds
             )
-            if last_tries := [run_id for run_id, attempt in active.items() if not attempt.run.will_retry]:
+            if not_retried := [pk for pk, attempt in active.items() if not attempt.run.retry_if_interrupted]:
                 logger.info(
                     "Waiting for %s, which would not be tried again. A second signal interrupts all.",
-                    _name_runs(last_tries),
+                    _describe_runs(not_retried),
                 )
         self._wake_up.set()
 
     def drain(self) -> None:
         """Claim no more, and let the active runs finish."""
         self._shutdown.drain()
-        logger.info("Draining. Waiting for %s.", _name_runs(self._attempts.by_run))
+        logger.info("Draining. Waiting for %s.", _describe_runs(self._attempts.by_run))
         self._wake_up.set()
 
     def reload(self) -> None:
@@ -98,9 +98,9 @@ class Worker:
             request = self._next_request()
             response = await loop.run_in_executor(thread, self._link.poll, request, on_renewal)
             self._apply(response)
-            if request.exhaustive and self._nothing_left(response):
+            if request.upkeep_first and self._nothing_left(response):
                 break
-            if self._gives_up(response):
+            if self._exits_with_work_left(response):
                 return False
             await self._wait(response)
         return True
@@ -117,7 +117,7 @@ class Worker:
             attempts.unstarted,
             active=[attempt.lease for attempt in attempts.by_run.values()],
             restorable=[attempt.lease for attempt in attempts.by_run.values() if not attempt.run.exclusive],
-            exhaustive=bool(self._due_by and not attempts.by_run),
+            upkeep_first=bool(self._due_by and not attempts.by_run),
         )
         attempts.results, attempts.unstarted = [], []
         return request
@@ -141,8 +141,8 @@ class Worker:
         # Where cron starts a worker each tick, the next one takes over what a rate limit still holds back.
         return not response.claimed.throttled or 0 < conf.tick_seconds < time.monotonic() - self._started_at
 
-    def _gives_up(self, response: PollResponse) -> bool:
-        """Return whether to exit with work left. A result is worth waiting for, since it still counts."""
+    def _exits_with_work_left(self, response: PollResponse) -> bool:
+        """Return whether to exit although work is left. Results that are not yet stored delay that."""
         attempts = self._attempts
         if self._shutdown.forced and attempts.unkillable:
             return True
@@ -161,7 +161,7 @@ class Worker:
         with suppress(TimeoutError):
             async with asyncio.timeout(_THROTTLED_POLL_SECONDS if throttled else _POLL_SECONDS):
                 await self._wake_up.wait()
-        if response.claimed and not response.claimed.filled:
+        if response.claimed and not response.claimed.used_up:
             await asyncio.sleep(response.claimed_at + MIN_STEP_SECONDS - time.monotonic())
 
     async def _enforce_deadlines(self) -> None:
@@ -172,12 +172,11 @@ class Worker:
             if not self._shutdown.requested:
                 continue
             for run_id, attempt in list(attempts.by_run.items()):
-                started = not attempts.hand_back(run_id)
-                if started and self._shutdown.interrupts(will_retry=attempt.run.will_retry):
+                if not attempts.hand_back(run_id) and self._shutdown.interrupts(attempt.run):
                     attempts.stop(run_id, Outcome.INTERRUPTED, "The worker was shut down.")
 
 
-def _name_runs(run_ids: Collection[int]) -> str:
+def _describe_runs(run_ids: Collection[int]) -> str:
     """Return the first few of the runs in words, for the log."""
     if not run_ids:
         return "no run"

@@ -49,8 +49,8 @@ _TO_BASE64 = bytes.maketrans(b"-_" + _NOT_BASE64, b"+/" + b"A" * len(_NOT_BASE64
 Span = tuple[int, int]
 
 
-class Text:
-    """The original bytes. Each subclass is one decoding of another Text."""
+class MappedBytes:
+    """The original bytes. Each subclass is one decoding of another MappedBytes."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -60,10 +60,10 @@ class Text:
         return start, stop
 
 
-class _Edited(Text):
+class _Edited(MappedBytes):
     """A text in which some spans of its source were replaced."""
 
-    source: Text
+    source: MappedBytes
     edits: list[tuple[int, int, int, int]]  # start and stop here, then start and stop in the source
 
     def original(self, start: int, stop: int) -> Span:
@@ -81,7 +81,7 @@ class _Edited(Text):
 class Unescaped(_Edited):
     """The source after one pass over its percent-encoding, HTML entities and backslash escapes."""
 
-    def __init__(self, source: Text) -> None:
+    def __init__(self, source: MappedBytes) -> None:
         self.source, self.edits = source, []
         data, copied = bytearray(), 0
         for escape in _ESCAPE.finditer(source.data):
@@ -97,7 +97,7 @@ class Unescaped(_Edited):
 class Unquoted(_Edited):
     """The source without its quotes, backslashes and line breaks."""
 
-    def __init__(self, source: Text) -> None:
+    def __init__(self, source: MappedBytes) -> None:
         super().__init__(source.data.translate(None, _IGNORED))
         self.source = source
 
@@ -123,10 +123,10 @@ class Unquoted(_Edited):
         return edits
 
 
-class FromBase64(Text):
+class FromBase64(MappedBytes):
     """All of the source read as base64, from an offset of 0 to 3. What is not base64 becomes noise."""
 
-    def __init__(self, source: Text, offset: int) -> None:
+    def __init__(self, source: MappedBytes, offset: int) -> None:
         encoded = source.data[offset:].translate(_TO_BASE64)
         super().__init__(base64.b64decode(encoded + b"A" * (-len(encoded) % 4)))
         self._source, self._offset = source, offset
@@ -138,7 +138,7 @@ class FromBase64(Text):
         return self._source.original(min(start, len(encoded) - 1), min(stop + padding, len(encoded)))
 
 
-def unescapings(text: Text) -> list[Unquoted]:
+def unescapings(text: MappedBytes) -> list[Unquoted]:
     """Return the text after no pass, one pass and so on, until no escape is left, each without quoting.
 
     The earlier passes matter, because text that only looks like an escape is decoded too.
@@ -149,7 +149,7 @@ def unescapings(text: Text) -> list[Unquoted]:
     return [Unquoted(each) for each in passes]
 
 
-def base64_decodings(text: Text) -> Iterator[Unquoted]:
+def base64_decodings(text: MappedBytes) -> Iterator[Unquoted]:
     """Yield the text decoded as base64 at each alignment, with the unescapings of each."""
     for offset in range(4):
         yield from unescapings(FromBase64(text, offset))

@@ -16,7 +16,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from runs.executors.output import decoders
-from runs.executors.output.decoders import Span, Text
+from runs.executors.output.decoders import MappedBytes, Span
 
 _STARS = b"***"
 # The search looks this far beyond a cut for the rest of a fragment: 8 bytes, each escaped to up to 128.
@@ -81,7 +81,7 @@ class _Search:
         """Yield the spans of `data` to mask, in no order."""
         for literal in self._literals:
             yield from _occurrences(literal, data)
-        plain = decoders.unescapings(Text(data))
+        plain = decoders.unescapings(MappedBytes(data))
         for text in plain:
             yield from self._in_text(text, 1)
         for text in decoders.base64_decodings(plain[-1]):
@@ -150,10 +150,10 @@ def _basic_password(token: str) -> list[str]:
 
 def _forms(value: str) -> set[bytes]:
     """Return the forms that the value can take in a decoded text."""
-    texts = decoders.unescapings(Text(value.encode()))
+    texts = decoders.unescapings(MappedBytes(value.encode()))
     if not value.isascii():
         # Most servers read a header as Latin-1. Python's \xe9 is Latin-1 too, where a shell's is UTF-8.
         misread = value.encode().decode("latin-1")
         spellings = {misread, repr(misread)[1:-1], repr(value)[1:-1], ascii(value)[1:-1]}
-        texts += [decoders.unescapings(Text(spelling.encode()))[-1] for spelling in spellings]
+        texts += [decoders.unescapings(MappedBytes(spelling.encode()))[-1] for spelling in spellings]
     return {text.data.translate(_PLUS_AS_SPACE) for text in texts} - {b""}

@@ -179,7 +179,7 @@ class TaskProcessHandle:
         if self._retired:  # Its output belongs to no attempt.
             return
         results = []
-        ready = unfit = False
+        ready = must_replace = False
         for output, kind, at, text in wire.unpack_reports(self._marker, data):
             # Between tasks, output belongs to no attempt. Before the first, it explains a failed start.
             if output and (self._began is not None or not self.started):
@@ -199,10 +199,10 @@ class TaskProcessHandle:
                 self._stopped_frames = text.decode()
             elif kind == wire.MAIL:
                 django_setup.deliver_test_mail(text)
-            elif kind == wire.UNFIT:
+            elif kind == wire.MUST_REPLACE:
                 logger.info("Replacing a task process, as the task %s.", text.decode())
-                unfit = True
-        if unfit or (self.retiring and not self._batch):
+                must_replace = True
+        if must_replace or (self.retiring and not self._batch):
             self._free_slot()
         # The listener may call back into this object, so it is called only once the state is up to date.
         listener = self._executor.listener

@@ -26,7 +26,7 @@ STOP_SIGNAL = signal.SIGURG
 READY, BEGAN, SUCCEEDED, FAILED, FAILED_NO_RETRY, MISSING = range(6)
 RESULTS = (SUCCEEDED, FAILED, FAILED_NO_RETRY, MISSING)
 STOPPED = 6  # The text has the stopped task's frames. Its attempt ends when the process has exited.
-UNFIT = 7  # The text says what the last task left behind, because of which the process exits.
+MUST_REPLACE = 7  # The text says what the last task left behind, because of which the process exits.
 MAIL = 8  # The text has the e-mail that a task sent during a project's test.
 MORE = 9  # The text is continued in the next frame.
 

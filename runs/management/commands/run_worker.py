@@ -55,7 +55,9 @@ class Command(LoopCommand):
         decryption.warn_if_locked()
         db.connection.close()  # From here on, only the worker's database thread needs a connection.
         if not uvloop.run(worker.run()):
-            raise CommandError("Gave up on the database. Runs that were in hand will be found lost.")
+            raise CommandError(
+                "Gave up on the database. This worker's unreported attempts will count as lost."
+            )
 
 
 def parse_queue_names(text: str) -> set[str]:

@@ -66,7 +66,7 @@ def test_a_worker_takes_only_its_queues_and_the_kinds_that_it_has_room_for(world
 def test_shared_slots_are_counted_across_kinds(world, fire):
     first, second, _, _ = fire(), fire(target=COMMAND), fire(), fire(target=COMMAND)
     wants = {"http": Capacity(2, ahead=5), "command": Capacity(2, ahead=5)}
-    claimed = leases.claim(ClaimRequest("w", {"*"}, wants, shared=True), world.now)
+    claimed = leases.claim(ClaimRequest("w", {"*"}, wants, shared_slots=True), world.now)
     assert [claim.run_id for claim in claimed.claims] == [first, second]
 
 

@@ -49,7 +49,7 @@ def test_long_commands_make_room_while_memory_allows(
 ):
     memory(free_percent, limit)
     given = Slots(concurrency)
-    given.make_room(long_commands)
+    given.add_command_slots(long_commands)
     assert given.capacity(now=0)["command"].free == slots
-    given.make_room(0)
+    given.add_command_slots(0)
     assert given.by_kind["command"] == (concurrency or 16)

@@ -51,7 +51,7 @@ def run_once(
         identity = [str(request.user.pk), request.get_full_path(), sorted(request.POST.lists())]
         key = RowKey(json.dumps(identity))
         deadline = time.monotonic() + _WAIT_SECONDS
-        while not _claim(key):
+        while not _insert_submission(key):
             if first := Submission.objects.filter(pk=key.id).exclude(outcome="").first():
                 return _replay(request, key, first)
             if time.monotonic() >= deadline:
@@ -62,7 +62,7 @@ def run_once(
         return _run_and_record(request, key, view)
 
 
-def _claim(key: RowKey) -> bool:
+def _insert_submission(key: RowKey) -> bool:
     """Insert the submission's row, and return False if it exists already."""
     try:
         with transaction.atomic():

@@ -49,7 +49,7 @@ class TaskProcess:
             if self._stopper.reason:  # The stop may have hit any line, so nothing here can be trusted.
                 return
             if problem:
-                self._report(wire.UNFIT, f"{self._path} {problem}".encode(errors="replace"))
+                self._report(wire.MUST_REPLACE, f"{self._path} {problem}".encode(errors="replace"))
                 break
         self._isolation.threads.wait_for_non_daemons()
 
