@@ -13,9 +13,9 @@ class JobsConfig(TickbookConfig):
     def ready(self) -> None:
         from jobs.api.checks import check_api
         from jobs.operations import audit  # Models cannot be imported before this.
-        from runs.access import sessions
+        from runs.access import session_revocation
         from runs.queue.operations import run_changed
 
         run_changed.connect(audit.on_run_changed)
-        sessions.connect_signals()
+        session_revocation.connect_signals()
         checks.register(check_api, "tickbook")

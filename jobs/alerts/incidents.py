@@ -17,7 +17,7 @@ from runs.formats.humanize import format_count, format_duration
 from runs.loop import presence
 from runs.models import AlertSignal, Incident, Run
 from runs.models.run import UNFINISHED
-from runs.models.states import Lane, Stage, Status, Trigger, Trouble
+from runs.models.states import IncidentKind, Lane, Stage, Status, Trigger
 from runs.queue import idempotency_keys
 
 _JOB_FIELDS = ("id", "team_id", "name", "status", "queue", "alerts_json")
@@ -60,7 +60,7 @@ class _IncidentBatch:
         self.alerts: list[dict[str, Any]] = []
 
     def record_failure(self, job: Any, signal: AlertSignal) -> None:
-        missed, cause = signal.trouble == Trouble.MISSED, signal.cause
+        missed, cause = signal.trouble == IncidentKind.MISSED, signal.cause
         if missed and not self.workers[job.queue]:
             cause += f" No live worker serves the queue {job.queue}."
         if not (incident := self.open[job.id].get(signal.trouble)):
@@ -77,7 +77,9 @@ class _IncidentBatch:
     def record_success(self, job: Any, signal: AlertSignal) -> None:
         # While missed runs are left, a success does not end a "missed" incident. It would reopen at once.
         incidents, caught_up = self.open[job.id], job.id not in self.catching_up
-        closed = [incidents.pop(kind) for kind in sorted(incidents) if kind == Trouble.FAILED or caught_up]
+        closed = [
+            incidents.pop(kind) for kind in sorted(incidents) if kind == IncidentKind.FAILED or caught_up
+        ]
         events = self.rules[job.id]["on"]
         # A recovery is reported for incidents that alerted, or for all if "recovered" is the only event.
         reported = [each for each in closed if each.trouble in events or len(events) == 1]
@@ -137,5 +139,5 @@ def _catching_up(job_ids: set[int]) -> set[int]:
 
 
 def _describe(incident: Incident) -> str:
-    what = "failed run" if incident.trouble == Trouble.FAILED else "late or missed run"
+    what = "failed run" if incident.trouble == IncidentKind.FAILED else "late or missed run"
     return format_count(incident.count, what)

@@ -15,7 +15,7 @@ from runs.access.callers import Caller, visible_to
 from runs.db import bulk
 from runs.errors import Invalid
 from runs.models import Incident
-from runs.models.states import Trouble
+from runs.models.states import IncidentKind
 
 
 def team_default(team_id: int) -> AlertRules | None:
@@ -68,7 +68,7 @@ def dismiss(caller: Caller, job_id: int, trouble: str | None = None) -> bool:
     caller.require(CHANGE_JOB, "dismiss an incident")
     with atomic():
         job = lock_for_change(caller, job_id)
-        kinds = [trouble] if trouble else Trouble.values
+        kinds = [trouble] if trouble else IncidentKind.values
         closed, _ = Incident.objects.filter(job_id=job.pk, trouble__in=kinds).delete()
         if closed:
             audit.record(caller, job.pk, AuditAction.DISMISSED)

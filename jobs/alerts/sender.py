@@ -13,8 +13,8 @@ from runs.conf import conf
 from runs.db import clock
 from runs.db.transactions import bounded_atomic
 from runs.limits.throttles import lock_throttle
-from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
+from runs.loop.work_probes import WorkProbe
 from runs.secrets import decryption
 from runs.targets import placeholders
 

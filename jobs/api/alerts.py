@@ -22,7 +22,7 @@ from runs.api.serializers import JobIdFilter, TextOrNullField
 from runs.db.paging import IdFinder, job_finder
 from runs.formats.validation import StrictSerializer, TimestampField
 from runs.models import Incident
-from runs.models.states import Trouble
+from runs.models.states import IncidentKind
 
 _RULES_EXAMPLE = OpenApiExample(
     "Mail the team", {"on": ["failed", "missed"], "emails": ["oncall@example.com"]}, request_only=True
@@ -47,7 +47,7 @@ class AlertSerializer(serializers.Serializer[Any]):
 class IncidentSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     job = serializers.IntegerField(source="job_id")
-    trouble = serializers.ChoiceField(Trouble.values)
+    trouble = serializers.ChoiceField(IncidentKind.values)
     opened_at = TimestampField()
     count = serializers.IntegerField(help_text="How many runs or fire times it covers.")
     last_at = TimestampField()

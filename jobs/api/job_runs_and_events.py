@@ -24,7 +24,7 @@ class JobRunViewSet(_UnderJobViewSet, RunListViewSet):
         filters, job_id = self.filter_values(), int(self.kwargs["id"])
         if filters["job"] not in (None, job_id):
             return lambda page: []
-        return run_search.finder(self.request.user, filters | {"job": job_id})
+        return run_search.page_id_finder(self.request.user, filters | {"job": job_id})
 
 
 @extend_schema_view(list=route("list_job_events", "List a job's audit trail"))

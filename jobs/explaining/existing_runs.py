@@ -7,7 +7,7 @@ from jobs.explaining import skipped_runs
 from jobs.explaining.explanation import Explanation, Question
 from runs.formats.humanize import error_summary, format_count, format_duration, quoted
 from runs.models import Attempt, Run
-from runs.models.states import Halt, Status, Trigger
+from runs.models.states import CancelMode, Status, Trigger
 from runs.protocol import Outcome
 from runs.queue import wait_reasons
 
@@ -66,9 +66,9 @@ def _running(question: Question, run: Run) -> Iterator[str]:
     yield f"Attempt {run.attempt} has been running{worker} for {duration}."
     if run.lease_expires_at and run.lease_expires_at < question.now:
         yield f"Its lease expired at {question.format(run.lease_expires_at)}, so its worker may be dead."
-    if run.halt == Halt.STOP:
+    if run.halt == CancelMode.STOP:
         yield "Its worker has been asked to stop it."
-    elif run.halt == Halt.NO_RETRY:
+    elif run.halt == CancelMode.NO_RETRY:
         yield "The job was cancelled: this attempt may finish, but it will not be retried."
 
 

@@ -17,7 +17,7 @@ from runs.metrics import rollup
 from runs.metrics.counts import Counts, Measure
 from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Incident, Queue
-from runs.models.states import ProcessRole, Reason, Status, Trigger, Trouble
+from runs.models.states import IncidentKind, ProcessRole, Reason, Status, Trigger
 from runs.protocol import Outcome
 
 _FINAL_STATUSES = [Status.SUCCEEDED.value, Status.FAILED.value, Status.CANCELLED.value]
@@ -90,7 +90,7 @@ def _scheduling_gauges(now: datetime) -> Iterator[Metric]:
     live = dict(presence.live(now).values_list("role").annotate(n=Count("*")).order_by())
     yield _gauge("processes", "Live processes.", "role", dict.fromkeys(ProcessRole.values, 0) | live)
     troubles = dict(Incident.objects.values_list("trouble").annotate(n=Count("*")).order_by())
-    yield _gauge("incidents", "Open incidents.", "trouble", dict.fromkeys(Trouble.values, 0) | troubles)
+    yield _gauge("incidents", "Open incidents.", "trouble", dict.fromkeys(IncidentKind.values, 0) | troubles)
     yield GaugeMetricFamily(
         "tickbook_alerts_undelivered",
         "Alerts that could not be sent, and will be tried again.",

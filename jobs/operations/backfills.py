@@ -146,7 +146,7 @@ class _Backfill:
 
     def save(self) -> None:
         for run_id, stretch in self.shortened:
-            queue.shorten_stretch(run_id, stretch.count, stretch.last)
+            queue.shorten_skipped_range(run_id, stretch.count, stretch.last)
         runs = sorted(self.runs.values(), key=lambda run: run.scheduled_for)
         queue.enqueue([*runs, *self.still_skipped], self.now)
 

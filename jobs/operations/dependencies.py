@@ -61,7 +61,7 @@ def add_edges(
     bulk.update(Job, [{"id": pk, "watched": True} for pk in unwatched])
     for pk in unwatched:
         if pk not in new:
-            queue.mark_watched(pk)
+            queue.mark_has_dependents(pk)
     edges = ((up, down) for down, some in upstream_ids.items() for up in some)
     bulk.insert(
         Dependency, [{"upstream_id": up, "downstream_id": down, "created_at": now} for up, down in edges]

@@ -128,7 +128,7 @@ class EditWriter:
         if busy and "misfire" in changes:
             queue.apply_misfire_policy(job.pk, lambda due_at: self._stale_at(edited, due_at), self.now)
         if busy:
-            queue.move_stale_time(job.pk, edited.next_run_at, self.now)
+            queue.set_stale_at(job.pk, edited.next_run_at, self.now)
         self.rows.append({name: getattr(edited, name) for name in _WRITTEN})
         self.events.append(audit.event_row(self.caller, job.pk, AuditAction.EDITED, self.reason, **changes))
 

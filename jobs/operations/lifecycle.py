@@ -89,7 +89,7 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
             return job
         backfilled = backfill_pause(job, caller.now) if backfill else 0
         status.activate(job, caller.now, after=caller.now - jitter_of(job))
-        queue.move_stale_time(job.pk, job.next_run_at, caller.now)
+        queue.set_stale_at(job.pk, job.next_run_at, caller.now)
         job.save()
         audit.record(caller, job.pk, AuditAction.RESUMED, backfilled_runs=backfilled)
     return job

@@ -20,7 +20,7 @@ from runs.access.callers import Caller
 from runs.db import bulk
 from runs.db.transactions import lock
 from runs.models import Run
-from runs.models.states import Reason, Status, Trouble
+from runs.models.states import IncidentKind, Reason, Status
 from runs.queue import alert_signals
 
 
@@ -90,7 +90,7 @@ def pause(job: Job, now: datetime) -> None:
     """Pause an active job. Due fire times that have no run yet are skipped, but its backlog is kept."""
     _skip_due(job, Reason.PAUSED, FiringBatch(now))
     set_paused(job, since=now, until=None, reason="")
-    queue.move_stale_time(job.pk, None, now)
+    queue.set_stale_at(job.pk, None, now)
 
 
 def set_paused(job: Job, *, since: datetime, until: datetime | None, reason: str) -> None:
@@ -106,7 +106,7 @@ def pause_broken(job: Job, error: ScheduleError, now: datetime) -> None:
     set_paused(job, since=since, until=None, reason=f"Its schedule cannot be computed. {error}")
     audit.record(Caller(audit.SCHEDULER, now), job.pk, AuditAction.PAUSED, job.pause_reason)
     cause = f"The job was paused. {job.pause_reason}"
-    alert_signals.record([alert_signals.NewSignal(job.pk, None, since, Trouble.MISSED, cause)], now)
+    alert_signals.record([alert_signals.NewAlertSignal(job.pk, None, since, IncidentKind.MISSED, cause)], now)
 
 
 def end_expired_pauses(jobs: Iterable[Job], now: datetime) -> None:
@@ -120,7 +120,7 @@ def end_expired_pauses(jobs: Iterable[Job], now: datetime) -> None:
             pause_broken(job, error, now)
         else:
             if job.misfire == Misfire.RUN_LATEST:
-                queue.move_stale_time(job.pk, job.next_run_at, now)
+                queue.set_stale_at(job.pk, job.next_run_at, now)
             audit.record(Caller(audit.SCHEDULER, until), job.pk, AuditAction.RESUMED, "The pause ran out.")
         job.save()
 

@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from jobs.people import roles
 from runs.access.permissions import CHANGE_QUEUE, VIEW_QUEUE
-from runs.access.sessions import may_log_in
+from runs.access.session_revocation import may_log_in
 from runs.db.transactions import lock
 from runs.errors import Conflict, Invalid
 

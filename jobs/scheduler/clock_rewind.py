@@ -24,7 +24,7 @@ from runs.formats.humanize import format_count, format_duration
 from runs.loop import presence
 from runs.models import AlertSignal, Incident, Run
 from runs.models.run import UNFINISHED
-from runs.models.states import ProcessRole, Status, Trigger, Trouble
+from runs.models.states import IncidentKind, ProcessRole, Status, Trigger
 from runs.queue import clock_rewind
 
 logger = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ def _close_false_incidents(job_ids: list[int], now: datetime) -> None:
     """Close the `missed` incidents that the wrong clock opened, unless the job still has a waiting run."""
     waiting = Run.objects.filter(UNFINISHED, bulk.IdIn("job_id", job_ids), status=Status.WAITING)
     on_time = set(job_ids) - set(waiting.values_list("job_id", flat=True).distinct())
-    missed = Q(bulk.IdIn("job_id", on_time), trouble=Trouble.MISSED)
+    missed = Q(bulk.IdIn("job_id", on_time), trouble=IncidentKind.MISSED)
     AlertSignal.objects.filter(missed, at__gt=now).delete()
     Incident.objects.filter(missed, opened_at__gt=now).delete()
 
@@ -153,7 +153,7 @@ def _shorten_stretches(job_ids: list[int], now: datetime) -> None:
         except ScheduleError:
             continue
         if past:
-            queue.shorten_stretch(run.pk, past.count, past.last)
+            queue.shorten_skipped_range(run.pk, past.count, past.last)
 
 
 def _rewind_job(job: Job, last_fired: datetime | None, now: datetime) -> None:

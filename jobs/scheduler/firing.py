@@ -12,7 +12,7 @@ from jobs.schedules import MICROSECOND, FireTimeRange, ScheduleError, ScheduleSp
 from runs import queue
 from runs.conf import conf
 from runs.models.options import grace_period
-from runs.models.states import Lane, Overlap, Reason, Trouble
+from runs.models.states import IncidentKind, Lane, Overlap, Reason
 from runs.queue import alert_signals
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class FiringBatch:
         self.now = now
         self.runs: list[queue.NewRun] = []
         self.backlog: list[CatchUpRange] = []
-        self._signals: list[alert_signals.NewSignal] = []
+        self._signals: list[alert_signals.NewAlertSignal] = []
         self._last_times: dict[int, datetime] = {}
 
     def fire(self, table: JobTiming, limit: int, *, has_backlog: bool = False) -> datetime | None:
@@ -126,7 +126,9 @@ class FiringBatch:
         first = skipped.first if skipped else late[0]
         cause = "No scheduler fired it in time." + (" It was skipped." if skipped else "")
         count = len(late) + (skipped.count if skipped else 0)
-        signal = alert_signals.NewSignal(table.id, table.key(first), first, Trouble.MISSED, cause, count)
+        signal = alert_signals.NewAlertSignal(
+            table.id, table.key(first), first, IncidentKind.MISSED, cause, count
+        )
         self._signals.append(signal)
 
     def _skip(self, table: JobTiming, spec: ScheduleSpec, stretch: FireTimeRange | None, reason: str) -> None:

@@ -9,12 +9,12 @@ from jobs.scheduler.due import end_pauses, fire_catch_up_ranges, fire_due
 from jobs.scheduler.fire_ahead import fire_bursts
 from jobs.scheduler.pruning import prune_jobs, prune_results, prune_runs, purge_deleted
 from jobs.scheduler.tzdata_updates import apply_tzdata_update
-from runs.access.form_retention import prune_forms
-from runs.access.sessions import end_revoked_sessions
-from runs.leases.queue_steps import queue_steps
+from runs.access.form_pruning import prune_forms
+from runs.access.session_revocation import end_revoked_sessions
+from runs.leases.loop_steps import queue_steps
 from runs.loop.presence import prune_dead_processes
-from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
+from runs.loop.work_probes import WorkProbe
 from runs.models import AlertSignal, RunEnded
 from runs.queue import recover_turns, report_blocking, report_unserved
 

@@ -23,7 +23,7 @@ from runs.limits.queues import load_queues
 from runs.models import Attempt, Run
 from runs.models.states import Stage, Status, Trigger
 from runs.queue import operations, wait_reasons
-from runs.queue.run_search import finder
+from runs.queue.run_search import page_id_finder
 from runs.queue.wait_reasons import held_by_pause
 from runs.targets.python import MAX_TASK_PATH
 from runs.targets.redaction import redact_target
@@ -79,7 +79,7 @@ def _task_paths(run_ids: list[int]) -> dict[int, str]:
 class RunList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         filters = RunFilters(request.GET)
-        listing = filters.search(request, runs_for_table(), finder)
+        listing = filters.search(request, runs_for_table(), page_id_finder)
         job_id = filters.cleaned_data.get("job")
         links = job_links.find(self.user, [job_id, *(run.job_id for run in listing.rows)])
         tasks = _task_paths([run.pk for run in listing.rows if run.job_id is None])

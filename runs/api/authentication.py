@@ -7,7 +7,7 @@ from rest_framework.authentication import BaseAuthentication, SessionAuthenticat
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from runs.access import sessions, tokens
+from runs.access import session_revocation, tokens
 from runs.db import clock
 from runs.errors import Forbidden
 from runs.models.token import Token
@@ -37,8 +37,8 @@ class BearerAuthentication(BaseAuthentication):
 
 class ConsoleAuthentication(SessionAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, Any] | None:
-        sessions.log_out_if_revoked(django_request(request))
-        if not sessions.may_log_in(getattr(django_request(request), "user", None)):
+        session_revocation.log_out_if_revoked(django_request(request))
+        if not session_revocation.may_log_in(getattr(django_request(request), "user", None)):
             return None
         return super().authenticate(request)
 

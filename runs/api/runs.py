@@ -24,7 +24,7 @@ class RunListViewSet(ListModelMixin, BaseViewSet):
     action_permissions = {"list": VIEW_RUN}
 
     def id_finder(self) -> IdFinder:
-        return run_search.finder(self.request.user, self.filter_values())
+        return run_search.page_id_finder(self.request.user, self.filter_values())
 
 
 @extend_schema_view(list=route("list_runs", "List runs"))

@@ -54,10 +54,10 @@ class TickbookBackend(BaseTaskBackend):
         (task_frameworks.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
-        from runs.backend.enqueue import enqueue
+        from runs.backend.enqueue import enqueue_task
 
         self.validate_task(task)
-        return enqueue(self, task, args, kwargs)
+        return enqueue_task(self, task, args, kwargs)
 
     def get_result(self, result_id: str) -> Any:
         from runs.backend.results import get_result

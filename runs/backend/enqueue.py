@@ -19,7 +19,7 @@ from runs.queue import idempotency_keys
 from runs.targets import task_catalog, task_frameworks
 
 
-def enqueue(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:
+def enqueue_task(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:
     framework = task_frameworks.for_task(task) or backend.framework
     options = _build_options(backend, task, _build_target(framework, task, args, kwargs))
     # Validation is over, so only a database failure can break the caller's transaction.

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from runs.backend import AttemptFailed, RunCancelled, TickbookBackend
 from runs.conf import conf
-from runs.formats import tracebacks
+from runs.formats import error_parsing
 from runs.models import Attempt, Run
 from runs.models.states import Reason, Status, Trigger
 from runs.protocol import Outcome
@@ -80,8 +80,8 @@ def to_task_result(run: Run, task: Any, alias: str) -> Any:
 
 
 def to_task_error(framework: task_frameworks.Framework, text: str, outcome: str) -> Any:
-    path, traceback = tracebacks.parse_error(text)
-    path = path or tracebacks.class_path(_ERROR_CLASSES.get(outcome, AttemptFailed))
+    path, traceback = error_parsing.parse_error(text)
+    path = path or error_parsing.class_path(_ERROR_CLASSES.get(outcome, AttemptFailed))
     # The framework's tracebacks end with a newline, and stored errors do not.
     return framework.base.TaskError(exception_class_path=path, traceback=f"{traceback}\n")
 

@@ -45,7 +45,7 @@ def union_all(querysets: Sequence[QuerySet[Any, Any]]) -> list[tuple[Any, ...]]:
     return _fetch(*_union_all_sql([to_sql(queryset) for queryset in querysets]))
 
 
-def time_and_values(subqueries: Sequence[Statement]) -> tuple[datetime, list[Any]]:
+def fetch_now_and_values(subqueries: Sequence[Statement]) -> tuple[datetime, list[Any]]:
     """Return the database's time and each subquery's single unconverted value, all from one query."""
     columns = ", ".join([clock.now_sql(), *(f"({sql})" for sql, _ in subqueries)])
     ((now, *values),) = _fetch(f"SELECT {columns}", [param for _, params in subqueries for param in params])
@@ -64,7 +64,7 @@ def distinct_values(queryset: QuerySet[Any], field: str) -> Iterator[Any]:
         value = values.filter(**{f"{field}__gt": value}).first()
 
 
-def ready_heads(since: datetime | None = None) -> list[ReadyGroup]:
+def ready_groups(since: datetime | None = None) -> list[ReadyGroup]:
     """Return each queue, kind and lane that has ready runs.
 
     Runs that were due before `since` are ignored. Each group costs one lookup in the index of ready runs.
@@ -106,7 +106,7 @@ def latest_runs(runs: QuerySet[Run], job_ids: Collection[int], count: int) -> li
     return list(Run.objects.raw(f"{sql} ORDER BY 1", list(params)))
 
 
-def jobs_in_trouble(job_ids: Collection[int]) -> set[int]:
+def jobs_with_incidents(job_ids: Collection[int]) -> set[int]:
     """Return those of the jobs that have an open incident, or a signal that is about to open one.
 
     It is one statement because a scheduler turns a signal into an incident, and two could miss both.

@@ -10,8 +10,8 @@ from django.db import transaction
 
 from runs.formats.humanize import error_summary
 from runs.models import Run
-from runs.models.rows import AttemptRow, LeaseRow
 from runs.models.states import Kind, Status
+from runs.models.typed_rows import AttemptRow, LeaseRow
 from runs.protocol import Outcome
 
 logger = logging.getLogger(__name__)

@@ -18,8 +18,8 @@ from runs.limits.queues import QueueGate, is_exclusive, load_queues
 from runs.limits.throttles import CatchUpGate
 from runs.models import Attempt, Queue, Run
 from runs.models.queue import ALL_QUEUES
-from runs.models.rows import ClaimRow
 from runs.models.states import Kind, Lane, Stage
+from runs.models.typed_rows import ClaimRow
 from runs.protocol import ClaimedRun, ClaimRequest, ClaimResult, Outcome
 from runs.queue import transitions
 from runs.secrets import decryption
@@ -31,7 +31,7 @@ _MISSING_TASK_DELAY = timedelta(seconds=1)
 
 def earliest_due(queues: Collection[str], since: datetime | None = None) -> datetime | None:
     """Return the earliest due time among the first ready runs of these queues. Idle workers poll this."""
-    served = (group for group in queries.ready_heads(since) if group.queue in queues or ALL_QUEUES in queues)
+    served = (group for group in queries.ready_groups(since) if group.queue in queues or ALL_QUEUES in queues)
     return min((group.due_at for group in served), default=None)
 
 
@@ -42,7 +42,9 @@ def claim(
 
     A commit can succeed and still raise. So `before_commit` gets the claims, for the caller to release then.
     """
-    groups = [each for each in queries.ready_heads(request.since) if any(request.capacity.get(each.kind, ()))]
+    groups = [
+        each for each in queries.ready_groups(request.since) if any(request.capacity.get(each.kind, ()))
+    ]
     queues = load_queues(group.queue for group in groups).values()
     served = [queue for queue in queues if queue.is_served_by(request.queues) and not queue.paused]
     if not served:

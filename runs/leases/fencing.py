@@ -6,8 +6,8 @@ from datetime import datetime
 from runs.db import bulk
 from runs.db.transactions import lock_available_rows
 from runs.models import Attempt, Run
-from runs.models.rows import LeaseRow
 from runs.models.states import Status
+from runs.models.typed_rows import LeaseRow
 from runs.protocol import Lease, Outcome
 from runs.queue import transitions
 

@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 
 from runs.models.options import grace_period
-from runs.models.rows import Columns, LeaseRow
-from runs.models.states import Trigger, Trouble
+from runs.models.states import IncidentKind, Trigger
+from runs.models.typed_rows import Columns, LeaseRow
 from runs.queue import transitions
-from runs.queue.alert_signals import NewSignal, late_cause
+from runs.queue.alert_signals import NewAlertSignal, late_cause
 from runs.queue.finalize import Effects
 from runs.queue.start_deadlines import TASK_WAIT_LIMIT, StartDeadlines
 
@@ -27,6 +27,8 @@ def postpone(run: LeaseRow, deadlines: StartDeadlines, effects: Effects) -> Colu
         grace_from = since  # It is missed like any scheduled run that has not started.
     elif run.job_id and run.ready_at < since + grace_period(run.misfire_grace_seconds) <= ready_at:
         # Only one of its delays spans the end of the grace period, so it is reported once.
-        effects.signals.append(NewSignal.of(run, Trouble.MISSED, late_cause(run, task_missing=True)))
+        effects.signals.append(
+            NewAlertSignal.of(run, IncidentKind.MISSED, late_cause(run, task_missing=True))
+        )
     delay = {"task_missing_since": since, "ready_at": ready_at}
     return transitions.hand_back(run, grace_from, deadlines, effects) | delay

@@ -9,7 +9,7 @@ from runs.db.transactions import bounded_atomic
 from runs.leases import fencing
 from runs.limits.queues import is_exclusive, load_queues
 from runs.models import Run
-from runs.models.states import Halt
+from runs.models.states import CancelMode
 from runs.protocol import Lease, Renewal
 from runs.queue import transitions
 from runs.queue.finalize import Effects
@@ -46,9 +46,13 @@ def release(leases: Sequence[Lease], now: datetime) -> set[int]:
 
 def stop_requests(run_ids: Collection[int]) -> dict[int, str]:
     """Return those of the runs that are to be stopped, each with the reason."""
-    return dict(Run.objects.filter(bulk.IdIn("id", run_ids), halt=Halt.STOP).values_list("id", "reason"))
+    return dict(
+        Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.STOP).values_list("id", "reason")
+    )
 
 
 def retry_forbidden(run_ids: Collection[int]) -> set[int]:
     """Return those of the runs whose jobs have been cancelled, so that this attempt is their last."""
-    return set(Run.objects.filter(bulk.IdIn("id", run_ids), halt=Halt.NO_RETRY).values_list("id", flat=True))
+    return set(
+        Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.NO_RETRY).values_list("id", flat=True)
+    )

@@ -11,8 +11,8 @@ from runs.db.transactions import bounded_atomic, lock_available_rows
 from runs.leases import attempt_log, backoff, fencing, missing_tasks
 from runs.metrics.counts import Measure
 from runs.models import Attempt, Run
-from runs.models.rows import AttemptRow, Columns, LeaseRow
-from runs.models.states import Halt, Trigger
+from runs.models.states import CancelMode, Trigger
+from runs.models.typed_rows import AttemptRow, Columns, LeaseRow
 from runs.protocol import AttemptResult, Lease, Outcome
 from runs.queue import transitions
 from runs.queue.finalize import Effects
@@ -117,7 +117,7 @@ def _transition(
     """Choose what follows the attempt, and return the run's new columns."""
     if result.outcome == Outcome.SUCCEEDED:
         return transitions.succeed(run, attempt, effects)
-    if run.halt == Halt.STOP:
+    if run.halt == CancelMode.STOP:
         return transitions.cancel(run, attempt, effects)
     if run.max_attempts == 1:  # The run executes at most once, however the attempt ended.
         return transitions.fail(run, attempt, effects)

@@ -15,10 +15,10 @@ from runs.db import clock, disk
 from runs.db.availability import OUTAGE_ERRORS
 from runs.db.scan_cursor import REST_FACTOR
 from runs.db.write_check import check_writes
-from runs.loop import probes
+from runs.loop import work_probes
 from runs.loop.alive_file import AliveFile
-from runs.loop.probes import WorkProbe
 from runs.loop.tuning import MIN_STEP_SECONDS
+from runs.loop.work_probes import WorkProbe
 
 logger = logging.getLogger(__name__)
 
@@ -173,7 +173,7 @@ class Loop:
             step.next_at = moment + _RETRY_SECONDS  # This stands if the probe or the step fails.
         with_work = []
         with self.catch_failures():
-            now, due_times = probes.read([step.probe for step in due_steps if step.probe])
+            now, due_times = work_probes.read([step.probe for step in due_steps if step.probe])
             moment = time.monotonic()
             for step in due_steps:
                 due_at = due_times[step.probe] if step.probe else now

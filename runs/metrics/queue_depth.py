@@ -30,7 +30,7 @@ def queue_depths(team_ids: Collection[int] | None, now: datetime) -> list[QueueD
     due = Run.objects.filter(stage=Stage.READY, due_at__lte=now).order_by("-priority", "due_at", "id")
     running = Run.objects.filter(LEASED).values_list("queue", "team_id").annotate(n=Count("*")).order_by()
     with indexed_reads():
-        for queue, kind, lane, _ in queries.ready_heads():
+        for queue, kind, lane, _ in queries.ready_groups():
             teams = queries.count_by_team(due.filter(queue=queue, kind=kind, lane=lane)[:MAX_COUNTED])
             capped = sum(count for _, count, _ in teams) == MAX_COUNTED
             for team_id, count, oldest in teams:

@@ -1,11 +1,11 @@
 """The tables of the `runs` app. `rows` has typed rows for the steps that handle runs in batches."""
 
 from runs.models.attempt import Attempt
-from runs.models.console import Draft, LoginKey, Submission
+from runs.models.console_state import Draft, LoginKey, Submission
 from runs.models.counters import CounterDelta, CounterMinute, CounterTotal
+from runs.models.follow_ups import AlertSignal, OverlapCheck, RunEnded
 from runs.models.incident import Incident
 from runs.models.options import RunOptions, RunOptionsModel
-from runs.models.outbox import AlertSignal, OverlapCheck, RunEnded
 from runs.models.process import Process
 from runs.models.queue import PausedJob, Queue, Throttle
 from runs.models.request_count import RequestCount

@@ -1,6 +1,6 @@
 from django.db import models
 
-from runs.models.states import Trouble
+from runs.models.states import IncidentKind
 
 
 class Incident(models.Model):
@@ -11,7 +11,7 @@ class Incident(models.Model):
 
     job_id = models.BigIntegerField()
     team_id = models.IntegerField()
-    trouble = models.CharField(max_length=16, choices=Trouble)
+    trouble = models.CharField(max_length=16, choices=IncidentKind)
     opened_at = models.DateTimeField()
     # How many runs or fire times it covers, and the latest of them.
     count = models.BigIntegerField()

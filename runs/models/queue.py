@@ -10,7 +10,7 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 _BURST = timedelta(milliseconds=100)
 
 
-class RateLimited(models.Model):
+class RateLimitModel(models.Model):
     """A rate limit, stored as one time. Each start uses up 1/rate seconds of the time that has passed."""
 
     paid_until = models.DateTimeField(default=LONG_AGO)
@@ -28,7 +28,7 @@ class RateLimited(models.Model):
         return max(self.paid_until, now - timedelta(seconds=1 / rate) - _BURST)
 
 
-class Throttle(RateLimited):
+class Throttle(RateLimitModel):
     """A fleet-wide rate that belongs to no queue. Its row also serves as a lock for one process's work."""
 
     name = models.CharField(max_length=100, primary_key=True)
@@ -37,7 +37,7 @@ class Throttle(RateLimited):
         default_permissions = ()
 
 
-class Queue(RateLimited):
+class Queue(RateLimitModel):
     """The settings of a queue. A queue with no row here has no limits.
 
     A queue has a clock of its own, which stands still while its pause or a limit holds runs back.

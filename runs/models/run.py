@@ -9,7 +9,7 @@ from django.db.models import Q
 from runs.models.attempt import Attempt
 from runs.models.blocks import Block
 from runs.models.options import RunOptionsModel, in_readable_range
-from runs.models.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
 
 UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
@@ -72,7 +72,7 @@ class Run(RunOptionsModel):
     claimed_at = models.DateTimeField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
     # Empty, unless the run or its job was cancelled during this attempt.
-    halt = models.CharField(max_length=16, choices=Halt, default="")
+    halt = models.CharField(max_length=16, choices=CancelMode, default="")
     # Since when workers have handed the run back because their code lacks its task.
     task_missing_since = models.DateTimeField(null=True)
 

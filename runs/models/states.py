@@ -27,7 +27,7 @@ class Lane(IntegerChoices):
     CATCH_UP = 1
 
 
-class Halt(TextChoices):
+class CancelMode(TextChoices):
     """How a running run is cancelled: its attempt may finish but gets no retry, or it is stopped."""
 
     NO_RETRY = "no_retry"
@@ -75,7 +75,7 @@ class Kind(TextChoices):
     PYTHON = "python", "Python task"
 
 
-class Trouble(TextChoices):
+class IncidentKind(TextChoices):
     """What an incident is about."""
 
     FAILED = "failed", "A run failed"

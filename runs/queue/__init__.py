@@ -4,21 +4,21 @@
 what `jobs` and the loops call.
 """
 
-from runs.models.rows import NewRun, Skip
-from runs.queue.blocking_alerts import report_blocking
-from runs.queue.changes import (
+from runs.models.typed_rows import NewRun, Skip
+from runs.queue.bulk_changes import (
     apply_misfire_policy,
     apply_options,
     cancel,
     cancel_job_runs,
-    mark_watched,
-    move_stale_time,
-    shorten_stretch,
+    mark_has_dependents,
+    set_stale_at,
+    shorten_skipped_range,
 )
-from runs.queue.delayed_runs import wake_delayed
+from runs.queue.hung_run_alerts import report_blocking
 from runs.queue.missed_runs import sweep_missed
 from runs.queue.new_runs import enqueue, lock_runs_to_replace, withdraw_early_runs
+from runs.queue.no_worker_alerts import report_unserved
 from runs.queue.paused_jobs import forget_pauses, pause_job, paused_among, resume_job
 from runs.queue.pile_ups import hold_unserved_pile_ups
 from runs.queue.turns import pass_turns, recover_turns
-from runs.queue.unserved_alerts import report_unserved
+from runs.queue.wake_up import wake_delayed

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from runs.db import bulk
 from runs.models import AlertSignal
-from runs.models.rows import LeaseRow, SummaryRow, WaitRow
+from runs.models.typed_rows import LeaseRow, SummaryRow, WaitRow
 
 
-class NewSignal(NamedTuple):
+class NewAlertSignal(NamedTuple):
     """An `AlertSignal` to record."""
 
     job_id: int | None
@@ -27,7 +27,7 @@ class NewSignal(NamedTuple):
         return cls(run.job_id, run.idempotency_key, run.scheduled_for, trouble, cause, times)
 
 
-def record(signals: Iterable[NewSignal], now: datetime) -> None:
+def record(signals: Iterable[NewAlertSignal], now: datetime) -> None:
     """Insert the signals. Call it in the transaction of the change that they report."""
     bulk.insert(AlertSignal, [signal._asdict() | {"at": now} for signal in signals])
 

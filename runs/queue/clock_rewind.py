@@ -76,7 +76,9 @@ def _rewind_waits(now: datetime) -> None:
         # A ready run that is not due would hide those behind it from an idle worker.
         stage = Stage.DELAYED if run.stage == Stage.READY and ready_at > now else run.stage
         times = {"due_at": min(run.due_at, ready_at), "ready_at": ready_at}
-        rows.append({"id": run.id, "stage": stage, **times, **start_deadlines.moved_with(run, ready_at)})
+        rows.append(
+            {"id": run.id, "stage": stage, **times, **start_deadlines.shifted_deadlines(run, ready_at)}
+        )
     bulk.update(Run, rows)
 
 

@@ -6,10 +6,10 @@ from runs.db import bulk, queries
 from runs.formats.humanize import error_summary
 from runs.metrics.counts import CountRecorder
 from runs.models import RunEnded
-from runs.models.rows import AttemptRow, Columns, LeaseRow, SummaryRow, WaitRow
-from runs.models.states import Reason, Status, Trouble
+from runs.models.states import IncidentKind, Reason, Status
+from runs.models.typed_rows import AttemptRow, Columns, LeaseRow, SummaryRow, WaitRow
 from runs.queue import alert_signals
-from runs.queue.alert_signals import NewSignal
+from runs.queue.alert_signals import NewAlertSignal
 from runs.queue.overlap import behind_schedule, request_overlap_checks, takes_turns
 
 _EndedRun = LeaseRow | WaitRow | SummaryRow
@@ -22,7 +22,7 @@ class Effects:
         self.now = now
         self.counts = CountRecorder()
         self.overlap_checks: set[int | None] = set()  # job ids
-        self.signals: list[NewSignal] = []
+        self.signals: list[NewAlertSignal] = []
         self.for_dependents: list[Columns] = []
         self.for_alerts: list[tuple[_EndedRun, str, AttemptRow]] = []
 
@@ -38,18 +38,18 @@ class Effects:
         alert_signals.record([*self.signals, *self._outcome_signals()], self.now)
         self.counts.save(self.now)
 
-    def _outcome_signals(self) -> list[NewSignal]:
+    def _outcome_signals(self) -> list[NewAlertSignal]:
         """Return a signal for each failure, and for each success that may close an incident, oldest first."""
         jobs = {run.job_id for run, _, _ in self.for_alerts if run.job_id}
         with_incident = {run.job_id for run, status, _ in self.for_alerts if status == Status.FAILED}
-        with_incident |= queries.jobs_in_trouble(jobs - with_incident)
+        with_incident |= queries.jobs_with_incidents(jobs - with_incident)
         relevant = (
             [each for each in self.for_alerts if each[0].job_id in with_incident] if with_incident else []
         )
         return [
-            NewSignal.of(run, Trouble.FAILED, error_summary(attempt["error"]))
+            NewAlertSignal.of(run, IncidentKind.FAILED, error_summary(attempt["error"]))
             if status == Status.FAILED
-            else NewSignal.of(run)
+            else NewAlertSignal.of(run)
             for run, status, attempt in sorted(relevant, key=lambda each: each[2]["finished_at"])
         ]
 

@@ -11,10 +11,10 @@ from runs.db.transactions import bounded_atomic, has_rows, lock_available_rows
 from runs.limits.queues import QueueGate, load_queues
 from runs.models import Queue, Run
 from runs.models.options import grace_period
-from runs.models.rows import Columns, WaitRow
-from runs.models.states import Lane, Overlap, Stage, Trigger, Trouble
+from runs.models.states import IncidentKind, Lane, Overlap, Stage, Trigger
+from runs.models.typed_rows import Columns, WaitRow
 from runs.queue import transitions
-from runs.queue.alert_signals import NewSignal, late_cause
+from runs.queue.alert_signals import NewAlertSignal, late_cause
 from runs.queue.finalize import Effects
 from runs.queue.paused_jobs import paused_among
 from runs.queue.start_deadlines import StartDeadlines
@@ -83,7 +83,7 @@ def _miss(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
     else:
         change = transitions.move_to_catch_up(run, deadlines, effects)
     if run.lane == Lane.ON_TIME:  # A run in the catch-up lane was reported when it got there.
-        effects.signals.append(NewSignal.of(run, Trouble.MISSED, cause))
+        effects.signals.append(NewAlertSignal.of(run, IncidentKind.MISSED, cause))
     return change
 
 

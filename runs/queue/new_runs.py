@@ -12,15 +12,15 @@ from runs.db import bulk
 from runs.db.transactions import lock, lock_available
 from runs.metrics.counts import CountRecorder, Measure
 from runs.models import Run
-from runs.models.rows import Columns, NewRun, Skip, SummaryRow
 from runs.models.run import UNFINISHED
 from runs.models.states import Lane, Overlap, Reason, Status, Trigger
-from runs.queue import changes, transitions
+from runs.models.typed_rows import Columns, NewRun, Skip, SummaryRow
+from runs.queue import bulk_changes, transitions
 from runs.queue.finalize import Effects, finalize
-from runs.queue.overlap import Admission, UnfinishedRuns, takes_turns
+from runs.queue.no_worker_alerts import report_replaced
+from runs.queue.overlap import OverlapDecision, UnfinishedRuns, takes_turns
 from runs.queue.paused_jobs import paused_among
 from runs.queue.start_deadlines import StartDeadlines
-from runs.queue.unserved_alerts import report_replaced
 
 
 def enqueue(runs: Sequence[NewRun], now: datetime) -> int:
@@ -141,19 +141,19 @@ def _apply_overlap(runs: list[NewRun], now: datetime) -> None:
         if run.key in duplicates:
             continue
         admission = unfinished[run.job_id].admit(run.overlap, run.lane)
-        if admission is Admission.SKIP:
+        if admission is OverlapDecision.SKIP:
             run.skip = Skip(Reason.OVERLAP)
-        elif admission is Admission.WAIT_BEHIND_CATCH_UP:
+        elif admission is OverlapDecision.WAIT_BEHIND_CATCH_UP:
             run.behind_catch_up = True
         elif run.lane == Lane.ON_TIME:
-            if admission is Admission.REPLACE and run.job_id:
+            if admission is OverlapDecision.REPLACE and run.job_id:
                 replacing.add(run.job_id)
                 if run.job_id in newest_on_time:
                     newest_on_time[run.job_id].skip = Skip(Reason.OVERLAP)
             newest_on_time[run.job_id] = run
     if replacing:
         report_replaced(_overlapping(replacing), now)
-        changes.replace(_overlapping(replacing), now)
+        bulk_changes.replace(_overlapping(replacing), now)
 
 
 def _unfinished_runs(job_ids: set[int]) -> dict[int | None, UnfinishedRuns]:

@@ -14,7 +14,7 @@ from runs.loop import presence
 from runs.models import Process, Queue, Run
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.models.states import ProcessRole, Reason, Status
-from runs.queue import changes, pile_ups
+from runs.queue import bulk_changes, pile_ups
 
 # This is sent inside the transaction, with `run`, `action` and `caller`, for the audit events.
 run_changed = Signal()
@@ -31,7 +31,7 @@ def retry(caller: Caller, run_id: int) -> Run:
             raise Conflict(
                 {"status": f"Only a failed or cancelled run can be retried; this one is {run.status}."}
             )
-        changes.retry(run, caller.now)
+        bulk_changes.retry(run, caller.now)
         return _send_run_changed(caller, run, "run_retried")
 
 
@@ -42,7 +42,7 @@ def cancel(caller: Caller, run_id: int) -> Run:
         run = _lock(caller, run_id)
         if run.finished_at and run.status != Status.CANCELLED:
             raise Conflict({"status": f"This run is already over: it is {run.status}."})
-        if not changes.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
+        if not bulk_changes.cancel(Run.objects.filter(pk=run.pk), Reason.CANCELLED, caller.now):
             return run
         return _send_run_changed(caller, run, "run_cancelled")
 

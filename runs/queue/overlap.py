@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 from runs.db import bulk
 from runs.models import OverlapCheck, Run
-from runs.models.rows import LeaseRow, NewRun, SummaryRow, WaitRow, WakeRow
 from runs.models.states import Lane, Overlap
+from runs.models.typed_rows import LeaseRow, NewRun, SummaryRow, WaitRow, WakeRow
 
 MAX_QUEUED = 100  # behind the run that has the turn
 
@@ -29,7 +29,7 @@ def request_overlap_checks(job_ids: Iterable[int | None]) -> None:
     bulk.insert(OverlapCheck, [{"job_id": job_id} for job_id in set(job_ids) if job_id is not None])
 
 
-class Admission(Enum):
+class OverlapDecision(Enum):
     WAIT = auto()
     WAIT_BEHIND_CATCH_UP = auto()
     REPLACE = auto()
@@ -47,17 +47,17 @@ class UnfinishedRuns:
     overlapping: int = 0
     catching_up: bool = False
 
-    def admit(self, policy: str, lane: int) -> Admission:
+    def admit(self, policy: str, lane: int) -> OverlapDecision:
         """Add a new run to the count, and return what happens to it."""
         if lane == Lane.CATCH_UP:
             self.catching_up = True
-            return Admission.WAIT
+            return OverlapDecision.WAIT
         if self.overlapping and policy == Overlap.REPLACE:
             self.overlapping = 1
-            return Admission.REPLACE
+            return OverlapDecision.REPLACE
         if self.overlapping > (MAX_QUEUED if policy == Overlap.QUEUE else 0):
-            return Admission.SKIP
+            return OverlapDecision.SKIP
         if self.catching_up:
-            return Admission.WAIT_BEHIND_CATCH_UP
+            return OverlapDecision.WAIT_BEHIND_CATCH_UP
         self.overlapping += 1
-        return Admission.WAIT
+        return OverlapDecision.WAIT

@@ -23,7 +23,7 @@ _LOOKUPS = {
 _UNSUCCESSFUL = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 
 
-def finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
+def page_id_finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
     """Return a function that finds a page's ids among the matching runs that the user may see."""
     lookups = {lookup: filters[name] for name, lookup in _LOOKUPS.items() if filters.get(name)}
     status, job_id, teams = lookups.pop("status", None), filters.get("job"), team_ids_of(user)

@@ -10,13 +10,13 @@ from functools import cached_property
 from runs.limits.queues import load_queues
 from runs.models import Run, RunOptions
 from runs.models.options import grace_period
-from runs.models.rows import Columns, LeaseRow, NewRun, WaitRow
 from runs.models.states import Lane
+from runs.models.typed_rows import Columns, LeaseRow, NewRun, WaitRow
 
 TASK_WAIT_LIMIT = timedelta(hours=1)  # for a worker that has the run's task
 
 
-def moved_with(run: Run, ready_at: datetime) -> Columns:
+def shifted_deadlines(run: Run, ready_at: datetime) -> Columns:
     """Return the run's two deadlines, moved as far as its `ready_at` is about to move."""
     shift = ready_at - run.ready_at
     return {

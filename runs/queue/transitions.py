@@ -10,8 +10,8 @@ from datetime import datetime
 
 from runs.db import bulk
 from runs.models import Attempt, Run
-from runs.models.rows import AttemptRow, ClaimRow, Columns, LeaseRow, NewRun, Skip, WaitRow, WakeRow
-from runs.models.states import Halt, Lane, Reason, Stage, Status
+from runs.models.states import CancelMode, Lane, Reason, Stage, Status
+from runs.models.typed_rows import AttemptRow, ClaimRow, Columns, LeaseRow, NewRun, Skip, WaitRow, WakeRow
 from runs.protocol import Outcome
 from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import takes_turns
@@ -137,7 +137,7 @@ def restore(run: LeaseRow, lost: Attempt, now: datetime) -> Columns:
         "worker": lost.worker,
         "claimed_at": lost.started_at,
         "lease_expires_at": now,
-        "halt": Halt.NO_RETRY if no_retry else "",
+        "halt": CancelMode.NO_RETRY if no_retry else "",
         "attempts_spent": max(run.attempts_spent, 1),  # A retry by hand may have reset it.
         "kept": False,
         "watched": run.job_id is not None,  # Its job may have gained dependents since it failed.

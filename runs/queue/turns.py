@@ -15,9 +15,9 @@ from django.db.models import OuterRef, Q, Subquery
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, indexed_reads, lock_available, lock_available_rows
 from runs.models import OverlapCheck, Run
-from runs.models.rows import Columns, WaitRow
 from runs.models.run import UNFINISHED
 from runs.models.states import Lane, Overlap, Stage, Trigger
+from runs.models.typed_rows import Columns, WaitRow
 from runs.queue import transitions
 from runs.queue.overlap import behind_schedule, request_overlap_checks
 from runs.queue.paused_jobs import paused_among

@@ -32,7 +32,7 @@ class ConsoleSite(admin.AdminSite):
         super().register(model_or_iterable, admin_class, **options)
 
     def has_permission(self, request: HttpRequest) -> bool:
-        from runs.access.sessions import log_out_if_revoked
+        from runs.access.session_revocation import log_out_if_revoked
 
         log_out_if_revoked(request)
         return super().has_permission(request)

@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from jobs.people import accounts
-from runs.access.sessions import ACCESS_FLAGS
+from runs.access.session_revocation import ACCESS_FLAGS
 from runs.admin.common.form_guards.expired_logins import View, keep_form_over_login
 from runs.admin.common.form_guards.repeated_forms import mark_done, run_once
 from runs.admin.common.form_guards.snapshots import FormState, HiddenValue, initial_values

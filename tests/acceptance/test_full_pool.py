@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 import psycopg
 import pytest
 
-from runs.db.engines import stall_probe, stalls
+from runs.db.engines import stall_probe, stall_watchdog
 from tests.support.deployment import Process
 from tests.support.postgres import Cluster, free_port, unprivileged
 from tests.support.programs import find, skip_missing
@@ -35,14 +35,14 @@ def direct(server):
 def pooler(server, settings, monkeypatch):
     """`pooler(**settings)` starts PgBouncer, and returns a function that opens a watched connection."""
     settings.TICKBOOK_LEASE_SECONDS = 3
-    for module in (stalls, stall_probe):
+    for module in (stall_watchdog, stall_probe):
         monkeypatch.setattr(module, "PROBE_SECONDS", 1.0)
     program, port = find("pgbouncer") or skip_missing("PgBouncer", "pgbouncer"), free_port()
     params = {"conninfo": server.url().replace(f":{server.port}/", f":{port}/"), "connect_timeout": 20}
 
     def connect(**how):
         connection = stack.enter_context(closing(psycopg.connect(**params, autocommit=True)))
-        stalls.watch(connection, params, **how)
+        stall_watchdog.watch(connection, params, **how)
         return connection
 
     def start(**options):
@@ -120,7 +120,7 @@ def test_a_frozen_server_is_noticed_through_a_free_connection(pooler, server, di
 
 
 def test_a_frozen_server_with_no_free_connection_is_dropped_in_the_end(pooler, server, direct, monkeypatch):
-    monkeypatch.setattr(stalls, "_FULL_POOL_SECONDS", 2)
+    monkeypatch.setattr(stall_watchdog, "_FULL_POOL_SECONDS", 2)
     connection = hold_a_server_connection(pooler(default_pool_size=1)())
     with frozen(server, direct), pytest.raises(psycopg.OperationalError):
         connection.execute("SELECT 1")

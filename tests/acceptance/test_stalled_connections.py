@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from runs.db.engines import stalls
+from runs.db.engines import stall_watchdog
 from tests.chaos.proxy import Proxy, Trap
 from tests.chaos.servers import Servers
 from tests.support.deployment import get
@@ -35,7 +35,7 @@ def connection(request, servers, proxy, settings):
             stack.enter_context(servers.pooled())
         params = {"conninfo": servers.url(proxy.ports, "test"), "connect_timeout": 5}
         connection = stack.enter_context(closing(psycopg.connect(**params, autocommit=True)))
-        stalls.watch(connection, params)
+        stall_watchdog.watch(connection, params)
         yield connection
 
 

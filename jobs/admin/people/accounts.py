@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponse
 from jobs.people import accounts
 from jobs.people.accounts import CUSTOM, SUPERUSER, Rights
 from jobs.people.roles import GLOBAL_PERMISSIONS, ROLES
-from runs.access.sessions import ACCESS_FLAGS, stored_access_flags
+from runs.access.session_revocation import ACCESS_FLAGS, stored_access_flags
 from runs.admin.common.form_guards.snapshots import FormState, HiddenValue, initial_values
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import FormPage, Page

@@ -13,7 +13,7 @@ from jobs.people.accounts import SUPERUSER, Rights
 from jobs.people.roles import ROLES
 from runs.access import tokens
 from runs.access.permissions import VIEW_METRICS
-from runs.access.sessions import stored_access_flags
+from runs.access.session_revocation import stored_access_flags
 from runs.management.base import TickbookCommand
 
 _METRICS = "metrics"

@@ -135,7 +135,7 @@ class ListRuns(_ListSubcommand):
         filters = {"job": self.job.pk, **self.pick("status", "queue")}
         for name, time in self.pick("since", "until").items():
             filters[name] = time and definitions.resolve_time(time, self.job.timezone, name)
-        return run_search.finder(None, filters)
+        return run_search.page_id_finder(None, filters)
 
     def cells(self, run: Run, /) -> Sequence[object]:
         late = format_duration(time_between(run.started_at, run.due_at))

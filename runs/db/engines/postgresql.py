@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from django.db.backends.postgresql import base, schema
 
-from runs.db.engines import FAILS_FAST, POSTGRESQL_OPTIONS, stalls
+from runs.db.engines import FAILS_FAST, POSTGRESQL_OPTIONS, stall_watchdog
 
 
 class GuardedPostgreSQL(base.DatabaseWrapper):
@@ -13,7 +13,7 @@ class GuardedPostgreSQL(base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
-        stalls.watch(connection, conn_params, fails_fast=self.settings_dict.get(FAILS_FAST, False))
+        stall_watchdog.watch(connection, conn_params, fails_fast=self.settings_dict.get(FAILS_FAST, False))
         return connection
 
 

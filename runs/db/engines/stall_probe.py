@@ -29,7 +29,7 @@ END
 """
 
 
-class Verdict(Enum):
+class ProbeResult(Enum):
     ALIVE = auto()
     STALLED = auto()
     POOL_FULL = auto()  # The question waited in a pooler's queue, and never reached the server.
@@ -42,21 +42,21 @@ class StallProbe:
     events: int  # the selector events for which the watched connection waits
     began: float  # monotonic: when its statement was sent
 
-    def run(self, seconds: float) -> Verdict:
+    def run(self, seconds: float) -> ProbeResult:
         """Return the verdict, waiting `seconds` for each answer, or until the watched connection moves."""
         try:
             with closing(psycopg.connect(**{**self.params, "autocommit": True})) as probe:
-                if (verdict := self._query(probe, seconds)) is Verdict.STALLED:
+                if (verdict := self._query(probe, seconds)) is ProbeResult.STALLED:
                     time.sleep(_RECHECK_SECONDS)
                     verdict = self._query(probe, seconds)
                 return verdict or self._explain_silence(probe)
         except psycopg.OperationalError as error:
             # A server that refuses the probe, as when it is full, is alive and may well be working.
-            return Verdict.ALIVE if "FATAL" in str(error) else Verdict.STALLED
+            return ProbeResult.ALIVE if "FATAL" in str(error) else ProbeResult.STALLED
         except psycopg.Error:
-            return Verdict.ALIVE
+            return ProbeResult.ALIVE
 
-    def _query(self, probe: psycopg.Connection[Any], seconds: float) -> Verdict | None:
+    def _query(self, probe: psycopg.Connection[Any], seconds: float) -> ProbeResult | None:
         """Send the question once. Return None if no answer comes in time."""
         pgconn, deadline = probe.pgconn, time.monotonic() + seconds
         pids = {"probe": pgconn.backend_pid, "pid": self.watched.backend_pid}
@@ -65,12 +65,12 @@ class StallProbe:
         with selectors.DefaultSelector() as selector:
             selector.register(pgconn.socket, selectors.EVENT_READ)
             selector.register(self.watched.socket, self.events)
-            while verdict in (None, Verdict.STALLED):  # After STALLED, read on: the probe is used again.
+            while verdict in (None, ProbeResult.STALLED):  # After STALLED, read on: the probe is used again.
                 if pgconn.is_busy():
                     if not (ready := selector.select(deadline - time.monotonic())):
                         return None
                     if any(key.fd == self.watched.socket for key, _ in ready):
-                        return Verdict.ALIVE
+                        return ProbeResult.ALIVE
                     pgconn.consume_input()
                 elif result := pgconn.get_result():
                     verdict = self._interpret(result)
@@ -78,29 +78,29 @@ class StallProbe:
                     break
         return verdict
 
-    def _interpret(self, result: PGresult) -> Verdict:
+    def _interpret(self, result: PGresult) -> ProbeResult:
         if result.status == ExecStatus.TUPLES_OK:
             age = result.get_value(0, 0)
             working = age is not None and float(age) <= time.monotonic() - self.began + 1
-            return Verdict.ALIVE if working else Verdict.STALLED
+            return ProbeResult.ALIVE if working else ProbeResult.STALLED
         if result.error_field(DiagnosticField.SQLSTATE) != _POOLER_ERROR:
-            return Verdict.ALIVE
+            return ProbeResult.ALIVE
         time.sleep(_RECHECK_SECONDS)  # The caller asks again, and the refusal may come at once.
-        return Verdict.POOL_FULL
+        return ProbeResult.POOL_FULL
 
-    def _explain_silence(self, probe: psycopg.Connection[Any]) -> Verdict:
+    def _explain_silence(self, probe: psycopg.Connection[Any]) -> ProbeResult:
         if not self._is_pooled(probe):
-            return Verdict.STALLED
+            return ProbeResult.STALLED
         # If the question is still in the queue, the pooler deals with a request to cancel it at once. If it
         # has reached the server, so does the request, and a frozen server answers neither.
         if psycopg.capabilities.has_cancel_safe():  # Older libpq cannot cancel with a timeout.
             try:
                 probe.cancel_safe(timeout=PROBE_SECONDS)
             except psycopg.errors.CancellationTimeout:
-                return Verdict.STALLED
+                return ProbeResult.STALLED
             except psycopg.OperationalError:
                 pass  # A pooler at its limit of clients may refuse the request.
-        return Verdict.POOL_FULL
+        return ProbeResult.POOL_FULL
 
     def _is_pooled(self, probe: psycopg.Connection[Any]) -> bool:
         """Return whether the process ids are a pooler's random numbers. A query could not get through."""

@@ -1,6 +1,6 @@
 """Masks secrets in a target's output, however they are escaped and wherever they are cut off.
 
-The output is decoded (see `decoders`), and any 8 consecutive bytes that it shares with a secret are
+The output is decoded (see `unescaping`), and any 8 consecutive bytes that it shares with a secret are
 masked. A shorter secret is masked where it appears whole.
 """
 
@@ -15,8 +15,8 @@ from itertools import chain, compress, count
 from typing import Literal
 from urllib.parse import urlsplit
 
-from runs.executors.output import decoders
-from runs.executors.output.decoders import MappedBytes, Span
+from runs.executors.output import unescaping
+from runs.executors.output.unescaping import MappedBytes, Span
 
 _STARS = b"***"
 # The search looks this far beyond a cut for the rest of a fragment: 8 bytes, each escaped to up to 128.
@@ -65,8 +65,8 @@ class _Search:
 
     def __init__(self, values: set[str]) -> None:
         self._literals = [value.encode() for value in values]
-        self._quote_first = any(literal[0] in decoders.QUOTES for literal in self._literals)
-        self._quote_last = any(literal[-1] in decoders.QUOTES for literal in self._literals)
+        self._quote_first = any(literal[0] in unescaping.QUOTES for literal in self._literals)
+        self._quote_last = any(literal[-1] in unescaping.QUOTES for literal in self._literals)
         parts = {part for value in values for part in _secret_parts(value)}
         forms = {form for part in parts for form in _forms(part)}
         self._whole_forms = {form for form in forms if len(form) < _FRAGMENT}
@@ -81,13 +81,13 @@ class _Search:
         """Yield the spans of `data` to mask, in no order."""
         for literal in self._literals:
             yield from _occurrences(literal, data)
-        plain = decoders.unescapings(MappedBytes(data))
+        plain = unescaping.unescapings(MappedBytes(data))
         for text in plain:
             yield from self._in_text(text, 1)
-        for text in decoders.base64_decodings(plain[-1]):
+        for text in unescaping.base64_decodings(plain[-1]):
             yield from self._in_text(text, _MIN_IN_BASE64)
 
-    def _in_text(self, text: decoders.Unquoted, min_length: int) -> Iterator[Span]:
+    def _in_text(self, text: unescaping.Unquoted, min_length: int) -> Iterator[Span]:
         data = text.data.translate(_PLUS_AS_SPACE)
         wholes = (_occurrences(whole, data) for whole in self._whole_forms if len(whole) >= min_length)
         for start, stop in chain(self._shared_runs(data), *wholes):
@@ -150,10 +150,10 @@ def _basic_password(token: str) -> list[str]:
 
 def _forms(value: str) -> set[bytes]:
     """Return the forms that the value can take in a decoded text."""
-    texts = decoders.unescapings(MappedBytes(value.encode()))
+    texts = unescaping.unescapings(MappedBytes(value.encode()))
     if not value.isascii():
         # Most servers read a header as Latin-1. Python's \xe9 is Latin-1 too, where a shell's is UTF-8.
         misread = value.encode().decode("latin-1")
         spellings = {misread, repr(misread)[1:-1], repr(value)[1:-1], ascii(value)[1:-1]}
-        texts += [decoders.unescapings(MappedBytes(spelling.encode()))[-1] for spelling in spellings]
+        texts += [unescaping.unescapings(MappedBytes(spelling.encode()))[-1] for spelling in spellings]
     return {text.data.translate(_PLUS_AS_SPACE) for text in texts} - {b""}

@@ -9,7 +9,7 @@ def test_task_processes_have_the_settings_that_the_worker_was_given(host, reques
     found = host.evaluate("return finished(tasks.surroundings.enqueue()).return_value")
     assert found["stage"] == "staging"
     if request.config.option.postgres:  # Those settings name our engine.
-        assert (found["connection"], found["connect_timeout"]) == ("runs.db.engines.stalls", 5)
+        assert (found["connection"], found["connect_timeout"]) == ("runs.db.engines.stall_watchdog", 5)
 
 
 def test_a_worker_in_the_projects_own_test_runs_tasks_with_the_tests_database_and_mail(host):

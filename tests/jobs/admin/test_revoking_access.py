@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group, User
 from django.test import Client
 
-from runs.access.sessions import end_revoked_sessions
+from runs.access.session_revocation import end_revoked_sessions
 from tests.jobs.admin.test_people import account_url
 from tests.support.api_client import Api, create_token
 from tests.support.browser import JOBS

@@ -10,7 +10,7 @@ from runs import queue
 from runs.loop.presence import Presence
 from runs.models import AlertSignal, Incident, Run
 from runs.models.states import ProcessRole
-from runs.queue import blocking_alerts
+from runs.queue import hung_run_alerts
 from runs.queue import operations as run_operations
 from tests.support.large_tables import leave_history, plans
 from tests.support.stepping import at, seconds
@@ -148,15 +148,15 @@ def test_a_blocking_run_is_checked_again_under_its_lock(world, monkeypatch, mean
     _, run_id = start_first_run(world, 100, overlap="skip", misfire_grace_seconds=305)
     hang(world, 200, 300, 400)
     world.go(410)
-    look = blocking_alerts._with_held_up
+    look = hung_run_alerts._with_held_up
 
     def look_slowly(*args):
-        monkeypatch.setattr(blocking_alerts, "_with_held_up", look)
+        monkeypatch.setattr(hung_run_alerts, "_with_held_up", look)
         seen = look(*args)
         world.finish(run_id) if meanwhile == "it ends" else queue.report_blocking(world.now)
         return seen
 
-    monkeypatch.setattr(blocking_alerts, "_with_held_up", look_slowly)
+    monkeypatch.setattr(hung_run_alerts, "_with_held_up", look_slowly)
     assert (queue.report_blocking(world.now), AlertSignal.objects.count()) == (0, meanwhile != "it ends")
 
 

@@ -10,11 +10,11 @@ from django.test import Client
 from jobs import operations
 from jobs.admin.jobs.actions import RunJobs
 from jobs.models import Job
-from runs.access.form_retention import prune_forms
+from runs.access.form_pruning import prune_forms
 from runs.admin.common.form_guards import expired_logins, repeated_forms
-from runs.admin.common.form_guards.encryption import RowKey
+from runs.admin.common.form_guards.encryption import RowCipher
 from runs.models import Queue, Run
-from runs.models.console import Draft, Submission
+from runs.models.console_state import Draft, Submission
 from runs.models.token import Token
 from tests.jobs.admin.test_people import ACCOUNTS, TOKENS, token_in
 from tests.runs.admin.test_secrets import SECRETS
@@ -144,7 +144,7 @@ def test_a_password_or_a_secret_is_not_kept_at_all(console, url, name):
     fields = console.open(url).fields | {name: "hunter2"}
     Session.objects.all().delete()
     login = console.post(url, **fields)
-    key = RowKey(parse_qs(urlsplit(login.fields["next"]).query)["draft"][0])
+    key = RowCipher(parse_qs(urlsplit(login.fields["next"]).query)["draft"][0])
     assert "hunter2" not in key.decrypt(Draft.objects.get().typed)
     assert "is never kept. Type it again." in log_in(console, login).text
 

@@ -84,7 +84,7 @@ def test_the_succeeded_runs_are_those_that_finished_in_no_other_way(world):
     assert len({run.status for run in Run.objects.all()}) == 5
     succeeded = list(Run.objects.filter(status="succeeded").order_by("-pk").values_list("pk", flat=True))
     for more in ({}, {"queue": "default"}, {"job": job.pk}):
-        assert run_listing.finder(ROOT, {"status": "succeeded", **more})(PageRequest(10)) == succeeded
+        assert run_listing.page_id_finder(ROOT, {"status": "succeeded", **more})(PageRequest(10)) == succeeded
 
 
 def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
@@ -94,11 +94,11 @@ def test_another_teams_jobs_and_runs_are_not_searched(world, queries):
     stranger.groups.create(name="sales")
     with queries() as seen:
         assert job_listing.finder(stranger, {"team": "default"})(PageRequest(10)) == []
-        assert run_listing.finder(stranger, {"job": job.pk})(PageRequest(10)) == []
+        assert run_listing.page_id_finder(stranger, {"job": job.pk})(PageRequest(10)) == []
     assert not [sql for sql, _ in seen if '"team_id" IN' in sql]
     stranger.groups.add(job.team)
     assert job_listing.finder(stranger, {"team": "default"})(PageRequest(10)) == [job.pk]
-    assert len(run_listing.finder(stranger, {"job": job.pk})(PageRequest(10))) == 1
+    assert len(run_listing.page_id_finder(stranger, {"job": job.pk})(PageRequest(10))) == 1
 
 
 @pytest.mark.slow

@@ -43,7 +43,7 @@ def test_each_queues_head_is_its_most_urgent_run_that_was_due_since_then(world):
     fire(world, (1, "a", 0), (3, "a", 1), (5, "a", 0), (2, "b", 0))
 
     def heads(since):
-        return {queue: due_at for queue, _, _, due_at in queries.ready_heads(since)}
+        return {queue: due_at for queue, _, _, due_at in queries.ready_groups(since)}
 
     assert (heads(None), heads(at(4))) == ({"a": at(3), "b": at(2)}, {"a": at(5)})
 

@@ -11,7 +11,7 @@ from jobs.alerts import outbox
 from jobs.models import Alert
 from jobs.scheduler import due, pruning, steps
 from runs import leases
-from runs.loop import probes
+from runs.loop import work_probes
 from runs.loop.runner import Loop
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
@@ -53,7 +53,7 @@ def test_no_step_reads_idle_jobs_or_finished_runs(populated, settings):
             leases.stop_requests(run_ids)
             if outcome:
                 world.finish(*run_ids, outcome=outcome)
-        probes.read([step.probe for step in steps.loop_steps() if step.probe])
+        work_probes.read([step.probe for step in steps.loop_steps() if step.probe])
         assert pruning.prune_runs(at(31 * 86400), limit=20) == 20
     assert len(worst) > 30
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
@@ -113,7 +113,7 @@ def test_the_head_of_a_lane_is_the_same_whatever_the_plan(world):
 def test_a_loop_wakes_for_the_next_due_job(world):
     world.job(run_at=at(7.5))
     (probe,) = (step.probe for step in steps.loop_steps() if step.function is due.fire_due)
-    assert probes.read([probe])[1] == {probe: at(7.5)}
+    assert work_probes.read([probe])[1] == {probe: at(7.5)}
 
 
 def test_the_probes_of_all_steps_take_one_query(world, queries):
@@ -134,10 +134,10 @@ def test_after_a_slow_scan_rows_before_the_cursor_wait_for_the_next_full_scan(wo
     since = probe.cursor.get()
 
     late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))
-    assert probes.read([probe])[1] == {probe: at(18)}
+    assert work_probes.read([probe])[1] == {probe: at(18)}
     assert due.fire_due(at(20), since=since) == 1
     moment[0] += 5
-    assert probes.read([probe])[1] == {probe: at(1)}
+    assert work_probes.read([probe])[1] == {probe: at(1)}
 
     world.go(20).schedule()
     assert (

@@ -6,7 +6,7 @@ from cryptography.fernet import Fernet
 from django.utils.crypto import salted_hmac
 
 
-class RowKey:
+class RowCipher:
     """A row's id and its cipher, both derived from SECRET_KEY and a text that is never stored."""
 
     def __init__(self, source: str) -> None:

@@ -17,12 +17,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 
-from runs.access import sessions
-from runs.access.form_retention import DRAFT_RETENTION
-from runs.admin.common.form_guards.encryption import RowKey
+from runs.access import session_revocation
+from runs.access.form_pruning import DRAFT_RETENTION
+from runs.admin.common.form_guards.encryption import RowCipher
 from runs.admin.common.form_guards.snapshots import FormSnapshot
 from runs.db import clock
-from runs.models.console import Draft
+from runs.models.console_state import Draft
 
 View = Callable[..., HttpResponseBase]
 _PARAMETER = "draft"
@@ -45,7 +45,7 @@ def keep_form_over_login(
     @sensitive_post_parameters()
     @wraps(view)
     def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        sessions.log_out_if_revoked(request)
+        session_revocation.log_out_if_revoked(request)
         csrf_failure = CsrfViewMiddleware(view).process_view(request, view, args, kwargs)
         logged_in = site.has_permission(request)
         if logged_in and not csrf_failure:
@@ -71,7 +71,7 @@ def _save_draft(request: HttpRequest, user_id: Any, write_only: Collection[str])
             typed[name] = "*"  # The draft records only that there was a value.
     if get_user_model()._default_manager.filter(pk=user_id).exists():
         query[_PARAMETER] = name = secrets.token_hex(16)
-        key, drafts = RowKey(name), Draft.objects.filter(user=user_id)
+        key, drafts = RowCipher(name), Draft.objects.filter(user=user_id)
         newest_first = drafts.order_by("-created_at").values_list("pk", flat=True)
         drafts.filter(pk__in=list(newest_first[MAX_DRAFTS_PER_ACCOUNT - 1 :])).delete()
         encrypted = key.encrypt(typed.urlencode())
@@ -84,7 +84,7 @@ def find_draft(request: HttpRequest) -> QueryDict | None:
     """Return the draft that the request's URL names, if it is this user's."""
     if _PARAMETER not in request.GET:
         return None
-    key = RowKey(request.GET[_PARAMETER])
+    key = RowCipher(request.GET[_PARAMETER])
     fresh = Draft.objects.filter(user=request.user.pk, created_at__gte=clock.now() - DRAFT_RETENTION)
     draft = fresh.filter(pk=key.id).first()
     return None if draft is None else QueryDict(key.decrypt(draft.typed))
@@ -92,4 +92,4 @@ def find_draft(request: HttpRequest) -> QueryDict | None:
 
 def discard_draft(request: HttpRequest) -> None:
     if _PARAMETER in request.GET:
-        Draft.objects.filter(pk=RowKey(request.GET[_PARAMETER]).id).delete()
+        Draft.objects.filter(pk=RowCipher(request.GET[_PARAMETER]).id).delete()

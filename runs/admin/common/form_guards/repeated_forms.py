@@ -18,13 +18,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.template.response import SimpleTemplateResponse
 from django.views.decorators.debug import sensitive_variables
 
-from runs.access.form_retention import PAGE_RETENTION
-from runs.admin.common.form_guards.encryption import RowKey
+from runs.access.form_pruning import PAGE_RETENTION
+from runs.admin.common.form_guards.encryption import RowCipher
 from runs.admin.common.form_guards.expired_logins import discard_draft
 from runs.admin.common.form_guards.snapshots import sent_by_form
 from runs.db import clock, transactions
 from runs.formats.humanize import format_time
-from runs.models.console import Submission
+from runs.models.console_state import Submission
 
 _WAIT_SECONDS = 20  # A repeat waits this long for the first request to finish.
 _DOUBLE_CLICK = timedelta(seconds=10)  # A repeat that comes later than this gets a warning.
@@ -49,7 +49,7 @@ def run_once(
         if not sent_by_form(request):
             return view()
         identity = [str(request.user.pk), request.get_full_path(), sorted(request.POST.lists())]
-        key = RowKey(json.dumps(identity))
+        key = RowCipher(json.dumps(identity))
         deadline = time.monotonic() + _WAIT_SECONDS
         while not _insert_submission(key):
             if first := Submission.objects.filter(pk=key.id).exclude(outcome="").first():
@@ -62,7 +62,7 @@ def run_once(
         return _run_and_record(request, key, view)
 
 
-def _insert_submission(key: RowKey) -> bool:
+def _insert_submission(key: RowCipher) -> bool:
     """Insert the submission's row, and return False if it exists already."""
     try:
         with transaction.atomic():
@@ -73,7 +73,7 @@ def _insert_submission(key: RowKey) -> bool:
 
 
 def _run_and_record(
-    request: HttpRequest, key: RowKey, view: Callable[[], HttpResponseBase]
+    request: HttpRequest, key: RowCipher, view: Callable[[], HttpResponseBase]
 ) -> HttpResponseBase:
     earlier = len(_unread_messages(request))
     response, row = view(), Submission.objects.filter(pk=key.id)
@@ -93,7 +93,7 @@ def _run_and_record(
     return response
 
 
-def _replay(request: HttpRequest, key: RowKey, first: Submission) -> HttpResponse:
+def _replay(request: HttpRequest, key: RowCipher, first: Submission) -> HttpResponse:
     outcome = json.loads(key.decrypt(first.outcome), cls=MessageDecoder)
     age = clock.now() - datetime.fromisoformat(outcome["finished_at"])
     if first.page and age < PAGE_RETENTION:

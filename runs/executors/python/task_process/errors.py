@@ -4,7 +4,7 @@ import os
 import traceback
 
 from runs.executors.output.capture import truncate_error
-from runs.formats.tracebacks import CLASS_LABEL, class_path, parse_error
+from runs.formats.error_parsing import CLASS_LABEL, class_path, parse_error
 
 
 class PlainError(Exception):

@@ -15,7 +15,7 @@ from runs.executors.python.task_process import errors
 from runs.executors.python.task_process.caller import TaskCaller
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
-from runs.formats.tracebacks import parse_error
+from runs.formats.error_parsing import parse_error
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
 from runs.targets import task_frameworks

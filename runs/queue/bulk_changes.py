@@ -8,9 +8,9 @@ from django.db.models import Count, F, QuerySet
 from runs.db import bulk
 from runs.db.transactions import lock
 from runs.models import Run, RunOptions
-from runs.models.rows import SummaryRow
 from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
-from runs.models.states import Halt, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.models.typed_rows import SummaryRow
 from runs.queue import transitions
 from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import request_overlap_checks, takes_turns
@@ -24,7 +24,7 @@ _MAY_YET_RUN = [Status.WAITING, Status.RUNNING, Status.FAILED, Status.CANCELLED]
 def cancel(runs: QuerySet[Run], reason: str, now: datetime) -> int:
     """Cancel the waiting runs, and have the running ones stopped. Return how many there were of both."""
     # One statement marks, and so locks, them all: a run cannot slip through by changing its status.
-    count = runs.filter(UNFINISHED).exclude(halt=Halt.STOP).update(halt=Halt.STOP, reason=reason)
+    count = runs.filter(UNFINISHED).exclude(halt=CancelMode.STOP).update(halt=CancelMode.STOP, reason=reason)
     _end_waiting(runs, Status.CANCELLED, reason, now)
     return count
 
@@ -32,7 +32,7 @@ def cancel(runs: QuerySet[Run], reason: str, now: datetime) -> int:
 def cancel_job_runs(job_id: int, now: datetime) -> int:
     """Cancel a job's waiting runs, and let the running ones finish with no retry. Return how many of both."""
     runs = Run.objects.filter(UNFINISHED, job_id=job_id)
-    count = runs.filter(halt="").update(halt=Halt.NO_RETRY)
+    count = runs.filter(halt="").update(halt=CancelMode.NO_RETRY)
     _end_waiting(runs, Status.CANCELLED, Reason.CANCELLED, now)
     forget_pauses([job_id])
     return count
@@ -78,7 +78,7 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
     request_overlap_checks([job_id])
 
 
-def move_stale_time(job_id: int, stale_at: datetime | None, now: datetime) -> None:
+def set_stale_at(job_id: int, stale_at: datetime | None, now: datetime) -> None:
     """Set until when the job's newest run is worth running if missed. Call it as `next_run_at` moves."""
     stale_at = stale_at or _FAR_FUTURE  # With a null, a resume would not find the run again.
     newest = Run.objects.filter(UNFINISHED, job_id=job_id, attempt=0, stale_at__gt=now)
@@ -101,12 +101,12 @@ def apply_misfire_policy(job_id: int, stale_at: Callable[[datetime], datetime | 
     bulk.update(Run, rows)
 
 
-def mark_watched(job_id: int) -> None:
+def mark_has_dependents(job_id: int) -> None:
     """Have the job's unfinished runs tell its dependents when they end."""
     Run.objects.filter(UNFINISHED, job_id=job_id, watched=False).update(watched=True)
 
 
-def shorten_stretch(run_id: int, times: int, until: datetime) -> None:
+def shorten_skipped_range(run_id: int, times: int, until: datetime) -> None:
     """Set the number and the last of the fire times that a skipped run stands for."""
     Run.objects.filter(pk=run_id, status=Status.SKIPPED).update(stretch_count=times, stretch_until=until)
 

@@ -15,10 +15,10 @@ from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.models import Process, Queue, Run
 from runs.models.options import grace_period
-from runs.models.rows import Columns, WaitRow
-from runs.models.states import Lane, ProcessRole, Reason, Stage, Trigger, Trouble
+from runs.models.states import IncidentKind, Lane, ProcessRole, Reason, Stage, Trigger
+from runs.models.typed_rows import Columns, WaitRow
 from runs.queue import alert_signals
-from runs.queue.alert_signals import NewSignal, late_cause
+from runs.queue.alert_signals import NewAlertSignal, late_cause
 from runs.queue.start_deadlines import StartDeadlines
 
 
@@ -47,7 +47,7 @@ def _report(queue: Queue, now: datetime, limit: int) -> int:
             if overdue:
                 # A missed run was counted when it was missed.
                 times = int(run.lane == Lane.ON_TIME or run.trigger != Trigger.SCHEDULE)
-                signals.append(NewSignal.of(run, Trouble.MISSED, late_cause(run), times))
+                signals.append(NewAlertSignal.of(run, IncidentKind.MISSED, late_cause(run), times))
         bulk.update(Run, changes)
         alert_signals.record(signals, now)
     return len(changes)
@@ -64,7 +64,7 @@ def report_replaced(replaced: QuerySet[Run], now: datetime) -> None:
         if not queues[name].paused and queues[name].held_until <= since:
             cause = f"No worker of the queue {name} began it before the next run replaced it."
             runs = _unserved_since(run_ids, since).values_list("job_id", "idempotency_key", "scheduled_for")
-            alert_signals.record([NewSignal(*run, Trouble.MISSED, cause) for run in runs], now)
+            alert_signals.record([NewAlertSignal(*run, IncidentKind.MISSED, cause) for run in runs], now)
 
 
 def _unserved_since(run_ids: list[int], since: datetime) -> QuerySet[Run]:

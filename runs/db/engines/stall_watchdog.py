@@ -19,7 +19,7 @@ from psycopg.abc import PQGen
 from psycopg.pq import TransactionStatus
 
 from runs.conf import conf
-from runs.db.engines.stall_probe import PROBE_SECONDS, StallProbe, Verdict
+from runs.db.engines.stall_probe import PROBE_SECONDS, ProbeResult, StallProbe
 
 logger = logging.getLogger(__name__)
 
@@ -78,11 +78,11 @@ class _WatchedConnection(psycopg.Connection[Any]):
         probe = StallProbe(self.params, self.pgconn, events, began)
         give_up_at = heard_at + (conf.lease_seconds / 2 if self.fails_fast else _FULL_POOL_SECONDS)
         seconds = PROBE_SECONDS
-        while (verdict := probe.run(seconds)) is Verdict.POOL_FULL:
+        while (verdict := probe.run(seconds)) is ProbeResult.POOL_FULL:
             if (left := give_up_at - time.monotonic()) <= 0:
                 return "The pooler has no free connection to the database"
             seconds = min(2 * seconds, max(left, 1))  # Each new probe joins the end of the pooler's queue.
-        return "The database does not answer" if verdict is Verdict.STALLED else None
+        return "The database does not answer" if verdict is ProbeResult.STALLED else None
 
     def _drop(self, reason: str, waited: float) -> None:
         logger.warning("%s; dropping the connection after %.1f s.", reason, waited)

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from runs.models.states import Status, Trouble
+from runs.models.states import IncidentKind, Status
 
 
 class OverlapCheck(models.Model):
@@ -37,7 +37,7 @@ class AlertSignal(models.Model):
     job_id = models.BigIntegerField(db_index=True)
     idempotency_key = models.UUIDField(null=True)
     scheduled_for = models.DateTimeField()
-    trouble = models.CharField(max_length=16, choices=Trouble, default="")
+    trouble = models.CharField(max_length=16, choices=IncidentKind, default="")
     times = models.BigIntegerField(default=1)
     cause = models.TextField(default="")
     at = models.DateTimeField()

@@ -38,7 +38,7 @@ def read(probes: Sequence[WorkProbe]) -> tuple[datetime, dict[WorkProbe, datetim
     starts = {probe: probe.cursor.get() for probe in probes}
     subqueries = [probe.subquery(since) for probe, since in starts.items()]
     began = time.monotonic()
-    now, values = queries.time_and_values(subqueries)
+    now, values = queries.fetch_now_and_values(subqueries)
     took = time.monotonic() - began
     due_times: dict[WorkProbe, datetime | None] = {}
     for (probe, since), value in zip(starts.items(), values, strict=True):

@@ -18,9 +18,9 @@ from runs.formats.humanize import format_duration
 from runs.models import Run
 from runs.models.options import grace_period
 from runs.models.run import LEASED, UNFINISHED
-from runs.models.states import Lane, Overlap, Reason, Stage, Trigger, Trouble
+from runs.models.states import IncidentKind, Lane, Overlap, Reason, Stage, Trigger
 from runs.queue import alert_signals
-from runs.queue.alert_signals import NewSignal
+from runs.queue.alert_signals import NewAlertSignal
 
 _MANY_FIRE_TIMES = 3
 _LONG_WAIT = timedelta(hours=1)
@@ -95,10 +95,12 @@ def _blocks(run: _SlowRun, now: datetime) -> bool:
     return run.held_up >= _MANY_FIRE_TIMES or max(first, run.claimed_at) + _LONG_WAIT <= now
 
 
-def _signal(run: _SlowRun, now: datetime) -> NewSignal:
+def _signal(run: _SlowRun, now: datetime) -> NewAlertSignal:
     cause = (
         f"Run {run.id} is unfinished after {format_duration(now - run.claimed_at)},"
         " and the job's runs may not overlap, so later ones cannot begin."
     )
     times = run.held_up or 1
-    return NewSignal(run.job_id, run.idempotency_key, run.scheduled_for, Trouble.MISSED, cause, times)
+    return NewAlertSignal(
+        run.job_id, run.idempotency_key, run.scheduled_for, IncidentKind.MISSED, cause, times
+    )

@@ -5,8 +5,8 @@ from datetime import datetime
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available_rows
 from runs.models import Run
-from runs.models.rows import WakeRow
 from runs.models.states import Stage
+from runs.models.typed_rows import WakeRow
 from runs.queue import transitions
 from runs.queue.overlap import behind_schedule, request_overlap_checks, takes_turns
 

@@ -14,7 +14,7 @@ from django.db.models import Q
 from django.db.models.signals import post_save
 from django.http import HttpRequest
 
-from runs.models.console import LoginKey
+from runs.models.console_state import LoginKey
 
 ACCESS_FLAGS = ("is_staff", "is_active")
 _SESSION_FIELD = "tickbook_login_key"

@@ -5,7 +5,7 @@ Schedulers prune these rows. This module is outside `runs.admin` so that they ne
 
 from datetime import datetime, timedelta
 
-from runs.models.console import Draft, Submission
+from runs.models.console_state import Draft, Submission
 
 PAGE_RETENTION = timedelta(minutes=10)  # A stored page may show a new API token.
 DRAFT_RETENTION = timedelta(days=1)

@@ -2,8 +2,8 @@
 
 from runs import leases, queue
 from runs.conf import conf
-from runs.loop.probes import WorkProbe
 from runs.loop.runner import LoopStep
+from runs.loop.work_probes import WorkProbe
 from runs.metrics import rollup
 from runs.models import CounterDelta, OverlapCheck, Run
 from runs.models.run import LEASED
