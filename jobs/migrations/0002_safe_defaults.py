@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                 ("rewound_to", models.BigIntegerField(null=True)),
             ],
             options={
+                "db_table": "tickbook_jobs_clockwatch",
                 "default_permissions": (),
             },
         ),

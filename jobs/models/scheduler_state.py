@@ -37,6 +37,7 @@ class ClockState(models.Model):
     rewound_to = models.BigIntegerField(null=True)
 
     class Meta:
+        db_table = "tickbook_jobs_clockwatch"
         default_permissions = ()
 
 
