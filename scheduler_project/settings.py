@@ -138,9 +138,8 @@ AXES_SENSITIVE_PARAMETERS: list[str] = []  # The log names the account and the a
 AXES_DISABLE_ACCESS_LOG = True  # Nothing would prune it.
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 
-SPECTACULAR_SETTINGS = {
-    "DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.generator.Generator"
-}  # for `spectacular`
+# Only the command `spectacular` reads this.
+SPECTACULAR_SETTINGS = {"DEFAULT_GENERATOR_CLASS": "jobs.api.openapi.generator.Generator"}
 
 TASKS = {"default": {"BACKEND": "runs.backend.TickbookBackend", "QUEUES": []}}
 

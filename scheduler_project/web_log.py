@@ -20,6 +20,6 @@ def _log_format() -> str:
     try:
         # Loading the file into the environment would make workers keep its old values after a reload.
         variables = {**env_file.read(), **os.environ}
-        return logs.parse_format(variables.get("TICKBOOK_LOG_FORMAT", "").strip() or "text")
+        return logs.parse_format(variables.get("TICKBOOK_LOG_FORMAT", "").strip())
     except (BadSetting, ValueError):
-        return "text"  # A worker will report what is wrong.
+        return "text"  # It is unset, or a worker will report what is wrong.

@@ -8,9 +8,10 @@ from django.core.exceptions import BadRequest, DisallowedHost, ObjectDoesNotExis
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.views import defaults
-from rest_framework.exceptions import APIException, NotAuthenticated, Throttled
+from rest_framework.exceptions import APIException, NotAuthenticated
 from rest_framework.response import Response
 
+from runs.api.rate_limit import RateLimited
 from runs.db import disk
 from runs.db.availability import OUTAGE_ERRORS, describe_error
 from runs.errors import Conflict, Forbidden, Refused
@@ -52,7 +53,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def _drf_error(error: APIException) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else None
-    if isinstance(error, Throttled):
+    if isinstance(error, RateLimited):
         headers = {"Retry-After": str(error.wait)}
     if isinstance(error, NotAuthenticated):
         return _detail("Send a token, in the header Authorization: Bearer TOKEN.", 401, headers)

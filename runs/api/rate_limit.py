@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from time import time
 
 from django.db.models import Sum
-from rest_framework.exceptions import Throttled
+from rest_framework.exceptions import APIException
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 from rest_framework.views import APIView
@@ -23,6 +23,17 @@ from runs.db.transactions import bounded_atomic, lock_available
 from runs.models import RequestCount
 
 _MIN_BATCH = 5
+
+
+class RateLimited(APIException):
+    status_code = 429
+
+    def __init__(self, limit: int, wait: int) -> None:
+        super().__init__(
+            f"You may make {limit:,} requests a minute (TICKBOOK_API_REQUESTS_PER_MINUTE). "
+            f"Try again in {wait} s."
+        )
+        self.wait = wait
 
 
 @dataclass
@@ -81,9 +92,5 @@ class RateLimitThrottle(BaseThrottle):
             holder = f"token {request.auth.pk}" if request.auth else f"account {request.user.pk}"
             minute, second = divmod(time(), 60)
             if not self.counter.admit(holder, limit, int(minute)):
-                wait = math.ceil(60 - second)
-                rule = f"You may make {limit:,} requests a minute (TICKBOOK_API_REQUESTS_PER_MINUTE)."
-                error = Throttled(detail=f"{rule} Try again in {wait} s.")
-                error.wait = wait  # As an argument, it would add DRF's own sentence to the message.
-                raise error
+                raise RateLimited(limit, math.ceil(60 - second))
         return True

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -45,9 +46,7 @@ def get_result(backend: TickbookBackend, untrusted_id: object) -> Any:
 
 def task_as_enqueued(task: Any, run: Run, alias: str) -> Any:
     """Return the declared task with the overrides that `using()` gave it for this run."""
-    deferred = run.trigger == Trigger.ENQUEUE and run.scheduled_for != idempotency_keys.time_of(
-        run.idempotency_key
-    )
+    deferred = run.trigger == Trigger.ENQUEUE and run.scheduled_for != _enqueued_at(run)
     run_after = run.scheduled_for if deferred else None
     # The framework refuses them if QUEUES has changed, or if a job has a priority beyond 100.
     with suppress(_framework(task).InvalidTask):
@@ -62,10 +61,7 @@ def to_task_result(run: Run, task: Any, alias: str) -> Any:
         task=task,
         id=result_id(run.pk, run.idempotency_key),
         status=framework.base.TaskResultStatus(_STATUSES.get(run.status, "FAILED")),
-        # A run has no column for this time, but the key of an enqueued run begins with it.
-        enqueued_at=idempotency_keys.time_of(run.idempotency_key)
-        if run.trigger == Trigger.ENQUEUE
-        else run.due_at,
+        enqueued_at=_enqueued_at(run),
         started_at=run.started_at,
         last_attempted_at=attempts[-1].started_at if attempts else None,
         finished_at=run.finished_at,
@@ -90,6 +86,11 @@ def update_result(result: Any, **fields: object) -> None:
     """Set fields of a frozen TaskResult. The frameworks offer no public way, even for `_return_value`."""
     for name, value in fields.items():
         object.__setattr__(result, name, value)
+
+
+def _enqueued_at(run: Run) -> datetime:
+    # A run has no column for this time, but the key of an enqueued run begins with it.
+    return idempotency_keys.time_of(run.idempotency_key) if run.trigger == Trigger.ENQUEUE else run.due_at
 
 
 def _failures(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:

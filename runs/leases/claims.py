@@ -42,9 +42,8 @@ def claim(
 
     A commit can succeed and still raise. So `before_commit` gets the claims, for the caller to release then.
     """
-    groups = [
-        each for each in queries.ready_groups(request.since) if any(request.capacity.get(each.kind, ()))
-    ]
+    kinds = {kind for kind, capacity in request.capacity.items() if any(capacity)}
+    groups = [group for group in queries.ready_groups(request.since) if group.kind in kinds]
     queues = load_queues(group.queue for group in groups).values()
     served = [queue for queue in queues if queue.is_served_by(request.queues) and not queue.paused]
     if not served:

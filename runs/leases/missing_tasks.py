@@ -27,8 +27,7 @@ def postpone(run: LeaseRow, deadlines: StartDeadlines, effects: Effects) -> Colu
         grace_from = since  # It is missed like any scheduled run that has not started.
     elif run.job_id and run.ready_at < since + grace_period(run.misfire_grace_seconds) <= ready_at:
         # Only one of its delays spans the end of the grace period, so it is reported once.
-        effects.signals.append(
-            NewAlertSignal.of(run, IncidentKind.MISSED, late_cause(run, task_missing=True))
-        )
+        cause = late_cause(run, task_missing=True)
+        effects.signals.append(NewAlertSignal.of(run, IncidentKind.MISSED, cause))
     delay = {"task_missing_since": since, "ready_at": ready_at}
     return transitions.hand_back(run, grace_from, deadlines, effects) | delay

@@ -21,14 +21,10 @@ def renew(leases: Sequence[Lease], now: datetime, restorable: Iterable[Lease] = 
     with bounded_atomic():
         runs, busy = fencing.lock_leased(leases, now, restorable=restorable)
         queues = load_queues(run.queue for run in runs)
-        exclusive = {
-            run.id: max(
-                conf.lease_seconds, min((now - run.claimed_at).total_seconds(), conf.max_lease_seconds)
-            )
-            for run in runs
-            if is_exclusive(run.overlap, queues[run.queue])
-        }
-        ends = {run.id: now + timedelta(seconds=exclusive.get(run.id, conf.lease_seconds)) for run in runs}
+        ages = {run.id: now - run.claimed_at for run in runs if is_exclusive(run.overlap, queues[run.queue])}
+        shortest, longest = conf.lease_seconds, conf.max_lease_seconds
+        exclusive = {run_id: max(shortest, min(age.total_seconds(), longest)) for run_id, age in ages.items()}
+        ends = {run.id: now + timedelta(seconds=exclusive.get(run.id, shortest)) for run in runs}
         bulk.update(Run, [{"id": run_id, "lease_expires_at": end} for run_id, end in ends.items()])
     return Renewal(set(ends), {lease.run_id for lease in leases} - ends.keys() - busy, exclusive)
 
@@ -46,13 +42,11 @@ def release(leases: Sequence[Lease], now: datetime) -> set[int]:
 
 def stop_requests(run_ids: Collection[int]) -> dict[int, str]:
     """Return those of the runs that are to be stopped, each with the reason."""
-    return dict(
-        Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.STOP).values_list("id", "reason")
-    )
+    stopped = Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.STOP)
+    return dict(stopped.values_list("id", "reason"))
 
 
 def retry_forbidden(run_ids: Collection[int]) -> set[int]:
     """Return those of the runs whose jobs have been cancelled, so that this attempt is their last."""
-    return set(
-        Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.NO_RETRY).values_list("id", flat=True)
-    )
+    cancelled = Run.objects.filter(bulk.IdIn("id", run_ids), halt=CancelMode.NO_RETRY)
+    return set(cancelled.values_list("id", flat=True))

@@ -57,10 +57,8 @@ def _merge(
 
 def totals() -> dict[str, Counts]:
     """Return each queue's counts since the database was created."""
-    return {
-        queue: Counts(json.loads(counts))
-        for queue, counts in CounterTotal.objects.values_list("queue", "counts")
-    }
+    stored = CounterTotal.objects.values_list("queue", "counts")
+    return {queue: Counts(json.loads(counts)) for queue, counts in stored}
 
 
 def minutes(team_ids: Collection[int] | None, now: datetime, count: int) -> list[tuple[datetime, Counts]]:

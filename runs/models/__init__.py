@@ -1,4 +1,4 @@
-"""The tables of the `runs` app. `rows` has typed rows for the steps that handle runs in batches."""
+"""The tables of the `runs` app. `typed_rows` is for the steps that handle runs in batches."""
 
 from runs.models.attempt import Attempt
 from runs.models.console_state import Draft, LoginKey, Submission

@@ -52,7 +52,7 @@ class Run(RunOptionsModel):
     # From this time on, a missed run is skipped instead of caught up.
     stale_at = models.DateTimeField(null=True)
     # For a run that may wait for hours: alert if its queue has no worker by then, on the queue's clock.
-    # It is null once the run has been reported (queue.unserved_alerts).
+    # It is null once the run has been reported (queue.no_worker_alerts).
     overdue_at = models.DateTimeField(null=True)
 
     # These columns are for runs of a job that go one at a time (queue.turns).
@@ -62,7 +62,7 @@ class Run(RunOptionsModel):
     piled_up = models.BooleanField(default=False, db_default=False)
     # Someone asked for the run while its job was paused, so that pause does not hold it (queue.paused_jobs).
     despite_pause = models.BooleanField(default=False, db_default=False)
-    # The fire times that the run held up until this time have been reported (queue.blocking_alerts).
+    # The fire times that the run held up until this time have been reported (queue.hung_run_alerts).
     blocking_reported_at = models.DateTimeField(null=True)
 
     # These columns describe the latest attempt, whose Attempt row is written only when it ends.

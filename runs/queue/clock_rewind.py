@@ -11,8 +11,9 @@ from runs.db.transactions import lock
 from runs.models import Attempt, Process, Queue, Run, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger
-from runs.queue import idempotency_keys, new_runs, start_deadlines
+from runs.queue import idempotency_keys, new_runs
 from runs.queue.overlap import request_overlap_checks
+from runs.queue.start_deadlines import shifted_deadlines
 
 _FIRE_TIMES = Q(trigger__in=[Trigger.SCHEDULE, Trigger.BACKFILL])
 
@@ -68,17 +69,13 @@ def _rewind_waits(now: datetime) -> None:
     waiting = Run.objects.filter(UNFINISHED, status=Status.WAITING, ready_at__gt=now)
     runs = waiting.exclude(enqueued_earlier, attempt=0, stage=Stage.DELAYED)
     last_attempt = Attempt.objects.filter(run_id=OuterRef("id"), number=OuterRef("attempt"))
-    rows = []
-    for run in lock(
-        runs.defer("target_json").annotate(ended_at=Subquery(last_attempt.values("finished_at")))
-    ):
+    ended_at, rows = Subquery(last_attempt.values("finished_at")), []
+    for run in lock(runs.defer("target_json").annotate(ended_at=ended_at)):
         ready_at = _ready_at(run, run.ended_at, now)
         # A ready run that is not due would hide those behind it from an idle worker.
         stage = Stage.DELAYED if run.stage == Stage.READY and ready_at > now else run.stage
         times = {"due_at": min(run.due_at, ready_at), "ready_at": ready_at}
-        rows.append(
-            {"id": run.id, "stage": stage, **times, **start_deadlines.shifted_deadlines(run, ready_at)}
-        )
+        rows.append({"id": run.id, "stage": stage, **times, **shifted_deadlines(run, ready_at)})
     bulk.update(Run, rows)
 
 

@@ -100,7 +100,5 @@ def _signal(run: _SlowRun, now: datetime) -> NewAlertSignal:
         f"Run {run.id} is unfinished after {format_duration(now - run.claimed_at)},"
         " and the job's runs may not overlap, so later ones cannot begin."
     )
-    times = run.held_up or 1
-    return NewAlertSignal(
-        run.job_id, run.idempotency_key, run.scheduled_for, IncidentKind.MISSED, cause, times
-    )
+    identity = run.job_id, run.idempotency_key, run.scheduled_for
+    return NewAlertSignal(*identity, IncidentKind.MISSED, cause, times=run.held_up or 1)

@@ -21,8 +21,8 @@ from runs.queue.overlap import request_overlap_checks
 _MAX_SILENCE = timedelta(seconds=10)
 
 
-def hold_pile_ups(queue: str, now: datetime) -> int:
-    """Make the runs of each job that has several waiting in the queue take turns. Return how many."""
+def hold_pile_ups(queue: str, now: datetime) -> None:
+    """Make the runs of each job that has several waiting in the queue take turns."""
     waiting = Run.objects.filter(
         stage=Stage.READY,
         queue=queue,
@@ -36,24 +36,21 @@ def hold_pile_ups(queue: str, now: datetime) -> int:
         pile_ups = waiting.values_list("job_id").annotate(runs=Count("*")).filter(runs__gt=1).order_by()
         job_ids = [job_id for job_id, _ in pile_ups]
     if not job_ids:
-        return 0
+        return
     with bounded_atomic(idle_timeout_seconds=30):
         run_ids = lock_available(waiting.filter(bulk.IdIn("job_id", job_ids)).values_list("id", flat=True))
         Run.objects.filter(bulk.IdIn("id", run_ids)).update(stage=Stage.HELD, piled_up=True)
         request_overlap_checks(job_ids)
-    return len(run_ids)
 
 
-def hold_unserved_pile_ups(queues: Collection[str], now: datetime) -> int:
-    """Hold the pile-ups in those of the queues that have had no worker. Return how many runs.
+def hold_unserved_pile_ups(queues: Collection[str], now: datetime) -> None:
+    """Hold the pile-ups in those of the queues that have had no worker.
 
     A worker calls this when it starts or reconnects, before its heartbeat.
     """
     names = queries.distinct_values(Run.objects.filter(stage=Stage.READY), "queue")
     workers = list(presence.live(now).filter(role=ProcessRole.WORKER, seen_at__gte=now - _MAX_SILENCE))
-    return sum(
-        hold_pile_ups(name, now)
-        for name, queue in load_queues(names).items()
-        if queue.is_served_by(queues)
-        and not (queue.paused or queue.limited or any(worker.serves(queue) for worker in workers))
-    )
+    for name, queue in load_queues(names).items():
+        had_worker = any(worker.serves(queue) for worker in workers)
+        if queue.is_served_by(queues) and not (queue.paused or queue.limited or had_worker):
+            hold_pile_ups(name, now)

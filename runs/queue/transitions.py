@@ -1,7 +1,7 @@
 """A run's state machine: one function for each transition.
 
 Each takes a row that the caller has locked, and returns the columns to write. A transition that ends the run
-calls `finalize`. Changes to many runs in one statement, such as cancelling a job's runs, are in `changes`.
+calls `finalize`. `bulk_changes` changes many runs in one statement, as when a job is cancelled.
 """
 
 from collections import defaultdict

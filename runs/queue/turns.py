@@ -157,13 +157,9 @@ def _give_turn(run: WaitRow, previous: WaitRow | None, deadlines: StartDeadlines
     if run.lane == Lane.ON_TIME and (miss_at or (run.piled_up and not run.attempt)):
         deadline = deadlines.after_grace(run, ready_at)
         miss_at = max(miss_at or deadline, deadline)
-    # The report of an overdue run also stands for those that were overdue behind it: see `unserved_alerts`.
-    was_reported = previous and previous.lane == Lane.CATCH_UP and previous.overdue_at is None
-    if (
-        was_reported
-        and run.lane == Lane.CATCH_UP
-        and overdue_at
-        and deadlines.has_passed(run.queue, overdue_at)
-    ):
+    # The report of an overdue run also stands for those that were overdue behind it: see `no_worker_alerts`.
+    both_catch_up = previous and previous.lane == run.lane == Lane.CATCH_UP
+    was_reported = previous and previous.overdue_at is None
+    if both_catch_up and was_reported and overdue_at and deadlines.has_passed(run.queue, overdue_at):
         overdue_at = None
     return transitions.give_turn(run, ready_at, miss_at, overdue_at)

@@ -135,9 +135,7 @@ class Action(Page):
         if not self.is_bulk:
             return [self._visible_rows().get(pk=self.kwargs["pk"])]
         ids = self._selected_ids()
-        return (
-            list(self._visible_rows().filter(pk__in=ids).order_by("pk")) if len(ids) <= MAX_SELECTED else []
-        )
+        return [] if len(ids) > MAX_SELECTED else list(self._visible_rows().filter(pk__in=ids).order_by("pk"))
 
     def _rows_or_warn(self) -> list[Any]:
         """Return the selected rows. In bulk, warn if there are none or too many, or if some are missing."""

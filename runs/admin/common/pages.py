@@ -106,9 +106,8 @@ class Page(View):
             return self.render("message", "Not allowed", status=403, text=error)
         try:
             if request.method == "POST" and not self.post_is_read_only:
-                return run_once(
-                    request, partial(self._dispatch_unless_stale, saving=True), atomic=self.atomic
-                )
+                save = partial(self._dispatch_unless_stale, saving=True)
+                return run_once(request, save, atomic=self.atomic)
             return self._dispatch_unless_stale(saving=False)
         except ObjectDoesNotExist:
             error = f"This {self.object_name} does not exist, or belongs to another team."
@@ -128,9 +127,8 @@ class Page(View):
             if not saving:
                 raise
             # A button has no form to show the error on, so the section's list shows it.
-            messages.error(
-                self.request, refusal_text(refusal) if "detail" in refusal.errors else str(refusal)
-            )
+            text = refusal_text(refusal) if "detail" in refusal.errors else str(refusal)
+            messages.error(self.request, text)
             return redirect(self.section.url())
 
     @property

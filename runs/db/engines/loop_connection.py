@@ -22,9 +22,11 @@ _MIXINS = {
 
 def use_loop_connection() -> None:
     """Replace this thread's default connection with a guarded one to the same database."""
-    original = connections[DEFAULT_DB_ALIAS]
-    if original.vendor not in _MIXINS or _cannot_be_replaced(original):
+    original: Any = connections[DEFAULT_DB_ALIAS]
+    if original.vendor not in _MIXINS:
         return
+    if original.in_atomic_block or (original.vendor == "sqlite" and original.is_in_memory_db()):
+        return  # Another connection would miss this one's data, as it would in a TestCase.
     mixin, engine = import_string(_MIXINS[original.vendor]), type(original)
     if not issubclass(engine, mixin):
         engine = type(engine.__name__, (mixin, engine), {})
@@ -50,11 +52,6 @@ def loop_connection() -> Iterator[None]:
         if connections[DEFAULT_DB_ALIAS] is not original:
             connections[DEFAULT_DB_ALIAS].close()
             connections[DEFAULT_DB_ALIAS] = original
-
-
-def _cannot_be_replaced(original: Any) -> bool:
-    """Return whether another connection would miss this one's data, as it would in a TestCase."""
-    return bool(original.in_atomic_block or (original.vendor == "sqlite" and original.is_in_memory_db()))
 
 
 def _options(original: BaseDatabaseWrapper) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class CommandExecutor(CoroutineExecutor):
             await asyncio.wait([stdout.closed], timeout=LAST_OUTPUT_SECONDS)
         except asyncio.CancelledError:
             # A daemon that has cleared its environment may still hold the output pipe.
-            tree.add_sessions(self._guardian.sessions_of(process.pid) | leaders_writing_to(stdout.inode))
+            tree.sessions |= self._guardian.sessions_of(process.pid) | leaders_writing_to(stdout.inode)
             await self._terminate(run.run_id, process, tree)
         finally:
             out_of_memory = self._memory.release(tree)

@@ -29,21 +29,18 @@ class ProcessTree:
     def __init__(self, leader: int) -> None:
         self._leader = leader
         # Sessions are remembered, because the link to one is lost when its leader's parent dies.
-        self._sessions = {leader}
-
-    def add_sessions(self, leaders: Iterable[int]) -> None:
-        self._sessions.update(leaders)
+        self.sessions = {leader}
 
     def members(self, processes: Sequence[ProcessInfo]) -> list[ProcessInfo]:
         """Return those of the processes that belong to this tree."""
         # The id of a session that has ended may be reused by an unrelated process.
-        self._sessions &= {self._leader, *(process.session for process in processes)}
+        self.sessions &= {self._leader, *(process.session for process in processes)}
         while True:
-            members = {process.pid: process for process in processes if process.session in self._sessions}
+            members = {process.pid: process for process in processes if process.session in self.sessions}
             sessions = {process.session for process in processes if process.parent in members}
-            if sessions <= self._sessions:
+            if sessions <= self.sessions:
                 return list(members.values())
-            self._sessions |= sessions
+            self.sessions |= sessions
 
     def living_groups(self) -> set[int]:
         if not os.path.exists("/proc/self/stat"):

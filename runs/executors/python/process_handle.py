@@ -248,7 +248,7 @@ class TaskProcessHandle:
         if self._retired:  # Its tasks' background processes keep running, as a command's do.
             child.discard_later_output(self._reports)
         else:  # Its task was stopped or has crashed, and must leave nothing running beside a retry.
-            self._tree.add_sessions(leaders_writing_to(self._reports.inode))
+            self._tree.sessions |= leaders_writing_to(self._reports.inode)
             self._tree.kill()
             self._reports.read()
             self._reports.close()

@@ -61,15 +61,15 @@ def initial_values(form: forms.BaseForm) -> dict[str, object]:
 
 
 def digest(value: object) -> str:
-    text = normalize_value(value).encode(errors="backslashreplace")
+    text = normalize(value).encode(errors="backslashreplace")
     return salted_hmac(_SALT, text, algorithm="sha256").hexdigest()[:16]
 
 
-def normalize_value(value: object) -> str:
+def normalize(value: object) -> str:
     """Return a text that is the same for a stored value and for what a browser sends back unchanged."""
     if value is None or isinstance(value, bool):
         return "on" if value else ""
     if isinstance(value, list | tuple | set | frozenset):
-        return "\n".join(sorted(map(normalize_value, value)))
+        return "\n".join(sorted(map(normalize, value)))
     # A browser rewrites line breaks, and its time picker leaves out zero seconds.
     return _WHOLE_MINUTE.sub(r"\1", re.sub(r"\r\n?", "\n", str(value)))

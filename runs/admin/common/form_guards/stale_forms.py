@@ -9,13 +9,7 @@ from django.http import HttpRequest, QueryDict
 from django.utils.text import Truncator
 
 from runs.admin.common.form_guards import expired_logins, snapshots
-from runs.admin.common.form_guards.snapshots import (
-    FormSnapshot,
-    FormState,
-    HiddenValue,
-    digest,
-    normalize_value,
-)
+from runs.admin.common.form_guards.snapshots import FormSnapshot, FormState, HiddenValue, digest, normalize
 
 
 class Difference(NamedTuple):
@@ -72,7 +66,7 @@ class StaleFormCheck:
                     key in restored,
                 )
                 for key in self._changed
-                if key not in restored or normalize_value(restored[key]) != normalize_value(self._state[key])
+                if key not in restored or normalize(restored[key]) != normalize(self._state[key])
             ],
             "to_retype": [
                 form[name].label for name in self._write_only if form and name in fields and typed.get(name)
@@ -107,5 +101,5 @@ def _display(value: object, field: forms.Field | None) -> str:
     if isinstance(field, forms.BooleanField):
         return "ticked" if value else "not ticked"
     labels = {str(choice): str(label) for choice, label in getattr(field, "choices", ())}
-    parts = map(normalize_value, value if isinstance(value, list | tuple) else [value])
+    parts = map(normalize, value if isinstance(value, list | tuple) else [value])
     return Truncator(", ".join(labels.get(part, part) for part in parts)).chars(200) or "empty"
