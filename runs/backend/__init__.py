@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
-from runs.targets import task_frameworks
+from runs.targets import tasks_compat
 
 if TYPE_CHECKING:
     from django_tasks.backends.base import BaseTaskBackend
 else:
-    BaseTaskBackend = task_frameworks.by_name(task_frameworks.DEFAULT).BaseTaskBackend
+    BaseTaskBackend = tasks_compat.by_name(tasks_compat.DEFAULT).BaseTaskBackend
 
 
 class AttemptFailed(Exception):
@@ -32,12 +32,12 @@ class TickbookBackend(BaseTaskBackend):
     supports_priority = True
 
     @cached_property
-    def framework(self) -> task_frameworks.Framework:
+    def framework(self) -> tasks_compat.Framework:
         """Return the framework that made this instance. Each one makes its own from TASKS."""
-        for framework in task_frameworks.imported():
+        for framework in tasks_compat.imported():
             if self in framework.backends.all(initialized_only=True):
                 return framework
-        return task_frameworks.by_name(task_frameworks.DEFAULT)
+        return tasks_compat.by_name(tasks_compat.DEFAULT)
 
     @property
     def task_class(self) -> Any:  # type: ignore[override]
@@ -51,7 +51,7 @@ class TickbookBackend(BaseTaskBackend):
         return parse_options(self.alias, self.options)
 
     def validate_task(self, task: Any) -> None:
-        (task_frameworks.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
+        (tasks_compat.for_task(task) or self.framework).BaseTaskBackend.validate_task(self, task)
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         from runs.backend.enqueue import enqueue_task

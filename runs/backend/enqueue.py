@@ -16,11 +16,11 @@ from runs.models import Run, RunOptions
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE, READABLE_RANGE
 from runs.models.states import Kind, Overlap, Trigger
 from runs.queue import idempotency_keys
-from runs.targets import task_catalog, task_frameworks
+from runs.targets import task_catalog, tasks_compat
 
 
 def enqueue_task(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) -> Any:
-    framework = task_frameworks.for_task(task) or backend.framework
+    framework = tasks_compat.for_task(task) or backend.framework
     options = _build_options(backend, task, _build_target(framework, task, args, kwargs))
     # Validation is over, so only a database failure can break the caller's transaction.
     with transaction.atomic(savepoint=False):
@@ -33,7 +33,7 @@ def enqueue_task(backend: TickbookBackend, task: Any, args: Any, kwargs: Any) ->
     return result
 
 
-def _build_target(framework: task_frameworks.Framework, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def _build_target(framework: tasks_compat.Framework, task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     if not QUEUE_NAME.match(task.queue_name):
         raise framework.InvalidTask(f"{task.queue_name!r} is not the name of a queue. {QUEUE_NAME_RULE}")
     earliest, latest = READABLE_RANGE

@@ -13,7 +13,7 @@ from runs.models import Attempt, Run
 from runs.models.states import Reason, Status, Trigger
 from runs.protocol import Outcome
 from runs.queue import idempotency_keys
-from runs.targets import task_catalog, task_frameworks
+from runs.targets import task_catalog, tasks_compat
 
 _RESULT_ID = re.compile(r"([1-9][0-9]{0,17})-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _STATUSES: dict[str, str] = {
@@ -75,7 +75,7 @@ def to_task_result(run: Run, task: Any, alias: str) -> Any:
     return result
 
 
-def to_task_error(framework: task_frameworks.Framework, text: str, outcome: str) -> Any:
+def to_task_error(framework: tasks_compat.Framework, text: str, outcome: str) -> Any:
     path, traceback = error_parsing.parse_error(text)
     path = path or error_parsing.class_path(_ERROR_CLASSES.get(outcome, AttemptFailed))
     # The framework's tracebacks end with a newline, and stored errors do not.
@@ -101,7 +101,7 @@ def _failures(run: Run, attempts: list[Attempt]) -> list[tuple[str, str]]:
     return failed
 
 
-def _framework(task: Any) -> task_frameworks.Framework:
-    framework = task_frameworks.for_task(task)
+def _framework(task: Any) -> tasks_compat.Framework:
+    framework = tasks_compat.for_task(task)
     assert framework is not None
     return framework

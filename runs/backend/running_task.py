@@ -13,7 +13,7 @@ from runs.backend import TickbookBackend, results
 from runs.models import Run
 from runs.models.states import Status
 from runs.protocol import Outcome
-from runs.targets.task_frameworks import Framework
+from runs.targets.tasks_compat import Framework
 
 logger = logging.getLogger(__name__)
 

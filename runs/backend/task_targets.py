@@ -9,14 +9,14 @@ from runs.backend import TickbookBackend
 from runs.conf import conf
 from runs.errors import Invalid
 from runs.formats.storable import compact_json, json_problem
-from runs.targets import task_catalog, task_frameworks
+from runs.targets import task_catalog, tasks_compat
 
 _ADVICE = "Pass strings, numbers, lists and dicts: an object's id, say, and not the object."
 
 
 def target_for_task(task: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     """Return the target for this call. Raise NotATask, or Invalid for `args` or `kwargs`."""
-    framework = task_frameworks.for_task(task)
+    framework = tasks_compat.for_task(task)
     if framework is None:
         raise task_catalog.NotATask(f"{task!r} is not a task. Declare it with the Tasks framework's @task.")
     target = {
@@ -54,7 +54,7 @@ def _try_load_task(path: str, task_modules: tuple[str, ...]) -> Any:
         return None  # `validation_error` refuses the job, or logs why the task goes unchecked.
 
 
-def _to_json_value(framework: task_frameworks.Framework, name: str, value: Any, kind: type) -> Any:
+def _to_json_value(framework: tasks_compat.Framework, name: str, value: Any, kind: type) -> Any:
     """Return the value as the task will receive it: tuples become lists, and keys become strings."""
     try:
         value = json.loads(json.dumps(framework.base.normalize_json(value)))

@@ -7,14 +7,14 @@ from django.core import checks
 from runs.checks.project import check_logins, check_templates, check_user_model
 from runs.checks.settings import check_settings
 from runs.db.checks import check_database, check_database_options
-from runs.targets import task_frameworks
+from runs.targets import tasks_compat
 
 # Schedulers and workers run the checks with this tag as they start. None of those imports the URLconf.
 LOOP_TAG = "tickbook_loops"
 
 
 def register() -> None:
-    import_module(f"{task_frameworks.DEFAULT}.checks")  # Importing registers the framework's own checks.
+    import_module(f"{tasks_compat.DEFAULT}.checks")  # Importing registers the framework's own checks.
     for check in (check_settings, check_database):
         checks.register(check, "tickbook", LOOP_TAG)
     for check in (check_templates, check_user_model, check_database_options):

@@ -10,7 +10,7 @@ from typing import Any
 from django.apps import apps
 
 from runs.conf import conf
-from runs.targets import task_frameworks
+from runs.targets import tasks_compat
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def _task_in(module: ModuleType, path: str, task_modules: Collection[str]) -> An
     task = vars(module).get(name)
     if task is None:
         raise NoSuchTask(f"The module {module.__name__} has no task named {name}.")
-    if task_frameworks.for_task(task) is None:
+    if tasks_compat.for_task(task) is None:
         raise NotATask(f"{path} is not a task. Declare it with the Tasks framework's @task.")
     # A package may re-export the tasks of its own modules. Importing any other task does not allow it.
     origin = task.func.__module__

@@ -14,13 +14,13 @@ from runs.backend.options import OptionsSerializer
 from runs.db import clock
 from runs.models import Run
 from runs.queue import operations
-from runs.targets import task_frameworks
+from runs.targets import tasks_compat
 from tests.sample_tasks import echo, noop, task
 from tests.support.executor_driver import python
 from tests.support.racing import unblocked, uncommitted
 from tests.support.stepping import at
 
-framework = task_frameworks.for_task(noop)
+framework = tasks_compat.for_task(noop)
 
 
 @task

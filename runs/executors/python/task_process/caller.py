@@ -18,7 +18,7 @@ from runs.executors.python.task_process import errors
 from runs.executors.python.task_process.db_connections import ConnectionCleaner
 from runs.executors.python.task_process.signal_handlers import Stopper
 from runs.formats.storable import json_problem
-from runs.targets import task_catalog, task_frameworks
+from runs.targets import task_catalog, tasks_compat
 
 if TYPE_CHECKING:
     from runs.backend.running_task import RunningTask
@@ -32,7 +32,7 @@ WireReport = tuple[int, bytes]  # its kind, and the result as JSON (empty for No
 class _LoadedTask(NamedTuple):
     task: Any
     function: Callable[..., object]
-    framework: task_frameworks.Framework
+    framework: tasks_compat.Framework
 
 
 class TaskCaller:
@@ -108,7 +108,7 @@ class TaskCaller:
     def _load(self, path: str) -> _LoadedTask:
         with self._importing():
             task = self._import(path)
-            framework = task_frameworks.for_task(task)
+            framework = tasks_compat.for_task(task)
             assert framework is not None
             with suppress(Exception):
                 framework.backends.all()  # Outside any task's context variables, they are made only once.
@@ -152,7 +152,7 @@ def _running_task(
     return RunningTask(loaded.framework, loaded.task, args, kwargs, time.monotonic() - began)
 
 
-def _encode_result(result: object, framework: task_frameworks.Framework) -> bytes:
+def _encode_result(result: object, framework: tasks_compat.Framework) -> bytes:
     problem: str | None
     try:
         text = json.dumps(result, ensure_ascii=False, allow_nan=False, default=framework.base.normalize_json)

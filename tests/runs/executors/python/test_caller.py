@@ -18,11 +18,11 @@ from runs.executors.python.task_process.signal_handlers import Stopper
 from runs.formats.error_parsing import parse_error
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest
-from runs.targets import task_frameworks
+from runs.targets import tasks_compat
 from tests.sample_tasks import fail, noop, not_json
 from tests.support.executor_driver import FIRE_TIME
 
-framework = task_frameworks.for_task(noop)
+framework = tasks_compat.for_task(noop)
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_no_result_is_built_for_the_frameworks_own_receivers(call, queries, capl
 
 
 def test_the_frameworks_own_receivers_run_if_their_logger_has_a_level(call, caplog):
-    caplog.set_level(logging.INFO, task_frameworks.DEFAULT)
+    caplog.set_level(logging.INFO, tasks_compat.DEFAULT)
     call(claimed(noop))
     assert [message.rpartition("=")[2] for message in caplog.messages] == ["RUNNING", "SUCCESSFUL"]
 
@@ -66,7 +66,7 @@ def test_a_failure_always_reaches_the_frameworks_log_as_a_warning(call, caplog):
     call(claimed(fail))
     (record,) = caplog.records
     assert (record.name, record.levelname, record.exc_info[0]) == (
-        task_frameworks.DEFAULT,
+        tasks_compat.DEFAULT,
         "WARNING",
         ValueError,
     )
