@@ -98,5 +98,5 @@ def summarize_rules(rules: AlertRules | None) -> dict[str, list[str]] | None:
     if not rules or not rules["on"] or not (rules["emails"] or rules["webhooks"]):
         return None
     # A webhook's path is often its password, so only its host is shown.
-    hosts = [Alert(channel=Channel.WEBHOOK, address=url).place for url in rules["webhooks"]]
+    hosts = [Alert(channel=Channel.WEBHOOK, address=url).safe_address for url in rules["webhooks"]]
     return {"events": [EVENT_LABELS[event] for event in rules["on"]], "recipients": rules["emails"] + hosts}

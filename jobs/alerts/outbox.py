@@ -12,7 +12,7 @@ from jobs.alerts.messages import AlertMessage, next_batch
 from jobs.models import Alert, AlertEvent, Channel
 from runs.conf import conf
 from runs.db import bulk
-from runs.db.transactions import bounded_atomic, has_rows, lock_available
+from runs.db.transactions import bounded_atomic, delete_available, lock_available
 from runs.formats.storable import make_storable
 from runs.leases import backoff
 
@@ -23,7 +23,7 @@ LEASES = {
 }
 GIVE_UP_AFTER = timedelta(hours=24)
 _BACKOFF, _MAX_BACKOFF = 2, 900  # In seconds.
-_MAX_CLAIMED = 2000
+_MAX_LOCKED = 2000
 _MAX_ERROR_LENGTH = 1000
 _MAX_EMAILS_IN_FLIGHT = 8  # They all go through one server, which may hang or limit its connections.
 
@@ -40,7 +40,7 @@ def lease_messages(
     """
     email_slots = _MAX_EMAILS_IN_FLIGHT - sum(message.first.channel == Channel.EMAIL for message in in_flight)
     with bounded_atomic():
-        due: list[Alert] = lock_available(_due(now, in_flight, email_slots), _MAX_CLAIMED)
+        due: list[Alert] = lock_available(_due(now, in_flight, email_slots), _MAX_LOCKED)
         due.sort(key=lambda alert: alert.pk)
         ahead = {_order_key(alert): alert for alert in _other_pending(due).order_by("-id")}
         groups, postponed = defaultdict(list), []
@@ -89,12 +89,7 @@ def prune_alerts(now: datetime, limit: int = 1000) -> int:
     """Delete a batch of finished alerts that are past retention, and return how many."""
     retention = max(timedelta(days=conf.retention_days), GIVE_UP_AFTER)
     old = Alert.objects.filter(created_at__lt=now - retention, due_at=None).order_by("created_at")
-    if not has_rows(old):
-        return 0
-    with bounded_atomic():
-        ids = lock_available(old.values_list("id", flat=True), limit)
-        bulk.delete(Alert, "id", ids)
-    return len(ids)
+    return delete_available(old, limit)
 
 
 def _due(now: datetime, in_flight: Collection[AlertMessage], email_slots: int) -> QuerySet[Alert]:

@@ -31,7 +31,7 @@ class AlertSender:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_MAX_IN_FLIGHT + 1, "alert-sender")
         self._sending: dict[Future[str], AlertMessage] = {}
-        self._pinging: Future[str] | None = None
+        self._heartbeat: Future[str] | None = None
 
     def loop_steps(self) -> list[LoopStep]:
         heartbeat = [LoopStep(self.send_heartbeat, conf.lease_seconds / 6)] if conf.heartbeat_url else []
@@ -67,11 +67,13 @@ class AlertSender:
                 del self._sending[future]
                 if error:
                     extra = {"job": message.first.job_id, "alert": message.first.pk}
-                    logger.warning("An alert did not reach %s. %s", message.first.place, error, extra=extra)
+                    logger.warning(
+                        "An alert did not reach %s. %s", message.first.safe_address, error, extra=extra
+                    )
 
     def send_heartbeat(self, now: datetime) -> int:
         """Call the heartbeat URL if scheduling is healthy: once per lease, across all schedulers."""
-        if self._pinging and not self._pinging.done():
+        if self._heartbeat and not self._heartbeat.done():
             return 0
         with bounded_atomic():
             throttle, rate = lock_throttle("heartbeat"), 1 / conf.lease_seconds
@@ -79,8 +81,8 @@ class AlertSender:
                 return 0
             throttle.pay(1, rate, now)
             throttle.save()
-        self._pinging = self._threads.submit(channels.call_heartbeat_url, conf.heartbeat_url)
-        self._pinging.add_done_callback(_log_failed_ping)
+        self._heartbeat = self._threads.submit(channels.call_heartbeat_url, conf.heartbeat_url)
+        self._heartbeat.add_done_callback(_log_failed_heartbeat)
         return 0
 
     def send_all(self, seconds: float) -> None:
@@ -92,7 +94,7 @@ class AlertSender:
         self.wait()
 
     def wait(self) -> None:
-        wait([*self._sending, *filter(None, [self._pinging])])
+        wait([*self._sending, *filter(None, [self._heartbeat])])
 
 
 def _error_of(future: Future[str]) -> str:
@@ -100,6 +102,6 @@ def _error_of(future: Future[str]) -> str:
     return f"It could not be sent: {type(error).__name__}: {error}" if error else future.result()
 
 
-def _log_failed_ping(future: Future[str]) -> None:
+def _log_failed_heartbeat(future: Future[str]) -> None:
     if error := _error_of(future):
         logger.warning("TICKBOOK_HEARTBEAT_URL was not reached. %s", error)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiExample, extend_schema_view
+from drf_spectacular.utils import OpenApiExample, extend_schema_serializer, extend_schema_view
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
@@ -36,7 +36,7 @@ class AlertSerializer(serializers.Serializer[Any]):
     run = serializers.IntegerField(source="run_id", allow_null=True)
     detail = serializers.CharField()
     channel = serializers.ChoiceField(Channel.values)
-    to = serializers.CharField(source="place", help_text="The e-mail address, or the webhook's host.")
+    to = serializers.CharField(source="safe_address", help_text="The e-mail address, or the webhook's host.")
     status = serializers.ChoiceField(DeliveryStatus.values)
     tries = serializers.IntegerField()
     error = TextOrNullField(help_text="The error of the latest try.")
@@ -55,11 +55,13 @@ class IncidentSerializer(serializers.Serializer[Any]):
     cause = serializers.CharField()
 
 
-class TrialSerializer(StrictSerializer):
+@extend_schema_serializer(component_name="Trial")
+class AlertTestSerializer(StrictSerializer):
     job = serializers.IntegerField(min_value=1, max_value=2**63 - 1, allow_null=True, default=None)
 
 
-class TrialSentSerializer(serializers.Serializer[Any]):
+@extend_schema_serializer(component_name="TrialSent")
+class AlertTestSentSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
 
 
@@ -116,13 +118,13 @@ class AlertViewSet(_TeamRowsViewSet):
         "send_test_alert",
         "Send a test alert",
         [TEAM_PARAMETER],
-        request=TrialSerializer,
-        responses={202: TrialSentSerializer},
+        request=AlertTestSerializer,
+        responses={202: AlertTestSentSerializer},
     )
     @action(["POST"], detail=False)
     def test(self, request: Request) -> Response:
         """It goes to the job's addresses, or else the team's. The list of alerts shows the outcome."""
-        job_id = self.validate_body(TrialSerializer)["job"]
+        job_id = self.validate_body(AlertTestSerializer)["job"]
         if job_id:
             self.get_or_404(Job.objects.only("pk"), f"job {job_id}", pk=job_id, **self.team_filter)
         count = operations.send_test(self.caller(), request.query_params.get("team"), job_id)

@@ -1,6 +1,6 @@
 """Explains why a job did or did not run at a given time, for the API, the console and the commands.
 
-Start at `verdicts.explain`, which picks the module for each case. It takes no lock and changes nothing.
+Start at `explainer.explain`, which picks the module for each case. It takes no lock and changes nothing.
 """
 
 from jobs.explaining.explainer import explain

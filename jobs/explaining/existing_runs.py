@@ -24,7 +24,7 @@ _OUTCOMES: dict[str, str] = {
 
 
 def explain_run(question: Question, run: Run, time: datetime | None = None) -> Explanation:
-    """Return the explanation of a run. `time` may be another one in its skipped stretch."""
+    """Return the explanation of a run. `time` may be any of the fire times that a skipped run covers."""
     time = time or run.scheduled_for
     answer = Explanation(run.status, time, [_TRIGGERS[run.trigger]] if run.trigger in _TRIGGERS else [], run)
     if run.status == Status.WAITING:

@@ -43,11 +43,11 @@ def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
 
 def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     job, at, through = question.job, question.at, question.through
-    # A fire time moves from the job's row to a backlog, to a stretch, to a run of its own. Read in that
-    # order, it cannot slip between two reads.
-    backlogs = job.backlogs.filter(first__lte=through, until__gte=at)
-    deferred = [run_lookup.stored_time(b.schedule, max(at, b.first), min(through, b.until)) for b in backlogs]
-    stretch = run_lookup.find_skipped_range(job, at, through)
+    # A fire time moves from the job's row to a catch-up range, to a skipped range, to a run of its own.
+    # Read in that order, it cannot slip between two reads.
+    ranges = job.backlogs.filter(first__lte=through, until__gte=at)
+    deferred = [run_lookup.stored_time(r.schedule, max(at, r.first), min(through, r.until)) for r in ranges]
+    skipped = run_lookup.find_skipped_range(job, at, through)
     period, latest = question.history.period_at(at), question.history.current
     time_then, time_now = period.first_fire_time(at, through), latest.first_fire_time(at, through)
     for time in dict.fromkeys(filter(None, (at, time_then, time_now))):
@@ -56,8 +56,8 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
             if run.status == Status.WAITING and run.scheduled_for > question.now:
                 return unfired_times.explain_pending(question, time)
             return existing_runs.explain_run(question, run, time)
-    if stretch:
-        return existing_runs.explain_run(question, *stretch)
+    if skipped:
+        return existing_runs.explain_run(question, *skipped)
     others = run_lookup.runs_at([job.pk], at, through)
     manual = [run for run in others if run.trigger == Trigger.MANUAL]
     if regular := [run for run in others if run not in manual]:

@@ -28,9 +28,9 @@ def scheduled_run(job: Job, time: datetime) -> Run | None:
 
 
 def find_skipped_range(job: Job, start: datetime, end: datetime) -> tuple[Run, datetime] | None:
-    """Return the skipped stretch that holds a fire time from `start` to `end`, and that time."""
+    """Return the skipped run whose range holds a fire time from `start` to `end`, and that time."""
     with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk, scheduled_for__lte=end)
-    # The nearest is not enough: manual runs, and backfills on another schedule, can lie within a stretch.
+    # The nearest is not enough: manual runs, and backfills on another schedule, can lie within a range.
     nearest = with_reason.order_by("-scheduled_for").values_list("id", "stretch_until")[:MAX_RUNS_SEARCHED]
     for run in runs().filter(pk__in=[pk for pk, until in nearest if until and until >= start]):
         assert run.stretch_until

@@ -92,10 +92,10 @@ def _overlapping_run(question: Question, run: Run, then: datetime) -> Run | None
 
 
 def _upstream_failure(question: Question, run: Run, answer: Explanation) -> list[str]:
-    table, time = timing_of(question.job), run.scheduled_for
+    timing, time = timing_of(question.job), run.scheduled_for
     for cause in run_lookup.runs_at(question.job.depends_on, time, time):
         # The skipped run's key follows from that of the run that caused it.
-        if table.key(time, cause.idempotency_key.bytes) != run.idempotency_key:
+        if timing.key(time, cause.idempotency_key.bytes) != run.idempotency_key:
             continue
         for upstream in Job.objects.filter(pk=cause.job_id or 0).only("name"):
             answer.upstream.append(upstream)

@@ -26,14 +26,14 @@ _IF_MISSED: dict[str, str] = {
 
 def will_fire(question: Question, time: datetime) -> bool:
     """Return whether a scheduler will still fire this time of the current schedule, if nothing changes."""
-    job, table = question.job, timing_of(question.job)
+    job, timing = question.job, timing_of(question.job)
     if job.status == JobStatus.PAUSED and job.paused_until and job.run_at:
-        return job.paused_until <= max(time + table.jitter, question.now)
+        return job.paused_until <= max(time + timing.jitter, question.now)
     if job.status == JobStatus.PAUSED and job.paused_until:
-        return time + table.jitter >= job.paused_until and time > (job.last_scheduled_at or job.created_at)
+        return time + timing.jitter >= job.paused_until and time > (job.last_scheduled_at or job.created_at)
     if status.is_stopped(job):
         return False
-    return time > question.now or bool(table.next_fire_time and table.next_fire_time <= time)
+    return time > question.now or bool(timing.next_fire_time and timing.next_fire_time <= time)
 
 
 def explain_pending(question: Question, time: datetime) -> Explanation:

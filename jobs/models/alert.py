@@ -82,7 +82,7 @@ class Alert(models.Model):
         ]
 
     @property
-    def place(self) -> str:
+    def safe_address(self) -> str:
         """Return the address in a form that is safe to show. A webhook's path is its credential."""
         if self.channel == Channel.EMAIL or self.address.startswith("{{"):
             return self.address

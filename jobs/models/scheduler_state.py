@@ -28,7 +28,7 @@ class ClockState(models.Model):
     # `latest` includes the times of the audit events up to this one.
     last_event_id = models.BigIntegerField(default=0)
 
-    # The last step back: at `went_back_at`, the database already held times up to `went_back_from`.
+    # The last jump back: at `went_back_at`, the database already held times up to `went_back_from`.
     went_back_at = models.DateTimeField(null=True)
     went_back_from = models.DateTimeField(null=True)
     # How many runs had already started for fire times that were then in the future again.

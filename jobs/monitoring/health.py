@@ -10,14 +10,14 @@ from runs.loop import presence
 from runs.models.states import ProcessRole
 
 _MAX_JOBS_READ = 100
-_CLOCK_STEP_REPORTED = timedelta(minutes=10)  # This is long enough for a monitor to see it.
+_CLOCK_JUMP_REPORTED = timedelta(minutes=10)  # This is long enough for a monitor to see it.
 
 
 def problems(now: datetime) -> list[str]:
     """Return a sentence for each problem. They name no job, team or machine, since anyone may read them."""
     found = []
-    if (step := clock_rewind.last_jump(now)) and (not step.corrected or now - step.at < _CLOCK_STEP_REPORTED):
-        found.append(str(step))
+    if (jump := clock_rewind.last_jump(now)) and (not jump.corrected or now - jump.at < _CLOCK_JUMP_REPORTED):
+        found.append(str(jump))
     behind = lag = scheduler_lag(now)
     for role in ProcessRole:
         seen_at = presence.last_seen(role)

@@ -111,9 +111,9 @@ class _Backfill:
 
     def __init__(self, job: Job, now: datetime, field: str, *, locking: bool = True) -> None:
         self.job, self.now, self.field, self.locking = job, now, field, locking
-        self.table = timing_of(job)
+        self.timing = timing_of(job)
         self.with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk)  # This matches a partial index.
-        self.backlog = list(job.backlogs.all())
+        self.catch_up_ranges = list(job.backlogs.all())
         self.being_fired: set[UUID] = set()
         self.runs: dict[UUID, queue.NewRun] = {}  # By idempotency key.
         self.still_skipped: list[queue.NewRun] = []
@@ -121,14 +121,14 @@ class _Backfill:
 
     def exclude_pending(self) -> None:
         """Exclude from a dry run the due fire times, which a real backfill would first fire as usual."""
-        if self.table.next_fire_time:
+        if self.timing.next_fire_time:
             batch = FiringBatch(self.now)
-            batch.flush(self.table, self.now - self.table.jitter)
-            self.backlog += batch.backlog
+            batch.fire_through(self.timing, self.now - self.timing.jitter)
+            self.catch_up_ranges += batch.catch_up_ranges
             self.being_fired = {run.key for run in batch.runs if not run.skip}
 
     def add_range(self, start: datetime, end: datetime) -> int:
-        """Add the current schedule's fire times in the range. Returns how many have been found."""
+        """Add the current schedule's fire times in the range. Return how many have been found."""
         not_run = self.with_reason.filter(status__in=[Status.SKIPPED, Status.CANCELLED])
         in_range = Q(scheduled_for__lte=end) & (Q(scheduled_for__gte=start) | Q(stretch_until__gte=start))
         self._revive(not_run.filter(in_range).exclude(trigger=Trigger.MANUAL), start, end)
@@ -137,7 +137,7 @@ class _Backfill:
         return len(self.runs)
 
     def add_pause(self) -> int:
-        """Add the fire times since the pause began, and those that it skipped then. Returns how many."""
+        """Add the fire times since the pause began, and those that it skipped then. Return how many."""
         skipped = self.with_reason.filter(status=Status.SKIPPED, reason=Reason.PAUSED)
         self._revive(skipped.filter(finished_at__gte=self.job.paused_at), EARLIEST, self.now)
         for schedule, start, end in _schedules_of_pause(self.job, self.now):
@@ -145,8 +145,8 @@ class _Backfill:
         return len(self.runs)
 
     def save(self) -> None:
-        for run_id, stretch in self.shortened:
-            queue.shorten_skipped_range(run_id, stretch.count, stretch.last)
+        for run_id, kept in self.shortened:
+            queue.shorten_skipped_range(run_id, kept.count, kept.last)
         runs = sorted(self.runs.values(), key=lambda run: run.scheduled_for)
         queue.enqueue([*runs, *self.still_skipped], self.now)
 
@@ -160,20 +160,20 @@ class _Backfill:
                 self._add(run.scheduled_for, run)
 
     def _add_unrecorded(self, schedule: Schedule, start: datetime, end: datetime) -> None:
-        # A scheduler will fire a time whose jitter is not over, and one that is in the backlog.
-        times = self._bounded_list(schedule.between(start, min(end, self.now - self.table.jitter)))
-        for each in self.backlog:
+        # A scheduler will fire a time whose jitter is not over, and one that is in a catch-up range.
+        times = self._bounded_list(schedule.between(start, min(end, self.now - self.timing.jitter)))
+        for each in self.catch_up_ranges:
             deferred = ScheduleSpec.from_json(each.schedule).build()
-            times = [t for t in times if not (each.first <= t <= each.until and deferred.stretch(t, t))]
+            times = [t for t in times if not (each.first <= t <= each.until and deferred.summarize(t, t))]
         for at in range(0, len(times), _KEYS_PER_QUERY):
-            some = {self.table.key(time): time for time in times[at : at + _KEYS_PER_QUERY]}
+            some = {self.timing.key(time): time for time in times[at : at + _KEYS_PER_QUERY]}
             recorded = Run.objects.filter(idempotency_key__in=some).values_list("idempotency_key", flat=True)
             for key in some.keys() - set(recorded) - self.being_fired:
                 if key not in self.runs:
                     self._add(some[key], None)
 
     def _split(self, run: Run, start: datetime, end: datetime) -> None:
-        """Take the range out of a skipped stretch. What lies before it and after it stays skipped."""
+        """Take `start` to `end` out of a skipped run's range. The times before and after stay skipped."""
         assert run.stretch_until
         spec = ScheduleSpec.from_json(run.stretch_schedule)
         schedule, first, last = spec.build(), run.scheduled_for, run.stretch_until
@@ -182,15 +182,15 @@ class _Backfill:
             return
         for time in inside:
             self._add(time, run if time == first else None)
-        if before := schedule.stretch(first, inside[0] - MICROSECOND):
+        if before := schedule.summarize(first, inside[0] - MICROSECOND):
             self.shortened.append((run.pk, before))
-        if after := schedule.stretch(inside[-1] + MICROSECOND, last):
-            rest = self.table.skipped_run(after, run.reason, spec)
+        if after := schedule.summarize(inside[-1] + MICROSECOND, last):
+            rest = self.timing.skipped_run(after, run.reason, spec)
             rest.skip = rest.skip and rest.skip._replace(counted=True)
             self.still_skipped.append(rest)
 
     def _add(self, time: datetime, revives: Run | None) -> None:
-        run = self.table.new_run(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)
+        run = self.timing.new_run(time, Trigger.BACKFILL, revives.idempotency_key if revives else None)
         run.due_at = min(run.due_at, self.now)
         run.revives = revives.pk if revives else None
         self.runs[run.key] = run

@@ -44,7 +44,7 @@ def create(caller: Caller, data: Any) -> Job:
 
 
 def put(caller: Caller, key: str, data: Any, team: str | None = None) -> tuple[Job, bool]:
-    """Create the job with this key, or replace its definition. Returns it, and whether it is new."""
+    """Create the job with this key, or replace its definition. Return it, and whether it is new."""
     caller.require(CHANGE_JOB, "put a job")
     if isinstance(data, Mapping):
         for name, value in (("key", key), ("team", team)):
@@ -97,7 +97,7 @@ def edit(caller: Caller, job_id: int, changes: Any) -> Job:
             for other in Job.objects.filter(team_id=job.team_id, key=definition["key"], key__gt=""):
                 raise _key_in_use(other)
         writer = EditWriter(caller, [job])
-        writer.revise(job, definition)
+        writer.edit(job, definition)
         writer.refuse_cycle(job_id)
         writer.save()
         return Job.objects.get(pk=job_id)
@@ -121,7 +121,7 @@ def _store(caller: Caller, drafts: Sequence[_Draft], *, replace: bool) -> list[t
         for draft in drafts:
             with _errors_of(draft):
                 if job := jobs.get(draft.identity):
-                    writer.revise(job, draft.definition)
+                    writer.edit(job, draft.definition)
                     stored.append((job.pk, False))
                 else:
                     stored.append((job_id := next(ids), True))

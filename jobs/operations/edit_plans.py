@@ -105,17 +105,17 @@ class EditWriter:
         runs = Run.objects.filter(UNFINISHED, bulk.IdIn("job_id", [job.pk for job in jobs]))
         self.busy = set(runs.values_list("job_id", flat=True).distinct()) if jobs else set()
 
-    def revise(self, job: Job, definition: Definition) -> None:
+    def edit(self, job: Job, definition: Definition) -> None:
         """Give the job this definition, and reactivate it if it is cancelled. Does nothing if unchanged."""
         upstream_ids = dependencies.resolve_upstream_ids(job.team_id, definition["depends_on"])
-        if revision := plan_edit(self.caller, job, definition | {"depends_on": upstream_ids}):
-            if "depends_on" in revision.changes:
+        if planned := plan_edit(self.caller, job, definition | {"depends_on": upstream_ids}):
+            if "depends_on" in planned.changes:
                 self.link(job, upstream_ids or [])
-            self.apply(job, revision)
+            self.apply(job, planned)
 
-    def apply(self, job: Job, revision: PlannedEdit) -> None:
-        """Bring the job's runs into line with the revision, and keep its row for `save`."""
-        edited, changes, restart = revision
+    def apply(self, job: Job, planned: PlannedEdit) -> None:
+        """Bring the job's runs into line with the edit, and keep its row for `save`."""
+        edited, changes, restart = planned
         edited.watched = job.watched
         if restart:
             self._close_old_schedule(job)
@@ -197,7 +197,7 @@ def _require_target_permission(caller: Caller, team_id: int, target: dict[str, A
 
 
 def _check_run_at(job: Job, run_at: datetime, armed_at: datetime | None) -> None:
-    if schedule_of(job).stretch(run_at, run_at) is None:
+    if schedule_of(job).summarize(run_at, run_at) is None:
         raise Invalid({"run_at": "The job would never fire: this lies outside starts_at and ends_at."})
     # Only a run shows that a time has fired, and retention removes old runs.
     if armed_at and run_at < armed_at - timedelta(days=conf.retention_days):

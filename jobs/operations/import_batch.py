@@ -15,19 +15,20 @@ from jobs.operations.edit_plans import JOB_COLUMNS, EditWriter, PlannedEdit, new
 from jobs.operations.locks import apply_due_changes, lock_jobs
 from jobs.people.roles import CHANGE_JOB
 from jobs.scheduler import fire_ahead
+from runs import queue
 from runs.access.callers import Caller
 from runs.db import bulk
 from runs.db.transactions import lock
 from runs.errors import Conflict
 from runs.formats.timestamps import rfc3339
-from runs.models import Incident, PausedJob, Run
+from runs.models import Incident, Run
 from runs.models.run import UNFINISHED
 
 # The columns that can change without an edit, and `version`, which stands for all the others.
 _EDITED_COLUMNS = (*FIELDS, "kind", "target_json", "alerts_json", "created_at")
 _STATE_COLUMNS = [name for name in JOB_COLUMNS if name not in _EDITED_COLUMNS]
 _read_state = attrgetter(*_STATE_COLUMNS)
-_read_revision = attrgetter("pk", "version", "status", "pause_reason")
+_read_version = attrgetter("pk", "version", "status", "pause_reason")
 
 
 def initial_row(
@@ -44,7 +45,7 @@ def initial_row(
 class ImportBatch:
     """Stores changes that were worked out beforehand. Use it inside `locks.atomic`.
 
-    The order is: `hold`, `insert`, `revise` and `save`, `link`, `cancel`. Roll back if anything is refused.
+    The order is: `lock`, `insert`, `edit` and `save`, `link`, `cancel`. Roll back if anything is refused.
     """
 
     def __init__(self, caller: Caller, reason: str, linked_team_ids: Iterable[int]) -> None:
@@ -55,15 +56,15 @@ class ImportBatch:
         self._reread: set[int] = set()
         self._inserted: set[int] = set()
 
-    def hold(self, seen: Collection[Job]) -> bool:
-        """Lock these jobs. Returns whether none has been edited, paused or ended since it was read."""
+    def lock(self, seen: Collection[Job]) -> bool:
+        """Lock these jobs. Return whether none has been edited, paused or ended since it was read."""
         self.jobs = {job.pk: job for job in seen}
         current = set(lock(Job.objects.filter(bulk.IdIn("id", self.jobs)).values_list(*_STATE_COLUMNS)))
         # Reading a whole job is slow, so reread only those whose state has changed or is about to.
         self._reread = {job.pk for job in seen if _read_state(job) not in current or self._is_changing(job)}
         locked = lock_jobs(self.caller, Job.objects.filter(bulk.IdIn("id", self._reread)))
         apply_due_changes(locked, self.now)
-        if set(map(_read_revision, locked)) != {_read_revision(self.jobs[pk]) for pk in self._reread}:
+        if set(map(_read_version, locked)) != {_read_version(self.jobs[pk]) for pk in self._reread}:
             return False
         self.jobs |= {job.pk: job for job in locked}
         self._writer = EditWriter(self.caller, list(self.jobs.values()), self.reason)
@@ -89,12 +90,12 @@ class ImportBatch:
         audit.record_all(events)
         return ids
 
-    def revise(self, job_id: int, definition: Definition, planned: PlannedEdit) -> None:
-        """Apply the planned revision, or plan it again if it depends on the time or on other jobs' ids."""
+    def edit(self, job_id: int, definition: Definition, planned: PlannedEdit) -> None:
+        """Apply the planned edit, or plan it again if it depends on the time or on other jobs' ids."""
         outdated = job_id in self._reread or self._is_changing(planned.job)
         with definitions.schedule_errors():
             if outdated or "depends_on" in planned.changes:
-                self._writer.revise(self.jobs[job_id], definition)
+                self._writer.edit(self.jobs[job_id], definition)
             else:
                 self._writer.apply(self.jobs[job_id], planned)
 
@@ -106,7 +107,7 @@ class ImportBatch:
         dependencies.add_edges(upstream_ids, self.now, Conflict, new=self._inserted)
 
     def cancel(self, job_ids: Collection[int]) -> None:
-        """Cancel these held jobs. One with nothing due and nothing unfinished needs only its row changed."""
+        """Cancel these locked jobs. One with nothing due or unfinished needs only its row changed."""
         of_jobs = bulk.IdIn("job_id", job_ids)
         open_rows = (Run.objects.filter(UNFINISHED), CatchUpRange.objects.all(), Incident.objects.all())
         busy = {pk for rows in open_rows for pk in rows.filter(of_jobs).values_list("job_id", flat=True)}
@@ -117,6 +118,6 @@ class ImportBatch:
             else:
                 idle.append(status.cancelled_row(job, self.now))
         bulk.update(Job, idle)
-        bulk.delete(PausedJob, "job_id", job_ids)
+        queue.forget_pauses(job_ids)
         events = [audit.event_row(self.caller, row["id"], AuditAction.CANCELLED, self.reason) for row in idle]
         audit.record_all(events)

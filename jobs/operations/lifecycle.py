@@ -138,9 +138,9 @@ def delete(caller: Caller, job_id: int) -> None:
 
 
 def _cancel_waiting(job: Job, now: datetime) -> int:
-    """Skip the job's backlog and cancel its waiting runs. Returns how many runs that was."""
+    """Skip the job's catch-up ranges and cancel its waiting runs. Return how many runs that was."""
     batch = FiringBatch(now)
-    batch.skip_backlog(timing_of(job), Reason.PAUSED)
+    batch.skip_catch_up_ranges(timing_of(job), Reason.PAUSED)
     batch.save()
     return queue.cancel(Run.objects.filter(job_id=job.pk, status=Status.WAITING), Reason.PAUSED, now)
 

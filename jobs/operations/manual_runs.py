@@ -30,15 +30,15 @@ def run_now(
         raise Invalid({"Idempotency-Key": f"Give at most {MAX_REQUEST_KEY_LENGTH:,} characters."})
     with atomic():
         job = lock_for_change(caller, job_id)
-        table = timing_of(job)
+        timing = timing_of(job)
         time = definitions.resolve_time(scheduled_for or caller.now, job.timezone, "scheduled_for")
         if request_key:
-            key = idempotency_keys.derive_without_time(table.key_source(ascii(request_key).encode()))
+            key = idempotency_keys.derive_without_time(timing.key_source(ascii(request_key).encode()))
         else:
             key = idempotency_keys.generate(time)
         if earlier := Run.objects.filter(idempotency_key=key).first():
             return earlier, False
-        new_run = table.new_run(time, Trigger.MANUAL, key)
+        new_run = timing.new_run(time, Trigger.MANUAL, key)
         new_run.due_at = caller.now
         queue.enqueue([new_run], caller.now)
         run = Run.objects.get(idempotency_key=key)

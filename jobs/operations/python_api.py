@@ -86,7 +86,7 @@ def schedule(
 def move(
     key: str, *, at: datetime | None = None, after: timedelta | None = None, team: str = DEFAULT_TEAM
 ) -> bool:
-    """Give a one-time job another time. Returns False if it does not exist, is cancelled, or has begun."""
+    """Give a one-time job another time. Return False if it does not exist, is cancelled, or has begun."""
     caller = _caller(key, team)
     with _timing(caller.now, at=at, after=after) as timing, atomic():
         if job := lock_for_change_by_key(caller, key, team):
@@ -99,7 +99,7 @@ def move(
 
 
 def cancel(key: str, *, team: str = DEFAULT_TEAM) -> bool:
-    """Cancel the job and its waiting runs. Returns False if it had no fire time or unfinished run left."""
+    """Cancel the job and its waiting runs. Return False if it had no fire time or unfinished run left."""
     return operations.cancel_by_key(_caller(key, team), key, team)
 
 

@@ -74,20 +74,20 @@ def activate(job: Job, now: datetime, after: datetime) -> None:
 
 
 def fire_pending(job: Job, now: datetime, through: datetime, revives: int | None = None) -> bool:
-    """Fire the times up to `through` that no scheduler has fired yet. Returns whether there were any."""
-    table, batch = timing_of(job), FiringBatch(now)
-    if table.next_fire_time is None or table.next_fire_time > through:
+    """Fire the times up to `through` that no scheduler has fired yet. Return whether there were any."""
+    timing, batch = timing_of(job), FiringBatch(now)
+    if timing.next_fire_time is None or timing.next_fire_time > through:
         return False
-    set_next_fire_time(job, batch.flush(table, through))
+    set_next_fire_time(job, batch.fire_through(timing, through))
     for run in batch.runs:
         run.revives = revives
-    job.last_scheduled_at = batch.last_scheduled_at(table)
+    job.last_scheduled_at = batch.last_scheduled_at(timing)
     batch.save()
     return True
 
 
 def pause(job: Job, now: datetime) -> None:
-    """Pause an active job. Due fire times that have no run yet are skipped, but its backlog is kept."""
+    """Pause an active job. Due fire times that have no run yet are skipped, but its catch-up ranges stay."""
     _skip_due(job, Reason.PAUSED, FiringBatch(now))
     set_paused(job, since=now, until=None, reason="")
     queue.set_stale_at(job.pk, None, now)
@@ -126,9 +126,9 @@ def end_expired_pauses(jobs: Iterable[Job], now: datetime) -> None:
 
 
 def cancel(job: Job, now: datetime) -> None:
-    """Cancel the job. Its backlog, and due fire times that have no run yet, are skipped."""
+    """Cancel the job. Its catch-up ranges, and due fire times that have no run yet, are skipped."""
     batch = FiringBatch(now)
-    batch.skip_backlog(timing_of(job), Reason.CANCELLED)
+    batch.skip_catch_up_ranges(timing_of(job), Reason.CANCELLED)
     _skip_due(job, Reason.CANCELLED, batch)
     for name, value in cancelled_row(job, now).items():
         setattr(job, name, value)
@@ -140,12 +140,12 @@ def save_all(jobs: Iterable[Job], *other_columns: str) -> None:
     bulk.update(Job, [{name: getattr(job, name) for name in columns} for job in jobs])
 
 
-def advanced_row(table: JobTiming, next_time: datetime | None, last_time: datetime | None) -> dict[str, Any]:
+def advanced_row(timing: JobTiming, next_time: datetime | None, last_time: datetime | None) -> dict[str, Any]:
     """Return the columns to update after a job was fired: `set_next_fire_time` without an instance."""
     return {
-        "id": table.id,
+        "id": timing.id,
         "status": JobStatus.ACTIVE if next_time else JobStatus.COMPLETED,
-        "next_run_at": table.due_at(next_time),
+        "next_run_at": timing.due_at(next_time),
         "last_scheduled_at": last_time,
     }
 
@@ -168,8 +168,8 @@ def inactive_columns(initial: InitialStatus, run_at: datetime | None, now: datet
 
 
 def _skip_due(job: Job, reason: str, batch: FiringBatch) -> None:
-    batch.skip_due(table := timing_of(job), reason)
-    job.last_scheduled_at = batch.last_scheduled_at(table)
+    batch.skip_due(timing := timing_of(job), reason)
+    job.last_scheduled_at = batch.last_scheduled_at(timing)
     batch.save()
 
 

@@ -29,14 +29,14 @@ from runs.queue import clock_rewind
 
 logger = logging.getLogger(__name__)
 
-_TOLERANCE = timedelta(seconds=10)  # The jobs simply wait out a smaller step.
+_TOLERANCE = timedelta(seconds=10)  # The jobs simply wait out a smaller jump.
 _CHECK_EVERY = timedelta(seconds=5)
 _NEWEST_EVENTS = 100  # Only a sample is read, so that many edits do not slow a check down.
 _JOB_TIMES = ("created_at", "armed_at", "paused_at", "last_scheduled_at")
 
 
 class ClockJump(NamedTuple):
-    at: datetime  # When the step was noticed.
+    at: datetime  # When the jump was noticed.
     ahead_until: datetime
     ran_early: int = 0
     corrected: bool = False
@@ -54,7 +54,7 @@ class ClockJump(NamedTuple):
 
 
 def last_jump(now: datetime) -> ClockJump | None:
-    """Return the step back that the clock has not yet made up for, if there is one. Writes nothing."""
+    """Return the jump back that the clock has not yet made up for, if there is one. Writes nothing."""
     state = ClockState.objects.filter(pk=1).first()
     if ahead_until := _future_time(state, now):
         return ClockJump(now, ahead_until)
@@ -64,7 +64,7 @@ def last_jump(now: datetime) -> ClockJump | None:
 
 
 def check_clock(now: datetime, limit: int = 500) -> int:
-    """Record the time. After a step back, correct the next `limit` jobs, and return how many."""
+    """Record the time. After a jump back, correct the next `limit` jobs, and return how many."""
     state, new = ClockState.objects.get_or_create(pk=1, defaults={"latest": now})
     if not new and state.rewound_to is None and abs(now - state.latest) < _CHECK_EVERY:
         return 0
@@ -122,11 +122,11 @@ def _rewind_next(state: ClockState, now: datetime, limit: int) -> int:
 def _rewind_jobs(jobs: list[Job], now: datetime) -> None:
     ids = [job.pk for job in jobs]
     clock_rewind.withdraw_future(ids, now)
-    _shorten_stretches(ids, now)
+    _shorten_skipped_ranges(ids, now)
     _close_false_incidents(ids, now)
-    backlogs = CatchUpRange.objects.filter(bulk.IdIn("job_id", ids))
-    backlogs.filter(first__gt=now).delete()
-    backlogs.filter(until__gt=now).update(until=now)
+    ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", ids))
+    ranges.filter(first__gt=now).delete()
+    ranges.filter(until__gt=now).update(until=now)
     past = Run.objects.filter(job_id=OuterRef("id"), trigger=Trigger.SCHEDULE, scheduled_for__lte=now)
     newest = Subquery(past.order_by("-id").values(time=Coalesce("stretch_until", "scheduled_for"))[:1])
     last_fired = dict(Job.objects.filter(bulk.IdIn("id", ids)).values_list("pk", newest))
@@ -144,12 +144,12 @@ def _close_false_incidents(job_ids: list[int], now: datetime) -> None:
     Incident.objects.filter(missed, opened_at__gt=now).delete()
 
 
-def _shorten_stretches(job_ids: list[int], now: datetime) -> None:
+def _shorten_skipped_ranges(job_ids: list[int], now: datetime) -> None:
     """Cut each record of skipped fire times off at the present."""
     skipped = Run.objects.filter(~Q(reason=""), bulk.IdIn("job_id", job_ids), status=Status.SKIPPED)
     for run in lock(skipped.filter(stretch_until__gt=now)):
         try:
-            past = ScheduleSpec.from_json(run.stretch_schedule).build().stretch(run.scheduled_for, now)
+            past = ScheduleSpec.from_json(run.stretch_schedule).build().summarize(run.scheduled_for, now)
         except ScheduleError:
             continue
         if past:

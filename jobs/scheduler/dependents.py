@@ -90,7 +90,7 @@ def _run_after(
             return _DependentRun(run, [])
     if not match:
         return None
-    run = _new_run(table := timing_of(job), match.successes, now)
+    run = _new_run(timing := timing_of(job), match.successes, now)
     run.piled_up = end.behind_schedule and job.overlap == Overlap.ALLOW
     if job.status == JobStatus.PAUSED and not (job.paused_until and job.paused_until <= end.at):
         run.skip = queue.Skip(Reason.PAUSED)
@@ -98,12 +98,12 @@ def _run_after(
     timed_keys = [key for _, key in match.successes if key < _FIRST_KEY_WITHOUT_TIME]
     failed_as = [UpstreamRun(idempotency_keys.time_of(key), key) for key in timed_keys]
     causes = dict.fromkeys([*match.failures, *failed_as, *match.successes])
-    return _DependentRun(run, [table.key(time, key.bytes) for time, key in causes])
+    return _DependentRun(run, [timing.key(time, key.bytes) for time, key in causes])
 
 
-def _new_run(table: JobTiming, causes: list[UpstreamRun], now: datetime) -> queue.NewRun:
+def _new_run(timing: JobTiming, causes: list[UpstreamRun], now: datetime) -> queue.NewRun:
     time, keys = max(causes).scheduled_for, sorted(cause.key.bytes for cause in causes)
-    run = table.new_run(time, Trigger.DEPENDENCY, table.key(time, b"".join(keys)))
+    run = timing.new_run(time, Trigger.DEPENDENCY, timing.key(time, b"".join(keys)))
     run.due_at = now
     return run
 

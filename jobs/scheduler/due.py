@@ -17,7 +17,7 @@ from runs.models.states import Overlap
 
 logger = logging.getLogger(__name__)
 
-_RUNS_PER_STEP = 2000  # The jobs of a step share these, so that one that is far behind delays no other.
+_RUNS_PER_STEP = 2000  # Split evenly among a step's jobs, so that one far behind cannot delay the others.
 
 
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
@@ -27,49 +27,52 @@ def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) ->
 
 
 def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
+    """Lock up to `limit` of these jobs, record their due runs and advance them. Return how many jobs."""
     with bounded_atomic():
-        tables = _lock_for_firing(jobs, limit)
-        in_order = [table.id for table in tables if table.options.overlap == Overlap.QUEUE]
-        ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", in_order))
-        backlogged = set(ranges.values_list("job_id", flat=True)) if in_order else set()
-        batch, advanced, runs_per_job = FiringBatch(now), [], max(1, _RUNS_PER_STEP // (len(tables) or 1))
-        for table in tables:
+        timings = _lock_for_firing(jobs, limit)
+        queueing_ids = [timing.id for timing in timings if timing.options.overlap == Overlap.QUEUE]
+        ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", queueing_ids))
+        with_ranges = set(ranges.values_list("job_id", flat=True)) if queueing_ids else set()
+        batch, advanced, runs_per_job = FiringBatch(now), [], max(1, _RUNS_PER_STEP // (len(timings) or 1))
+        for timing in timings:
             try:
-                next_time = batch.fire(table, runs_per_job, has_backlog=table.id in backlogged)
+                next_time = batch.fire(timing, runs_per_job, catching_up=timing.id in with_ranges)
             except ScheduleError as error:
-                _pause_broken(table.id, error, now)
+                _pause_broken(timing.id, error, now)
             else:
-                advanced.append(status.advanced_row(table, next_time, batch.last_scheduled_at(table)))
+                advanced.append(status.advanced_row(timing, next_time, batch.last_scheduled_at(timing)))
         batch.save()
         bulk.update(Job, advanced)
-    return len(tables)
+    return len(timings)
 
 
 def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
-    """Record runs for the oldest backlogs, and return the number of jobs."""
+    """Record runs for the oldest catch-up ranges, and return the number of jobs."""
     job_ids = set(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
         return 0
     with bounded_atomic():
-        tables = {table.id: table for table in _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))}
-        newest_first = CatchUpRange.objects.filter(bulk.IdIn("job_id", tables)).order_by("-id")
-        oldest_by_job = {deferred.job_id: deferred for deferred in newest_first}
+        timings = {
+            timing.id: timing for timing in _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
+        }
+        newest_first = CatchUpRange.objects.filter(bulk.IdIn("job_id", timings)).order_by("-id")
+        oldest_by_job = {missed.job_id: missed for missed in newest_first}
         batch, advanced, finished = FiringBatch(now), [], []
-        for job_id, deferred in oldest_by_job.items():
+        for job_id, missed in oldest_by_job.items():
             try:
-                first_left = batch.catch_up(tables[job_id], deferred, max(1, _RUNS_PER_STEP // len(tables)))
+                next_unfired = batch.catch_up(timings[job_id], missed, max(1, _RUNS_PER_STEP // len(timings)))
             except ScheduleError as error:
-                first_left = None
-                batch.skip_uncomputable(tables[job_id], deferred.first)
-                logger.error("A backlog cannot be computed: %s", error, extra={"job": job_id})
-            if first_left:
-                advanced.append({"id": deferred.pk, "first": first_left})
+                next_unfired = None
+                batch.skip_uncomputable(timings[job_id], missed.first)
+                logger.error("Missed fire times cannot be computed: %s", error, extra={"job": job_id})
+            if next_unfired:
+                advanced.append({"id": missed.pk, "first": next_unfired})
             else:
-                finished.append(deferred.pk)
+                finished.append(missed.pk)
         batch.save()
         bulk.update(CatchUpRange, advanced)
         bulk.delete(CatchUpRange, "id", finished)
-    return len(tables)
+    return len(timings)
 
 
 def end_pauses(now: datetime, limit: int = 200) -> int:
@@ -81,11 +84,11 @@ def end_pauses(now: datetime, limit: int = 200) -> int:
 
 
 def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
-    """Lock the available jobs, and return those whose firing would not wait for a run's lock."""
-    tables = lock_timings(jobs, limit)
-    replacing = (table.id for table in tables if table.options.overlap == Overlap.REPLACE)
+    """Lock and return the available jobs. Leave out one that must replace a run that someone has locked."""
+    timings = lock_timings(jobs, limit)
+    replacing = (timing.id for timing in timings if timing.options.overlap == Overlap.REPLACE)
     busy = queue.lock_runs_to_replace(replacing)
-    return [table for table in tables if table.id not in busy]
+    return [timing for timing in timings if timing.id not in busy]
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

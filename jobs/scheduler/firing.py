@@ -1,6 +1,6 @@
 """Turns the due fire times of locked jobs into runs, for the scheduler and for operations alike.
 
-Fire times that are too many for one step go into the job's backlog, as CatchUpRange rows.
+Fire times that are too many for one step are stored as catch-up ranges, and fired by later steps.
 """
 
 import logging
@@ -17,144 +17,144 @@ from runs.queue import alert_signals
 
 logger = logging.getLogger(__name__)
 
-_MAX_RUNS_PER_FLUSH = 100  # An operation leaves the rest to the schedulers.
+_MAX_RUNS_PER_OPERATION = 100  # The rest go into a catch-up range, for the schedulers.
 _MAX_RUNS_TOGETHER = 2  # More on-time runs of one job than this are a pile-up, and run one at a time.
 
 
 class FiringBatch:
-    """Collects new runs and backlogs. Call `save` in the transaction that advances `next_run_at`."""
+    """Collects new runs and catch-up ranges. Call `save` in the transaction that advances `next_run_at`."""
 
     def __init__(self, now: datetime) -> None:
         self.now = now
         self.runs: list[queue.NewRun] = []
-        self.backlog: list[CatchUpRange] = []
+        self.catch_up_ranges: list[CatchUpRange] = []
         self._signals: list[alert_signals.NewAlertSignal] = []
         self._last_times: dict[int, datetime] = {}
 
-    def fire(self, table: JobTiming, limit: int, *, has_backlog: bool = False) -> datetime | None:
-        """Add about `limit` of the job's due runs. Returns its next fire time, which may be due too."""
-        due_by = self.now - table.jitter
-        missed_before = due_by - grace_period(table.options.misfire_grace_seconds)
-        in_order = table.options.overlap == Overlap.QUEUE  # Then no run may overtake the backlog.
-        time = table.next_fire_time
-        if not (in_order and has_backlog):
-            time = self._add_runs(table, table.spec, time, due_by, limit)
+    def fire(self, timing: JobTiming, limit: int, *, catching_up: bool = False) -> datetime | None:
+        """Add about `limit` of the job's due runs. Return its next fire time, which may be due too."""
+        due_by = self.now - timing.jitter
+        missed_before = due_by - grace_period(timing.options.misfire_grace_seconds)
+        in_order = timing.options.overlap == Overlap.QUEUE  # Then no run may overtake a catch-up range.
+        time = timing.next_fire_time
+        if not (in_order and catching_up):
+            time = self._add_runs(timing, timing.spec, time, due_by, limit)
             if time is None or time >= missed_before:
                 return time
         if in_order:
-            return self._defer(table, time, due_by)
-        time = self._defer(table, time, missed_before - MICROSECOND)
-        return self._add_runs(table, table.spec, time, due_by, limit)
+            return self._defer(timing, time, due_by)
+        time = self._defer(timing, time, missed_before - MICROSECOND)
+        return self._add_runs(timing, timing.spec, time, due_by, limit)
 
-    def flush(self, table: JobTiming, through: datetime) -> datetime | None:
-        """Fire, skip or defer each of the job's fire times up to `through`. Returns the next one."""
-        time = table.next_fire_time
-        if time and time <= through and not CatchUpRange.objects.filter(job_id=table.id).exists():
-            time = self._add_runs(table, table.spec, time, through, _MAX_RUNS_PER_FLUSH)
-        return self._defer(table, time, through)
+    def fire_through(self, timing: JobTiming, through: datetime) -> datetime | None:
+        """Fire, skip or defer each of the job's fire times up to `through`. Return the next one."""
+        time = timing.next_fire_time
+        if time and time <= through and not CatchUpRange.objects.filter(job_id=timing.id).exists():
+            time = self._add_runs(timing, timing.spec, time, through, _MAX_RUNS_PER_OPERATION)
+        return self._defer(timing, time, through)
 
-    def catch_up(self, table: JobTiming, deferred: CatchUpRange, limit: int) -> datetime | None:
-        """Add runs for the range's oldest fire times. Returns the first that is left, if any."""
+    def catch_up(self, timing: JobTiming, deferred: CatchUpRange, limit: int) -> datetime | None:
+        """Add runs for the range's oldest fire times. Return the first that is left, if any."""
         spec = ScheduleSpec.from_json(deferred.schedule)
-        time = self._add_runs(table, spec, deferred.first, deferred.until, limit)
+        time = self._add_runs(timing, spec, deferred.first, deferred.until, limit)
         return time if time and time <= deferred.until else None
 
-    def skip_uncomputable(self, table: JobTiming, first: datetime) -> None:
+    def skip_uncomputable(self, timing: JobTiming, first: datetime) -> None:
         """Add one skipped run to show that the fire times from `first` on could not be computed."""
-        self._skip(table, table.spec, FireTimeRange(first, first, 1), Reason.BROKEN_SCHEDULE)
+        self._skip(timing, timing.spec, FireTimeRange(first, first, 1), Reason.BROKEN_SCHEDULE)
 
-    def skip_due(self, table: JobTiming, reason: str) -> None:
-        """Skip the job's due fire times, except those in its backlog."""
-        if (first := table.next_fire_time) and first <= self.now - table.jitter:
-            self._skip_range(table, table.spec, first, self.now - table.jitter, reason)
+    def skip_due(self, timing: JobTiming, reason: str) -> None:
+        """Skip the job's due fire times, except those in its catch-up ranges."""
+        if (first := timing.next_fire_time) and first <= self.now - timing.jitter:
+            self._skip_range(timing, timing.spec, first, self.now - timing.jitter, reason)
 
-    def skip_backlog(self, table: JobTiming, reason: str) -> None:
-        """Skip the fire times in the job's backlog, and delete it."""
-        backlog = CatchUpRange.objects.filter(job_id=table.id)
-        for each in backlog:
-            self._skip_range(table, ScheduleSpec.from_json(each.schedule), each.first, each.until, reason)
-        backlog.delete()
+    def skip_catch_up_ranges(self, timing: JobTiming, reason: str) -> None:
+        """Skip the fire times in the job's catch-up ranges, and delete those."""
+        ranges = CatchUpRange.objects.filter(job_id=timing.id)
+        for each in ranges:
+            self._skip_range(timing, ScheduleSpec.from_json(each.schedule), each.first, each.until, reason)
+        ranges.delete()
 
-    def last_scheduled_at(self, table: JobTiming) -> datetime | None:
-        """Return the job's latest fire time that is accounted for, with those of this batch."""
-        return self._last_times.get(table.id, table.last_scheduled_at)
+    def last_scheduled_at(self, timing: JobTiming) -> datetime | None:
+        """Return the job's latest fire time that was fired, skipped or deferred, including in this batch."""
+        return self._last_times.get(timing.id, timing.last_scheduled_at)
 
     def save(self) -> None:
-        CatchUpRange.objects.bulk_create(self.backlog)
+        CatchUpRange.objects.bulk_create(self.catch_up_ranges)
         if duplicates := queue.enqueue(self.runs, self.now):
             logger.warning("Prevented %d duplicate runs.", duplicates)
         alert_signals.record(self._signals, self.now)
 
     def _add_runs(
-        self, table: JobTiming, spec: ScheduleSpec, first: datetime | None, due_by: datetime, limit: int
+        self, timing: JobTiming, spec: ScheduleSpec, first: datetime | None, due_by: datetime, limit: int
     ) -> datetime | None:
-        """Apply the misfire policy from `first` to `due_by`. Returns the first fire time that is left."""
+        """Apply the misfire policy from `first` to `due_by`. Return the first fire time that is left."""
         if first is None:
             return None
-        missed_before = self.now - table.jitter - grace_period(table.options.misfire_grace_seconds)
+        missed_before = self.now - timing.jitter - grace_period(timing.options.misfire_grace_seconds)
         missed_before = min(missed_before, due_by + MICROSECOND)
         plan = misfire.plan(
-            spec.build(), first, table.misfire, missed_before=missed_before, due_by=due_by, limit=limit
+            spec.build(), first, timing.misfire, missed_before=missed_before, due_by=due_by, limit=limit
         )
-        self._skip(table, spec, plan.skipped, Reason.MISFIRE)
-        piled_up = len(plan.runs) > _MAX_RUNS_TOGETHER and self._is_pile_up(table, plan.runs)
+        self._skip(timing, spec, plan.skipped, Reason.MISFIRE)
+        piled_up = len(plan.runs) > _MAX_RUNS_TOGETHER and self._is_pile_up(timing, plan.runs)
         for time, missed, stale_at in plan.runs:
-            run = table.new_run(time)
+            run = timing.new_run(time)
             run.piled_up = piled_up and not missed
             run.lane = Lane.CATCH_UP if missed else Lane.ON_TIME
-            run.stale_at = table.due_at(stale_at)
+            run.stale_at = timing.due_at(stale_at)
             run.due_at = min(run.due_at, self.now)  # An edit fires a time whose jitter is not over yet.
             self.runs.append(run)
-            self._advance(table, time)
-        self._report_missed(table, plan.skipped, [time for time, missed, _ in plan.runs if missed])
+            self._note_fire_time(timing, time)
+        self._report_missed(timing, plan.skipped, [time for time, missed, _ in plan.runs if missed])
         return plan.next
 
-    def _is_pile_up(self, table: JobTiming, runs: list[misfire.PlannedRun]) -> bool:
-        """Return whether the schedulers were away for several fire times that are still within the grace."""
-        due_by = self.now - table.jitter - timedelta(seconds=conf.tick_seconds)
+    def _is_pile_up(self, timing: JobTiming, runs: list[misfire.PlannedRun]) -> bool:
+        """Return whether several fire times are late, but not yet missed."""
+        due_by = self.now - timing.jitter - timedelta(seconds=conf.tick_seconds)
         late = sum(not missed and time <= due_by for time, missed, _ in runs)
-        return table.options.overlap == Overlap.ALLOW and late > _MAX_RUNS_TOGETHER
+        return timing.options.overlap == Overlap.ALLOW and late > _MAX_RUNS_TOGETHER
 
-    def _report_missed(self, table: JobTiming, skipped: FireTimeRange | None, late: list[datetime]) -> None:
+    def _report_missed(self, timing: JobTiming, skipped: FireTimeRange | None, late: list[datetime]) -> None:
         if not (skipped or late):
             return
         # A `run_at` that was already past when it was set has waited for a scheduler only since then.
-        run_at, set_at = table.spec.run_at, table.armed_at or table.created_at
-        grace = grace_period(table.options.misfire_grace_seconds)
+        run_at, set_at = timing.spec.run_at, timing.armed_at or timing.created_at
+        grace = grace_period(timing.options.misfire_grace_seconds)
         if run_at and run_at < set_at and self.now <= set_at + grace:
             return
         first = skipped.first if skipped else late[0]
         cause = "No scheduler fired it in time." + (" It was skipped." if skipped else "")
         count = len(late) + (skipped.count if skipped else 0)
         signal = alert_signals.NewAlertSignal(
-            table.id, table.key(first), first, IncidentKind.MISSED, cause, count
+            timing.id, timing.key(first), first, IncidentKind.MISSED, cause, count
         )
         self._signals.append(signal)
 
-    def _skip(self, table: JobTiming, spec: ScheduleSpec, stretch: FireTimeRange | None, reason: str) -> None:
-        if stretch:
-            self.runs.append(table.skipped_run(stretch, reason, spec))
-            self._advance(table, stretch.last)
+    def _skip(self, timing: JobTiming, spec: ScheduleSpec, times: FireTimeRange | None, reason: str) -> None:
+        if times:
+            self.runs.append(timing.skipped_run(times, reason, spec))
+            self._note_fire_time(timing, times.last)
 
     def _skip_range(
-        self, table: JobTiming, spec: ScheduleSpec, first: datetime, until: datetime, reason: str
+        self, timing: JobTiming, spec: ScheduleSpec, first: datetime, until: datetime, reason: str
     ) -> None:
         try:
-            self._skip(table, spec, spec.build().stretch(first, until), reason)
+            self._skip(timing, spec, spec.build().summarize(first, until), reason)
         except ScheduleError:  # A job with a broken schedule must still be possible to stop.
-            self.skip_uncomputable(table, first)
+            self.skip_uncomputable(timing, first)
 
-    def _defer(self, table: JobTiming, first: datetime | None, until: datetime) -> datetime | None:
-        """Put the fire times from `first` to `until` in the backlog. Returns the next one."""
+    def _defer(self, timing: JobTiming, first: datetime | None, until: datetime) -> datetime | None:
+        """Put the fire times from `first` to `until` in a catch-up range. Return the next one."""
         if first is None or first > until:
             return first
-        schedule, spec_json = table.spec.build(), table.spec.to_json()
-        self.backlog.append(CatchUpRange(job_id=table.id, schedule=spec_json, first=first, until=until))
-        if stretch := schedule.stretch(first, until):
-            self._advance(table, stretch.last)
+        schedule, spec_json = timing.spec.build(), timing.spec.to_json()
+        self.catch_up_ranges.append(
+            CatchUpRange(job_id=timing.id, schedule=spec_json, first=first, until=until)
+        )
+        if deferred := schedule.summarize(first, until):
+            self._note_fire_time(timing, deferred.last)
         return schedule.next_after(until)
 
-    def _advance(self, table: JobTiming, time: datetime) -> None:
-        self._last_times[table.id] = max(
-            time, self._last_times.get(table.id, table.last_scheduled_at) or time
-        )
+    def _note_fire_time(self, timing: JobTiming, time: datetime) -> None:
+        self._last_times[timing.id] = max(time, self.last_scheduled_at(timing) or time)

@@ -45,29 +45,29 @@ class JobTiming(NamedTuple):
     def due_at(self, fire_time: datetime | None) -> datetime | None:
         return fire_time and fire_time + self.jitter
 
-    def key(self, fire_time: datetime, cause: bytes = b"") -> UUID:
-        """Return a run's idempotency key. For a dependent job, `cause` holds the upstream runs' keys."""
-        return idempotency_keys.derive(fire_time, self.key_source(cause))
+    def key(self, fire_time: datetime, upstream_keys: bytes = b"") -> UUID:
+        """Return a run's idempotency key. A dependent job's also follows from its upstream runs' keys."""
+        return idempotency_keys.derive(fire_time, self.key_source(upstream_keys))
 
-    def key_source(self, cause: bytes) -> bytes:
-        return b"%d:%d:%b" % (self.id, self.seed, cause)
+    def key_source(self, suffix: bytes) -> bytes:
+        return b"%d:%d:%b" % (self.id, self.seed, suffix)
 
     def new_run(self, time: datetime, trigger: str = Trigger.SCHEDULE, key: UUID | None = None) -> NewRun:
         lane = Lane.CATCH_UP if trigger == Trigger.BACKFILL else Lane.ON_TIME
         key = key or self.key(time)
         return NewRun(key, self.id, self.team_id, self.options, trigger, time, time + self.jitter, lane)
 
-    def skipped_run(self, stretch: FireTimeRange, reason: str, spec: ScheduleSpec) -> NewRun:
-        """Return one skipped run that stands for a whole stretch of the fire times of `spec`."""
-        run = self.new_run(stretch.first)
-        many = stretch.count > 1
-        run.skip = Skip(reason, stretch.count, stretch.last, spec.to_json()) if many else Skip(reason)
+    def skipped_run(self, times: FireTimeRange, reason: str, spec: ScheduleSpec) -> NewRun:
+        """Return one skipped run that stands for a whole range of the fire times of `spec`."""
+        run = self.new_run(times.first)
+        many = times.count > 1
+        run.skip = Skip(reason, times.count, times.last, spec.to_json()) if many else Skip(reason)
         return run
 
 
-_SPEC_AT = JobTiming._fields.index("spec")
-_OPTIONS_AT = _SPEC_AT + len(SCHEDULE_FIELDS)
-_COLUMNS = (*JobTiming._fields[:_SPEC_AT], *SCHEDULE_FIELDS, *RunOptions._fields)
+_SPEC_INDEX = JobTiming._fields.index("spec")
+_OPTIONS_INDEX = _SPEC_INDEX + len(SCHEDULE_FIELDS)
+_COLUMNS = (*JobTiming._fields[:_SPEC_INDEX], *SCHEDULE_FIELDS, *RunOptions._fields)
 _read_columns = attrgetter(*_COLUMNS)
 _read_schedule = attrgetter(*SCHEDULE_FIELDS)
 _read_options = attrgetter(*RunOptions._fields)
@@ -79,7 +79,7 @@ def timing_of(job: Job) -> JobTiming:
 
 
 def lock_timings(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
-    """Lock the jobs that nobody else holds, and return their timetables.
+    """Lock the jobs that nobody else holds, and return their timings.
 
     This makes no model instances, which would take longer than all the rest of firing.
     """
@@ -120,8 +120,8 @@ def describe_timing(job: Job, *, with_zone: bool = False) -> str:
 
 def _timing_from_row(row: tuple[Any, ...]) -> JobTiming:
     seed, jitter_seconds, created_at = row[:3]
-    spec, options = _spec(row[_SPEC_AT:_OPTIONS_AT], created_at), _new(RunOptions, row[_OPTIONS_AT:])
-    return _new(JobTiming, (*row[:_SPEC_AT], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
+    spec, options = _spec(row[_SPEC_INDEX:_OPTIONS_INDEX], created_at), _new(RunOptions, row[_OPTIONS_INDEX:])
+    return _new(JobTiming, (*row[:_SPEC_INDEX], spec, options, schedules.jitter_offset(seed, jitter_seconds)))
 
 
 def _spec(values: tuple[Any, ...], created_at: datetime) -> ScheduleSpec:

@@ -23,7 +23,13 @@ from jobs.models import (
 )
 from runs.conf import conf
 from runs.db import bulk
-from runs.db.transactions import bounded_atomic, has_rows, lock_available, lock_available_rows
+from runs.db.transactions import (
+    bounded_atomic,
+    delete_available,
+    has_rows,
+    lock_available,
+    lock_available_rows,
+)
 from runs.models import Incident, Run
 from runs.models.states import Trigger
 from runs.queue import retention
@@ -50,7 +56,7 @@ class _JobRow(NamedTuple):
 
 
 def prune_runs(now: datetime, limit: int = 1000) -> int:
-    """Remove up to `limit` expired runs, but keep each job's last few. Returns how many were handled."""
+    """Remove up to `limit` expired runs, but keep each job's last few. Return how many were handled."""
     expired = retention.expired(_cutoff(now))
     if not has_rows(expired):
         return 0
@@ -69,7 +75,7 @@ def prune_runs(now: datetime, limit: int = 1000) -> int:
 
 
 def prune_jobs(now: datetime, limit: int = 1000) -> int:
-    """Remove expired cancelled one-time jobs, and the audit events of deletions. Returns how many."""
+    """Remove expired cancelled one-time jobs, and the audit events of deletions. Return how many."""
     cancelled = Job.objects.filter(clear_from__lt=_cutoff(now)).order_by("clear_from")
     deletions = AuditEvent.objects.filter(action=AuditAction.DELETED, at__lt=_cutoff(now)).order_by("at")
     if not has_rows(cancelled) and not has_rows(deletions):
@@ -84,18 +90,13 @@ def prune_jobs(now: datetime, limit: int = 1000) -> int:
 
 
 def prune_results(now: datetime, limit: int = 1000) -> int:
-    """Remove up to `limit` expired upstream results whose round never fired. Returns how many."""
+    """Remove up to `limit` expired upstream results whose round never fired. Return how many."""
     expired = EarlierResult.objects.filter(noted_at__lt=_cutoff(now)).order_by("noted_at")
-    if not has_rows(expired):
-        return 0
-    with bounded_atomic():
-        ids = lock_available(expired.values_list("id", flat=True), limit)
-        bulk.delete(EarlierResult, "id", ids)
-    return len(ids)
+    return delete_available(expired, limit)
 
 
 def purge_deleted(now: datetime, limit: int = 1000) -> int:
-    """Remove deleted jobs' finished runs and audit events, a batch at a time. Returns how many rows."""
+    """Remove deleted jobs' finished runs and audit events, a batch at a time. Return how many rows."""
     with bounded_atomic():
         job_ids = set(lock_available(DeletedJob.objects.order_by("pk").values_list("pk", flat=True), limit))
         runs = Run.objects.filter(bulk.IdIn("job_id", job_ids))

@@ -1,4 +1,4 @@
-"""The steps of a scheduler's loop, each with the seconds between its turns."""
+"""The steps of a scheduler's loop, each with its interval in seconds."""
 
 from jobs.alerts.incidents import update_incidents
 from jobs.alerts.outbox import prune_alerts

@@ -24,7 +24,7 @@ def checked_instant(field: str, instant: datetime) -> datetime:
 
 
 class FireTimeRange(NamedTuple):
-    """A range of consecutive fire times."""
+    """Consecutive fire times of one schedule."""
 
     first: datetime
     last: datetime
@@ -53,17 +53,17 @@ class Schedule(ABC):
             yield found
             found = self.next_after(found)
 
-    def stretch(self, start: datetime, end: datetime) -> FireTimeRange | None:
+    def summarize(self, start: datetime, end: datetime) -> FireTimeRange | None:
         """Return the first, last and number of the times that `between` yields, without iterating."""
         first = self._first_within_bounds(start)
         if first is None or first > end:
             return None
-        return self._stretch(first, min(end, self.ends_at).astimezone(UTC))
+        return self._summarize(first, min(end, self.ends_at).astimezone(UTC))
 
     def last_between(self, start: datetime, end: datetime) -> datetime | None:
         """Return the last fire time in the range. The search only goes forward, so it widens step by step."""
         reach, whole = timedelta(days=2), end - start
-        while not (found := self.stretch(end - min(reach, whole), end)) and reach < whole:
+        while not (found := self.summarize(end - min(reach, whole), end)) and reach < whole:
             reach *= 16
         return found.last if found else None
 
@@ -81,8 +81,8 @@ class Schedule(ABC):
         """Return the first fire time at or after `start`. The caller applies the bounds."""
 
     @abstractmethod
-    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
-        """Return the stretch from the fire time `first` to `end`. Both are in order and in bounds."""
+    def _summarize(self, first: datetime, end: datetime) -> FireTimeRange:
+        """Return the range from the fire time `first` to `end`. Both are in order and in bounds."""
 
     def _first_within_bounds(self, start: datetime) -> datetime | None:
         if start > self.ends_at:

@@ -37,7 +37,7 @@ class Cron(Schedule):
     def _first_from(self, start: datetime) -> datetime | None:
         return _search(self.pattern, self.zone, start)
 
-    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
+    def _summarize(self, first: datetime, end: datetime) -> FireTimeRange:
         pattern, count = self.pattern, 0
         instant = last = epoch_seconds(first)
         stop = epoch_seconds(end) + 1

@@ -93,8 +93,8 @@ def _respell(field: CronField, item: str, warnings: list[str]) -> str:
 
     if step > field.size or (match["last"] and 0 < last - first < step):
         warnings.append(
-            f"In the {field.name} field, the step of {short_repr(item)} is larger than its range, so it matches "
-            f"only {first}. For an interval that does not fit the field, use every_seconds."
+            f"In the {field.name} field, the step of {short_repr(item)} is larger than its range, "
+            f"so it matches only {first}. For an interval that does not fit the field, use every_seconds."
         )
     return f"{first}-{last}/{step}" if first + step <= last else str(first)
 

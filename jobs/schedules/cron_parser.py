@@ -61,7 +61,8 @@ def _parse_days(date: str, month: str, weekday: str) -> tuple[Days, tuple[str, .
         raise NeverFires(
             "cron",
             f"This never fires: in the month field {short_repr(month)} there is no day that matches the "
-            f"day-of-month field {short_repr(date)}{also}. Change one of them; L is the last day of any month.",
+            f"day-of-month field {short_repr(date)}{also}. Change one of them; "
+            "L is the last day of any month.",
         )
     return days, dates.warnings + months.warnings + weekdays.warnings
 

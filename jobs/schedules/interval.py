@@ -21,6 +21,6 @@ class Interval(Schedule):
     def _first_from(self, start: datetime) -> datetime:
         return self.origin if start <= self.origin else start + (self.origin - start) % self.every
 
-    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
+    def _summarize(self, first: datetime, end: datetime) -> FireTimeRange:
         steps = (end - first) // self.every
         return FireTimeRange(first, first + steps * self.every, steps + 1)

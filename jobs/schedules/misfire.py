@@ -51,10 +51,10 @@ def _to_skip(
 ) -> FireTimeRange | None:
     if policy == Misfire.RUN_ALL:
         return None
-    missed = schedule.stretch(first, missed_before - MICROSECOND)
+    missed = schedule.summarize(first, missed_before - MICROSECOND)
     if missed is None or policy == Misfire.SKIP:
         return missed
     following = schedule.next_after(missed.last)
     if following is not None and following <= due_by:
         return missed
-    return schedule.stretch(first, missed.last - MICROSECOND)
+    return schedule.summarize(first, missed.last - MICROSECOND)

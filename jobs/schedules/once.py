@@ -16,5 +16,5 @@ class Once(Schedule):
     def _first_from(self, start: datetime) -> datetime | None:
         return self.run_at if self.run_at >= start else None
 
-    def _stretch(self, first: datetime, end: datetime) -> FireTimeRange:
+    def _summarize(self, first: datetime, end: datetime) -> FireTimeRange:
         return FireTimeRange(first, first, 1)

@@ -85,11 +85,11 @@ class OverallStatus:
             gone = (role for role in ProcessRole if not any(process.role == role for process in live))
             self._concerns += [Concern(False, f"The last {role} has just stopped.") for role in gone]
 
-    def check_clock(self, step: ClockJump | None, now: datetime) -> None:
-        """Report a backward clock step for as long as fire times that ran early are still in the future."""
-        if step and step.ran_early and not any(concern.text == str(step) for concern in self._concerns):
-            last = f"The last of them is at most {format_duration(step.ahead_until - now)} away."
-            self._concerns.append(Concern(False, f"{step} {last}"))
+    def check_clock(self, jump: ClockJump | None, now: datetime) -> None:
+        """Report a backward clock jump for as long as fire times that ran early are still in the future."""
+        if jump and jump.ran_early and not any(concern.text == str(jump) for concern in self._concerns):
+            last = f"The last of them is at most {format_duration(jump.ahead_until - now)} away."
+            self._concerns.append(Concern(False, f"{jump} {last}"))
 
     def check_backlog(self, backlog: QueueBacklog) -> None:
         concerns = [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
@@ -113,7 +113,7 @@ class OverallStatus:
         if undelivered:
             first, others = undelivered[0], len(undelivered) - 1
             more = f" and {format_count(others, 'other address', 'other addresses')}" if others else ""
-            text = f"Alerts to {first.place}{more} cannot be delivered."
+            text = f"Alerts to {first.safe_address}{more} cannot be delivered."
             self._concerns.append(Concern(True, text, "Alerts", _url("jobs_alert_changelist")))
 
     def _queue_concern(self, queue: QueueRow) -> Concern | None:

@@ -13,7 +13,7 @@ from jobs.importers.crontab.options import CrontabOptions
 from jobs.importers.crontab.parser import DEFAULT_DIALECT, CommentLine, JobLine, SettingLine
 from jobs.importers.crontab.reader import LineResult
 from jobs.importers.sync import plan_report
-from jobs.importers.sync.plan import Plan, Step, StepAction
+from jobs.importers.sync.plan import Plan, PlanAction, PlanItem
 from jobs.models import JobStatus
 from runs.targets.redaction import redact_text
 
@@ -38,17 +38,17 @@ def option_lines(
 
 def result_lines(results: Sequence[LineResult], plan: Plan) -> Iterator[str]:
     """Yield a paragraph for each line of the crontab, then the numbers of its comments and blank lines."""
-    steps = {step.spec.line: step for step in plan.steps}
+    items = {item.spec.line: item for item in plan.items}
     for result in results:
         line, details = result.line, list[str]()
         if result.skip_reason:
             yield f"Line {line.number}: skipped: {result.skip_reason}"
         elif isinstance(line, SettingLine):
             yield f"Line {line.number}: sets {line.name}"
-        elif step := steps.get(line.number):
-            outcome = "imported" if step.action == StepAction.CREATE else plan_report.outcome(step)
-            yield f"Line {line.number}: {outcome}: {step.definition['name']}"
-            details += _job_details(step, plan.now)
+        elif item := items.get(line.number):
+            outcome = "imported" if item.action == PlanAction.CREATE else plan_report.outcome(item)
+            yield f"Line {line.number}: {outcome}: {item.definition['name']}"
+            details += _job_details(item, plan.now)
         details += [f"Differs from cron: {difference}" for difference in result.differences]
         details += [f"Note: {note}" for note in result.notes]
         yield from (f"    {detail}" for detail in details)
@@ -71,17 +71,17 @@ def file_warnings(results: Sequence[LineResult], file_name: str, *, system: bool
         yield "Debian's cron ignores a file of this name in cron.d, so cron may not be running these jobs."
 
 
-def _job_details(step: Step, now: datetime) -> Iterator[str]:
-    target, zone = step.definition["target"], step.definition["timezone"]
+def _job_details(item: PlanItem, now: datetime) -> Iterator[str]:
+    target, zone = item.definition["target"], item.definition["timezone"]
     user = target["user"] or "the worker's user"
     yield f"Runs as {user}: {redact_text(target['command'])}"
-    description, next_time = _describe_schedule(step.definition["cron"], zone, now)
-    state = plan_report.job_state(step)
-    if step.status == JobStatus.PAUSED and next_time:
+    description, next_time = _describe_schedule(item.definition["cron"], zone, now)
+    state = plan_report.job_state(item)
+    if item.status == JobStatus.PAUSED and next_time:
         state += f", or it would be next at {plan_report.format_utc(next_time)}"
     yield f"{description} ({zone}); {state}"
-    yield f"Key {step.spec.label}"
-    yield from plan_report.detail_lines(step, "in the file or by a flag")
+    yield f"Key {item.spec.label}"
+    yield from plan_report.detail_lines(item, "in the file or by a flag")
 
 
 @lru_cache(maxsize=4096)

@@ -62,21 +62,21 @@ def _store(plan: Plan) -> bool:
     if Group.objects.filter(pk__in=team_ids).count() < len(team_ids):
         return False
     caller = request.get_caller()
-    teams_with_dependencies = {step.team_id for step in plan.steps if step.upstreams}
+    teams_with_dependencies = {item.team_id for item in plan.items if item.upstreams}
     batch = ImportBatch(caller, f"{request.source} --set {request.set_name}", teams_with_dependencies)
     # Unchanged jobs are not locked, so they keep firing.
-    writing = (step for step in plan.steps if step in plan.revisions or step.resume or step.synced_json)
-    written_jobs = [step.job for step in writing if step.job] + plan.pruned
-    if not batch.hold(written_jobs):
+    writing = (item for item in plan.items if item in plan.edits or item.resume or item.synced_json)
+    written_jobs = [item.job for item in writing if item.job] + plan.pruned
+    if not batch.lock(written_jobs):
         return False
 
     _create_teams(plan)
     _store_jobs(plan, batch)
-    for step in plan.steps:
-        if step.resume:
-            operations.resume(caller, step.job_id)
-        elif step.restores_paused:
-            operations.pause(caller, step.job_id, reason=step.initial_status.pause_reason)
+    for item in plan.items:
+        if item.resume:
+            operations.resume(caller, item.job_id)
+        elif item.restores_paused:
+            operations.pause(caller, item.job_id, reason=item.initial_status.pause_reason)
     for jobs in batches(plan.pruned, "Cancelling jobs", request.progress):
         batch.cancel([job.pk for job in jobs])
     _save_memberships(plan)
@@ -94,32 +94,32 @@ def _create_teams(plan: Plan) -> None:
     """Create the new teams, and replace their negative ids in the plan."""
     new_teams = {pk: name for name, pk in plan.team_ids.items() if pk < 0}
     real_ids = {pk: Group.objects.get_or_create(name=name)[0].pk for pk, name in new_teams.items()}
-    for step in plan.steps:
-        step.team_id = real_ids.get(step.team_id, step.team_id)
-    for step, row in plan.new_rows.items():
-        row["team_id"] = step.team_id
+    for item in plan.items:
+        item.team_id = real_ids.get(item.team_id, item.team_id)
+    for item, row in plan.new_rows.items():
+        row["team_id"] = item.team_id
 
 
 def _store_jobs(plan: Plan, batch: ImportBatch) -> None:
-    for steps in batches(list(plan.new_rows), "Creating jobs", plan.request.progress):
-        job_ids = batch.insert([plan.new_rows[step] for step in steps])
-        for step, job_id in zip(steps, job_ids, strict=True):
-            step.job_id = job_id
-    for steps in batches(list(plan.revisions), "Updating jobs", plan.request.progress):
-        for step in steps:
-            with collecting_problems(plan, step):
-                batch.revise(step.job_id, step.definition_with_ids(), plan.revisions[step])
+    for items in batches(list(plan.new_rows), "Creating jobs", plan.request.progress):
+        job_ids = batch.insert([plan.new_rows[item] for item in items])
+        for item, job_id in zip(items, job_ids, strict=True):
+            item.job_id = job_id
+    for items in batches(list(plan.edits), "Updating jobs", plan.request.progress):
+        for item in items:
+            with collecting_problems(plan, item):
+                batch.edit(item.job_id, item.definition_with_ids(), plan.edits[item])
         batch.save()  # Saving each batch keeps the database from ending the transaction as idle.
-    batch.link({step.job_id: step.upstream_ids() for step in plan.new_rows if step.upstreams})
+    batch.link({item.job_id: item.upstream_ids() for item in plan.new_rows if item.upstreams})
     check_for_cycle(plan)  # Someone may have added the other half of a cycle since the plan was made.
     if plan.problems:
         raise InvalidFile(*plan.problems)
 
 
 def _refresh_statuses(plan: Plan) -> None:
-    """Replace each step's predicted status and next run with the stored ones."""
-    for steps in batches(plan.steps):
-        by_id = {step.job_id: step for step in steps}
+    """Replace each item's predicted status and next run with the stored ones."""
+    for items in batches(plan.items):
+        by_id = {item.job_id: item for item in items}
         jobs = Job.objects.filter(bulk.IdIn("id", by_id)).values_list("id", "status", "next_run_at")
         for pk, status, next_run_at in jobs:
             by_id[pk].status, by_id[pk].next_run_at = status, next_run_at
@@ -133,19 +133,19 @@ def _lock_sets(request: SyncRequest) -> dict[str, JobSet]:
 
 
 def _save_memberships(plan: Plan) -> None:
-    for batch in batches([step for step in plan.steps if step.synced_json]):
+    for batch in batches([item for item in plan.items if item.synced_json]):
         # Only rows that the plan saw are deleted. If another set adopted a job since, the insert fails.
-        previous = {step.job_id: row for step in batch if (row := membership_of(step.job))}
+        previous = {item.job_id: row for item in batch if (row := membership_of(item.job))}
         bulk.delete(JobSetMember, "job_id", previous)
         rows = []
-        for step in batch:
-            old = previous.get(step.job_id)
+        for item in batch:
+            old = previous.get(item.job_id)
             rows.append(
                 {
-                    "job_id": step.job_id,
+                    "job_id": item.job_id,
                     "set_name": plan.request.set_name,
-                    "label": step.spec.label,
-                    "synced_json": step.synced_json,
+                    "label": item.spec.label,
+                    "synced_json": item.synced_json,
                     "pruned_version": old.pruned_version if old else None,
                     "pruned_while_paused": old.pruned_while_paused if old else False,
                 }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jobs.definitions import Definition, values_differ
 from jobs.definitions.fields import DEFAULTS, FIELDS
 from jobs.importers.progress import batches
-from jobs.importers.sync.plan import FieldChange, Step
+from jobs.importers.sync.plan import FieldChange, PlanItem
 from jobs.models import AuditAction, AuditEvent, Job, JobStatus
 from runs.db import bulk
 from runs.targets import with_defaults
@@ -27,10 +27,10 @@ def compare(stored: Definition, wanted: Definition, synced_json: str | None) -> 
     return changes
 
 
-def attach_edits(steps: Sequence[Step]) -> None:
+def attach_edits(items: Sequence[PlanItem]) -> None:
     """Give each drifted field the audit event of its latest edit."""
-    for batch in batches([step for step in steps if any(change.drifted for change in step.changes.values())]):
-        by_id = {step.job_id: step for step in batch}
+    for batch in batches([item for item in items if any(change.drifted for change in item.changes.values())]):
+        by_id = {item.job_id: item for item in batch}
         edits = AuditEvent.objects.filter(bulk.IdIn("job_id", by_id), action=AuditAction.EDITED)
         for edit in edits.order_by("job_id", "id"):
             for name, change in by_id[edit.job_id].changes.items():

@@ -9,8 +9,7 @@ from typing import Any
 from jobs.definitions import Definition
 from jobs.importers.parsed_file import JobSpec, ParsedFile, Problem
 from jobs.importers.progress import ProgressCallback
-from jobs.models import AuditEvent, Job, JobStatus
-from jobs.models.job_set import JobSet
+from jobs.models import AuditEvent, Job, JobSet, JobStatus
 from jobs.operations import InitialStatus
 from jobs.operations.edit_plans import PlannedEdit
 from runs.access.callers import Caller
@@ -33,7 +32,7 @@ class SyncRequest:
     on_store: Callable[[Caller, JobSet], None] | None = None
 
 
-class StepAction(StrEnum):
+class PlanAction(StrEnum):
     CREATE = "created"
     UPDATE = "updated"
     RESTORE = "restored"
@@ -51,28 +50,30 @@ class FieldChange:
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class PlanItem:
     """What the sync does for one job of the file."""
 
     spec: JobSpec
     team_id: int  # Negative until a new team is inserted.
     job: Job | None = None  # The stored job, as it was read.
     job_id: int = 0  # Negative until a new job is inserted, and 0 if it will not be.
-    action: StepAction = StepAction.UNCHANGED
+    action: PlanAction = PlanAction.UNCHANGED
     definition: Definition = field(default_factory=dict)  # The spec's, except for a schedule that is kept.
     initial_status: InitialStatus = field(default_factory=InitialStatus)
-    upstreams: "list[Step | int]" = field(default_factory=list)  # An id stands for a job outside the file.
+    upstreams: "list[PlanItem | int]" = field(
+        default_factory=list
+    )  # An id stands for a job outside the file.
     changes: dict[str, FieldChange] = field(default_factory=dict)
     synced_json: str | None = None  # Set only if the job's membership must be written.
     resume: bool = False
     notes: list[str] = field(default_factory=list)
-    # These two describe the job after the step.
+    # These two describe the job after the item.
     status: str = ""
     next_run_at: datetime | None = None
 
     @property
     def restores_paused(self) -> bool:
-        return self.action == StepAction.RESTORE and self.initial_status.status == JobStatus.PAUSED
+        return self.action == PlanAction.RESTORE and self.initial_status.status == JobStatus.PAUSED
 
     def upstream_ids(self) -> list[int]:
         """Return the ids of the upstream jobs, without those that will not be created."""
@@ -88,11 +89,11 @@ class Plan:
     now: datetime
     sets: dict[str, JobSet]  # The set, and those that it takes jobs from, as they were read.
     team_ids: dict[str, int]
-    steps: list[Step]
+    items: list[PlanItem]
     absent: list[Job] = field(default_factory=list)  # The set's uncancelled jobs that the file lacks.
     pruned: list[Job] = field(default_factory=list)  # The absent jobs, if they are to be cancelled.
-    new_rows: dict[Step, dict[str, Any]] = field(default_factory=dict)
-    revisions: dict[Step, PlannedEdit] = field(default_factory=dict)
+    new_rows: dict[PlanItem, dict[str, Any]] = field(default_factory=dict)
+    edits: dict[PlanItem, PlannedEdit] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from jobs.definitions.redaction import redact_field
-from jobs.importers.sync.plan import FieldChange, Plan, Step, StepAction
+from jobs.importers.sync.plan import FieldChange, Plan, PlanAction, PlanItem
 from jobs.models import JobStatus
 from runs.formats.humanize import format_count
 from runs.formats.storable import compact_json
@@ -16,12 +16,12 @@ _MAX_VALUE_WIDTH = 160
 _MISSING = object()
 
 
-def step_lines(plan: Plan) -> Iterator[str]:
-    for step in plan.steps:
-        if step.action != StepAction.UNCHANGED or step.notes or _stays_paused(step):
-            name = step.definition["key"] or step.definition["name"]
-            yield f"{step.action:<10} {name} (line {step.spec.line}): {job_state(step)}"
-            yield from (f"    {line}" for line in detail_lines(step))
+def item_lines(plan: Plan) -> Iterator[str]:
+    for item in plan.items:
+        if item.action != PlanAction.UNCHANGED or item.notes or _stays_paused(item):
+            name = item.definition["key"] or item.definition["name"]
+            yield f"{item.action:<10} {name} (line {item.spec.line}): {job_state(item)}"
+            yield from (f"    {line}" for line in detail_lines(item))
 
 
 def closing_lines(plan: Plan) -> Iterator[str]:
@@ -32,8 +32,8 @@ def closing_lines(plan: Plan) -> Iterator[str]:
         name = job.key if job.name == job.key else name
         still = "" if request.prune else f", and still {job.status}"
         yield f"{'cancelled' if request.prune else 'kept':<10} {name}: no longer in the file{still}"
-    outcomes = Counter(map(outcome, plan.steps))
-    counts = {word: outcomes[word] for word in (*StepAction, "resumed")}
+    outcomes = Counter(map(outcome, plan.items))
+    counts = {word: outcomes[word] for word in (*PlanAction, "resumed")}
     counts["cancelled" if request.prune else "kept but not in the file"] = len(plan.absent)
     totals = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
     yield f"Set {request.set_name}: {totals}." + (" Dry run: nothing was stored." if request.dry_run else "")
@@ -41,8 +41,8 @@ def closing_lines(plan: Plan) -> Iterator[str]:
 
 def warnings(plan: Plan) -> Iterator[str]:
     yield from plan.warnings
-    applied = (step for step in plan.steps if step.action != StepAction.SKIP)
-    if drifted := sum(any(change.drifted for change in step.changes.values()) for step in applied):
+    applied = (item for item in plan.items if item.action != PlanAction.SKIP)
+    if drifted := sum(any(change.drifted for change in item.changes.values()) for item in applied):
         yield f"Drift: the file overwrites changes to {format_count(drifted, 'job')} since the last sync."
     still_active = sum(job.status == JobStatus.ACTIVE for job in plan.absent)
     if still_active and not plan.request.prune:
@@ -52,23 +52,23 @@ def warnings(plan: Plan) -> Iterator[str]:
         )
 
 
-def outcome(step: Step) -> str:
-    return "resumed" if step.resume else step.action
+def outcome(item: PlanItem) -> str:
+    return "resumed" if item.resume else item.action
 
 
-def job_state(step: Step) -> str:
-    if step.next_run_at:
-        return f"next at {format_utc(step.next_run_at)}"
-    if step.status == JobStatus.ACTIVE:
+def job_state(item: PlanItem) -> str:
+    if item.next_run_at:
+        return f"next at {format_utc(item.next_run_at)}"
+    if item.status == JobStatus.ACTIVE:
         return "after its upstream jobs"
-    return "stays paused" if _stays_paused(step) else step.status or "not stored"
+    return "stays paused" if _stays_paused(item) else item.status or "not stored"
 
 
-def detail_lines(step: Step, changed_where: str = "in the file") -> Iterator[str]:
-    """Yield the step's notes, then each changed value with its cause. Credentials are shown as ***."""
-    yield from step.notes
-    for name, change in step.changes.items():
-        cause = "not applied" if step.action == StepAction.SKIP else _cause(change, changed_where)
+def detail_lines(item: PlanItem, changed_where: str = "in the file") -> Iterator[str]:
+    """Yield the item's notes, then each changed value with its cause. Credentials are shown as ***."""
+    yield from item.notes
+    for name, change in item.changes.items():
+        cause = "not applied" if item.action == PlanAction.SKIP else _cause(change, changed_where)
         redacted = _differences(name, redact_field(name, change.before), redact_field(name, change.after))
         shown = {path: _format_change(before, after) for path, before, after in redacted}
         for path, _, _ in _differences(name, change.before, change.after):
@@ -79,8 +79,8 @@ def format_utc(instant: datetime) -> str:
     return rfc3339(instant.replace(microsecond=0))
 
 
-def _stays_paused(step: Step) -> bool:
-    return bool(step.job and step.job.status == step.status == JobStatus.PAUSED)
+def _stays_paused(item: PlanItem) -> bool:
+    return bool(item.job and item.job.status == item.status == JobStatus.PAUSED)
 
 
 def _cause(change: FieldChange, changed_where: str) -> str:

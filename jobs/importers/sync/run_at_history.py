@@ -8,8 +8,7 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 
 from jobs.importers.parsed_file import JobSpec
-from jobs.models import JobStatus
-from jobs.models.job_set import JobSet
+from jobs.models import JobSet, JobStatus
 from runs.conf import conf
 from runs.formats.timestamps import rfc3339
 

@@ -11,11 +11,10 @@ from jobs.importers import stored_jobs
 from jobs.importers.parsed_file import InvalidFile, ParsedFile
 from jobs.importers.progress import with_progress
 from jobs.importers.sync.match import match_jobs
-from jobs.importers.sync.plan import Plan, Step, StepAction, SyncRequest
+from jobs.importers.sync.plan import Plan, PlanAction, PlanItem, SyncRequest
 from jobs.importers.sync.planner import Planner
 from jobs.importers.sync.run_at_history import RunAtHistory
-from jobs.models import Dependency, JobStatus
-from jobs.models.job_set import JobSet
+from jobs.models import Dependency, JobSet, JobStatus
 from jobs.operations import dependencies, status
 from jobs.operations.edit_plans import plan_edit
 from jobs.operations.import_batch import initial_row
@@ -30,21 +29,21 @@ def validated_plan(request: SyncRequest) -> Plan:
     parsed, caller = request.parsed, request.get_caller()
     sets = _read_sets(request)  # This comes first, so that the versions cover all later reads.
     team_ids = _team_ids(parsed)
-    steps = [Step(spec, team_ids[spec.team]) for spec in parsed.specs]
-    plan = Plan(request, caller.now, sets, team_ids, steps)
+    items = [PlanItem(spec, team_ids[spec.team]) for spec in parsed.specs]
+    plan = Plan(request, caller.now, sets, team_ids, items)
     history = RunAtHistory(plan.job_set, caller.now)
     match_jobs(plan)
-    Planner(plan, history).decide_steps()
+    Planner(plan, history).decide_items()
     if not parsed.problems:  # Otherwise a job may look absent only because it could not be read.
         plan.pruned = plan.absent if request.prune else []
         _take_over_set(plan)
 
-    for number, step in enumerate(plan.steps, 1):
-        if step.action == StepAction.CREATE:
-            step.job_id = -number
-    for step in with_progress(plan.steps, "Checking jobs", request.progress):
-        with collecting_problems(plan, step):
-            _validate_step(plan, step, caller)
+    for number, item in enumerate(plan.items, 1):
+        if item.action == PlanAction.CREATE:
+            item.job_id = -number
+    for item in with_progress(plan.items, "Checking jobs", request.progress):
+        with collecting_problems(plan, item):
+            _validate_item(plan, item, caller)
     check_for_cycle(plan)
     if problems := parsed.problems + plan.problems:
         raise InvalidFile(*problems)
@@ -57,23 +56,23 @@ def validated_plan(request: SyncRequest) -> Plan:
 
 
 @contextmanager
-def collecting_problems(plan: Plan, step: Step) -> Iterator[None]:
-    """Add an error that the block raises to the plan's problems, so that other steps are still checked."""
+def collecting_problems(plan: Plan, item: PlanItem) -> Iterator[None]:
+    """Add an error that the block raises to the plan's problems, so that other items are still checked."""
     try:
         with definitions.schedule_errors():
             yield
     except Refused as error:
-        plan.problems += step.spec.problems(error)
+        plan.problems += item.spec.problems(error)
 
 
 def check_for_cycle(plan: Plan) -> None:
-    steps = _steps_setting_upstreams(plan)
-    if cycle := dependencies.find_cycle({pk: step.upstream_ids() for pk, step in steps.items()}):
+    items = _items_setting_upstreams(plan)
+    if cycle := dependencies.find_cycle({pk: item.upstream_ids() for pk, item in items.items()}):
         shown = cycle[:20]  # A cycle may have thousands of jobs.
         labels = _labels(plan, shown)
-        step = next(steps[pk] for pk in steps if pk in cycle)
+        item = next(items[pk] for pk in items if pk in cycle)
         path = " after ".join(labels[pk] for pk in shown)
-        plan.problems.append(step.spec.problem("depends_on", f"That would make a cycle: {path}."))
+        plan.problems.append(item.spec.problem("depends_on", f"That would make a cycle: {path}."))
 
 
 def _team_ids(parsed: ParsedFile) -> dict[str, int]:
@@ -87,42 +86,42 @@ def _team_ids(parsed: ParsedFile) -> dict[str, int]:
     return ids
 
 
-def _validate_step(plan: Plan, step: Step, caller: Caller) -> None:
-    """Compute the step's row or revision, and the status and next run that its job will have."""
-    if step.action == StepAction.CREATE:
-        row = plan.new_rows[step] = initial_row(caller, step.team_id, step.definition, step.initial_status)
-        step.status, step.next_run_at = row["status"], row["next_run_at"]
-    elif job := step.job:
-        edits_job = step.action in (StepAction.UPDATE, StepAction.RESTORE)
-        if edits_job and (revision := plan_edit(caller, job, step.definition_with_ids())):
-            plan.revisions[step], job = revision, revision.job
-        if step.resume:
+def _validate_item(plan: Plan, item: PlanItem, caller: Caller) -> None:
+    """Compute the item's row or edit, and the status and next run that its job will have."""
+    if item.action == PlanAction.CREATE:
+        row = plan.new_rows[item] = initial_row(caller, item.team_id, item.definition, item.initial_status)
+        item.status, item.next_run_at = row["status"], row["next_run_at"]
+    elif job := item.job:
+        edits_job = item.action in (PlanAction.UPDATE, PlanAction.RESTORE)
+        if edits_job and (planned := plan_edit(caller, job, item.definition_with_ids())):
+            plan.edits[item], job = planned, planned.job
+        if item.resume:
             job = copy(job)
             status.set_active(job, caller.now, after=caller.now - jitter_of(job))
-        step.status, step.next_run_at = job.status, job.next_run_at
-        if step.restores_paused and job.status == JobStatus.ACTIVE:
-            step.status, step.next_run_at = JobStatus.PAUSED, None
+        item.status, item.next_run_at = job.status, job.next_run_at
+        if item.restores_paused and job.status == JobStatus.ACTIVE:
+            item.status, item.next_run_at = JobStatus.PAUSED, None
 
 
-def _steps_setting_upstreams(plan: Plan) -> dict[int, Step]:
-    """Return the steps that set or clear a job's upstream jobs, by job id."""
-    writing = (step for step in plan.steps if step.action not in (StepAction.UNCHANGED, StepAction.SKIP))
-    return {step.job_id: step for step in writing if step.upstreams or (step.job and step.job.dependent)}
+def _items_setting_upstreams(plan: Plan) -> dict[int, PlanItem]:
+    """Return the items that set or clear a job's upstream jobs, by job id."""
+    writing = (item for item in plan.items if item.action not in (PlanAction.UNCHANGED, PlanAction.SKIP))
+    return {item.job_id: item for item in writing if item.upstreams or (item.job and item.job.dependent)}
 
 
 def _labels(plan: Plan, job_ids: list[int]) -> dict[int, str]:
-    return stored_jobs.labels_by_id(job_ids) | {step.job_id: step.spec.label for step in plan.steps}
+    return stored_jobs.labels_by_id(job_ids) | {item.job_id: item.spec.label for item in plan.items}
 
 
 def _pruned_upstream_warnings(plan: Plan) -> list[str]:
     if not plan.pruned:
         return []
-    pruned_ids, steps = {job.pk for job in plan.pruned}, _steps_setting_upstreams(plan)
+    pruned_ids, items = {job.pk for job in plan.pruned}, _items_setting_upstreams(plan)
     edges = Dependency.objects.filter(bulk.IdIn("upstream_id", pruned_ids))
     stored = edges.exclude(downstream__status=JobStatus.CANCELLED).values_list("downstream_id", "upstream_id")
-    pairs = sorted((down, up) for down, up in stored if down not in pruned_ids and down not in steps)
-    live = (step for step in steps.values() if step.status != JobStatus.CANCELLED)
-    pairs += [(step.job_id, up) for step in live for up in step.upstream_ids() if up in pruned_ids]
+    pairs = sorted((down, up) for down, up in stored if down not in pruned_ids and down not in items)
+    live = (item for item in items.values() if item.status != JobStatus.CANCELLED)
+    pairs += [(item.job_id, up) for item in live for up in item.upstream_ids() if up in pruned_ids]
     labels = _labels(plan, [pk for pair in pairs for pk in pair])
     return [f"{labels[down]} depends on {labels[up]}, which is cancelled." for down, up in pairs]
 
@@ -140,7 +139,7 @@ def _take_over_set(plan: Plan) -> None:
     job_set = plan.job_set
     if job_set.source == plan.request.source:
         return
-    memberships = (stored_jobs.membership_of(step.job) for step in plan.steps)
+    memberships = (stored_jobs.membership_of(item.job) for item in plan.items)
     if any(membership and membership.set_name == job_set.name for membership in memberships):
         plan.warnings.append(f"The set was managed by {job_set.source} until now. Keep only one file for it.")
     elif plan.absent:

@@ -8,8 +8,7 @@ from django.core.management.base import CommandError
 from jobs.importers.yaml_files.writer import write_yaml
 from jobs.management.file_commands import FileCommand, parse_set_name, parse_team_name
 from jobs.management.lookups import find_team
-from jobs.models import Job
-from jobs.models.job_set import JobSet
+from jobs.models import Job, JobSet
 from runs.db import clock
 
 

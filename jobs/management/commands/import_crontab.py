@@ -77,7 +77,7 @@ class Command(ImportCommand):
 
         heading = report.option_lines(options, given, remembered, dedicated=dedicate or is_dedicated)
         warnings = list(report.file_warnings(reader.results, flags["file"], system=options.system))
-        if flags["paused"] and (active := sum(step.status == JobStatus.ACTIVE for step in plan.steps)):
+        if flags["paused"] and (active := sum(item.status == JobStatus.ACTIVE for item in plan.items)):
             jobs = format_count(active, "job")
             warnings.append(f"--paused pauses only new jobs, and leaves {jobs} active. Use `job pause`.")
         self.show_report(plan, chain(heading, report.result_lines(reader.results, plan)), warnings)

@@ -14,4 +14,4 @@ class Command(ImportCommand):
 
     def import_text(self, text: str, flags: dict[str, Any]) -> None:
         plan = self.sync(read_yaml(text, flags["team"], self.show_progress), JobSetSource.YAML, flags)
-        self.show_report(plan, plan_report.step_lines(plan))
+        self.show_report(plan, plan_report.item_lines(plan))

@@ -111,7 +111,7 @@ class Matcher:
         return Match(list(chosen.values()), failures)
 
     def _match_manual_runs(self) -> Match | None:
-        """Pair manual runs that lie in different rounds, if no upstream job was due between them."""
+        """Match manual runs that lie in different rounds, if no upstream job was due between them."""
         if self.rounds.leader is None or not all(edge.success_key for edge in self.edges):
             return None
         newest = {edge: result for edge in self.edges if (result := _newest(edge))}

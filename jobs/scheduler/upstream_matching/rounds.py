@@ -1,7 +1,7 @@
 """Divides time into rounds for a job with several upstream jobs. This uses neither the database nor a clock.
 
 The least frequent upstream job is the leader, and each of its fire times identifies a round. Every upstream
-job has a window in the round, which opens at its own nearest fire time. Runs in those windows are paired.
+job has a window in the round, which opens at its own nearest fire time. Runs in those windows match.
 """
 
 from collections.abc import Collection, Mapping
@@ -52,7 +52,7 @@ def cadence_of(schedule: Schedule) -> Cadence | None:
         origin = EARLIEST + (endless.origin - EARLIEST) % endless.every
         return Cadence(replace(endless, origin=origin), endless.every.total_seconds())
     if isinstance(endless, Cron):
-        year = endless.stretch(_REFERENCE, _REFERENCE + _YEAR - MICROSECOND)
+        year = endless.summarize(_REFERENCE, _REFERENCE + _YEAR - MICROSECOND)
         return Cadence(endless, _YEAR.total_seconds() / (year.count if year else 0.25))
     return None
 

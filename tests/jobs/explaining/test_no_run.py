@@ -150,7 +150,7 @@ def test_a_run_recorded_ahead_is_still_upcoming(world, ask, monkeypatch):
     ask(job, 100, "waiting")
 
 
-def test_a_backlog(world, ask, monkeypatch):
+def test_a_time_in_a_catch_up_range(world, ask, monkeypatch):
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 2)
     job = world.job(10)
     due.fire_due(world.go(500).now)

@@ -64,7 +64,7 @@ def test_catching_up(world, ask):
     ask(job, 100, "waiting", "It was missed, so runs that are on time go first")
 
 
-def test_a_stretch_keeps_its_schedule_and_is_found_behind_other_skips(world, ask):
+def test_a_skipped_range_keeps_its_schedule_and_is_found_behind_other_skips(world, ask):
     job = world.job(10, misfire="skip", misfire_grace_seconds=1)
     world.go(95).schedule()
     operations.edit(world.caller, job.pk, {"every_seconds": 7})

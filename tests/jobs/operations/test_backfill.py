@@ -49,7 +49,7 @@ def test_it_revives_skipped_and_cancelled_runs_under_their_keys_and_passes_over_
     ],
 )
 @pytest.mark.parametrize("edited", [False, True])
-def test_it_splits_a_skipped_stretch(world, start, end, expected, edited):
+def test_it_splits_a_skipped_range(world, start, end, expected, edited):
     job = world.job(every=10, ends_at=at(60))
     operations.pause(world.go(65).caller, job.pk)
     if edited:

@@ -44,7 +44,7 @@ def test_each_fire_time_runs_once_and_on_time(world, misfire, overlap):
         assert world.go(time).schedule().work() == [time]
 
 
-def test_a_skipped_record_and_a_backlog_end_at_the_present(world):
+def test_a_skipped_range_and_a_catch_up_range_end_at_the_present(world):
     skipping, behind = world.job(60, misfire="skip"), world.job(60)
     world.go(AHEAD).schedule()
     CatchUpRange.objects.create(job=behind, schedule="{}", first=at(5000), until=at(6000))

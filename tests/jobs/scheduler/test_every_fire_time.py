@@ -270,7 +270,7 @@ class Installation(RuleBasedStateMachine):
 @pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
 def test_every_fire_time_is_accounted_for_once(monkeypatch, min_burst_jobs):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
-    # Small steps, so that short outages make backlogs and short stalls reach the cap.
+    # Small steps, so that short outages make catch-up ranges and short stalls reach the cap.
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
     monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_FLUSH", 2)
     monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)

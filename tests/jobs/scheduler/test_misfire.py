@@ -118,7 +118,7 @@ def test_a_month_of_seconds_to_run_takes_bounded_steps_and_delays_nothing(world)
     assert sum(run.stretch_count or 1 for run in Run.objects.filter(job_id=behind.pk)) == MONTH
 
 
-def test_a_backlog_is_drained_to_its_end_though_the_schedule_was_edited(world):
+def test_a_catch_up_range_is_fired_to_its_end_though_the_schedule_was_edited(world):
     job = world.job(every=1)
     operations.edit(world.go(2500).caller, job.pk, {"every_seconds": 1000})
     world.go(3000).schedule()
@@ -126,7 +126,7 @@ def test_a_backlog_is_drained_to_its_end_though_the_schedule_was_edited(world):
     assert not CatchUpRange.objects.exists()
 
 
-def test_under_queue_nothing_overtakes_a_backlog(world):
+def test_under_queue_nothing_overtakes_a_catch_up_range(world):
     job = world.job(every=1, overlap="queue")
     due.fire_due(at(2500))
     due.fire_due(at(2501))

@@ -84,7 +84,7 @@ def test_31w_does_not_fire_in_short_months():
 
 def test_a_century_of_minutes_is_counted():
     start, end = at("2000-01-01T00:00Z"), at("2099-12-31T23:59Z")
-    assert build(cron="* * * * *", timezone=NEW_YORK).stretch(start, end) == (start, end, 36525 * 1440)
+    assert build(cron="* * * * *", timezone=NEW_YORK).summarize(start, end) == (start, end, 36525 * 1440)
 
 
 @pytest.mark.parametrize(

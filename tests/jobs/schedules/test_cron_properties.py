@@ -37,8 +37,8 @@ def assert_agrees(rng, schedule, expected, start, end, context):
         nudge = rng.choice([0, 0, 1, -1]) * timedelta(microseconds=1)
         low, high = sorted(min(end, max(start, mark + nudge)) for mark in rng.choices(marks, k=2))
         inside = [instant for instant in expected if low <= instant <= high]
-        stretch = (inside[0], inside[-1], len(inside)) if inside else None
-        assert schedule.stretch(low, high) == stretch, (context, low, high)
+        summary = (inside[0], inside[-1], len(inside)) if inside else None
+        assert schedule.summarize(low, high) == summary, (context, low, high)
         if following := next((instant for instant in expected if instant > low), None):
             assert schedule.next_after(low) == following, (context, low)
 
@@ -60,8 +60,8 @@ def compare_around_a_change(rng, name, noon):
         assert_agrees(rng, schedule, expected, instants[0], instants[-1], context)
         for start in (change + minutes * MINUTE for minutes in (-45, -1, 0, 1, 20, 45)):
             rest = [instant for instant in expected if instant >= start]
-            stretch = (rest[0], rest[-1], len(rest)) if rest else None
-            assert schedule.stretch(start, instants[-1]) == stretch, (context, start)
+            summary = (rest[0], rest[-1], len(rest)) if rest else None
+            assert schedule.summarize(start, instants[-1]) == summary, (context, start)
 
 
 @pytest.mark.parametrize(("name", "year"), ODD_YEARS)

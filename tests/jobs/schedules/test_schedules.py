@@ -21,12 +21,12 @@ def test_an_interval_begins_at_its_origin_and_stays_on_its_grid():
     assert schedule.next_after(origin - MICROSECOND) == origin
     assert schedule.next_after(origin) == origin + 7 * SECOND
     assert schedule.next_after(origin + 20 * SECOND) == origin + 21 * SECOND
-    assert schedule.stretch(origin + MICROSECOND, origin + 27 * SECOND) == (
+    assert schedule.summarize(origin + MICROSECOND, origin + 27 * SECOND) == (
         origin + 7 * SECOND,
         origin + 21 * SECOND,
         3,
     )
-    assert schedule.stretch(origin + MICROSECOND, origin + 6 * SECOND) is None
+    assert schedule.summarize(origin + MICROSECOND, origin + 6 * SECOND) is None
 
 
 def test_an_interval_without_an_origin_begins_at_starts_at():
@@ -35,7 +35,7 @@ def test_an_interval_without_an_origin_begins_at_starts_at():
 
 def test_a_thousand_years_of_seconds_are_counted_and_listed_lazily():
     schedule = build(every_seconds=1, origin=EARLIEST)
-    assert schedule.stretch(YEAR_1, YEAR_9999) == (EARLIEST, LATEST, (LATEST - EARLIEST) // SECOND + 1)
+    assert schedule.summarize(YEAR_1, YEAR_9999) == (EARLIEST, LATEST, (LATEST - EARLIEST) // SECOND + 1)
     assert list(islice(schedule.between(YEAR_1, YEAR_9999), 2)) == [EARLIEST, EARLIEST + SECOND]
 
 
@@ -51,7 +51,7 @@ def test_a_one_time_schedule_fires_once():
     assert schedule.next_after(NOON - MICROSECOND).tzinfo is UTC
     assert schedule.next_after(NOON) is None
     assert list(schedule.between(NOON, NOON)) == [NOON]
-    assert schedule.stretch(YEAR_1, YEAR_9999) == (NOON, NOON, 1)
+    assert schedule.summarize(YEAR_1, YEAR_9999) == (NOON, NOON, 1)
     assert build(run_at=NOON, starts_at=NOON + MICROSECOND).next_after(YEAR_1) is None
     assert build(run_at=NOON, ends_at=NOON - MICROSECOND).next_after(YEAR_1) is None
 
@@ -60,9 +60,9 @@ def test_a_one_time_schedule_fires_once():
 def test_bounds_are_inclusive(kind):
     schedule = build(**kind, starts_at=NOON, ends_at=NOON + 2 * HOUR)
     assert list(schedule.between(YEAR_1, YEAR_9999)) == [NOON, NOON + HOUR, NOON + 2 * HOUR]
-    assert schedule.stretch(YEAR_1, YEAR_9999) == (NOON, NOON + 2 * HOUR, 3)
+    assert schedule.summarize(YEAR_1, YEAR_9999) == (NOON, NOON + 2 * HOUR, 3)
     assert schedule.next_after(NOON + 2 * HOUR) is None
-    assert schedule.stretch(NOON + HOUR, NOON) is None
+    assert schedule.summarize(NOON + HOUR, NOON) is None
     narrower = build(**kind, starts_at=NOON + MICROSECOND, ends_at=NOON + 2 * HOUR - MICROSECOND)
     assert list(narrower.between(YEAR_1, YEAR_9999)) == [NOON + HOUR]
 
@@ -74,8 +74,8 @@ def test_cron_at_the_ends_of_time(timezone):
     assert schedule.next_after(LATEST - 60 * SECOND) == LATEST - 59 * SECOND
     assert schedule.next_after(LATEST - 59 * SECOND) is None
     assert schedule.next_after(YEAR_9999) is None
-    assert schedule.stretch(LATEST - HOUR, YEAR_9999).count == 60
-    assert schedule.stretch(YEAR_9999, YEAR_9999) is None
+    assert schedule.summarize(LATEST - HOUR, YEAR_9999).count == 60
+    assert schedule.summarize(YEAR_9999, YEAR_9999) is None
     assert build(cron="0 0 29 2 *", timezone=timezone).next_after(LATEST - HOUR) is None
 
 
