@@ -19,6 +19,7 @@ from jobs.definitions.fields import (
     DEFAULTS,
     EMPTY_IF_UNSET,
     FIELDS,
+    GENERAL,
     POLICIES,
     SCHEDULE_KINDS,
     TIME_FIELDS,
@@ -91,7 +92,7 @@ class DefinitionSerializer(StrictModelSerializer):
 
     class Meta:
         model = Job
-        fields: tuple[str, ...] = (*FIELDS, "team", "version")
+        fields: tuple[str, ...] = (*GENERAL, "team", *FIELDS[len(GENERAL) :], "version")
         extra_kwargs = {
             "name": _OPTIONAL,
             "key": _OPTIONAL,
@@ -210,8 +211,8 @@ def json_value(value: Any) -> Any:
     return int_if_whole(value) if isinstance(value, float) else value
 
 
-def describe_policies(job: Job) -> list[tuple[str, str]]:
-    """Return a label and a text for each of the job's policies."""
+def describe_policies(job: Job, *, stored_choices: bool = False) -> list[tuple[str, str]]:
+    """Return a label and a text for each of the job's policies. A choice is in words, or as it is stored."""
     rows = []
     for name, field in POLICIES.items():
         value = getattr(job, name)
@@ -219,6 +220,8 @@ def describe_policies(job: Job) -> list[tuple[str, str]]:
             text = "None"
         elif name.endswith("_seconds"):
             text = format_duration(value)
+        elif stored_choices:
+            text = str(json_value(value))
         else:
             text = str(dict(field.flatchoices).get(value, json_value(value)))
         rows.append((str(capfirst(field.verbose_name)), text))

@@ -49,7 +49,7 @@ class Show(base.Subcommand):
         yield "Not before", self.local_time(job.starts_at)
         yield "Not after", self.local_time(job.ends_at)
         yield "Target", job.target and f"{job.kind}: {targets.summarize(job.target)}"
-        yield from definitions.describe_policies(job)
+        yield from definitions.describe_policies(job, stored_choices=True)
         yield "Created", self.local_time(job.created_at)
         yield "Version", job.version
 

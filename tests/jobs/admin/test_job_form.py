@@ -16,6 +16,10 @@ def edit(job):
     return f"{JOBS}{job.pk}/change/"
 
 
+def test_the_help_for_the_time_zone_speaks_of_the_page(console):
+    assert "The times on this page are read in it." in console.get(ADD).text
+
+
 def test_the_form_has_the_same_defaults_as_the_api(console, world):
     assert "Added Report" in console.submit(ADD, **MINIMAL).text
     made = Job.objects.get()

@@ -7,6 +7,7 @@ from tests.support.stepping import TARGET
 def test_a_new_job_shows_every_field(api):
     given = {"key": "report", "cron": "0 6 * * *", "timezone": "america/new_york", "target": TARGET}
     job = api.post("jobs/", given, 201)
+    assert list(job)[:4] == ["id", "name", "key", "team"]
     assert job == {
         "id": job["id"],
         "name": "report",

@@ -258,13 +258,13 @@ def test_a_postponed_run_at_is_not_moved_into_the_past(shell, world):
 
 def test_a_job_that_changes_during_planning_is_planned_again(shell, world, monkeypatch):
     shell.sync(yaml_file(A))
-    hold = operations.ImportBatch.hold
+    lock = operations.ImportBatch.lock
 
     def after_a_cancel(batch, seen):
         operations.cancel(operator(world), job("a").pk)
-        return hold(batch, seen)
+        return lock(batch, seen)
 
-    monkeypatch.setattr(operations.ImportBatch, "hold", after_a_cancel)
+    monkeypatch.setattr(operations.ImportBatch, "lock", after_a_cancel)
     assert "1 left alone" in shell.sync(yaml_file(job_fields("a", priority=1))).out
     assert job("a").status == "cancelled"
 

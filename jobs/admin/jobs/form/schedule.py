@@ -32,7 +32,12 @@ class ScheduleForm(ConditionalForm):
         widget=code_textarea(2),
         help_text="Keys or ids of the same team's jobs, one a line. This job runs when each has succeeded.",
     )
-    timezone = form_field("timezone", required=True, widget=forms.Select(choices=_ZONES))
+    timezone = form_field(
+        "timezone",
+        required=True,
+        widget=forms.Select(choices=_ZONES),
+        help_text="The times on this page are read in it.",
+    )
     starts_at = form_field("starts_at")
     ends_at = form_field("ends_at")
 

@@ -31,6 +31,12 @@ def test_json_has_the_shapes_of_the_api(terminal, api, world):
     assert terminal.json("next", *flags) == api.post("preview/", asked)
 
 
+def test_show_prints_choices_as_the_api_takes_them(terminal, world):
+    printed = terminal("show", world.job(10, overlap="skip").pk)
+    assert re.search("^Missed runs +run_all$", printed, re.M)
+    assert re.search("^Overlap +skip$", printed, re.M)
+
+
 def test_cursors_page_both_ways_and_all_reads_one_page_at_a_time(terminal, world, queries):
     made = [world.job(10).pk for _ in range(5)][::-1]
     first = terminal.json("list", "--page-size", 2)
