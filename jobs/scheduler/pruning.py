@@ -75,7 +75,10 @@ def prune_runs(now: datetime, limit: int = 1000) -> int:
 
 
 def prune_jobs(now: datetime, limit: int = 1000) -> int:
-    """Remove expired cancelled one-time jobs, and the audit events of deletions. Return how many."""
+    """Remove expired cancelled one-time jobs, and the audit events of deletions. Return how many.
+
+    These may have no run through which `prune_runs` would find them.
+    """
     cancelled = Job.objects.filter(clear_from__lt=_cutoff(now)).order_by("clear_from")
     deletions = AuditEvent.objects.filter(action=AuditAction.DELETED, at__lt=_cutoff(now)).order_by("at")
     if not has_rows(cancelled) and not has_rows(deletions):

@@ -17,7 +17,7 @@ def edit(job):
 
 
 def test_the_help_for_the_time_zone_speaks_of_the_page(console):
-    assert "The times on this page are read in it." in console.get(ADD).text
+    assert "The times on this page are read in it." in console.open(ADD).text
 
 
 def test_the_form_has_the_same_defaults_as_the_api(console, world):
