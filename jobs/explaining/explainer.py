@@ -45,7 +45,7 @@ def _answer(question: Question, known: dict[int, str | None]) -> Explanation:
     job, at, through = question.job, question.at, question.through
     # A fire time moves from the job's row to a catch-up range, to a skipped range, to a run of its own.
     # Read in that order, it cannot slip between two reads.
-    ranges = job.backlogs.filter(first__lte=through, until__gte=at)
+    ranges = job.catch_up_ranges.filter(first__lte=through, until__gte=at)
     deferred = [run_lookup.stored_time(r.schedule, max(at, r.first), min(through, r.until)) for r in ranges]
     skipped = run_lookup.find_skipped_range(job, at, through)
     period, latest = question.history.period_at(at), question.history.current

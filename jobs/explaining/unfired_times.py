@@ -6,7 +6,7 @@ from datetime import datetime
 from jobs.explaining import pause_history
 from jobs.explaining.explanation import Explanation, Question, Verdict
 from jobs.models import AuditAction, Job, JobStatus
-from jobs.operations import audit, status
+from jobs.operations import audit, status_changes
 from jobs.operations.job_history import SchedulePeriod
 from jobs.scheduler.job_timing import jitter_of, timing_of
 from jobs.schedules.misfire import Misfire
@@ -31,7 +31,7 @@ def will_fire(question: Question, time: datetime) -> bool:
         return job.paused_until <= max(time + timing.jitter, question.now)
     if job.status == JobStatus.PAUSED and job.paused_until:
         return time + timing.jitter >= job.paused_until and time > (job.last_scheduled_at or job.created_at)
-    if status.is_stopped(job):
+    if status_changes.is_stopped(job):
         return False
     return time > question.now or bool(timing.next_fire_time and timing.next_fire_time <= time)
 

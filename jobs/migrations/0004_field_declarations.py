@@ -66,6 +66,7 @@ FIELDS = {
         verbose_name="jitter",
     ),
 }
+RANGE_JOB = models.ForeignKey("tickbook_jobs.job", on_delete=models.CASCADE, related_name="catch_up_ranges")
 
 
 class Migration(migrations.Migration):
@@ -73,6 +74,9 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.SeparateDatabaseAndState(
-            state_operations=[migrations.AlterField("job", name, field) for name, field in FIELDS.items()]
+            state_operations=[
+                *(migrations.AlterField("job", name, field) for name, field in FIELDS.items()),
+                migrations.AlterField("catchuprange", "job", RANGE_JOB),
+            ]
         )
     ]

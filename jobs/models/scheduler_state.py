@@ -9,7 +9,7 @@ class CatchUpRange(models.Model):
     Storing them here lets the job's `next_run_at` move on to the present. It is written under the job's lock.
     """
 
-    job = models.ForeignKey("tickbook_jobs.Job", on_delete=models.CASCADE, related_name="backlogs")
+    job = models.ForeignKey("tickbook_jobs.Job", on_delete=models.CASCADE, related_name="catch_up_ranges")
     # The job's schedule at that time, as JSON, since it may be edited later.
     schedule = models.TextField()
     first = models.DateTimeField()

@@ -18,4 +18,4 @@ from jobs.operations.lifecycle import (
     resume,
 )
 from jobs.operations.manual_runs import run_now
-from jobs.operations.status import InitialStatus
+from jobs.operations.status_changes import InitialStatus

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from jobs import definitions
 from jobs.models import AuditAction, Job, JobStatus
-from jobs.operations import audit, status
+from jobs.operations import audit, status_changes
 from jobs.operations.job_history import JobHistory
 from jobs.operations.locks import atomic, lock_for_change
 from jobs.people.roles import CHANGE_JOB
@@ -46,7 +46,7 @@ def backfill(
         job = lock_for_change(caller, job_id)
         start, end = _checked_range(job, start, end, caller.now, force=force)
         # The scheduler's work comes first, or it could later skip a time that is run here.
-        if status.fire_pending(job, caller.now, through=caller.now - jitter_of(job)):
+        if status_changes.fire_pending(job, caller.now, through=caller.now - jitter_of(job)):
             job.save()
         found = _Backfill(job, caller.now, "end")
         if count := found.add_range(start, end):
@@ -113,7 +113,7 @@ class _Backfill:
         self.job, self.now, self.field, self.locking = job, now, field, locking
         self.timing = timing_of(job)
         self.with_reason = Run.objects.filter(~Q(reason=""), job_id=job.pk)  # This matches a partial index.
-        self.catch_up_ranges = list(job.backlogs.all())
+        self.catch_up_ranges = list(job.catch_up_ranges.all())
         self.being_fired: set[UUID] = set()
         self.runs: dict[UUID, queue.NewRun] = {}  # By idempotency key.
         self.still_skipped: list[queue.NewRun] = []

@@ -8,7 +8,7 @@ from jobs.definitions import Definition, definition_of, differences, secret_host
 from jobs.definitions.redaction import restore_redacted
 from jobs.models import AuditAction, Job, JobSearchRow, JobStatus
 from jobs.models.search_row import search_row_for
-from jobs.operations import audit, dependencies, status
+from jobs.operations import audit, dependencies, status_changes
 from jobs.people import roles, team_tasks
 from jobs.scheduler.job_timing import jitter_of, options_of, schedule_of, timing_of, zone_or_utc
 from jobs.schedules import SCHEDULE_FIELDS, ScheduleError, misfire
@@ -36,9 +36,9 @@ def new_job_row(caller: Caller, team_id: int, definition: Definition) -> dict[st
     job = Job(team_id=team_id, created_at=caller.now, **to_columns(definition))
     if job.run_at:
         _check_run_at(job, job.run_at, caller.now)
-        status.set_next_fire_time(job, job.run_at)
+        status_changes.set_next_fire_time(job, job.run_at)
     else:
-        status.activate(job, caller.now, after=caller.now)
+        status_changes.activate(job, caller.now, after=caller.now)
     if job.status == JobStatus.COMPLETED:
         raise Invalid({"ends_at": "The job would never fire: none of its fire times is ahead."})
     return {name: getattr(job, name) for name in _WRITTEN if name != "id"}
@@ -85,9 +85,9 @@ def plan_edit(caller: Caller, job: Job, definition: Definition) -> PlannedEdit |
     elif not edited.dependent:
         schedule_of(edited)  # This raises if the schedule is invalid.
     if restart and job.status != JobStatus.PAUSED:
-        status.set_active(edited, caller.now, after=caller.now)
+        status_changes.set_active(edited, caller.now, after=caller.now)
     elif job.next_run_at:
-        status.set_next_fire_time(edited, job.next_run_at - jitter_of(job))  # The jitter may be new.
+        status_changes.set_next_fire_time(edited, job.next_run_at - jitter_of(job))  # The jitter may be new.
     if cancelled:
         changes["status"] = {"before": job.status, "after": edited.status}
     return PlannedEdit(edited, changes, restart)
@@ -121,7 +121,7 @@ class EditWriter:
             self._close_old_schedule(job)
             edited.last_scheduled_at = job.last_scheduled_at
             if edited.run_at and edited.status != JobStatus.PAUSED:
-                status.activate(edited, self.now, after=self.now)  # This may revive its run.
+                status_changes.activate(edited, self.now, after=self.now)  # This may revive its run.
         busy, old, new = job.pk in self.busy, options_of(job), options_of(edited)
         if new != old and (busy or "overlap" in changes):
             queue.apply_options(job.pk, old, new, self.now)
@@ -163,7 +163,7 @@ class EditWriter:
             queue.cancel(not_begun, Reason.RESCHEDULED, self.now)
         elif not job.run_at:
             try:
-                if status.fire_pending(job, self.now, through=self.now):
+                if status_changes.fire_pending(job, self.now, through=self.now):
                     self.busy.add(job.pk)
             except ScheduleError:
                 pass  # This edit is what corrects the schedule.

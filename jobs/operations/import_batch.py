@@ -9,7 +9,7 @@ from jobs import definitions, schedules
 from jobs.definitions import Definition
 from jobs.definitions.fields import FIELDS
 from jobs.models import AuditAction, CatchUpRange, Job, JobStatus
-from jobs.operations import audit, dependencies, lifecycle, status
+from jobs.operations import audit, dependencies, lifecycle, status_changes
 from jobs.operations.create_edit import insert_jobs
 from jobs.operations.edit_plans import JOB_COLUMNS, EditWriter, PlannedEdit, new_job_row
 from jobs.operations.locks import apply_due_changes, lock_jobs
@@ -32,14 +32,14 @@ _read_version = attrgetter("pk", "version", "status", "pause_reason")
 
 
 def initial_row(
-    caller: Caller, team_id: int, definition: Definition, initial: status.InitialStatus
+    caller: Caller, team_id: int, definition: Definition, initial: status_changes.InitialStatus
 ) -> dict[str, Any]:
     """Check a new job and return its row for `ImportBatch.insert`. Writes nothing."""
     if initial.status == JobStatus.ACTIVE:
         return new_job_row(caller, team_id, definition)
     # An inactive job may have no fire time left, so it is checked as if at the beginning of time.
     row = new_job_row(replace(caller, now=schedules.EARLIEST), team_id, definition)
-    return row | status.inactive_columns(initial, row["run_at"], caller.now)
+    return row | status_changes.inactive_columns(initial, row["run_at"], caller.now)
 
 
 class ImportBatch:
@@ -116,7 +116,7 @@ class ImportBatch:
             if job.pk in busy or (job.next_run_at and job.next_run_at <= self.now):
                 lifecycle.cancel(self.caller, job.pk)
             else:
-                idle.append(status.cancelled_row(job, self.now))
+                idle.append(status_changes.cancelled_row(job, self.now))
         bulk.update(Job, idle)
         queue.forget_pauses(job_ids)
         events = [audit.event_row(self.caller, row["id"], AuditAction.CANCELLED, self.reason) for row in idle]

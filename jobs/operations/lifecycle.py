@@ -6,7 +6,7 @@ from typing import Any
 from jobs import definitions
 from jobs.models import AuditAction, DeletedJob, Job, JobSearchRow, JobStatus
 from jobs.models.definition import KEY_PATTERN
-from jobs.operations import audit, status
+from jobs.operations import audit, status_changes
 from jobs.operations.backfills import backfill_pause
 from jobs.operations.job_history import JobHistory
 from jobs.operations.locks import atomic, lock_for_change, lock_for_change_by_key
@@ -49,7 +49,7 @@ def pause(
             raise Invalid({"until": "Give a time in the future."})
         changed = job.status == JobStatus.ACTIVE
         if changed:
-            status.pause(job, caller.now)
+            status_changes.pause(job, caller.now)
         elif job.status == JobStatus.PAUSED and (reason or until or replace):
             changed = (reason, until) != (job.pause_reason, job.paused_until)
             if changed and not replace:
@@ -88,7 +88,7 @@ def resume(caller: Caller, job_id: int, *, backfill: bool = False) -> Job:
         if job.status != JobStatus.PAUSED:
             return job
         backfilled = backfill_pause(job, caller.now) if backfill else 0
-        status.activate(job, caller.now, after=caller.now - jitter_of(job))
+        status_changes.activate(job, caller.now, after=caller.now - jitter_of(job))
         queue.set_stale_at(job.pk, job.next_run_at, caller.now)
         job.save()
         audit.record(caller, job.pk, AuditAction.RESUMED, backfilled_runs=backfilled)
@@ -111,7 +111,9 @@ def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
         return False
     with atomic():
         if job := lock_for_change_by_key(caller, key, team):
-            has_fire_times = job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.backlogs.exists()
+            has_fire_times = (
+                job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.catch_up_ranges.exists()
+            )
             if has_fire_times or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
                 _cancel(caller, job)
                 return True
@@ -156,7 +158,7 @@ def _refuse_shortening(job: Job, until: datetime | None) -> None:
 
 def _cancel(caller: Caller, job: Job) -> None:
     was = job.status
-    status.cancel(job, caller.now)
+    status_changes.cancel(job, caller.now)
     job.save()
     Incident.objects.filter(job_id=job.pk).delete()
     if queue.cancel_job_runs(job.pk, caller.now) or was != JobStatus.CANCELLED:

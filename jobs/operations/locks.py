@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from jobs.definitions import schedule_errors
 from jobs.models import Job
-from jobs.operations import status
+from jobs.operations import status_changes
 from jobs.scheduler import fire_ahead
 from runs.access.callers import Caller, visible_to
 from runs.db import transactions
@@ -38,7 +38,7 @@ def lock_jobs(caller: Caller, jobs: QuerySet[Job]) -> list[Job]:
 def apply_due_changes(jobs: list[Job], now: datetime) -> None:
     """Make locked jobs match the clock, so that a change does not depend on how far a scheduler has got."""
     fire_ahead.undo(jobs, now)
-    status.end_expired_pauses(jobs, now)
+    status_changes.end_expired_pauses(jobs, now)
 
 
 def lock_for_change(caller: Caller, job_id: int) -> Job:

@@ -14,7 +14,7 @@ from django.db.models import Max, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
 from jobs.models import Alert, AuditAction, AuditEvent, CatchUpRange, ClockState, Dependency, Job
-from jobs.operations import audit, status
+from jobs.operations import audit, status_changes
 from jobs.operations.job_history import JobHistory
 from jobs.schedules import ScheduleError, ScheduleSpec
 from runs import queue
@@ -132,7 +132,7 @@ def _rewind_jobs(jobs: list[Job], now: datetime) -> None:
     last_fired = dict(Job.objects.filter(bulk.IdIn("id", ids)).values_list("pk", newest))
     for job in jobs:
         _rewind_job(job, last_fired[job.pk], now)
-    status.save_all(jobs, "paused_until", "pause_reason", *_JOB_TIMES)
+    status_changes.save_all(jobs, "paused_until", "pause_reason", *_JOB_TIMES)
 
 
 def _close_false_incidents(job_ids: list[int], now: datetime) -> None:
@@ -157,20 +157,22 @@ def _shorten_skipped_ranges(job_ids: list[int], now: datetime) -> None:
 
 
 def _rewind_job(job: Job, last_fired: datetime | None, now: datetime) -> None:
-    if not status.is_stopped(job) and (job.armed_at or now) > now:
+    if not status_changes.is_stopped(job) and (job.armed_at or now) > now:
         _restore_pause(job, now)
     job.created_at = min(job.created_at, now)  # An interval counts from here.
     job.armed_at = job.armed_at and min(job.armed_at, now)
     job.paused_at = job.paused_at and min(job.paused_at, now)
     if job.dependent:
         job.last_scheduled_at = job.last_scheduled_at and min(job.last_scheduled_at, now)
-    elif not status.has_fired(job, now):  # A one-time job that ran early keeps its time and stays completed.
+    elif not status_changes.has_fired(
+        job, now
+    ):  # A one-time job that ran early keeps its time and stays completed.
         job.last_scheduled_at = last_fired
-    if not status.is_stopped(job):
+    if not status_changes.is_stopped(job):
         try:
-            status.set_active(job, now, after=now)
+            status_changes.set_active(job, now, after=now)
         except ScheduleError as error:
-            status.pause_broken(job, error, now)
+            status_changes.pause_broken(job, error, now)
 
 
 def _restore_pause(job: Job, now: datetime) -> None:
@@ -181,4 +183,4 @@ def _restore_pause(job: Job, now: datetime) -> None:
         last.delete()
         pauses = JobHistory(job).current.pauses
         since, reason = (pauses[0].at, pauses[-1].reason) if pauses else (now, "")
-        status.set_paused(job, since=since, until=last.at, reason=reason)
+        status_changes.set_paused(job, since=since, until=last.at, reason=reason)

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from jobs.models import CatchUpRange, Job
-from jobs.operations import status
+from jobs.operations import status_changes
 from jobs.scheduler.firing import FiringBatch
 from jobs.scheduler.job_timing import JobTiming, lock_timings
 from jobs.schedules import ScheduleError
@@ -40,7 +40,9 @@ def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
             except ScheduleError as error:
                 _pause_broken(timing.id, error, now)
             else:
-                advanced.append(status.advanced_row(timing, next_time, batch.last_scheduled_at(timing)))
+                advanced.append(
+                    status_changes.advanced_row(timing, next_time, batch.last_scheduled_at(timing))
+                )
         batch.save()
         bulk.update(Job, advanced)
     return len(timings)
@@ -79,7 +81,7 @@ def end_pauses(now: datetime, limit: int = 200) -> int:
     """Resume up to `limit` jobs whose pause has expired, and return how many."""
     with bounded_atomic():
         jobs = lock_available(Job.objects.filter(paused_until__lte=now).order_by("paused_until"), limit)
-        status.end_expired_pauses(jobs, now)
+        status_changes.end_expired_pauses(jobs, now)
     return len(jobs)
 
 
@@ -94,5 +96,5 @@ def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[JobT
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:
     logger.error("Paused, because its schedule cannot be computed: %s", error, extra={"job": job_id})
     job = Job.objects.get(pk=job_id)
-    status.pause_broken(job, error, now)
+    status_changes.pause_broken(job, error, now)
     job.save()

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from jobs.models import Job
-from jobs.operations import status
+from jobs.operations import status_changes
 from jobs.scheduler import due
 from runs import queue
 from runs.models.states import Overlap
@@ -37,11 +37,11 @@ def is_fired_ahead(job: Job, now: datetime) -> bool:
 
 def undo(jobs: Iterable[Job], now: datetime) -> None:
     """Delete the locked jobs' runs that were recorded ahead, and set those jobs back to before that."""
-    ahead = {job.pk: job for job in jobs if is_fired_ahead(job, now) and not status.is_stopped(job)}
+    ahead = {job.pk: job for job in jobs if is_fired_ahead(job, now) and not status_changes.is_stopped(job)}
     changed = []
     for job_id, fire_time, previous_time in queue.withdraw_early_runs(ahead, now):
         job = ahead[job_id]
-        status.set_next_fire_time(job, fire_time)
+        status_changes.set_next_fire_time(job, fire_time)
         job.last_scheduled_at = previous_time
         changed.append(job)
-    status.save_all(changed, "last_scheduled_at")
+    status_changes.save_all(changed, "last_scheduled_at")

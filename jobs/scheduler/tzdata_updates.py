@@ -4,7 +4,7 @@ from datetime import datetime
 
 from jobs import schedules
 from jobs.models import Job, TzdataVersion
-from jobs.operations import status
+from jobs.operations import status_changes
 from jobs.scheduler.job_timing import TIMING_COLUMNS, schedule_of
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
@@ -31,7 +31,7 @@ def apply_tzdata_update(now: datetime, limit: int = 2000) -> int:
         # Only the jobs that need a change are locked, and those are computed again under the lock.
         outdated = {job.pk for job in jobs if _recompute(job)}
         held = lock_available(timings.filter(bulk.IdIn("id", outdated)))
-        status.save_all([job for job in held if _recompute(job)])
+        status_changes.save_all([job for job in held if _recompute(job)])
         busy = outdated - {job.pk for job in held}
         checked_to = min(busy) - 1 if busy else max((job.pk for job in jobs), default=None)
         TzdataVersion.objects.update(version=version, checked_to=checked_to)
@@ -44,7 +44,7 @@ def _recompute(job: Job) -> bool:
         return False
     before, counts_from = job.next_run_at, max(filter(None, (job.armed_at, job.last_scheduled_at)))
     try:
-        status.set_next_fire_time(job, schedule_of(job).next_after(counts_from))
+        status_changes.set_next_fire_time(job, schedule_of(job).next_after(counts_from))
     except schedules.ScheduleError:
         return False  # Firing will pause the job, and say why.
     return job.next_run_at != before

@@ -15,7 +15,7 @@ from jobs.importers.sync.plan import Plan, PlanAction, PlanItem, SyncRequest
 from jobs.importers.sync.planner import Planner
 from jobs.importers.sync.run_at_history import RunAtHistory
 from jobs.models import Dependency, JobSet, JobStatus
-from jobs.operations import dependencies, status
+from jobs.operations import dependencies, status_changes
 from jobs.operations.edit_plans import plan_edit
 from jobs.operations.import_batch import initial_row
 from jobs.scheduler.job_timing import jitter_of
@@ -97,7 +97,7 @@ def _validate_item(plan: Plan, item: PlanItem, caller: Caller) -> None:
             plan.edits[item], job = planned, planned.job
         if item.resume:
             job = copy(job)
-            status.set_active(job, caller.now, after=caller.now - jitter_of(job))
+            status_changes.set_active(job, caller.now, after=caller.now - jitter_of(job))
         item.status, item.next_run_at = job.status, job.next_run_at
         if item.restores_paused and job.status == JobStatus.ACTIVE:
             item.status, item.next_run_at = JobStatus.PAUSED, None

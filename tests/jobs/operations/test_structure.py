@@ -38,7 +38,7 @@ def test_only_the_status_module_assigns_a_jobs_status():
         changes_jobs = name.startswith(("jobs/operations/", "jobs/scheduler/"))
         if lines := status_writes(path.read_text(encoding="utf-8"), any_object=changes_jobs):
             found[name] = lines
-    assert list(found) == ["jobs/operations/status.py"], found
+    assert list(found) == ["jobs/operations/status_changes.py"], found
 
 
 @pytest.mark.parametrize(
