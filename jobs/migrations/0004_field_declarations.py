@@ -66,7 +66,6 @@ FIELDS = {
         verbose_name="jitter",
     ),
 }
-RANGE_JOB = models.ForeignKey("tickbook_jobs.job", on_delete=models.CASCADE, related_name="catch_up_ranges")
 
 
 class Migration(migrations.Migration):
@@ -76,7 +75,13 @@ class Migration(migrations.Migration):
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 *(migrations.AlterField("job", name, field) for name, field in FIELDS.items()),
-                migrations.AlterField("catchuprange", "job", RANGE_JOB),
+                migrations.AlterField(
+                    "catchuprange",
+                    "job",
+                    models.ForeignKey(
+                        "tickbook_jobs.job", on_delete=models.CASCADE, related_name="catch_up_ranges"
+                    ),
+                ),
             ]
         )
     ]
