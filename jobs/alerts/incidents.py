@@ -77,9 +77,8 @@ class _IncidentBatch:
     def record_success(self, job: Any, signal: AlertSignal) -> None:
         # While missed runs are left, a success does not end a "missed" incident. It would reopen at once.
         incidents, caught_up = self.open[job.id], job.id not in self.catching_up
-        closed = [
-            incidents.pop(kind) for kind in sorted(incidents) if kind == IncidentKind.FAILED or caught_up
-        ]
+        ended = [kind for kind in sorted(incidents) if kind == IncidentKind.FAILED or caught_up]
+        closed = [incidents.pop(kind) for kind in ended]
         events = self.rules[job.id]["on"]
         # A recovery is reported for incidents that alerted, or for all if "recovered" is the only event.
         reported = [each for each in closed if each.trouble in events or len(events) == 1]

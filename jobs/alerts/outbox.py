@@ -30,10 +30,8 @@ _MAX_EMAILS_IN_FLIGHT = 8  # They all go through one server, which may hang or l
 PENDING = Alert.objects.filter(due_at__isnull=False)
 
 
-def lease_messages(
-    now: datetime, max_messages: int, in_flight: Collection[AlertMessage] = ()
-) -> list[AlertMessage]:
-    """Lease and return up to `max_messages` messages.
+def lease_messages(now: datetime, limit: int, in_flight: Collection[AlertMessage] = ()) -> list[AlertMessage]:
+    """Lease and return up to `limit` messages.
 
     A job's alerts reach an address in order, so "recovered" never overtakes "failed". An address has at most
     one message in flight, so a slow receiver cannot occupy every thread.
@@ -50,7 +48,7 @@ def lease_messages(
                 postponed.append({"id": alert.pk, "due_at": due_at})
             else:
                 groups[alert.team_id, alert.address].append(alert)
-        batches = _choose(groups.values(), max_messages, email_slots)
+        batches = _choose(groups.values(), limit, email_slots)
         leased = [alert for batch in batches for alert in batch]
         leases = []
         for alert in leased:
@@ -99,7 +97,7 @@ def _due(now: datetime, in_flight: Collection[AlertMessage], email_slots: int) -
     return due if email_slots else due.exclude(channel=Channel.EMAIL)
 
 
-def _choose(groups: Iterable[list[Alert]], max_messages: int, email_slots: int) -> list[list[Alert]]:
+def _choose(groups: Iterable[list[Alert]], limit: int, email_slots: int) -> list[list[Alert]]:
     """Return the alerts of each message to send next. Addresses that keep failing come last."""
     chosen = []
     for group in sorted(groups, key=lambda group: group[0].tries):
@@ -108,7 +106,7 @@ def _choose(groups: Iterable[list[Alert]], max_messages: int, email_slots: int) 
         elif email_slots > 0:
             chosen.append(group)
             email_slots -= 1
-    return [next_batch(group) for group in chosen[:max_messages]]
+    return [next_batch(group) for group in chosen[:limit]]
 
 
 def _order_key(alert: Alert) -> tuple[int | None, str]:

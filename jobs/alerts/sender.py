@@ -45,10 +45,8 @@ class AlertSender:
 
     def dispatch(self, now: datetime) -> int:
         """Start sending the alerts that are due, and return how many messages that is."""
-        free_slots = _MAX_IN_FLIGHT - len(self._sending)
-        messages = (
-            outbox.lease_messages(now, free_slots, in_flight=self._sending.values()) if free_slots else []
-        )
+        free = _MAX_IN_FLIGHT - len(self._sending)
+        messages = outbox.lease_messages(now, free, in_flight=self._sending.values()) if free else []
         for message in messages:
             if message.first.channel == Channel.EMAIL:
                 future = self._threads.submit(channels.send_email, message)
@@ -66,10 +64,9 @@ class AlertSender:
                 outbox.record_result(message, error := _error_of(future), now)
                 del self._sending[future]
                 if error:
-                    extra = {"job": message.first.job_id, "alert": message.first.pk}
-                    logger.warning(
-                        "An alert did not reach %s. %s", message.first.safe_address, error, extra=extra
-                    )
+                    alert = message.first
+                    extra = {"job": alert.job_id, "alert": alert.pk}
+                    logger.warning("An alert did not reach %s. %s", alert.safe_address, error, extra=extra)
 
     def send_heartbeat(self, now: datetime) -> int:
         """Call the heartbeat URL if scheduling is healthy: once per lease, across all schedulers."""

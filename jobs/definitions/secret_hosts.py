@@ -45,8 +45,8 @@ def record_uses(caller: Caller, rows: Iterable[Mapping[str, Any]]) -> None:
     if not (caller.may(roles.USE_COMMAND) or caller.may(roles.USE_PYTHON)):
         in_use = {(use.team_id, use.name) for use in known}
         for use in new:
-            if use.host and (use.team_id, use.name) in in_use and _set_by_another(caller, use):
-                raise Forbidden({field_of[use]: _refusal(use)})
+            if use.host and (use.team_id, use.name) in in_use:
+                _refuse_if_set_by_another(caller, use, field_of[use])
     SecretUse.objects.bulk_create([SecretUse(**use._asdict()) for use in new], ignore_conflicts=True)
 
 
@@ -85,12 +85,10 @@ def _in_request(url: str, headers: Mapping[str, str], body: Any) -> Iterator[tup
         yield name, host[:_MAX_HOST_LENGTH]
 
 
-def _set_by_another(caller: Caller, use: SecretDestination) -> bool:
-    return Secret.objects.filter(team_id=use.team_id, name=use.name).exclude(updated_by=caller.name).exists()
-
-
-def _refusal(use: SecretDestination) -> str:
-    return (
-        f"The secret {use.name} has not been sent to {use.host} before, and someone else set its value. "
-        "Set its value again yourself, or ask that person or a developer to save this."
-    )
+def _refuse_if_set_by_another(caller: Caller, use: SecretDestination, field: str) -> None:
+    if Secret.objects.filter(team_id=use.team_id, name=use.name).exclude(updated_by=caller.name).exists():
+        message = (
+            f"The secret {use.name} has not been sent to {use.host} before, and someone else set its value. "
+            "Set its value again yourself, or ask that person or a developer to save this."
+        )
+        raise Forbidden({field: message})

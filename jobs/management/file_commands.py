@@ -22,13 +22,13 @@ from runs.management.base import TickbookCommand
 _MAX_PROBLEMS_SHOWN = 1000
 
 
-def parse_set_name(text: str) -> str:
+def parse_set(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,99}", text):
         raise ArgumentTypeError("Use up to 100 letters, digits and . _ @ -, starting with a letter or digit.")
     return text
 
 
-def parse_team_name(text: str) -> str:
+def parse_team(text: str) -> str:
     if not (0 < len(text) <= 150 and text.isprintable() and text == text.strip()):
         raise ArgumentTypeError("Use 1 to 150 printable characters, with no space at either end.")
     return text
@@ -50,30 +50,14 @@ class ImportCommand(FileCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
         add("file", metavar="FILE", help="The file to read, or - for standard input.")
-        add(
-            "--set",
-            required=True,
-            type=parse_set_name,
-            metavar="NAME",
-            help="The set that holds the file's jobs.",
-        )
-        add(
-            "--team",
-            type=parse_team_name,
-            metavar="T",
-            help="The team of jobs that name none. Created if new.",
-        )
+        set_help = "The set that holds the file's jobs."
+        add("--set", required=True, type=parse_set, metavar="NAME", help=set_help)
+        add("--team", type=parse_team, metavar="T", help="The team of jobs that name none. Created if new.")
         add("--prune", action="store_true", help=self.prune_help)
         add("--dry-run", action="store_true", help="Show the plan, drift and errors, but store nothing.")
         add("--restore", action="append", metavar="KEY", help="Restore this job if someone cancelled it.")
         add("--adopt", action="store_true", help="Overwrite jobs in no set that have the file's keys.")
-        add(
-            "--take-from",
-            action="append",
-            type=parse_set_name,
-            metavar="SET",
-            help="Move jobs from this set.",
-        )
+        add("--take-from", action="append", type=parse_set, metavar="SET", help="Move jobs from this set.")
 
     def run_from_argv(self, argv: list[str]) -> None:
         gc.set_threshold(100_000)  # Nearly every object lives to the end, so collecting only costs time.

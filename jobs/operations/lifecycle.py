@@ -111,10 +111,8 @@ def cancel_by_key(caller: Caller, key: str, team: str | None = None) -> bool:
         return False
     with atomic():
         if job := lock_for_change_by_key(caller, key, team):
-            has_fire_times = (
-                job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.catch_up_ranges.exists()
-            )
-            if has_fire_times or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
+            may_fire = job.status in (JobStatus.ACTIVE, JobStatus.PAUSED) or job.catch_up_ranges.exists()
+            if may_fire or Run.objects.filter(UNFINISHED, job_id=job.pk).exists():
                 _cancel(caller, job)
                 return True
     return False

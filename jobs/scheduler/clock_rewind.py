@@ -164,9 +164,7 @@ def _rewind_job(job: Job, last_fired: datetime | None, now: datetime) -> None:
     job.paused_at = job.paused_at and min(job.paused_at, now)
     if job.dependent:
         job.last_scheduled_at = job.last_scheduled_at and min(job.last_scheduled_at, now)
-    elif not status_changes.has_fired(
-        job, now
-    ):  # A one-time job that ran early keeps its time and stays completed.
+    elif not status_changes.has_fired(job, now):  # A one-time job that ran early stays completed.
         job.last_scheduled_at = last_fired
     if not status_changes.is_stopped(job):
         try:

@@ -40,9 +40,8 @@ def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
             except ScheduleError as error:
                 _pause_broken(timing.id, error, now)
             else:
-                advanced.append(
-                    status_changes.advanced_row(timing, next_time, batch.last_scheduled_at(timing))
-                )
+                last_time = batch.last_scheduled_at(timing)
+                advanced.append(status_changes.advanced_row(timing, next_time, last_time))
         batch.save()
         bulk.update(Job, advanced)
     return len(timings)
@@ -54,9 +53,8 @@ def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
     if not job_ids:
         return 0
     with bounded_atomic():
-        timings = {
-            timing.id: timing for timing in _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
-        }
+        locked = _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
+        timings = {timing.id: timing for timing in locked}
         newest_first = CatchUpRange.objects.filter(bulk.IdIn("job_id", timings)).order_by("-id")
         oldest_by_job = {missed.job_id: missed for missed in newest_first}
         batch, advanced, finished = FiringBatch(now), [], []

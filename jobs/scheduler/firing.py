@@ -149,9 +149,8 @@ class FiringBatch:
         if first is None or first > until:
             return first
         schedule, spec_json = timing.spec.build(), timing.spec.to_json()
-        self.catch_up_ranges.append(
-            CatchUpRange(job_id=timing.id, schedule=spec_json, first=first, until=until)
-        )
+        missed = CatchUpRange(job_id=timing.id, schedule=spec_json, first=first, until=until)
+        self.catch_up_ranges.append(missed)
         if deferred := schedule.summarize(first, until):
             self._note_fire_time(timing, deferred.last)
         return schedule.next_after(until)

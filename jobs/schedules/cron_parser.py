@@ -6,15 +6,8 @@ That is read from the text here, because croniter's expansion of `0-23` and of `
 
 from functools import lru_cache
 
-from jobs.schedules.cron_fields import (
-    DAY_OF_MONTH,
-    DAY_OF_WEEK,
-    HOUR,
-    MINUTE,
-    MONTH,
-    parse_day_field,
-    parse_field,
-)
+from jobs.schedules import cron_fields
+from jobs.schedules.cron_fields import parse_day_field, parse_field
 from jobs.schedules.cron_pattern import Pattern
 from jobs.schedules.errors import NeverFires, ScheduleError, short_repr
 from jobs.schedules.matching_days import Days
@@ -43,7 +36,7 @@ def parse(text: str) -> Pattern:
         raise ScheduleError("cron", f"The expression is too long. Use at most {MAX_LENGTH:,} characters.")
     stored = " ".join(text.split())
     minute, hour, date, month, weekday = _five_fields(stored.lower())
-    minutes, hours = parse_field(MINUTE, minute), parse_field(HOUR, hour)
+    minutes, hours = parse_field(cron_fields.MINUTE, minute), parse_field(cron_fields.HOUR, hour)
     days, day_warnings = _parse_days("*" if date == "?" else date, month, "*" if weekday == "?" else weekday)
     fixed_time = minute[0] != "*" and hour[0] != "*"
     warnings = minutes.warnings + hours.warnings + day_warnings
@@ -52,9 +45,9 @@ def parse(text: str) -> Pattern:
 
 @lru_cache(maxsize=4096)
 def _parse_days(date: str, month: str, weekday: str) -> tuple[Days, tuple[str, ...]]:
-    dates = parse_day_field(DAY_OF_MONTH, date)
-    months = parse_field(MONTH, month)
-    weekdays = parse_day_field(DAY_OF_WEEK, weekday)
+    dates = parse_day_field(cron_fields.DAY_OF_MONTH, date)
+    months = parse_field(cron_fields.MONTH, month)
+    weekdays = parse_day_field(cron_fields.DAY_OF_WEEK, weekday)
     days = Days(dates, months.numbers, weekdays, either=date[0] != "*" and weekday[0] != "*")
     if not days.ever_match():
         also = "" if weekday == "*" else f" and the day-of-week field {short_repr(weekday)}"

@@ -145,9 +145,8 @@ def _split_schedule(number: int, line: str, system: bool) -> tuple[str, str]:
     word = _split_first_word(rest)[0]
     is_user_id = system and word.isdecimal() and len(word) > 2
     if count == 5 and _SIXTH_FIELD.fullmatch(word) and not is_user_id:
-        raise InvalidFile.at(
-            number, f"{short_repr(word)} looks like a sixth time field. Cron has five.", "cron"
-        )
+        message = f"{short_repr(word)} looks like a sixth time field. Cron has five."
+        raise InvalidFile.at(number, message, "cron")
     return " ".join(fields), rest
 
 

@@ -60,9 +60,8 @@ class PlanItem:
     action: PlanAction = PlanAction.UNCHANGED
     definition: Definition = field(default_factory=dict)  # The spec's, except for a schedule that is kept.
     initial_status: InitialStatus = field(default_factory=InitialStatus)
-    upstreams: "list[PlanItem | int]" = field(
-        default_factory=list
-    )  # An id stands for a job outside the file.
+    # An id stands for a job outside the file.
+    upstreams: "list[PlanItem | int]" = field(default_factory=list)
     changes: dict[str, FieldChange] = field(default_factory=dict)
     synced_json: str | None = None  # Set only if the job's membership must be written.
     resume: bool = False

@@ -95,9 +95,8 @@ class _TreeBuilder:
 
     def _alias(self, anchor: str, line: int, depth: int) -> Node:
         if (node := self._anchors.get(anchor)) is None:
-            message = (
-                f"YAML reads {short_repr('*' + anchor)} as an alias, but no such anchor is defined above."
-            )
+            alias = short_repr(f"*{anchor}")
+            message = f"YAML reads {alias} as an alias, but no such anchor is defined above."
             raise InvalidFile.at(line, f"{message} If it is text, put it in quotes.")
         if depth + node.height > _MAX_FILE_DEPTH:
             raise InvalidFile.at(line, _TOO_DEEP)

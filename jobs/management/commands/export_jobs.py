@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from jobs.importers.yaml_files.writer import write_yaml
-from jobs.management.file_commands import FileCommand, parse_set_name, parse_team_name
+from jobs.management.file_commands import FileCommand, parse_set, parse_team
 from jobs.management.lookups import find_team
 from jobs.models import Job, JobSet
 from runs.db import clock
@@ -16,8 +16,8 @@ class Command(FileCommand):
     help = "Write jobs to standard output, as YAML that sync_jobs reads."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--set", type=parse_set_name, metavar="NAME", help="Export only this set's jobs.")
-        parser.add_argument("--team", type=parse_team_name, metavar="T", help="Export only this team's jobs.")
+        parser.add_argument("--set", type=parse_set, metavar="NAME", help="Export only this set's jobs.")
+        parser.add_argument("--team", type=parse_team, metavar="T", help="Export only this team's jobs.")
 
     def run_from_argv(self, argv: list[str]) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -16,7 +16,8 @@ _OWN_FIELDS: dict[str, tuple[str, ...]] = {kind: (column,) for kind, column in T
 _OWN_FIELDS |= {"interval": ("every", "unit"), "after": ("depends_on",)}
 _BOUNDS = ("starts_at", "ends_at")
 _UNITS = {1: "seconds", 60: "minutes", 3600: "hours", 86400: "days"}
-_ZONES = [(name, name) for name in schedules.zone_names()]
+_ZONE_PICKER = forms.Select(choices=[(name, name) for name in schedules.zone_names()])
+_ZONE_HELP = "The times on this page are read in it."
 
 
 class ScheduleForm(ConditionalForm):
@@ -32,12 +33,7 @@ class ScheduleForm(ConditionalForm):
         widget=code_textarea(2),
         help_text="Keys or ids of the same team's jobs, one a line. This job runs when each has succeeded.",
     )
-    timezone = form_field(
-        "timezone",
-        required=True,
-        widget=forms.Select(choices=_ZONES),
-        help_text="The times on this page are read in it.",
-    )
+    timezone = form_field("timezone", required=True, widget=_ZONE_PICKER, help_text=_ZONE_HELP)
     starts_at = form_field("starts_at")
     ends_at = form_field("ends_at")
 
