@@ -14,15 +14,15 @@ run: $(READY)
 
 PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --no-repeats $(ARGS)
 
-# The quick suite, on SQLite and then on PostgreSQL.
+# The quick suite: on SQLite, and then its tests that need PostgreSQL.
 test: $(READY)
 	$(PYTEST) -m "not slow"
-	$(PYTEST) -m "not slow" --postgres
+	$(PYTEST) -m "postgres and not slow" --postgres
 
-# All other tests: the short fault drills, most acceptance tests and the long searches.
+# The slow tests on both databases, and the rest of the quick suite on PostgreSQL.
 test-slow: $(READY)
 	$(PYTEST) -m slow
-	$(PYTEST) -m slow --postgres
+	$(PYTEST) -m "slow or not postgres" --postgres
 
 # The fault drill of docs/guarantees.md. To see it fail: make chaos ARGS="--without fencing"
 chaos: $(READY)

@@ -115,6 +115,7 @@ def test_an_error_is_shown_on_its_field_and_nothing_is_stored(console, world, fi
     assert Job.objects.count() == 1
 
 
+@pytest.mark.slow
 def test_saving_a_job_unchanged_changes_nothing(console, world):
     jobs = [operations.create(world.caller, definition(key)) for key in AWKWARD]
     before = list(Job.objects.order_by("pk").values())

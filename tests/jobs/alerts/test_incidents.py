@@ -98,6 +98,7 @@ def test_any_other_run_of_a_job_can_be_overdue_and_keeps_its_place(world, kind):
     assert alerts_raised() == [("missed", 1), ("recovered", 1)]
 
 
+@pytest.mark.slow
 def test_what_a_pause_a_limit_or_overlap_holds_back_is_not_overdue(world):
     run_operations.set_queue(world.caller, "held", {"paused": True})
     run_operations.set_queue(world.caller, "narrow", {"max_running": 1})

@@ -84,6 +84,7 @@ def test_each_form_sent_twice_works_once_and_ends_on_the_same_page(ids):
             assert second.text == first.text, request.line
 
 
+@pytest.mark.slow
 def test_each_form_of_the_console_is_kept_when_the_login_has_ended(ids):
     superuser, client = User.objects.get(username="superuser"), Client()
     for request in POSTS:
