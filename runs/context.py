@@ -5,7 +5,7 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 # The names under which requests and commands get the fields of Context, in the order of those fields.
 HEADERS = (
@@ -18,7 +18,8 @@ HEADERS = (
 VARIABLES = ("TICKBOOK_IDEMPOTENCY_KEY", *(name.upper().replace("-", "_") for name in HEADERS[1:]))
 
 # A task process keeps a Context in this form. Most tasks never ask for it, and building one takes time.
-PackedContext = tuple[str, int, int | None, str, int]
+PackedContext = tuple[str, int, int | None, int, int]
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,8 @@ class Context:
 
     def pack(self) -> PackedContext:
         """Return the fields in a form that `marshal` can send to a task process."""
-        return self.idempotency_key, self.run_id, self.job_id, self.scheduled_for.isoformat(), self.attempt
+        microseconds = (self.scheduled_for - _EPOCH) // _MICROSECOND
+        return self.idempotency_key, self.run_id, self.job_id, microseconds, self.attempt
 
     def _as_strings(self) -> tuple[str, ...]:
         job_id = "" if self.job_id is None else str(self.job_id)
@@ -76,8 +78,8 @@ def current() -> Context:
         if len(_active) != 1:
             raise LookupError("There is no current run: a Tickbook worker did not call this code as a task.")
         packed = _active[0]
-    key, run_id, job_id, scheduled_for, attempt = packed
-    return Context(key, run_id, job_id, datetime.fromisoformat(scheduled_for), attempt)
+    key, run_id, job_id, microseconds, attempt = packed
+    return Context(key, run_id, job_id, _EPOCH + microseconds * _MICROSECOND, attempt)
 
 
 def activate(packed: PackedContext) -> None:

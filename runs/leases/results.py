@@ -96,18 +96,19 @@ def _record(
     ended: list[tuple[LeaseRow, AttemptResult, AttemptRow]], deadlines: StartDeadlines, effects: Effects
 ) -> None:
     """Insert, count and log the attempts, and move each run to its next state."""
-    changes, logged = [], []
+    finished, retried, logged = list[Columns](), list[Columns](), []
     for run, result, attempt in ended:
         change = _transition(run, result, attempt, deadlines, effects)
         change["result_json"] = "" if result.result in (None, "null") else result.result
-        changes.append(change)
+        (finished if change["finished_at"] else retried).append(change)
         logged.append((run, attempt, change["status"]))
         effects.counts.count(run.team_id, run.queue, Measure.ATTEMPTS, result.outcome)
         if run.attempt == 1 and run.trigger != Trigger.BACKFILL:
             lag = attempt["started_at"] - run.ready_at
             effects.counts.count_lag(run.team_id, run.queue, lag.total_seconds())
     bulk.insert(Attempt, [attempt for _, _, attempt in ended])
-    bulk.update(Run, changes)
+    bulk.update(Run, finished)
+    bulk.update(Run, retried)
     attempt_log.write(logged)
 
 

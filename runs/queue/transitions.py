@@ -81,7 +81,7 @@ def claim(run: ClaimRow, worker: str, now: datetime, lease_expires_at: datetime)
     }
 
 
-# A running run whose attempt has ended. These four return the same keys, so one statement writes a batch.
+# A running run whose attempt has ended. The first three return the same keys, so that they share a write.
 
 
 def succeed(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
@@ -201,7 +201,6 @@ def _attempt_ended(run: LeaseRow, attempt: AttemptRow) -> Columns:
     """Return the columns that the end of any attempt writes."""
     return {
         "id": run.id,
-        "ready_at": run.ready_at,
         "started_at": attempt["started_at"] if run.attempt == 1 else run.started_at,
         "attempts_spent": run.attempts_spent - (attempt["outcome"] == Outcome.INTERRUPTED),
         "lease_expires_at": None,
