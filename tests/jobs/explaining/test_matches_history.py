@@ -72,7 +72,7 @@ class ExplainedInstallation(Installation):
 def test_each_verdict_matches_what_happened(monkeypatch, min_burst_jobs):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
-    monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_FLUSH", 2)
+    monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_OPERATION", 2)
     monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
     run_state_machine_as_test(

@@ -272,7 +272,7 @@ def test_every_fire_time_is_accounted_for_once(monkeypatch, min_burst_jobs):
     """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     # Small steps, so that short outages make catch-up ranges and short stalls reach the cap.
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
-    monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_FLUSH", 2)
+    monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_OPERATION", 2)
     monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)
     monkeypatch.setattr("runs.queue.overlap.MAX_QUEUED", 3)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
