@@ -44,7 +44,7 @@ def disable_deadline():
     """Keep a worker that is cut off from stopping its exclusive runs."""
     from runs.worker import active_attempts
 
-    active_attempts.ActiveAttempt.gives_up_at = math.inf
+    active_attempts.ActiveAttempt.stop_deadline = math.inf
 
 
 def define_jobs(as_of):

@@ -114,23 +114,29 @@ def test_each_filter_uses_its_index_in_a_bounded_number_of_queries(unused_tables
     member.groups.add(Group.objects.get(name="small"))
     old = clock.now() - timedelta(days=24)
     cases = [
-        (job_listing, ROOT, {"search": "zz"}, "tickbook_entry_name", 25),
-        (job_listing, ROOT, {"search": "zz"}, "tickbook_entry_key", 25),
-        (job_listing, ROOT, {"queue": "rare"}, "tickbook_entry_queue", 13),
-        (job_listing, ROOT, {"target": "http"}, "tickbook_entry_kinds", 13),
-        (job_listing, ROOT, {"status": "cancelled"}, "tickbook_job_inactive", 13),
-        (job_listing, ROOT, {"key": "idle-7"}, "tickbook_job_key", 1),
-        (job_listing, member, {}, "tickbook_entry_team", 13),
-        (run_listing, ROOT, {"queue": "rare"}, "tickbook_run_by_queue", 14),
-        (run_listing, ROOT, {"until": old}, "tickbook_run_by_time", 14),
-        (run_listing, ROOT, {"status": "cancelled"}, "tickbook_run_by_status", 13),
-        (run_listing, ROOT, {"status": "succeeded", "until": old}, "tickbook_run_by_status", 13),
-        (run_listing, ROOT, {"trigger": "manual"}, "tickbook_run_by_trigger", 14),
-        (run_listing, ROOT, {"job": 77}, "tickbook_run_history", 1),
-        (run_listing, member, {}, "tickbook_run_by_queue", 19),
+        (job_listing.finder, ROOT, {"search": "zz"}, "tickbook_entry_name", 25),
+        (job_listing.finder, ROOT, {"search": "zz"}, "tickbook_entry_key", 25),
+        (job_listing.finder, ROOT, {"queue": "rare"}, "tickbook_entry_queue", 13),
+        (job_listing.finder, ROOT, {"target": "http"}, "tickbook_entry_kinds", 13),
+        (job_listing.finder, ROOT, {"status": "cancelled"}, "tickbook_job_inactive", 13),
+        (job_listing.finder, ROOT, {"key": "idle-7"}, "tickbook_job_key", 1),
+        (job_listing.finder, member, {}, "tickbook_entry_team", 13),
+        (run_listing.page_id_finder, ROOT, {"queue": "rare"}, "tickbook_run_by_queue", 14),
+        (run_listing.page_id_finder, ROOT, {"until": old}, "tickbook_run_by_time", 14),
+        (run_listing.page_id_finder, ROOT, {"status": "cancelled"}, "tickbook_run_by_status", 13),
+        (
+            run_listing.page_id_finder,
+            ROOT,
+            {"status": "succeeded", "until": old},
+            "tickbook_run_by_status",
+            13,
+        ),
+        (run_listing.page_id_finder, ROOT, {"trigger": "manual"}, "tickbook_run_by_trigger", 14),
+        (run_listing.page_id_finder, ROOT, {"job": 77}, "tickbook_run_history", 1),
+        (run_listing.page_id_finder, member, {}, "tickbook_run_by_queue", 19),
     ]
-    for listing, user, filters, index, max_queries in cases:
-        find = listing.finder(user, filters)
+    for finder, user, filters, index, max_queries in cases:
+        find = finder(user, filters)
         with CaptureQueriesContext(connection) as seen:
             find(PageRequest(101))
         assert len(seen) <= max_queries, filters
