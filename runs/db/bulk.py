@@ -60,7 +60,7 @@ def read(queryset: models.QuerySet[Any, Any]) -> list[Any]:
     """Return `list(queryset)`, parsing timestamps in C. Django's parser takes a third of a batch's time."""
     if connection.vendor != "postgresql":
         return list(queryset)
-    with connection.execute_wrapper(_use_c_loader):
+    with connection.execute_wrapper(_execute_with_c_loader):
         return list(queryset)
 
 
@@ -70,8 +70,12 @@ def read_rows(queryset: models.QuerySet[Any, Any], row: type[TypedRow]) -> list[
     return [new(row, values) for values in read(queryset.values_list(*row._fields))]
 
 
-def _use_c_loader(execute: Any, sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
-    context["cursor"].adapters.register_loader(_TIMESTAMPTZ, _C_TIMESTAMP_LOADER)
+def use_c_loader(cursor: Any) -> None:
+    cursor.adapters.register_loader(_TIMESTAMPTZ, _C_TIMESTAMP_LOADER)
+
+
+def _execute_with_c_loader(execute: Any, sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
+    use_c_loader(context["cursor"])
     return execute(sql, params, many, context)
 
 

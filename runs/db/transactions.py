@@ -44,22 +44,22 @@ def lock_available(queryset: QuerySet[Any, Any], limit: int | None = None) -> li
 
     The rows are read at once, because in a subquery LIMIT with SKIP LOCKED can lock more than the limit.
     """
-    return bulk.read(_for_update(queryset, skip_locked=True)[:limit])
+    return bulk.read(for_update(queryset, skip_locked=True)[:limit])
 
 
 def lock_available_rows(
     queryset: QuerySet[Any, Any], row: type[TypedRow], limit: int | None = None
 ) -> list[TypedRow]:
     """Lock as `lock_available` does, and return the rows as instances of a NamedTuple class."""
-    return bulk.read_rows(_for_update(queryset, skip_locked=True)[:limit], row)
+    return bulk.read_rows(for_update(queryset, skip_locked=True)[:limit], row)
 
 
 def lock(queryset: QuerySet[Any, Any]) -> list[Any]:
     """Wait for the rows' locks in order of id, and return the rows as they then are."""
-    return list(_for_update(queryset).order_by("pk"))
+    return list(for_update(queryset).order_by("pk"))
 
 
-def _for_update(queryset: QuerySet[Any, Any], skip_locked: bool = False) -> QuerySet[Any, Any]:
+def for_update(queryset: QuerySet[Any, Any], skip_locked: bool = False) -> QuerySet[Any, Any]:
     # `no_key` lets others insert rows that refer to these. `of` keeps a join from locking both tables.
     return queryset.select_for_update(skip_locked=skip_locked, no_key=True, of=("self",))
 

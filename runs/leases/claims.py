@@ -13,9 +13,10 @@ from runs.conf import conf
 from runs.context import Context
 from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, lock_available_rows
-from runs.limits.gate import Gate
-from runs.limits.queues import QueueGate, is_exclusive, load_queues
-from runs.limits.throttles import CatchUpGate
+from runs.limits.exclusive import exclusive_ids
+from runs.limits.gate import Gate, save_gates
+from runs.limits.queues import load_queues, lock_queue_gate
+from runs.limits.throttles import lock_catch_up_gate
 from runs.models import Attempt, Queue, Run
 from runs.models.queue import ALL_QUEUES
 from runs.models.states import Kind, Lane, Stage
@@ -49,16 +50,15 @@ def claim(
     if not served:
         return ClaimResult()
     with bounded_atomic():
-        gates = {queue.name: QueueGate(queue, now) for queue in served}
+        gates = {q.name: lock_queue_gate(q, now) if q.limited else Gate(q, now) for q in served}
         picker = _Picker(request, gates, now)
         for lane in Lane:
             picker.pick(lane, [group for group in groups if group.lane == lane and group.queue in gates])
-        for gate in gates.values():
-            gate.save()
+        save_gates(gates.values())
         expires_at = now + timedelta(seconds=conf.lease_seconds)
         bulk.update(Run, [transitions.claim(run, request.worker, now, expires_at) for run in picker.picked])
         # This comes before the commit, so that no attempt is spent if reading the secrets fails.
-        claims = _for_worker(picker.picked, {name: gate.queue for name, gate in gates.items()})
+        claims = _for_worker(picker.picked, {queue.name: queue for queue in served})
         if before_commit:
             before_commit(claims)
     used_up = any(not picker.room[kind] for kind in {run.kind for run in picker.picked})
@@ -68,7 +68,7 @@ def claim(
 class _Picker:
     """Locks the first ready runs of each queue, and picks from them in order while slots and gates allow."""
 
-    def __init__(self, request: ClaimRequest, queue_gates: dict[str, QueueGate], now: datetime) -> None:
+    def __init__(self, request: ClaimRequest, queue_gates: dict[str, Gate], now: datetime) -> None:
         self._request, self._queue_gates, self._now = request, queue_gates, now
         self._free = {kind: capacity.free for kind, capacity in request.capacity.items()}
         self.room = {kind: capacity.free + capacity.ahead for kind, capacity in request.capacity.items()}
@@ -78,9 +78,11 @@ class _Picker:
     def pick(self, lane: int, groups: list[queries.ReadyGroup]) -> None:
         """Pick runs from the groups of one lane."""
         groups = [group for group in groups if self.room[group.kind]]
-        lane_gates: list[Gate] = [CatchUpGate(self._now)] if groups and lane == Lane.CATCH_UP else []
+        lane_gates: list[Gate] = (
+            [lock_catch_up_gate(self._now)] if groups and lane and conf.catchup_per_second else []
+        )
         gates_of = {
-            queue: [gate for gate in (self._queue_gates[queue], *lane_gates) if gate.limited]
+            queue: [gate for gate in (self._queue_gates[queue], *lane_gates) if gate.room < 10**9]
             for queue, *_ in groups
         }
         candidates: list[ClaimRow] = []
@@ -96,8 +98,7 @@ class _Picker:
                 self._add(run, gates)
             else:  # No later run may overtake this one.
                 self.room |= dict.fromkeys(self._kinds_sharing_slots(run.kind), 0)
-        for gate in lane_gates:
-            gate.save()
+        save_gates(lane_gates)
 
     def _ready(self, queue: str, kind: str, lane: int) -> QuerySet[Run]:
         request, now = self._request, self._now
@@ -112,7 +113,7 @@ class _Picker:
             just_ready = Q(ready_at__gt=now - _MISSING_TASK_DELAY, worker=request.worker)
             runs = runs.exclude(just_ready, task_missing_since__isnull=False)
         # Runs whose deadlines have passed are left to `sweep_missed`.
-        in_time = runs.exclude(miss_at__lt=self._queue_gates[queue].queue.clock(now))
+        in_time = runs.exclude(miss_at__lt=load_queues([queue])[queue].clock(now))
         return in_time.order_by("-priority", "due_at", "id")
 
     def _add(self, run: ClaimRow, gates: list[Gate]) -> None:
@@ -147,7 +148,7 @@ def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedR
             run.kind,
             run.timeout_seconds,
             run.stop_grace_seconds,
-            exclusive=is_exclusive(run.overlap, queues[run.queue]),
+            exclusive=bool(exclusive_ids([run], queues, ())),
             retry_if_interrupted=run.max_attempts > 1,
         )
         for run in runs

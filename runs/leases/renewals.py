@@ -7,7 +7,9 @@ from runs.conf import conf
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic
 from runs.leases import fencing
-from runs.limits.queues import is_exclusive, load_queues
+from runs.limits.exclusive import exclusive_ids
+from runs.limits.queues import load_queues
+from runs.limits.teams import load_quotas
 from runs.models import Run
 from runs.models.states import CancelMode
 from runs.protocol import Lease, Renewal
@@ -20,8 +22,9 @@ def renew(leases: Sequence[Lease], now: datetime, restorable: Iterable[Lease] = 
     """Extend the leases. That of an exclusive attempt grows with its age, so that it outlasts an outage."""
     with bounded_atomic():
         runs, busy = fencing.lock_leased(leases, now, restorable=restorable)
-        queues = load_queues(run.queue for run in runs)
-        ages = {run.id: now - run.claimed_at for run in runs if is_exclusive(run.overlap, queues[run.queue])}
+        queues, quotas = load_queues(run.queue for run in runs), load_quotas(run.team_id for run in runs)
+        counted = exclusive_ids(runs, queues, quotas.values())
+        ages = {run.id: now - run.claimed_at for run in runs if run.id in counted}
         shortest, longest = conf.lease_seconds, conf.max_lease_seconds
         exclusive = {run_id: max(shortest, min(age.total_seconds(), longest)) for run_id, age in ages.items()}
         ends = {run.id: now + timedelta(seconds=exclusive.get(run.id, shortest)) for run in runs}

@@ -17,17 +17,6 @@ def lock_throttle(name: str) -> Throttle | None:
     return locked[0] if locked else None
 
 
-class CatchUpGate(Gate):
-    """TICKBOOK_CATCHUP_PER_SECOND, which limits missed and backfilled runs."""
-
-    def __init__(self, now: datetime) -> None:
-        self._now, self._rate = now, conf.catchup_per_second
-        self.limited = bool(self._rate)
-        self._throttle = lock_throttle("catch-up") if self.limited else None
-        if self.limited:
-            self.allowed = self._throttle.starts_allowed(self._rate, now) if self._throttle else 0
-
-    def save(self) -> None:
-        if self._throttle and self.started:
-            self._throttle.pay(self.started, self._rate, self._now)
-            self._throttle.save(update_fields=["paid_until"])
+def lock_catch_up_gate(now: datetime) -> Gate:
+    """Return the gate of TICKBOOK_CATCHUP_PER_SECOND, which limits missed and backfilled runs."""
+    return Gate(lock_throttle("catch-up"), now).limit(None, conf.catchup_per_second)

@@ -3,11 +3,12 @@
 from runs.models.attempt import Attempt
 from runs.models.console_state import Draft, LoginKey, Submission
 from runs.models.counters import CounterDelta, CounterMinute, CounterTotal
-from runs.models.follow_ups import AlertSignal, OverlapCheck, RunEnded
+from runs.models.follow_ups import AlertSignal, KeyCheck, OverlapCheck, RunEnded
 from runs.models.incident import Incident
+from runs.models.limits import LimitKey, TeamQuota, Throttle
 from runs.models.options import RunOptions, RunOptionsModel
 from runs.models.process import Process
-from runs.models.queue import PausedJob, Queue, Throttle
+from runs.models.queue import PausedJob, Queue
 from runs.models.request_count import RequestCount
 from runs.models.run import Run
 from runs.models.secret import Secret

@@ -45,3 +45,13 @@ class AlertSignal(models.Model):
     class Meta:
         db_table = "tickbook_runs_finding"
         default_permissions = ()
+
+
+class KeyCheck(models.Model):
+    """A request to check which of a limit key's runs may start. See `runs.queue.key_holds`."""
+
+    team_id = models.BigIntegerField()
+    key = models.CharField(max_length=200)
+
+    class Meta:
+        default_permissions = ()

@@ -14,6 +14,8 @@ from runs.targets import with_defaults
 QUEUE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._:@-]{0,99}\Z")
 QUEUE_NAME_RULE = "Use up to 100 letters, digits and . _ : @ -, beginning with a letter or a digit."
 YEAR_SECONDS = 366 * 86400
+MAX_RUNNING_RANGE = (1, 1_000_000)
+MAX_PER_SECOND_RANGE = (1e-5, 1_000_000)
 READABLE_RANGE = (datetime(1900, 1, 1, tzinfo=UTC), datetime(4000, 1, 1, tzinfo=UTC))
 
 
@@ -32,6 +34,9 @@ class RunOptions(NamedTuple):
     overlap: str
     watched: bool
     stop_grace_seconds: float
+    limit_key: str = ""
+    limit_max_running: int | None = None
+    limit_max_per_second: float | None = None
 
 
 def between(least: float, most: float) -> list[Any]:
@@ -98,6 +103,11 @@ class RunOptionsModel(models.Model):
         default=Overlap.ALLOW,
         help_text="What happens when a run is due while an earlier one is unfinished.",
     )
+
+    # These three are the job's `limit`, which the team's runs with that key share.
+    limit_key = models.CharField(max_length=200, default="", db_default="", editable=False)
+    limit_max_running = models.IntegerField(null=True, editable=False)
+    limit_max_per_second = models.FloatField(null=True, editable=False)
 
     kind = models.CharField(max_length=16, choices=Kind, editable=False)
     # This is text because jsonb reorders a body's keys, and firing copies the target without parsing it.

@@ -14,6 +14,7 @@ from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status,
 UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
 LEASED = Q(lease_expires_at__isnull=False)
+KEYED = ~Q(limit_key="")
 BEHIND_SCHEDULE = Q(lane=Lane.CATCH_UP) | Q(piled_up=True)
 _ACTIVE = Q(status__in=[Status.WAITING, Status.RUNNING])
 
@@ -34,6 +35,8 @@ class Run(RunOptionsModel):
     trigger = models.CharField(max_length=16, choices=Trigger)
     scheduled_for = models.DateTimeField()
     due_at = models.DateTimeField()
+    # The host of an HTTP target, so that a claim can pass over one that has stopped answering.
+    host = models.CharField(max_length=300, default="", db_default="")
 
     status = models.CharField(max_length=16, choices=Status)
     reason = models.CharField(max_length=32, choices=Reason, default="")
@@ -86,11 +89,23 @@ class Run(RunOptionsModel):
         default_permissions = ("view", "change")
         # Each comment names what reads the index.
         indexes = [
-            # leases.claim
+            # leases.claim, for regular slots: by priority, and then each team in turn
             models.Index(
                 name="tickbook_run_ready",
-                fields=["queue", "kind", "lane", "-priority", "due_at", "id"],
+                fields=["queue", "kind", "lane", "-priority", "-team", "due_at", "id"],
                 condition=Q(stage=Stage.READY),
+            ),
+            # leases.claim, for reserve slots: past the runs of a team or a host that has many slots
+            models.Index(
+                name="tickbook_run_ready_by_team",
+                fields=["queue", "kind", "lane", "-team", "-host", "-priority", "due_at", "id"],
+                condition=Q(stage=Stage.READY),
+            ),
+            # queue.key_holds, and the count behind a key's max_running. Only runs with a key enter it.
+            models.Index(
+                name="tickbook_run_keyed",
+                fields=["team", "limit_key", "stage", "queue", "kind", "lane", "-priority", "due_at", "id"],
+                condition=UNFINISHED & KEYED,
             ),
             # queue.wake_delayed
             models.Index(name="tickbook_run_delayed", fields=["ready_at"], condition=Q(stage=Stage.DELAYED)),

@@ -17,6 +17,7 @@ class Stage(TextChoices):
 
     DELAYED = "delayed", "Its time"
     HELD = "held", "An earlier run of its job"
+    LIMITED = "limited", "Its limit key"
     READY = "ready", "A worker"
 
 

@@ -108,6 +108,10 @@ class ClaimRow(NamedTuple):
     attempt: int
     attempts_spent: int
     max_attempts: int
+    host: str
+    limit_key: str
+    limit_max_running: int | None
+    limit_max_per_second: float | None
 
 
 class LeaseRow(NamedTuple):
@@ -139,6 +143,8 @@ class LeaseRow(NamedTuple):
     claimed_at: datetime
     stale_at: datetime | None
     task_missing_since: datetime | None
+    limit_key: str
+    limit_max_running: int | None
 
 
 class SummaryRow(NamedTuple):

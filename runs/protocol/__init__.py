@@ -5,3 +5,4 @@ Nothing here uses the ORM, so a link can carry the messages over something other
 
 from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Outcome, Renewal
 from runs.protocol.link import Capacity, ClaimRequest, ClaimResult, PollRequest, PollResponse, QueueLink
+from runs.protocol.slot_use import SlotUse

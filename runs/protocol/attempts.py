@@ -1,10 +1,11 @@
 """One attempt of a run: what the worker is given, the lease that it holds, and the result that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from runs.context import Context
+from runs.protocol.slot_use import SlotUse
 from runs.targets.placeholders import SecretValues
 
 
@@ -37,6 +38,7 @@ class ClaimedRun:
     stop_grace_seconds: float = 10
     exclusive: bool = False  # It must be stopped if its lease is lost: a limit counts it as running.
     retry_if_interrupted: bool = True  # An interruption spends no attempt, unless the run has only one.
+    slot: SlotUse = field(default_factory=SlotUse)
 
     @property
     def run_id(self) -> int:

@@ -6,13 +6,17 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Renewal
+from runs.protocol.slot_use import SlotUse
 
 
 class Capacity(NamedTuple):
     """How many runs of one kind of target a worker can take."""
 
-    free: int  # slots in which a run would start at once
-    ahead: int = 0  # further runs, which would wait in the worker for a moment
+    free: int  # regular slots in which a run would start at once
+    ahead: int = 0  # further runs, which would wait in the worker for a regular slot for a moment
+    reserve: int = 0  # free reserve slots, which are only for work that has few slots
+    uses: Sequence[SlotUse] = ()  # of all the runs that the worker has for these slots, begun or not
+    waiting_teams: Collection[int] = ()  # the teams of those runs that were claimed ahead, and still wait
 
 
 class ClaimRequest(NamedTuple):

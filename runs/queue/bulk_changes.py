@@ -58,7 +58,7 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
     deadlines = StartDeadlines([old.queue, new.queue], now)
     for lane in Lane:
         unfinished.filter(status=Status.WAITING, attempt=0, lane=lane).update(
-            **new._asdict(),
+            **transitions.option_columns(new),
             miss_at=F("miss_at") + deadlines.shift(old, new, has_grace=lane == Lane.ON_TIME),
             overdue_at=F("overdue_at") + deadlines.shift(old, new),
         )

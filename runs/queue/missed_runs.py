@@ -8,7 +8,8 @@ from datetime import datetime
 
 from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, has_rows, lock_available_rows
-from runs.limits.queues import QueueGate, load_queues
+from runs.limits.gate import save_gates
+from runs.limits.queues import load_queues, lock_queue_gate
 from runs.models import Queue, Run
 from runs.models.options import grace_period
 from runs.models.states import IncidentKind, Lane, Overlap, Stage, Trigger
@@ -31,9 +32,8 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
     if queue.max_running is not None:
         # A full gate stops the queue's clock. Workers with no free slot do not claim, so check it here too.
         with bounded_atomic():
-            gate = QueueGate(queue, now)
-            gate.save()
-        queue = gate.queue
+            save_gates([lock_queue_gate(queue, now)])
+        queue.refresh_from_db()
     late = Run.objects.filter(queue=queue.name, miss_at__lt=queue.clock(now)).order_by("miss_at")
     if not has_rows(late):
         return 0

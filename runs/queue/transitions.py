@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from runs.db import bulk
-from runs.models import Attempt, Run
-from runs.models.states import CancelMode, Lane, Reason, Stage, Status
+from runs.models import Attempt, Run, RunOptions
+from runs.models.states import CancelMode, Kind, Lane, Reason, Stage, Status
 from runs.models.typed_rows import AttemptRow, ClaimRow, Columns, LeaseRow, NewRun, Skip, WaitRow, WakeRow
 from runs.protocol import Outcome
 from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import takes_turns
 from runs.queue.start_deadlines import StartDeadlines
+from runs.targets.http import host_in_json
 
 _NO_SKIP = Skip("")
 
@@ -159,6 +160,12 @@ def retry_by_hand(run: Run, deadlines: StartDeadlines, now: datetime, *, job_pau
     }
 
 
+def option_columns(options: RunOptions) -> Columns:
+    """Return the columns that follow from a run's options."""
+    host = host_in_json(options.target_json) if options.kind == Kind.HTTP else ""
+    return {**options._asdict(), "host": host}
+
+
 def save(changes: Iterable[Columns]) -> None:
     """Write the results of different transitions, with one statement for each set of columns."""
     by_columns = defaultdict(list)
@@ -177,7 +184,7 @@ def _new(run: NewRun, skip: Skip) -> Columns:
         "idempotency_key": run.key,
         "job_id": run.job_id,
         "team_id": run.team_id,
-        **run.options._asdict(),
+        **option_columns(run.options),
         "trigger": run.trigger,
         "scheduled_for": run.scheduled_for,
         "due_at": run.due_at,

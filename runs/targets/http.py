@@ -20,6 +20,13 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _HOST = re.compile(r"[A-Za-z0-9_.-]{1,254}|[0-9a-f.]*:[0-9a-f:.]+")
 _SCHEME_AND_HOST = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
 _SIGNING_KEY = re.compile(r"whsec_[A-Za-z0-9+/=]{20}")
+_URL_IN_JSON = re.compile(r'"url": ?"(?:\w+://(?:[^/?#"]*@)?)?([^/?#"]{0,300})')
+
+
+def host_in_json(target_json: str) -> str:
+    """Return the host and port of a stored target, without parsing it. A secret URL gives its placeholder."""
+    match = _URL_IN_JSON.search(target_json)
+    return match[1].lower() if match else ""
 
 
 def url_problem(text: str) -> str | None:

@@ -1,0 +1,49 @@
+"""The gates of limit keys.
+
+Each run carries its own numbers. It starts only within those, and within the `max_running` of each of the
+key's running runs. So where jobs disagree, none ever runs beside more runs than it allows.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Count, Min
+
+from runs.db import bulk, per_row
+from runs.db.per_row import Given
+from runs.limits.gate import Gate
+from runs.models import KeyCheck, LimitKey, Run
+from runs.models.run import KEYED, UNFINISHED
+
+
+class TeamKey(NamedTuple):
+    team_id: int
+    key: str
+
+
+def request_key_checks(keys: Iterable[TeamKey]) -> None:
+    """Have `key_holds` look at these keys. Call it in any transaction that may let a key's next run start."""
+    bulk.insert(KeyCheck, [key._asdict() for key in set(keys)])
+
+
+def lock_key_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Gate]:
+    """Return each key's gate. Call `limit` on it with a run's numbers before asking whether it has room.
+
+    The gate is closed if the key has no row yet, which only `key_holds` creates.
+    """
+    given = [key._asdict() for key in keys]
+    rows = LimitKey.objects.filter(team_id=Given("team_id"), key=Given("key"))
+    locked = {
+        TeamKey(team_id, key): LimitKey(pk, team_id=team_id, key=key, paid_until=paid_until)
+        for pk, team_id, key, paid_until in per_row.lock_available(
+            rows.values_list("id", "team_id", "key", "paid_until"), given
+        )
+    }
+    gates = {key: Gate(locked.get(key), now) for key in keys}
+    runs = Run.objects.filter(UNFINISHED, KEYED, team_id=Given("team_id"), limit_key=Given("key"), stage="")
+    counts = runs.values_list("team_id", "limit_key").annotate(n=Count("*"), most=Min("limit_max_running"))
+    for team_id, name, running, max_running in per_row.read(counts.order_by(), given):
+        key = TeamKey(team_id, name)
+        gates[key] = Gate(locked.get(key), now, running).limit(max_running, None)
+    return gates

@@ -1,0 +1,30 @@
+"""One query repeated for many sets of values."""
+
+import pytest
+
+from runs.db import per_row
+from runs.db.per_row import Given
+from runs.db.transactions import bounded_atomic
+from runs.models import Run
+from tests.support.stepping import at
+
+
+@pytest.fixture
+def runs(world):
+    for queue in ("a", "b", "c"):
+        for second in (3, 1, 2):
+            world.job(run_at=at(second), queue=queue)
+    world.go(3).schedule()
+    return Run.objects.filter(queue=Given("queue")).order_by("due_at").values_list("queue", "due_at")
+
+
+@pytest.mark.parametrize("read", [per_row.read, per_row.lock_available])
+def test_each_set_has_its_own_limit_and_keeps_its_place(runs, read):
+    given = [{"queue": "c", "limit": 1}, {"queue": "it's %s", "limit": 1}, {"queue": "a", "limit": 2}]
+    with bounded_atomic():
+        assert read(runs, given) == [("c", at(1)), ("a", at(1)), ("a", at(2))]
+
+
+def test_the_total_cuts_off_the_last_sets(runs):
+    found = per_row.read(runs, [{"queue": name} for name in "bac"], total=4)
+    assert found == [("b", at(1)), ("b", at(2)), ("b", at(3)), ("a", at(1))]
