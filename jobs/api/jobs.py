@@ -87,7 +87,7 @@ class JobViewSet(ListModelMixin, BaseViewSet):
         examples=examples.EDITS,
     )
     def partial_update(self, request: Request, **_: Any) -> Response:
-        """Changes the fields given. `target`, `alerts` and the kind of schedule are each replaced whole."""
+        """Changes the fields given. Replaces `target`, `limit`, `alerts` and the kind of schedule whole."""
         return self.respond(operations.edit(self.caller(), self.job.pk, self.body))
 
     @route("delete_job", "Delete a job", conflict="Other jobs depend on it.")

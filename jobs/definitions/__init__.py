@@ -35,6 +35,7 @@ from runs.formats.humanize import format_duration
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339
 from runs.formats.validation import StrictModelSerializer, int_if_whole
+from runs.models.limit_settings import LimitSerializer, describe_limit, limit_columns
 
 # A definition has each of FIELDS. Times are aware datetimes, and whatever is unset is None.
 Definition = dict[str, Any]
@@ -74,6 +75,9 @@ class DefinitionSerializer(StrictModelSerializer):
     )
     target = TargetField(
         help_text="What to run. A Python task's queue, priority and backend options are the job's defaults."
+    )
+    limit = LimitSerializer(
+        help_text="Shared by the team's runs with that key, across jobs, queues and workers.", **_OPTIONAL
     )
     alerts = AlertsSerializer(
         help_text="Who is alerted, and when. Null means the team's default.", **_OPTIONAL
@@ -183,6 +187,7 @@ def to_columns(definition: Definition) -> dict[str, Any]:
     columns["kind"] = definition["target"]["type"]
     columns["target_json"] = compact_json(definition["target"])
     columns["alerts_json"] = compact_json(definition["alerts"]) if definition["alerts"] else ""
+    columns |= limit_columns(definition["limit"])
     return columns
 
 
@@ -225,4 +230,6 @@ def describe_policies(job: Job, *, stored_choices: bool = False) -> list[tuple[s
         else:
             text = str(dict(field.flatchoices).get(value, json_value(value)))
         rows.append((str(capfirst(field.verbose_name)), text))
+    if limit := job.limit:
+        rows.append(("Limit", describe_limit(limit)))
     return rows

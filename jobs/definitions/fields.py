@@ -9,6 +9,7 @@ from django.db import models
 
 from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.formats.validation import default_value
+from runs.models.limit_settings import LIMIT_COLUMNS, LIMIT_NUMBERS
 
 
 def _declared_on(section: type[models.Model]) -> dict[str, Any]:
@@ -36,8 +37,17 @@ TIMED_ONLY_FIELDS = ("starts_at", "ends_at", "jitter_seconds")
 # These are None in a definition, and an empty string in their columns.
 EMPTY_IF_UNSET = ("key", "cron")
 
-# The order is that of an export. `depends_on`, `target` and `alerts` have no column of the same name.
-FIELDS = tuple(dict.fromkeys([*GENERAL, *SCHEDULE_KINDS, *SCHEDULE, "target", *POLICIES, "alerts"]))
+# The columns of each field whose value is an object. `Job` has a property of that name, which reads them.
+NESTED_COLUMNS = {
+    "target": ("kind", "target_json"),
+    "limit": tuple(LIMIT_COLUMNS.values()),
+    "alerts": ("alerts_json",),
+}
+# Every column that stores a part of the definition. `depends_on` is stored as Dependency rows.
+STORED_COLUMNS = (*COLUMNS, *(column for columns in NESTED_COLUMNS.values() for column in columns))
+
+# The order is that of an export.
+FIELDS = tuple(dict.fromkeys([*GENERAL, *SCHEDULE_KINDS, *SCHEDULE, "target", *POLICIES, *NESTED_COLUMNS]))
 # What `jobs.schedule` takes as further keyword arguments.
 OPTION_FIELDS = tuple(name for name in FIELDS if name not in ("key", "target", *SCHEDULE_KINDS))
 
@@ -53,7 +63,11 @@ def _of_type(*types: type) -> tuple[str, ...]:
 
 
 TIME_FIELDS = _of_type(models.DateTimeField)
-NUMBER_FIELDS = _of_type(models.IntegerField, models.FloatField)
+# A part of a nested field is named by its dotted path.
+NUMBER_FIELDS = (
+    *_of_type(models.IntegerField, models.FloatField),
+    *(f"limit.{name}" for name in LIMIT_NUMBERS),
+)
 BOOLEAN_FIELDS = _of_type(models.BooleanField)
 # For these policies, null is a value of its own, and does not mean the default.
 NULLABLE_POLICIES = tuple(name for name, field in POLICIES.items() if field.null)

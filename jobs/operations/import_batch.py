@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs import definitions, schedules
 from jobs.definitions import Definition
-from jobs.definitions.fields import FIELDS
+from jobs.definitions.fields import STORED_COLUMNS
 from jobs.models import AuditAction, CatchUpRange, Job, JobStatus
 from jobs.operations import audit, dependencies, lifecycle, status_changes
 from jobs.operations.create_edit import insert_jobs
@@ -25,7 +25,7 @@ from runs.models import Incident, Run
 from runs.models.run import UNFINISHED
 
 # The columns that can change without an edit, and `version`, which stands for all the others.
-_EDITED_COLUMNS = (*FIELDS, "kind", "target_json", "alerts_json", "created_at")
+_EDITED_COLUMNS = (*STORED_COLUMNS, "created_at")
 _STATE_COLUMNS = [name for name in JOB_COLUMNS if name not in _EDITED_COLUMNS]
 _read_state = attrgetter(*_STATE_COLUMNS)
 _read_version = attrgetter("pk", "version", "status", "pause_reason")

@@ -1,5 +1,8 @@
 """Creates, renames and deletes teams."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from django.contrib.auth.models import Group
 from django.db import IntegrityError, transaction
 from django.db.models import ProtectedError, RestrictedError
@@ -7,16 +10,26 @@ from django.db.models import ProtectedError, RestrictedError
 from jobs.models import JobSearchRow
 from jobs.people import roles
 from jobs.people.accounts import validate_name
+from runs.access.callers import Caller
 from runs.db import queries
 from runs.db.transactions import indexed_reads
 from runs.errors import Conflict
 from runs.models import Run, Secret
 from runs.models.run import FINISHED, UNFINISHED
+from runs.queue.operations import set_quota
 
 
 def get_or_create(name: str) -> tuple[Group, bool]:
     validate_name(Group, "name", name, "a team")
     return Group.objects.get_or_create(name=name)
+
+
+@transaction.atomic
+def put(caller: Caller, name: str, quota: Mapping[str, Any]) -> tuple[Group, bool]:
+    """Add the team if need be, and change the given limits of its quota. Return it, and whether it is new."""
+    team, created = get_or_create(name)
+    set_quota(caller, team.pk, quota)
+    return team, created
 
 
 def save(team: Group, name: str) -> None:

@@ -42,7 +42,5 @@ class QueueViewSet(ListModelMixin, BaseViewSet):
         """Changes only the settings given. Null removes a limit."""
         if self.body.pop("name", name) != name:
             raise Invalid({"name": "A queue cannot be renamed. Leave this out, or give the name in the URL."})
-        if isinstance(limit := self.body.get("max_running"), float) and limit.is_integer():
-            self.body["max_running"] = int(limit)  # JSON has only one type of number.
         queue, _ = operations.set_queue(self.caller(), name, self.body)
         return self.respond(queue)

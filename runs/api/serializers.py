@@ -7,7 +7,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from runs.api.openapi.error_schemas import ref
-from runs.formats.validation import NumberField, StrictSerializer, TimestampField, choice_field
+from runs.formats.validation import NumberField, TimestampField, choice_field
+from runs.models.limit_settings import LimitSerializer, QueueSettings, limit_of
 from runs.models.states import Status, Trigger
 from runs.protocol import Outcome
 from runs.targets.redaction import redact_target
@@ -36,6 +37,12 @@ class RedactedTargetField(serializers.JSONField):
         return redact_target(value)
 
 
+@extend_schema_field(LimitSerializer)
+class LimitOfRunField(serializers.Field[Any, Any, Any, Any]):
+    def to_representation(self, value: Any) -> Any:
+        return limit_of(value)
+
+
 class AttemptSerializer(serializers.Serializer[Any]):
     number = serializers.IntegerField(help_text="Counted from 1. A retry continues the count.")
     worker = serializers.CharField()
@@ -62,6 +69,7 @@ class RunSerializer(serializers.Serializer[Any]):
     )
     team = serializers.CharField(source="team.name", allow_null=True)
     queue = serializers.CharField()
+    limit = LimitOfRunField(source="*", allow_null=True, help_text="Its copy of its job's `limit`.")
     idempotency_key = serializers.CharField(help_text="Opaque, and the same on every attempt.")
     scheduled_for = TimestampField(help_text="The fire time.")
     due_at = TimestampField(help_text="When the run may start.")
@@ -108,25 +116,10 @@ class RunFilter(JobIdFilter):
     until = TimeFilter(required=False, help_text="The latest `scheduled_for`, inclusive.")
 
 
-class QueueSerializer(StrictSerializer):
+class QueueSerializer(QueueSettings):
     """For responses and the OpenAPI document. A request's body goes to the operation, which validates it."""
 
     name = serializers.CharField(required=False, help_text="As in the URL. It cannot be changed.")
-    paused = serializers.BooleanField(required=False, help_text="No run of a paused queue starts.")
-    dedicated = serializers.BooleanField(
-        required=False, help_text="Only a worker that names the queue serves it; `*` does not."
-    )
-    max_running = serializers.IntegerField(
-        required=False,
-        allow_null=True,
-        min_value=1,
-        max_value=1_000_000,
-        help_text="The most runs at once, on all workers together. Null is no limit.",
-    )
-    max_per_second = NumberField(
-        required=False,
-        allow_null=True,
-        min_value=1e-5,
-        max_value=1_000_000,
-        help_text="The most starts a second, on all workers together. Null is no limit.",
-    )
+
+    class Meta(QueueSettings.Meta):
+        fields = ("name", *QueueSettings.Meta.fields)

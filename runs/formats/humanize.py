@@ -52,6 +52,11 @@ def format_count(count: int, one: str, several: str = "") -> str:
     return f"{count:,} {one if count == 1 else several or f'{one}s'}"
 
 
+def format_number(number: float) -> str:
+    """Return a number with no exponent and no trailing zeros, as in "1,000" or "0.00001"."""
+    return f"{number:,.9f}".rstrip("0").rstrip(".")
+
+
 def one_line(text: str, width: int = _MAX_QUOTE_LENGTH) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -78,7 +78,8 @@ class StrictSerializer(serializers.Serializer[Any]):
     A field's default must be a plain value, not a callable.
     """
 
-    # What to say in place of "Unknown field", for names that callers are likely to send.
+    unknown_field = "Unknown field."
+    # What to say in its place, for names that callers are likely to send.
     hints: Mapping[str, str] = {}
     _defaults: dict[str, Any] = {}
 
@@ -115,7 +116,7 @@ class StrictSerializer(serializers.Serializer[Any]):
         for name, value in data.items():
             if name not in self._input_names:
                 if len(errors) < _MAX_ERRORS:
-                    errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, "Unknown field.")]
+                    errors[ascii(name)[:100].strip("'")] = [self.hints.get(name, self.unknown_field)]
             elif name in self._json_types:
                 types, message = self._json_types[name]
                 if value is not None and not isinstance(value, types):

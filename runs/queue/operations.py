@@ -1,17 +1,19 @@
-"""What people do to runs, queues and workers. The API, the console and the commands all call these."""
+"""What people do to runs, queues, quotas and workers. The API, the console and the commands call these."""
 
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from django.contrib.auth.models import Group
 from django.dispatch import Signal
 
 from runs.access.callers import Caller, visible_to
 from runs.access.permissions import CHANGE_QUEUE, CHANGE_RUN
 from runs.db.transactions import bounded_atomic, lock
-from runs.errors import Conflict, Invalid
+from runs.errors import Conflict, Forbidden, Invalid
 from runs.loop import presence
-from runs.models import Process, Queue, Run
+from runs.models import Process, Queue, Run, TeamQuota
+from runs.models.limit_settings import QueueSettings, QuotaSettings
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.models.states import ProcessRole, Reason, Status
 from runs.queue import bulk_changes, pile_ups
@@ -47,12 +49,14 @@ def cancel(caller: Caller, run_id: int) -> Run:
         return _send_run_changed(caller, run, "run_cancelled")
 
 
-def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Queue, bool]:
+def set_queue(caller: Caller, name: str, data: Mapping[str, Any]) -> tuple[Queue, bool]:
     """Change the given settings of a queue. Return the queue, and whether its row is new."""
     caller.require(CHANGE_QUEUE, "change a queue")
-    errors = {field: why for field, value in settings.items() if (why := _setting_error(field, value))}
-    if not QUEUE_NAME.match(name):
-        errors["name"] = QUEUE_NAME_RULE
+    settings, errors = {}, {} if QUEUE_NAME.match(name) else {"name": QUEUE_NAME_RULE}
+    try:
+        settings = QueueSettings().read(data)
+    except Invalid as error:
+        errors |= error.errors
     if errors:
         raise Invalid(errors)
     with bounded_atomic():
@@ -68,6 +72,23 @@ def set_queue(caller: Caller, name: str, settings: Mapping[str, Any]) -> tuple[Q
     return stored, created
 
 
+def set_quota(caller: Caller, team_id: int, data: Mapping[str, Any]) -> TeamQuota:
+    """Change the given limits of a team's quota, and return the quota. None removes a limit."""
+    if not caller.unrestricted:
+        raise Forbidden({"detail": "Only a superuser can set a team's quota."})
+    settings = QuotaSettings().read(data)
+    with bounded_atomic():
+        # The team's lock covers a quota that has no row yet, and keeps the team from being deleted.
+        if not lock(Group.objects.filter(pk=team_id)):
+            raise Group.DoesNotExist("This team has been deleted.")
+        (quota,) = lock(TeamQuota.objects.filter(team_id=team_id)) or [TeamQuota(team_id=team_id)]
+        for field, value in settings.items():
+            setattr(quota, field, value)
+        if quota.pk or quota.limited:
+            quota.save()
+    return quota
+
+
 def drain(caller: Caller, name: str) -> Process:
     """Ask a live worker to claim no more runs, and to exit when its runs have ended. Return the worker."""
     caller.require(CHANGE_QUEUE, "drain a worker")
@@ -77,18 +98,6 @@ def drain(caller: Caller, name: str) -> Process:
     Process.objects.filter(pk=process.pk).update(draining=True)
     process.draining = True
     return process
-
-
-def _setting_error(field: str, value: Any) -> str | None:
-    if field in ("paused", "dedicated"):
-        return None if isinstance(value, bool) else "Give true or false."
-    if field == "max_running":
-        valid = value is None or (type(value) is int and 1 <= value <= 1_000_000)
-        return None if valid else "Give a whole number from 1 to 1,000,000, or null for no limit."
-    if field == "max_per_second":
-        valid = value is None or (type(value) in (int, float) and 1e-5 <= value <= 1_000_000)
-        return None if valid else "Give a number from 0.00001 to 1,000,000, or null for no limit."
-    return "Unknown field. A queue has paused, dedicated, max_running and max_per_second."
 
 
 def _lock(caller: Caller, run_id: int) -> Run:

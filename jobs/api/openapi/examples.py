@@ -34,6 +34,12 @@ JOBS = _requests(
             },
             "alerts": {"on": ["failed", "recovered"], "emails": ["on-call@example.com"]},
         },
+        "A limit for each customer": {
+            "name": "Sync customer 42",
+            "every_seconds": 600,
+            "target": {"type": "http", "url": "https://shop.example.com/sync", "body": {"customer": 42}},
+            "limit": {"key": "customer:42", "max_running": 2, "max_per_second": 5},
+        },
         "A command each night": {
             "name": "Clean up uploads",
             "cron": "@daily",
@@ -113,7 +119,7 @@ _RUN = {
     "due_at": _FIRED,
     "started_at": _STARTED,
     "finished_at": _ENDED,
-    **dict.fromkeys(("reason", "skipped_count", "skipped_until")),
+    **dict.fromkeys(("limit", "reason", "skipped_count", "skipped_until")),
 }
 _ATTEMPT = {
     "number": 1,
@@ -141,5 +147,6 @@ RESPONSES = {
         "changes": {"max_attempts": {"before": 3, "after": 5}},
     },
     "Queue": {"name": "mail", "paused": False, "dedicated": False, "max_running": 20, "max_per_second": None},
+    "Team": {"name": "sales", "max_running": 50, "max_per_second": None},
     "Conflict": {"key": ["Job 7 of this team has that key."], "id": 7},
 }

@@ -17,6 +17,7 @@ from jobs.models.definition import KEY_PATTERN
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL
+from runs.models.limit_settings import LIMIT_KEY, LIMIT_NUMBERS, LimitSerializer
 
 extend_schema_field(URL)(WebhookField)
 
@@ -58,6 +59,17 @@ class _JobExtension(OpenApiSerializerExtension):  # type: ignore[no-untyped-call
         schema["allOf"].append({"if": _given("depends_on"), "then": {"properties": _UNTIMED}})
         if not (self.target.partial or isinstance(self.target, KeyedJobSerializer)):
             schema["allOf"].append({"anyOf": [_given("name"), _given("key")]})
+        return schema
+
+
+class _LimitExtension(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = LimitSerializer
+
+    def map_serializer(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        schema: dict[str, Any] = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        schema["properties"]["key"]["pattern"] = json_pattern(LIMIT_KEY)
+        if direction == "request":
+            schema["allOf"] = [{"anyOf": [_given(name) for name in LIMIT_NUMBERS]}]
         return schema
 
 

@@ -37,7 +37,7 @@ _TAGS = {
     "secrets": "A team's credentials, for `{{secret.NAME}}` in targets. They can be written but not read.",
     "alerts": "Sent alerts, and each team's default rules.",
     "incidents": "What alerts are sent about.",
-    "teams": "Who owns jobs, runs and secrets.",
+    "teams": "Who owns jobs, runs and secrets, and each owner's quota.",
     "queues": "Fleet-wide pauses and limits.",
     "processes": "The live schedulers and workers.",
 }

@@ -74,6 +74,8 @@ def _job_fields(job: Job, team: str, labels: dict[int, str], now: datetime) -> d
     # A body of {} differs from no body. For every other field of a target, empty is the default.
     target = fields.pop("target").items()
     fields["target"] = {k: v for k, v in target if v is not None and (k == "body" or v not in ({}, []))}
+    if limit := fields.get("limit"):
+        fields["limit"] = {name: value for name, value in limit.items() if value is not None}
     return {
         "key" if job.key else "ref": stored_jobs.label_of(job),
         **({} if team == DEFAULT_TEAM else {"team": team}),
