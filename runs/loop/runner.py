@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 
 from django import db
 
@@ -17,6 +18,7 @@ from runs.db.scan_cursor import REST_FACTOR
 from runs.db.write_check import check_writes
 from runs.loop import work_probes
 from runs.loop.alive_file import AliveFile
+from runs.loop.outage_log import OutageLog
 from runs.loop.tuning import MIN_STEP_SECONDS
 from runs.loop.work_probes import WorkProbe
 
@@ -25,9 +27,7 @@ logger = logging.getLogger(__name__)
 _GRID_SECONDS = 0.1  # Idle steps wake on multiples of this, so that their probes share a query.
 _RETRY_SECONDS = 0.5
 _MIN_STALL_SECONDS = 2.0  # An idle loop may take half as long as this from one step to the next.
-# A nearly full disk accepts some writes and refuses others. The log treats that as one outage, which ends
-# when writes have worked for this long.
-_DISK_STEADY_SECONDS = 10.0
+_BACKGROUND_SECONDS = 0.05  # A pass begins no more background steps once they have taken this long.
 
 
 @dataclass
@@ -46,11 +46,12 @@ class LoopStep:
     probe: WorkProbe | None = None  # Skip the step when this finds no rows.
     uses_cursor: bool = False  # Also pass `since`, the position of the probe's cursor.
     next_at: float = 0  # monotonic
+    ran_at: float = 0  # monotonic
 
     def run(self, now: datetime) -> int:
         if self.check_writes_first:
             check_writes()
-        began = time.monotonic()
+        began = self.ran_at = time.monotonic()
         if self.probe and self.uses_cursor:
             done = self.function(now, since=self.probe.cursor.get())
         else:
@@ -68,35 +69,6 @@ class LoopStep:
         self.next_at = min(round((since + self.interval) / _GRID_SECONDS) * _GRID_SECONDS, since + at_most)
 
 
-class _OutageLog:
-    """Logs the start and the end of an outage, and none of the failures between them."""
-
-    def __init__(self) -> None:
-        self._logged = False
-        self._disk_failed_at: float | None = None
-
-    def failed(self, error: db.Error) -> None:
-        disk_problem, cause = disk.problem(error), " ".join(str(error).split())
-        if disk_problem:
-            if self._disk_failed_at is None:
-                logger.error("The database failed; trying again. %s (%s)", disk_problem, cause)
-            self._disk_failed_at = time.monotonic()
-        elif not self._logged:
-            logger.error("The database failed; trying again. %s", cause)
-        self._logged = True
-
-    def worked(self) -> None:
-        if not self._logged:
-            return
-        if self._disk_failed_at is None:
-            logger.info("The database answers again.")
-        elif time.monotonic() > self._disk_failed_at + _DISK_STEADY_SECONDS:
-            logger.info("The database takes writes again.")
-        else:
-            return
-        self._logged, self._disk_failed_at = False, None
-
-
 class Loop:
     """Runs steps when they are due. Call `run_due`, then sleep until the monotonic time `next_at`."""
 
@@ -106,7 +78,7 @@ class Loop:
         self.down_since: float | None = None
         self._retry_at = self._check_writes_at = 0.0
         self._last_step_at, self._stall_ended_at = time.monotonic(), -math.inf
-        self._log = _OutageLog()
+        self._log = OutageLog()
         self._alive_file = AliveFile()
         self._restart_steps()  # A new process cannot know that an outage has not just ended.
 
@@ -120,12 +92,18 @@ class Loop:
         return time.monotonic() < self._retry_at
 
     def run_due(self) -> int:
-        """Run each due step once, and return how much work they did. One's failure does not stop the rest."""
-        done = 0
-        for step in self._steps_with_work():
-            if not (self.backing_off or self._postpone_after_stall(step)):
-                with self.catch_failures():
-                    done += step.run(clock.now())
+        """Run the due steps once, and return how much work they did. One's failure does not stop the rest.
+
+        Runs start only as fast as passes follow each other. So background steps with much work take turns.
+        """
+        steps = self._steps_with_work()
+        done = sum(self._run(step) for step in steps if not step.background)
+        deadline = time.monotonic() + _BACKGROUND_SECONDS
+        for step in sorted((step for step in steps if step.background), key=attrgetter("ran_at")):
+            if time.monotonic() < deadline:
+                done += self._run(step)
+            else:
+                step.next_at = 0
         return done
 
     def run_all(self, now: datetime) -> int:
@@ -162,6 +140,13 @@ class Loop:
             self._stall_ended_at = moment
         self._last_step_at = moment
         self._alive_file.touch()  # Even after a failure, since a restart would not bring the database back.
+
+    def _run(self, step: LoopStep) -> int:
+        done = 0
+        if not (self.backing_off or self._postpone_after_stall(step)):
+            with self.catch_failures():
+                done = step.run(clock.now())
+        return done
 
     def _steps_with_work(self) -> list[LoopStep]:
         """Probe the due steps in one query, postpone those without work, and return the others."""

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from django import db
 
-from runs.loop import runner
+from runs.loop import outage_log, runner
 from runs.loop.runner import Loop, LoopStep
 from runs.models import Process, Queue
 from tests.support.full_disk import refusing_writes
@@ -19,6 +19,7 @@ def run_for(monkeypatch):
     """`run_for(loop, seconds)` steps the loop on a clock of the test's own."""
     time = SimpleNamespace(now=1000.0, monotonic=lambda: time.now)
     monkeypatch.setattr(runner, "time", time)
+    monkeypatch.setattr(outage_log, "time", time)
 
     def run_for(loop, seconds):
         for _ in range(round(seconds / 0.25)):
@@ -30,8 +31,8 @@ def run_for(monkeypatch):
 
 @pytest.fixture
 def logged(caplog):
-    caplog.set_level(logging.INFO, "runs.loop.runner")
-    return lambda: [record.getMessage() for record in caplog.records if record.name == "runs.loop.runner"]
+    caplog.set_level(logging.INFO, "runs.loop")
+    return lambda: [record.getMessage() for record in caplog.records if record.name.startswith("runs.loop.")]
 
 
 def write(now):
