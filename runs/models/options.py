@@ -8,6 +8,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 
 from runs.conf import conf
+from runs.formats.validation import int_if_whole
 from runs.models.states import Kind, Overlap
 from runs.targets import with_defaults
 
@@ -122,6 +123,14 @@ class RunOptionsModel(models.Model):
     def target(self) -> dict[str, Any] | None:
         """Return the parsed target, or None for a run that was skipped from the start."""
         return with_defaults(json.loads(self.target_json)) if self.target_json else None
+
+    @property
+    def limit(self) -> dict[str, Any] | None:
+        """Return the `limit` as the API shows it, or None if there is none."""
+        if not self.limit_key:
+            return None
+        rate = self.limit_max_per_second and int_if_whole(self.limit_max_per_second)
+        return {"key": self.limit_key, "max_running": self.limit_max_running, "max_per_second": rate}
 
 
 def grace_period(misfire_grace_seconds: int) -> timedelta:
