@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
-from django.http import HttpRequest
 
 from jobs.admin import alerts
 from jobs.admin.jobs import actions, audit_trail, backfill, explain, job_detail, job_edit, job_list
@@ -18,7 +17,7 @@ from jobs.admin.people import accounts, teams, tokens
 from jobs.models import Alert, Job, Team
 from jobs.people.roles import APP_LABELS
 from runs.admin.common import job_links
-from runs.admin.common.pages import HeaderLink, Section
+from runs.admin.common.pages import HeaderLink, PermissionlessSection, Section
 from runs.models.token import Token
 
 job_links.register(links_to_jobs)
@@ -52,16 +51,6 @@ class JobSection(Section):
         yield from super().header_links(user)
 
 
-class PermissionlessSection(Section):
-    """A section whose model has no permissions. These methods list it on a host project's admin index."""
-
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return not self.access_error(request.user)
-
-    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
-        return {"view": self.has_module_permission(request)}
-
-
 @admin.register(Alert)
 class AlertSection(PermissionlessSection):
     label, position = "Alerts", 30
@@ -84,6 +73,7 @@ class TeamSection(PermissionlessSection):
         ("", "changelist", teams.TeamList),
         ("add/", "add", teams.SaveTeam),
         ("<int:pk>/change/", "change", teams.SaveTeam),
+        ("<int:pk>/quota/", "quota", teams.EditQuota),
         ("<int:pk>/delete/", "delete", teams.DeleteTeam),
         ("accounts/", "accounts", accounts.AccountList),
         ("accounts/add/", "add_account", accounts.SaveAccount),

@@ -16,8 +16,7 @@ from runs.access.callers import teams_of
 from runs.api.base import BaseViewSet
 from runs.api.openapi.route_schema import route
 from runs.errors import Forbidden, Invalid
-from runs.models import TeamQuota
-from runs.models.limit_settings import QuotaSettings
+from runs.limits.settings import QuotaSettings
 
 _NAME = OpenApiParameter("name", {"type": "string", "minLength": 1, "maxLength": 150}, "path")
 _EXAMPLES = [
@@ -35,8 +34,7 @@ class TeamSerializer(QuotaSettings):
         fields = ("name", *QuotaSettings.Meta.fields)
 
     def to_representation(self, instance: Group) -> dict[str, Any]:
-        quota = getattr(instance, "tickbook_quota", None) or TeamQuota()
-        return {"name": instance.name, **super().to_representation(quota)}
+        return {"name": instance.name, **super().to_representation(teams.quota_of(instance))}
 
 
 @extend_schema_view(list=route("list_teams", "List your teams"))

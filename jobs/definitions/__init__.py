@@ -35,7 +35,7 @@ from runs.formats.humanize import format_duration
 from runs.formats.storable import compact_json
 from runs.formats.timestamps import rfc3339
 from runs.formats.validation import StrictModelSerializer, int_if_whole
-from runs.models.limit_settings import LimitSerializer, describe_limit, limit_columns
+from runs.limits.settings import LimitSerializer, describe_limit, limit_columns
 
 # A definition has each of FIELDS. Times are aware datetimes, and whatever is unset is None.
 Definition = dict[str, Any]

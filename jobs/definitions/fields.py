@@ -9,7 +9,7 @@ from django.db import models
 
 from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.formats.validation import default_value
-from runs.models.limit_settings import LIMIT_COLUMNS, LIMIT_NUMBERS
+from runs.limits.settings import LIMIT_COLUMNS, LIMIT_NUMBERS
 
 
 def _declared_on(section: type[models.Model]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from django.db.models import F, Q
 
 from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.models.blocks import Block
-from runs.models.limit_settings import Limit, limit_of
 from runs.models.options import in_readable_range
 
 
@@ -105,10 +104,6 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
         """Return the job's own alert rules, or None if its team's default applies."""
         alerts: dict[str, list[str]] | None = json.loads(self.alerts_json or "null")
         return alerts
-
-    @property
-    def limit(self) -> Limit | None:
-        return limit_of(self)
 
     @property
     def dependent(self) -> bool:

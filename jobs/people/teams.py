@@ -14,7 +14,7 @@ from runs.access.callers import Caller
 from runs.db import queries
 from runs.db.transactions import indexed_reads
 from runs.errors import Conflict
-from runs.models import Run, Secret
+from runs.models import KeyCheck, LimitKey, Run, Secret, TeamQuota
 from runs.models.run import FINISHED, UNFINISHED
 from runs.queue.operations import set_quota
 
@@ -30,6 +30,11 @@ def put(caller: Caller, name: str, quota: Mapping[str, Any]) -> tuple[Group, boo
     team, created = get_or_create(name)
     set_quota(caller, team.pk, quota)
     return team, created
+
+
+def quota_of(team: Group) -> TeamQuota:
+    """Return the team's quota. A team that has none gets an unsaved one with no limits."""
+    return getattr(team, "tickbook_quota", None) or TeamQuota()
 
 
 def save(team: Group, name: str) -> None:
@@ -61,6 +66,8 @@ def delete(team: Group) -> None:
         team = Group.objects.select_for_update().get(pk=team.pk)
         if blocker := deletion_blocker(team):
             raise Conflict({"detail": f"The team {team} was not deleted. {blocker}"})
+        for model in (KeyCheck, LimitKey):  # These have no foreign key that would cascade.
+            model.objects.filter(team_id=team.pk).delete()
         try:
             team.delete()
         except (ProtectedError, RestrictedError):

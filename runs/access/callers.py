@@ -37,6 +37,10 @@ class Caller:
     def team_names(self) -> dict[int, str]:
         return dict(teams_of(self.user).values_list("pk", "name"))
 
+    def team_names_matching(self, name: str | None) -> dict[int, str]:
+        """Return the caller's teams by id, narrowed by a list's filter. Another's team matches nothing."""
+        return {pk: each for pk, each in self.team_names.items() if not name or each == name}
+
     def may(self, permission: str) -> bool:
         return self.user is None or bool(self.user.has_perm(permission))
 

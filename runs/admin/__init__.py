@@ -1,12 +1,14 @@
-"""The console's pages for runs, queues and secrets. `common` has what every page of the console uses."""
+"""The console's pages for runs, queues, limits and secrets. `common` has what every page uses."""
 
 from django.contrib import admin
 
-from runs.admin.common.pages import Section
+from runs.access.permissions import VIEW_RUN
+from runs.admin.common.pages import PermissionlessSection, Section
+from runs.admin.limits import LimitList
 from runs.admin.queues import QueueLimits, QueueList, QueuePause
 from runs.admin.runs import CancelRuns, RetryRuns, RunDetail, RunList
 from runs.admin.secrets import DeleteSecret, SecretList, SetSecret
-from runs.models import Queue, Run, Secret
+from runs.models import LimitKey, Queue, Run, Secret
 
 
 @admin.register(Run)
@@ -29,6 +31,15 @@ class QueueSection(Section):
         ("<str:name>/change/", "change", QueueLimits),
         ("<str:name>/pause/", "pause", QueuePause),
     ]
+
+
+@admin.register(LimitKey)
+class LimitSection(PermissionlessSection):
+    label, position = "Limits", 45
+    pages = [("", "changelist", LimitList)]
+
+    def permission(self, verb: str) -> str:
+        return VIEW_RUN
 
 
 @admin.register(Secret)

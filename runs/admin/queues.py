@@ -8,12 +8,11 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 
 from runs.admin.common.form_guards.snapshots import FormState, initial_values
-from runs.admin.common.forms import ConsoleForm
+from runs.admin.common.limit_fields import StoredLimitForm, numbers_initial
 from runs.admin.common.pages import FormPage, Page
 from runs.admin.common.pagination import page_cursor, paginate
 from runs.db.transactions import lock
 from runs.errors import Conflict
-from runs.formats.validation import int_if_whole
 from runs.limits.queues import load_queues
 from runs.metrics import rollup
 from runs.metrics.queue_depth import queue_depths
@@ -24,24 +23,13 @@ from runs.queue import operations
 _MAX_UNCONFIGURED = 200
 
 
-class QueueForm(ConsoleForm):
+class QueueForm(StoredLimitForm):
     name = forms.CharField(help_text="The name that jobs and workers use.")
-    max_running = forms.IntegerField(
-        label="Concurrency limit",
-        required=False,
-        help_text="How many runs may execute at once, across all workers. Empty for no limit.",
-    )
-    max_per_second = forms.FloatField(
-        label="Rate limit, per second",
-        required=False,
-        help_text="Starts a second, across all workers; 0.1 is one every ten seconds. Empty for no limit.",
-    )
     dedicated = forms.BooleanField(
         required=False, help_text="Only a worker that names this queue serves it. One that serves * does not."
     )
 
-    def reword_error(self, path: str, message: str) -> str:
-        return message.replace("or null", "or leave it empty")
+    field_order = ["name"]
 
 
 class QueueList(Page):
@@ -77,9 +65,7 @@ class QueueLimits(FormPage[QueueForm]):
         if not QUEUE_NAME.match(name):
             raise Queue.DoesNotExist
         queue = load_queues([name])[name]
-        rate = queue.max_per_second and int_if_whole(queue.max_per_second)
-        initial = {"max_running": queue.max_running, "max_per_second": rate, "dedicated": queue.dedicated}
-        form = QueueForm(data, initial=initial)
+        form = QueueForm(data, initial={**numbers_initial(queue), "dedicated": queue.dedicated})
         del form.fields["name"]
         return form
 

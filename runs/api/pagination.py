@@ -14,27 +14,14 @@ MAX_PAGE_SIZE = 1000
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
-class NewestFirstPagination(CursorPagination):
+class CursorLinksPagination(CursorPagination):
+    """The parameters, errors and OpenAPI description that every list has."""
+
     page_size = 100
-    # The ids from which the `previous` and `next` links continue.
-    newest_id: Any
-    oldest_id: Any
 
-    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
-        finder, size, cursor = view.id_finder(), self.get_page_size(request), self.decode_cursor(request)
-        page = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
-        rows, self.has_next, self.has_previous = read_list_page(queryset, page, finder)
-        # The link back from an empty page must include the row that its cursor names.
-        edge = (page.after_id or 0) + (1 if page.ascending else -1)
-        self.newest_id, self.oldest_id = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
-        self.base_url = request.build_absolute_uri()
-        return rows
-
-    def get_next_link(self) -> str | None:
-        return self.encode_cursor(Cursor(0, False, self.oldest_id)) if self.has_next else None
-
-    def get_previous_link(self) -> str | None:
-        return self.encode_cursor(Cursor(0, True, self.newest_id)) if self.has_previous else None
+    def is_position(self, text: str) -> bool:
+        """Return whether a cursor may hold this text."""
+        raise NotImplementedError
 
     def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
         cursor = {"type": "string", "minLength": 1}
@@ -55,8 +42,8 @@ class NewestFirstPagination(CursorPagination):
             "type": "object",
             "required": ["next", "previous", "results"],
             "properties": {
-                "next": {**link, "description": "The page of older results, if there are any."},
-                "previous": {**link, "description": "The page of newer results, if there are any."},
+                "next": {**link, "description": "The following page, if there is one."},
+                "previous": {**link, "description": "The preceding page, if there is one."},
                 "results": schema,
             },
         }
@@ -70,8 +57,33 @@ class NewestFirstPagination(CursorPagination):
     def decode_cursor(self, request: Request) -> Cursor | None:
         try:
             cursor = super().decode_cursor(request)
-            if cursor is None or _NUMBER.fullmatch(str(cursor.position)):
+            if cursor is None or self.is_position(str(cursor.position)):
                 return cursor
         except NotFound:
             pass
         raise Invalid({"cursor": "This is not a cursor. Follow a page's next or previous link as it is."})
+
+
+class NewestFirstPagination(CursorLinksPagination):
+    # The ids from which the `previous` and `next` links continue.
+    newest_id: Any
+    oldest_id: Any
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        finder, size, cursor = view.id_finder(), self.get_page_size(request), self.decode_cursor(request)
+        page = PageRequest(size, int(str(cursor.position)), cursor.reverse) if cursor else PageRequest(size)
+        rows, self.has_next, self.has_previous = read_list_page(queryset, page, finder)
+        # The link back from an empty page must include the row that its cursor names.
+        edge = (page.after_id or 0) + (1 if page.ascending else -1)
+        self.newest_id, self.oldest_id = (rows[0].pk, rows[-1].pk) if rows else (max(edge, 0), edge)
+        self.base_url = request.build_absolute_uri()
+        return rows
+
+    def get_next_link(self) -> str | None:
+        return self.encode_cursor(Cursor(0, False, self.oldest_id)) if self.has_next else None
+
+    def get_previous_link(self) -> str | None:
+        return self.encode_cursor(Cursor(0, True, self.newest_id)) if self.has_previous else None
+
+    def is_position(self, text: str) -> bool:
+        return bool(_NUMBER.fullmatch(text))

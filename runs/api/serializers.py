@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from runs.api.openapi.error_schemas import ref
 from runs.formats.validation import NumberField, TimestampField, choice_field
-from runs.models.limit_settings import LimitSerializer, QueueSettings, limit_of
+from runs.limits.settings import LimitSerializer, QueueSettings
 from runs.models.states import Status, Trigger
 from runs.protocol import Outcome
 from runs.targets.redaction import redact_target
@@ -37,12 +37,6 @@ class RedactedTargetField(serializers.JSONField):
         return redact_target(value)
 
 
-@extend_schema_field(LimitSerializer)
-class LimitOfRunField(serializers.Field[Any, Any, Any, Any]):
-    def to_representation(self, value: Any) -> Any:
-        return limit_of(value)
-
-
 class AttemptSerializer(serializers.Serializer[Any]):
     number = serializers.IntegerField(help_text="Counted from 1. A retry continues the count.")
     worker = serializers.CharField()
@@ -69,7 +63,7 @@ class RunSerializer(serializers.Serializer[Any]):
     )
     team = serializers.CharField(source="team.name", allow_null=True)
     queue = serializers.CharField()
-    limit = LimitOfRunField(source="*", allow_null=True, help_text="Its copy of its job's `limit`.")
+    limit = LimitSerializer(allow_null=True, help_text="Its copy of its job's `limit`.")
     idempotency_key = serializers.CharField(help_text="Opaque, and the same on every attempt.")
     scheduled_for = TimestampField(help_text="The fire time.")
     due_at = TimestampField(help_text="When the run may start.")

@@ -11,9 +11,9 @@ from runs.access.callers import Caller, visible_to
 from runs.access.permissions import CHANGE_QUEUE, CHANGE_RUN
 from runs.db.transactions import bounded_atomic, lock
 from runs.errors import Conflict, Forbidden, Invalid
+from runs.limits.settings import QueueSettings, QuotaSettings
 from runs.loop import presence
 from runs.models import Process, Queue, Run, TeamQuota
-from runs.models.limit_settings import QueueSettings, QuotaSettings
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.models.states import ProcessRole, Reason, Status
 from runs.queue import bulk_changes, pile_ups
@@ -52,13 +52,13 @@ def cancel(caller: Caller, run_id: int) -> Run:
 def set_queue(caller: Caller, name: str, data: Mapping[str, Any]) -> tuple[Queue, bool]:
     """Change the given settings of a queue. Return the queue, and whether its row is new."""
     caller.require(CHANGE_QUEUE, "change a queue")
-    settings, errors = {}, {} if QUEUE_NAME.match(name) else {"name": QUEUE_NAME_RULE}
+    name_error = {} if QUEUE_NAME.match(name) else {"name": QUEUE_NAME_RULE}
     try:
         settings = QueueSettings().read(data)
     except Invalid as error:
-        errors |= error.errors
-    if errors:
-        raise Invalid(errors)
+        raise Invalid(error.errors | name_error) from None
+    if name_error:
+        raise Invalid(name_error)
     with bounded_atomic():
         _, created = Queue.objects.get_or_create(name=name)
         (stored,) = lock(Queue.objects.filter(name=name))
@@ -81,10 +81,11 @@ def set_quota(caller: Caller, team_id: int, data: Mapping[str, Any]) -> TeamQuot
         # The team's lock covers a quota that has no row yet, and keeps the team from being deleted.
         if not lock(Group.objects.filter(pk=team_id)):
             raise Group.DoesNotExist("This team has been deleted.")
-        (quota,) = lock(TeamQuota.objects.filter(team_id=team_id)) or [TeamQuota(team_id=team_id)]
+        stored: list[TeamQuota] = lock(TeamQuota.objects.filter(team_id=team_id))
+        quota = stored[0] if stored else TeamQuota(team_id=team_id)
         for field, value in settings.items():
             setattr(quota, field, value)
-        if quota.pk or quota.limited:
+        if stored or quota.limited:
             quota.save()
     return quota
 

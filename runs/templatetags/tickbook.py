@@ -9,7 +9,7 @@ from django.apps import apps
 from django.contrib import admin
 from django.utils.html import format_html
 
-from runs.formats.humanize import format_duration, format_relative, format_time, time_between
+from runs.formats.humanize import format_duration, format_number, format_relative, format_time, time_between
 from runs.formats.timestamps import rfc3339
 
 _ANSI_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -36,6 +36,12 @@ def relative_timestamp(instant: datetime, now: datetime) -> str:
 def thousands(count: int) -> str:
     """Return the number with commas between its thousands, whatever the project's locale."""
     return f"{count:,}"
+
+
+@register.filter
+def limit_number(number: float | None) -> str:
+    """Return a `max_running` or `max_per_second`, which may be unset."""
+    return format_number(number) if number else "No limit"
 
 
 @register.filter

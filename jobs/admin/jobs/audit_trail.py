@@ -44,10 +44,11 @@ def _edits(changes: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         before, after = change["before"], change["after"]
         if pretty_json(before) == pretty_json(after) and name in ("target", "alerts"):
             yield name, "", "A hidden value changed, or the order of keys."
-        elif name == "target":
+        elif name in ("target", "limit"):
+            before, after = before or {}, after or {}
             for part in before | after:
                 if pretty_json(before.get(part)) != pretty_json(after.get(part)):
-                    yield f"target.{part}", _text(before.get(part)), _text(after.get(part))
+                    yield f"{name}.{part}", _text(before.get(part)), _text(after.get(part))
         else:
             yield name, _text(before), _text(after)
 

@@ -147,6 +147,15 @@ RESPONSES = {
         "changes": {"max_attempts": {"before": 3, "after": 5}},
     },
     "Queue": {"name": "mail", "paused": False, "dedicated": False, "max_running": 20, "max_per_second": None},
+    "KeyUsage": {
+        "key": "customer:42",
+        "team": "sales",
+        "running": 2,
+        "waiting": 17,
+        "waiting_capped": False,
+        "max_running": 2,
+        "max_per_second": 5,
+    },
     "Team": {"name": "sales", "max_running": 50, "max_per_second": None},
     "Conflict": {"key": ["Job 7 of this team has that key."], "id": 7},
 }

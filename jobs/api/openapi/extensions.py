@@ -17,7 +17,7 @@ from jobs.models.definition import KEY_PATTERN
 from runs.api.openapi.error_schemas import ref
 from runs.api.openapi.route_schema import ID_SCHEMA, json_pattern
 from runs.api.openapi.target_schemas import URL
-from runs.models.limit_settings import LIMIT_KEY, LIMIT_NUMBERS, LimitSerializer
+from runs.limits.settings import LIMIT_KEY, LIMIT_NUMBERS, LimitSerializer
 
 extend_schema_field(URL)(WebhookField)
 

@@ -27,7 +27,7 @@ fire times becomes one **run**, which has one or more **attempts**.
 
 - Send a token as `Authorization: Bearer TOKEN`, or be logged in to the console.
 - Times in responses are in UTC. One sent without an offset is read in the job's zone, or as a filter in UTC.
-- Lists are newest first. Follow `next` until it is null.
+- Lists are newest first, except for `limits/`. Follow `next` until it is null.
 - An unknown field or parameter is an error. Responses may gain fields.
 """
 _TAGS = {
@@ -39,6 +39,7 @@ _TAGS = {
     "incidents": "What alerts are sent about.",
     "teams": "Who owns jobs, runs and secrets, and each owner's quota.",
     "queues": "Fleet-wide pauses and limits.",
+    "limits": "How many runs are running and waiting under each limit key.",
     "processes": "The live schedulers and workers.",
 }
 _TOKEN = {"type": "http", "scheme": "bearer", "description": "From the console, or `tickbook create_token`."}

@@ -71,6 +71,16 @@ class Section(admin.ModelAdmin):  # type: ignore[type-arg]
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
 
 
+class PermissionlessSection(Section):
+    """A section whose model has no permissions. These methods list it on a host project's admin index."""
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return not self.access_error(request.user)
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": self.has_module_permission(request)}
+
+
 class Page(View):
     """A page of the console. Its POST runs once however often it is sent, and only if `state()` is unchanged.
 

@@ -29,6 +29,9 @@ from django.test import Client
 Client().force_login(User.objects.get(), "django.contrib.auth.backends.ModelBackend")
 AccessAttempt.objects.create(ip_address="2001:db8::1", failures_since_start=1)
 Queue.objects.create(name="mail", max_per_second=1 / 3, held_before=timedelta(days=40, microseconds=1))
+TeamQuota.objects.create(team=User.objects.get().groups.get(), max_running=50, max_per_second=100 / 3)
+LimitKey.objects.create(team_id=1, key="größe:42", check_at=User.objects.get().date_joined)
+KeyCheck.objects.create(team_id=1, key="größe:42")
 """
 EVENT = (
     "INSERT INTO tickbook_jobs_event (job_id, action, actor, at, reason, changes) VALUES (1, ?, ?, ?, '', ?)"
@@ -46,7 +49,8 @@ def test_all_data_is_copied_and_scheduling_continues(site, receiver, new_databas
     target = {"type": "http", "url": receiver.url("/tick"), "headers": {"X-Key": "{{secret.SHOP}}"}}
     job = api("jobs/", "POST", key="tick", every_seconds=1, target=target)
     printing = {"type": "command", "command": ["printf", r"tab\t line\n \\N \\. é 🕰"]}
-    after = api("jobs/", "POST", name="Größe\\N", depends_on=["tick"], target=printing)
+    limit = {"key": "kunde\\N é", "max_running": 2, "max_per_second": 10.5}
+    after = api("jobs/", "POST", name="Größe\\N", depends_on=["tick"], target=printing, limit=limit)
     wait_for(lambda: any(run["status"] == "succeeded" for run in api.runs(after)))
     stop(processes[1])
     gone = api("jobs/", "POST", name="gone", cron="0 0 1 1 *", target=printing)

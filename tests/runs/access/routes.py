@@ -39,6 +39,7 @@ JOBS, ALERTS, TEAMS = (f"/admin/tickbook_jobs/{model}" for model in ("job", "ale
 RUNS, QUEUES, SECRETS, TOKENS = (
     f"/admin/tickbook_runs/{model}" for model in ("run", "queue", "secret", "token")
 )
+LIMITS = "/admin/tickbook_runs/limitkey"
 USERS, GROUPS = "/admin/auth/user", "/admin/auth/group"
 _USER, _GROUP = f"{USERS}/{{account}}", f"{GROUPS}/{{team}}"
 
@@ -91,6 +92,7 @@ API = [
     superuser(f"GET {A}/queues"),
     superuser(f"GET {A}/queues/ledger"),
     superuser(f"PUT {A}/queues/ledger", {"paused": True}),
+    viewer(f"GET {A}/limits"),
     viewer(f"GET {A}/secrets"),
     viewer(f"GET {A}/secrets/BANK_KEY?team=sales", stranger=404),
     operator(f"PUT {A}/secrets/BANK_KEY?team=sales", {"value": "another value"}, stranger=404),
@@ -179,7 +181,9 @@ CONSOLE = [
     *_page(superuser, f"{QUEUES}/add/", {"name": "new", "max_running": 1}),
     *_page(superuser, f"{QUEUES}/ledger/change/", {"max_running": 1}),
     superuser(f"POST {QUEUES}/ledger/pause/", {"paused": "true"}),
+    viewer(f"GET {LIMITS}/"),
     superuser(f"GET {TEAMS}/"),
+    *_page(superuser, f"{TEAMS}/{{team}}/quota/", {"max_running": 1}),
     *_page(superuser, f"{TEAMS}/add/", {"name": "new"}),
     *_page(superuser, f"{TEAMS}/{{team}}/change/", {"name": "new"}),
     *_page(superuser, f"{TEAMS}/{{empty_team}}/delete/"),
@@ -198,8 +202,8 @@ ROUTES = [*SERVICE, *API, *DJANGO_ADMIN, *CONSOLE]
 # Further ways in which a stranger might learn of the team, or change its data. None may change anything.
 _FILTERS = ["team=sales", "queue=ledger", "job={job}", "status=failed", "status=paused", "key=payroll"]
 _LISTS = [
-    *(f"{A}/{name}" for name in ("jobs", "runs", "secrets", "alerts", "incidents")),
-    *(f"{section}/" for section in (JOBS, RUNS, ALERTS)),
+    *(f"{A}/{name}" for name in ("jobs", "runs", "limits", "secrets", "alerts", "incidents")),
+    *(f"{section}/" for section in (JOBS, RUNS, LIMITS, ALERTS)),
 ]
 _AFTER = {"schedule": "after", "timezone": "UTC"}
 CROSS_TEAM_REQUESTS = [

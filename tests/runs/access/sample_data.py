@@ -56,8 +56,10 @@ def set_up_sales(world):
     secret, _ = secrets.put(world.caller, "BANK_KEY", "a secret value", "sales")
     alerts.set_default(world.caller, "sales", {"emails": ["cfo@example.com"]})
     run_operations.set_queue(world.caller, "ledger", {"max_running": 5})
+    run_operations.set_quota(world.caller, secret.team_id, {"max_running": 9})
     target = {"type": "http", "url": "https://bank.example.com/{{secret.BANK_KEY}}"}
     shared = {"team": "sales", "queue": "ledger", "target": target, "max_attempts": 1}
+    shared["limit"] = {"key": "payroll", "max_running": 9}
     paused = world.job(3600, name="Payroll's audit", **shared)
     world.job(name="Payroll's report", depends_on=[paused.pk], **shared)
     job = world.job(name="Payroll", key="payroll", cron="* * * * *", **shared)

@@ -6,6 +6,7 @@ from django import forms
 
 from jobs.admin.jobs.form.alerts import JobAlertsForm, rules_initial
 from jobs.admin.jobs.form.base import code_input, form_field
+from jobs.admin.jobs.form.limit import LimitForm
 from jobs.admin.jobs.form.local_time import local_time_text
 from jobs.admin.jobs.form.schedule import ScheduleForm, schedule_initial
 from jobs.admin.jobs.form.target import FORMAT_FIELDS, TARGET_FIELDS, TargetForm, target_initial
@@ -18,6 +19,7 @@ from jobs.people import roles
 from jobs.scheduler.job_timing import zone_or_utc
 from runs.access.callers import DEFAULT_TEAM, teams_of
 from runs.backend.task_targets import target_defaults
+from runs.limits.settings import limit_columns
 from runs.models.states import Kind
 
 _MAX_SUGGESTED_TEAMS = 100
@@ -25,7 +27,7 @@ _MAX_SUGGESTED_TEAMS = 100
 _PLAIN_FIELDS = (*GENERAL, *POLICIES)
 
 
-class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
+class JobForm(ScheduleForm, TargetForm, LimitForm, JobAlertsForm):
     key = form_field("key", widget=code_input())
     team = forms.CharField(required=False, widget=forms.TextInput({"list": "teams", "autocomplete": "off"}))
 
@@ -33,6 +35,7 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
     error_fields = {
         "every_seconds": "every",
         **{f"target.{name}": name for names in TARGET_FIELDS.values() for name in names},
+        **LimitForm.error_fields,
         **JobAlertsForm.error_fields,
     }
 
@@ -48,6 +51,7 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
             self.initial.update(
                 {name: local_time_text(getattr(job, name), zone_or_utc(job)) for name in TIME_FIELDS}
             )
+            self.initial.update(limit_columns(job.limit))
             self.initial.update(schedule_initial(job))
             self.initial.update(target_initial(visible_target(user, job, self.stored_target)))
             del self.fields["team"]
@@ -79,6 +83,7 @@ class JobForm(ScheduleForm, TargetForm, JobAlertsForm):
             **self.schedule_definition(),
             **self._untouched_past_times(),
             **self._task_defaults(target),
+            **self.limit_definition(),
             **self.alerts_definition(),
         }
 

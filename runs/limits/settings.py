@@ -12,8 +12,8 @@ from django.db import models
 from rest_framework import serializers
 
 from runs.formats.humanize import format_number
-from runs.formats.validation import StrictModelSerializer, int_if_whole
-from runs.models import Queue, RunOptions, RunOptionsModel, TeamQuota
+from runs.formats.validation import StrictModelSerializer
+from runs.models import Queue, TeamQuota
 
 LIMIT_NUMBERS = ("max_running", "max_per_second")
 # The column, on a job and on a run, of each part of a `limit`.
@@ -23,6 +23,7 @@ LIMIT_COLUMNS = {name: f"limit_{name}" for name in ("key", *LIMIT_NUMBERS)}
 _HIDDEN = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff"
 LIMIT_KEY = re.compile(rf"\A[^\s{_HIDDEN}]([^{_HIDDEN}]{{0,198}}[^\s{_HIDDEN}])?\Z")
 LIMIT_KEY_RULE = "Give up to 200 characters, with no control character and no space at either end."
+LIMIT_KEY_HELP = "Any text, such as customer:42. The team's runs with the same key share the limit."
 
 Limit = dict[str, Any]  # `key`, `max_running` and `max_per_second`
 
@@ -71,7 +72,7 @@ class LimitSerializer(_NumbersSerializer):
     key = serializers.CharField(
         trim_whitespace=False,
         validators=[RegexValidator(LIMIT_KEY.pattern, LIMIT_KEY_RULE)],
-        help_text="Any text, such as customer:42. The team's runs with the same key share the limit.",
+        help_text=LIMIT_KEY_HELP,
     )
 
     unknown_field = "Unknown field. A limit has key, max_running and max_per_second."
@@ -85,14 +86,6 @@ class LimitSerializer(_NumbersSerializer):
             message = "Give max_running, max_per_second or both. A key alone limits nothing."
             raise serializers.ValidationError({"max_running": message})
         return {name: attrs[name] for name in LIMIT_COLUMNS}
-
-
-def limit_of(options: RunOptions | RunOptionsModel) -> Limit | None:
-    """Return the `limit` of a job or a run, or None if it has none."""
-    if not options.limit_key:
-        return None
-    rate = options.limit_max_per_second and int_if_whole(options.limit_max_per_second)
-    return {"key": options.limit_key, "max_running": options.limit_max_running, "max_per_second": rate}
 
 
 def limit_columns(limit: Mapping[str, Any] | None) -> dict[str, Any]:
