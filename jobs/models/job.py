@@ -64,6 +64,12 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
             models.Index(
                 name="tickbook_job_due", fields=["next_run_at"], condition=Q(next_run_at__isnull=False)
             ),
+            # For fire_due, while it is behind.
+            models.Index(
+                name="tickbook_job_due_by_team",
+                fields=["team", "next_run_at"],
+                condition=Q(next_run_at__isnull=False),
+            ),
             # For end_pauses.
             models.Index(
                 name="tickbook_job_pause_ends",

@@ -10,6 +10,8 @@ class CatchUpRange(models.Model):
     """
 
     job = models.ForeignKey("tickbook_jobs.Job", on_delete=models.CASCADE, related_name="catch_up_ranges")
+    # It only decides whose turn it is, so it may be out of date, or null if an earlier release wrote the row.
+    team_id = models.BigIntegerField(null=True)
     # The job's schedule at that time, as JSON, since it may be edited later.
     schedule = models.TextField()
     first = models.DateTimeField()
@@ -18,6 +20,7 @@ class CatchUpRange(models.Model):
     class Meta:
         db_table = "tickbook_jobs_backlog"
         default_permissions = ()
+        indexes = [models.Index(name="tickbook_backlog_by_team", fields=["team_id", "first"])]
 
 
 class ClockState(models.Model):

@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Q, QuerySet
+
 from jobs.models import Dependency, Job, JobStatus
 from jobs.scheduler.job_timing import JobTiming, timing_of
 from jobs.scheduler.upstream_matching.matching import Match, Matcher, UpstreamRun, load_matchers
@@ -16,6 +18,7 @@ from jobs.schedules import LATEST
 from runs import queue
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
+from runs.loop.team_shares import first_of_each_team
 from runs.models import Run, RunEnded
 from runs.models.states import Overlap, Reason, Status, Trigger
 from runs.queue import idempotency_keys
@@ -30,11 +33,21 @@ class _DependentRun(NamedTuple):
 
 
 def fire_dependents(now: datetime, limit: int = 500) -> int:
-    """Act on the ends of up to `limit` watched runs, and return how many."""
+    """Act on the oldest ends of watched runs, and on some of each team's if more wait. Return how many."""
+    done, behind = _fire_after(RunEnded.objects.all(), now, limit)
+    if behind:
+        done += _fire_after(first_of_each_team(RunEnded, Q(), "at", now, limit // 2), now, limit)[0]
+    return done
+
+
+def _fire_after(waiting: QuerySet[RunEnded], now: datetime, limit: int) -> tuple[int, bool]:
+    """Act on up to `limit` of these ends. Return how many, and whether there were too many for one step."""
     with bounded_atomic():
-        ends, jobs = _lock_ends_and_dependents(limit)
+        available = lock_available(waiting.order_by("id"), limit)
+        ends, jobs = _lock_dependents(available)
+        behind = len(available) == limit or len(ends) < len(available)
         if not ends:
-            return 0
+            return 0, behind
         edges = list(Dependency.objects.filter(bulk.IdIn("downstream_id", jobs)))
         matchers, edges_from = load_matchers(edges), defaultdict(list)
         for edge in edges:
@@ -51,12 +64,11 @@ def fire_dependents(now: datetime, limit: int = 500) -> int:
         for matcher in matchers.values():
             matcher.save()
         bulk.delete(RunEnded, "id", [end.pk for end in ends])
-    return len(ends)
+    return len(ends), behind
 
 
-def _lock_ends_and_dependents(limit: int) -> tuple[list[RunEnded], dict[int, Job]]:
+def _lock_dependents(ends: list[RunEnded]) -> tuple[list[RunEnded], dict[int, Job]]:
     """Return the oldest ends whose dependent jobs could all be locked, and those jobs by id."""
-    ends: list[RunEnded] = lock_available(RunEnded.objects.order_by("id"), limit)
     dependents = defaultdict(set)
     edges = Dependency.objects.filter(bulk.IdIn("upstream_id", {end.job_id for end in ends}))
     for upstream_id, downstream_id in edges.values_list("upstream_id", "downstream_id"):

@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from jobs.models import CatchUpRange, Job
 from jobs.operations import status_changes
@@ -13,6 +13,7 @@ from jobs.schedules import ScheduleError
 from runs import queue
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
+from runs.loop.team_shares import first_of_each_team
 from runs.models.states import Overlap
 
 logger = logging.getLogger(__name__)
@@ -21,9 +22,13 @@ _RUNS_PER_STEP = 2000  # Split evenly among a step's jobs, so that one far behin
 
 
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
-    """Fire up to `limit` due jobs, and return how many."""
+    """Fire the `limit` oldest due jobs, and some of each team's if more are due. Return how many."""
     due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
-    return fire_jobs(due.filter(next_run_at__gte=since) if since else due, now, limit)
+    fired = fire_jobs(due.filter(next_run_at__gte=since) if since else due, now, limit)
+    if fired == limit:
+        shares = first_of_each_team(Job, Q(next_run_at__isnull=False), "next_run_at", now, limit // 2)
+        fired += fire_jobs(shares, now, limit)
+    return fired
 
 
 def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
@@ -48,10 +53,13 @@ def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
 
 
 def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
-    """Record runs for the oldest catch-up ranges, and return the number of jobs."""
-    job_ids = set(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
+    """Record runs for the oldest catch-up ranges, and for some of each team's. Return the number of jobs."""
+    job_ids = list(CatchUpRange.objects.order_by("id").values_list("job_id", flat=True)[:limit])
     if not job_ids:
         return 0
+    if len(job_ids) == limit:
+        shares = first_of_each_team(CatchUpRange, Q(), "first", now, limit // 2)
+        job_ids += shares.values_list("job_id", flat=True)
     with bounded_atomic():
         locked = _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
         timings = {timing.id: timing for timing in locked}

@@ -149,7 +149,9 @@ class FiringBatch:
         if first is None or first > until:
             return first
         schedule, spec_json = timing.spec.build(), timing.spec.to_json()
-        missed = CatchUpRange(job_id=timing.id, schedule=spec_json, first=first, until=until)
+        missed = CatchUpRange(
+            job_id=timing.id, team_id=timing.team_id, schedule=spec_json, first=first, until=until
+        )
         self.catch_up_ranges.append(missed)
         if deferred := schedule.summarize(first, until):
             self._note_fire_time(timing, deferred.last)

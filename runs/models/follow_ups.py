@@ -19,6 +19,7 @@ class RunEnded(models.Model):
     """Tells a job's dependents that its run has ended. It stands alone, as the run may be pruned."""
 
     job_id = models.BigIntegerField()
+    team_id = models.BigIntegerField(null=True)  # null if an earlier release wrote the row
     idempotency_key = models.UUIDField()
     scheduled_for = models.DateTimeField()
     status = models.CharField(max_length=16, choices=Status)
@@ -29,6 +30,7 @@ class RunEnded(models.Model):
     class Meta:
         db_table = "tickbook_runs_notice"
         default_permissions = ()
+        indexes = [models.Index(name="tickbook_notice_by_team", fields=["team_id", "at", "id"])]
 
 
 class AlertSignal(models.Model):

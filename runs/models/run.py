@@ -109,6 +109,12 @@ class Run(RunOptionsModel):
             ),
             # queue.wake_delayed
             models.Index(name="tickbook_run_delayed", fields=["ready_at"], condition=Q(stage=Stage.DELAYED)),
+            # queue.wake_delayed, while it is behind
+            models.Index(
+                name="tickbook_run_delayed_by_team",
+                fields=["team", "ready_at"],
+                condition=Q(stage=Stage.DELAYED),
+            ),
             # leases.reap, and the count behind max_running
             models.Index(name="tickbook_run_leased", fields=["lease_expires_at"], condition=LEASED),
             # queue.sweep_missed

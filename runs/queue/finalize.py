@@ -75,6 +75,7 @@ def finalize(
         effects.for_dependents.append(
             {
                 "job_id": run.job_id,
+                "team_id": run.team_id,
                 "idempotency_key": run.idempotency_key,
                 "scheduled_for": run.scheduled_for,
                 "status": status,
