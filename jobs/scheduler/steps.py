@@ -15,8 +15,9 @@ from runs.leases.loop_steps import queue_steps
 from runs.loop.presence import prune_dead_processes
 from runs.loop.runner import LoopStep
 from runs.loop.work_probes import WorkProbe
-from runs.models import AlertSignal, RunEnded
+from runs.models import AlertSignal, RunEnded, TargetCheck
 from runs.queue import recover_turns, report_blocking, report_unserved
+from runs.queue.stored_targets import prune_targets
 
 # After an outage every worker looks dead. The living ones get this long to send a heartbeat.
 _HEARTBEAT_GRACE_SECONDS = 3.0
@@ -39,6 +40,7 @@ def loop_steps() -> list[LoopStep]:
         LoopStep(fire_bursts, 2, background=True),
         LoopStep(fire_catch_up_ranges, 1, probe=WorkProbe(CatchUpRange.objects.all()), background=True),
         LoopStep(prune_runs, 3, background=True),
+        LoopStep(prune_targets, 10, probe=WorkProbe(TargetCheck.objects.all(), "due_at"), background=True),
         LoopStep(prune_jobs, 10, background=True),
         LoopStep(prune_results, 60, background=True),
         LoopStep(prune_alerts, 60, background=True),

@@ -1,6 +1,5 @@
 """The console's pages for runs: the list, one run with its attempts, and the actions on runs."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import Group
 from django.db.models import Case, OuterRef, QuerySet, Subquery, When
-from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 
 from runs import targets
@@ -24,12 +22,10 @@ from runs.models import Attempt, Run
 from runs.models.states import Stage, Status, Trigger
 from runs.queue import operations, wait_reasons
 from runs.queue.run_search import page_id_finder
+from runs.queue.stored_targets import task_paths
 from runs.queue.wait_reasons import held_by_pause
-from runs.targets.python import MAX_TASK_PATH
 from runs.targets.redaction import redact_target
 
-# A target's JSON has its task ahead of the arguments, which can be large.
-_TASK_PATH = re.compile(r'"task": ?"([^"]+)"')
 ATTEMPTS_PER_PAGE = 20  # Each may hold 64 KiB of output.
 
 
@@ -70,19 +66,13 @@ def _status_note(run: Any, queue_paused: bool, now: datetime) -> str:
     return f"For {run.get_stage_display().lower()}" if run.stage else ""
 
 
-def _task_paths(run_ids: list[int]) -> dict[int, str]:
-    """Return each run's Python task by run id, reading only the start of its target."""
-    heads = Run.objects.filter(pk__in=run_ids).values_list("pk", Left("target_json", MAX_TASK_PATH + 50))
-    return {pk: found[1] for pk, head in heads if (found := _TASK_PATH.search(head))}
-
-
 class RunList(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         filters = RunFilters(request.GET)
         listing = filters.search(request, runs_for_table(), page_id_finder)
         job_id = filters.cleaned_data.get("job")
         links = job_links.find(self.user, [job_id, *(run.job_id for run in listing.rows)])
-        tasks = _task_paths([run.pk for run in listing.rows if run.job_id is None])
+        tasks = task_paths([run.pk for run in listing.rows if run.job_id is None])
         for run in add_status_notes(listing.rows, self.caller.now):
             run.job_link, run.task = links.get(run.job_id), tasks.get(run.pk, "")
         job = links.get(job_id)

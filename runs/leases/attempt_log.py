@@ -1,18 +1,16 @@
 """Logs the end of each attempt. Only a run that has failed for good is an error, which trackers report."""
 
-import json
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from django.db import transaction
 
 from runs.formats.humanize import error_summary
-from runs.models import Run
-from runs.models.states import Kind, Status
+from runs.models.states import Status
 from runs.models.typed_rows import AttemptRow, LeaseRow
 from runs.protocol import Outcome
+from runs.queue.stored_targets import task_paths
 
 logger = logging.getLogger(__name__)
 
@@ -25,17 +23,8 @@ def write(entries: _Entries) -> None:
     if not logger.isEnabledFor(logging.DEBUG):
         entries = [entry for entry in entries if entry[1]["outcome"] != Outcome.SUCCEEDED]
     if entries:
-        tasks = _task_paths([run.id for run, _, status in entries if status == Status.FAILED])
+        tasks = task_paths([run.id for run, _, status in entries if status == Status.FAILED])
         transaction.on_commit(partial(_log, entries, tasks), robust=True)
-
-
-def _task_paths(run_ids: list[int]) -> dict[int, str]:
-    paths = {}
-    targets = Run.objects.filter(pk__in=run_ids, kind=Kind.PYTHON).values_list("id", "target_json")
-    for run_id, target in targets:
-        with suppress(ValueError, LookupError, TypeError, RecursionError):  # That is why the run failed.
-            paths[run_id] = str(json.loads(target)["task"])
-    return paths
 
 
 def _crash_report(attempt: AttemptRow) -> str:

@@ -22,7 +22,7 @@ from runs.models.queue import ALL_QUEUES
 from runs.models.states import Kind, Lane, Stage
 from runs.models.typed_rows import ClaimRow
 from runs.protocol import ClaimedRun, ClaimRequest, ClaimResult, Outcome
-from runs.queue import transitions
+from runs.queue import stored_targets, transitions
 from runs.secrets import decryption
 from runs.targets.placeholders import SecretValues
 
@@ -74,6 +74,7 @@ class _Picker:
         self.room = {kind: capacity.free + capacity.ahead for kind, capacity in request.capacity.items()}
         self.picked: list[ClaimRow] = []
         self.throttled = False
+        self._target_size = 0
 
     def pick(self, lane: int, groups: list[queries.ReadyGroup]) -> None:
         """Pick runs from the groups of one lane."""
@@ -124,6 +125,9 @@ class _Picker:
             self.room[kind] = self.room[kind] - 1 if kind == run.kind else max(0, self._free[kind])
         for gate in gates:
             gate.started += 1
+        self._target_size += run.stored_target_size or 0
+        if self._target_size >= stored_targets.BATCH_SIZE:
+            self.room = dict.fromkeys(self.room, 0)
 
     def _kinds_sharing_slots(self, kind: str) -> Collection[str]:
         return self._free.keys() if self._request.shared_slots else (kind,)
@@ -134,16 +138,17 @@ def _may_claim_ahead(run: ClaimRow, gates: list[Gate]) -> bool:
 
     A last attempt may not, since a crash would fail it unstarted. Nor may a limited run: limits count starts.
     """
-    return run.attempts_spent + 1 < run.max_attempts and not gates
+    return run.attempts_spent + 1 < run.max_attempts and not gates and stored_targets.may_claim_ahead(run)
 
 
 def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedRun]:
-    secrets_by_run = _secrets_for(runs)
-    parsed = {text: _parse_target(text) for text in {run.target_json for run in runs}}
+    texts = stored_targets.texts_of(runs)
+    secrets_by_run = _secrets_for(runs, texts)
+    parsed = {text: _parse_target(text) for text in set(texts)}
     return [
         ClaimedRun(
             Context(str(run.idempotency_key), run.id, run.job_id, run.scheduled_for, run.attempt + 1),
-            parsed[run.target_json],
+            parsed[text],
             secrets_by_run.get(run.id),
             run.kind,
             run.timeout_seconds,
@@ -151,7 +156,7 @@ def _for_worker(runs: list[ClaimRow], queues: dict[str, Queue]) -> list[ClaimedR
             exclusive=bool(exclusive_ids([run], queues, ())),
             retry_if_interrupted=run.max_attempts > 1,
         )
-        for run in runs
+        for run, text in zip(runs, texts, strict=True)
     ]
 
 
@@ -162,15 +167,18 @@ def _parse_target(target_json: str) -> dict[str, Any]:
         return {}  # The executor fails this run, and the rest of the batch goes on.
 
 
-def _secrets_for(runs: Sequence[ClaimRow]) -> dict[int, SecretValues]:
+def _secrets_for(runs: Sequence[ClaimRow], texts: list[str]) -> dict[int, SecretValues]:
     """Return by run id the secrets that the targets name, since an executor cannot read the database."""
-    texts = {run.target_json for run in runs}
-    named = {text: names for text in texts if (names := targets.secret_names_in_json(text))}
+    named = {text: names for text in set(texts) if (names := targets.secret_names_in_json(text))}
     if not named:
         return {}
-    with_secrets = [run for run in runs if run.target_json in named and run.kind != Kind.PYTHON]
+    with_secrets = [
+        (run, named[text])
+        for run, text in zip(runs, texts, strict=True)
+        if text in named and run.kind != Kind.PYTHON
+    ]
     wanted: dict[int, set[str]] = defaultdict(set)
-    for run in with_secrets:
-        wanted[run.team_id].update(named[run.target_json])
+    for run, names in with_secrets:
+        wanted[run.team_id].update(names)
     decrypted = decryption.decrypt_for_teams(wanted)
-    return {run.id: decrypted[run.team_id].only(named[run.target_json]) for run in with_secrets}
+    return {run.id: decrypted[run.team_id].only(names) for run, names in with_secrets}

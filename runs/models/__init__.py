@@ -12,4 +12,5 @@ from runs.models.queue import PausedJob, Queue
 from runs.models.request_count import RequestCount
 from runs.models.run import Run
 from runs.models.secret import Secret
+from runs.models.stored_target import StoredTarget, TargetCheck
 from runs.models.token import Token

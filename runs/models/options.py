@@ -122,7 +122,11 @@ class RunOptionsModel(models.Model):
     @property
     def target(self) -> dict[str, Any] | None:
         """Return the parsed target, or None for a run that was skipped from the start."""
-        return with_defaults(json.loads(self.target_json)) if self.target_json else None
+        text = self.read_target_json()
+        return with_defaults(json.loads(text)) if text else None
+
+    def read_target_json(self) -> str:
+        return self.target_json
 
     @property
     def limit(self) -> dict[str, Any] | None:

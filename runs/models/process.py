@@ -18,6 +18,8 @@ class Process(models.Model):
     # The worker claims no more runs, or has been asked to drain and will soon notice.
     draining = models.BooleanField(default=False, db_default=False)
     stopped = models.BooleanField(default=False)
+    # A process of release 0.1.0 does not know this column, so its row gets the database's default.
+    reads_stored_targets = models.BooleanField(default=True, db_default=False)
 
     class Meta:
         verbose_name_plural = "processes"

@@ -10,6 +10,7 @@ from runs.models.attempt import Attempt
 from runs.models.blocks import Block
 from runs.models.options import RunOptionsModel, in_readable_range
 from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
+from runs.models.stored_target import StoredTarget
 
 UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
@@ -37,6 +38,13 @@ class Run(RunOptionsModel):
     due_at = models.DateTimeField()
     # The host of an HTTP target, so that a claim can pass over one that has stopped answering.
     host = models.CharField(max_length=300, default="", db_default="")
+    # This is null if the target is large, and so is in `stored_target`. The null also makes a worker of
+    # release 0.1.0 roll back its claim, where an empty text would make it fail the run.
+    target_json = models.TextField(null=True, editable=False)  # type: ignore[assignment]  # noqa: DJ001
+    stored_target = models.ForeignKey(
+        StoredTarget, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    stored_target_size = models.IntegerField(null=True)
 
     status = models.CharField(max_length=16, choices=Status)
     reason = models.CharField(max_length=32, choices=Reason, default="")
@@ -151,6 +159,12 @@ class Run(RunOptionsModel):
                 fields=["finished_at"],
                 condition=Q(finished_at__isnull=False, kept=False),
             ),
+            # queue.stored_targets. Only runs with a large target enter it.
+            models.Index(
+                name="tickbook_run_stored_target",
+                fields=["stored_target"],
+                condition=Q(stored_target__isnull=False),
+            ),
             # pruning, for the runs that it has kept of a job
             models.Index(name="tickbook_run_kept", fields=["job_id"], condition=Q(kept=True)),
             # a job's history
@@ -202,6 +216,11 @@ class Run(RunOptionsModel):
 
     def __str__(self) -> str:
         return f"Run {self.pk}"
+
+    def read_target_json(self) -> str:
+        if self.target_json is None and self.stored_target:
+            return self.stored_target.target_json
+        return self.target_json or ""
 
     @property
     def result(self) -> Any:

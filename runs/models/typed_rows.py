@@ -102,7 +102,9 @@ class ClaimRow(NamedTuple):
     due_at: datetime
     started_at: datetime | None
     kind: str
-    target_json: str
+    target_json: str | None
+    stored_target_id: int | None
+    stored_target_size: int | None
     timeout_seconds: float | None
     stop_grace_seconds: float
     attempt: int

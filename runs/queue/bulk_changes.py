@@ -11,7 +11,7 @@ from runs.models import Run, RunOptions
 from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
 from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.models.typed_rows import SummaryRow
-from runs.queue import transitions
+from runs.queue import stored_targets, transitions
 from runs.queue.finalize import Effects, final_columns, finalize
 from runs.queue.overlap import request_overlap_checks, takes_turns
 from runs.queue.paused_jobs import forget_pauses, paused_among
@@ -56,9 +56,10 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
     """Give a job's new options to its runs that have had no attempt. The others get only `overlap`."""
     unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
     deadlines = StartDeadlines([old.queue, new.queue], now)
+    columns = stored_targets.share_for_update(unfinished, transitions.option_columns(new))
     for lane in Lane:
         unfinished.filter(status=Status.WAITING, attempt=0, lane=lane).update(
-            **transitions.option_columns(new),
+            **columns,
             miss_at=F("miss_at") + deadlines.shift(old, new, has_grace=lane == Lane.ON_TIME),
             overdue_at=F("overdue_at") + deadlines.shift(old, new),
         )

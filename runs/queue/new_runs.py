@@ -15,7 +15,7 @@ from runs.models import Run
 from runs.models.run import UNFINISHED
 from runs.models.states import Lane, Overlap, Reason, Status, Trigger
 from runs.models.typed_rows import Columns, NewRun, Skip, SummaryRow
-from runs.queue import bulk_changes, transitions
+from runs.queue import bulk_changes, retention, stored_targets, transitions
 from runs.queue.finalize import Effects, finalize
 from runs.queue.no_worker_alerts import report_replaced
 from runs.queue.overlap import OverlapDecision, UnfinishedRuns, takes_turns
@@ -35,9 +35,13 @@ def enqueue(runs: Sequence[NewRun], now: datetime) -> int:
         _apply_overlap([run for run in serial if run.overlap != Overlap.ALLOW], now)
         _exempt_from_pause([run for run in serial if run.trigger in (Trigger.MANUAL, Trigger.BACKFILL)])
         effects.overlap_checks.update(run.job_id for run in serial if not run.skip)
-    bulk.update(Run, [{"id": run.revives, **_columns(run, deadlines, now)} for run in runs if run.revives])
+    revived = [{"id": run.revives, **_columns(run, deadlines, now)} for run in runs if run.revives]
     new = [_columns(run, deadlines, now) for run in runs if run.revives is None]
-    duplicates = len(new) - bulk.insert(Run, new, skip_duplicates_of="idempotency_key")
+    stored_targets.release([row["id"] for row in revived])
+    target_ids = stored_targets.share(revived + new)
+    bulk.update(Run, revived)
+    if duplicates := len(new) - bulk.insert(Run, new, skip_duplicates_of="idempotency_key"):
+        stored_targets.request_checks(target_ids)
     _count_and_finalize(runs, _duplicate_keys(runs, duplicates), effects)
     effects.save()
     return duplicates
@@ -64,7 +68,7 @@ def withdraw_early_runs(
 
 def withdraw(runs: Sequence[tuple[int, int, str, str]], now: datetime) -> None:
     """Undo `enqueue` for locked runs, given as (id, team id, queue, trigger)."""
-    bulk.delete(Run, "id", [run_id for run_id, *_ in runs])
+    retention.delete([run_id for run_id, *_ in runs])
     counts = CountRecorder()
     for _, team_id, queue, trigger in runs:
         counts.count(team_id, queue, Measure.WITHDRAWN, trigger)

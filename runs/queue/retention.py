@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from runs.db import bulk
 from runs.models import Attempt, Run
+from runs.queue import stored_targets
 
 
 def expired(cutoff: datetime) -> QuerySet[Run]:
@@ -15,6 +16,7 @@ def expired(cutoff: datetime) -> QuerySet[Run]:
 
 
 def delete(run_ids: Collection[int]) -> None:
+    stored_targets.release(run_ids)
     bulk.delete(Attempt, "run_id", run_ids)
     bulk.delete(Run, "id", run_ids)
 

@@ -161,9 +161,9 @@ def retry_by_hand(run: Run, deadlines: StartDeadlines, now: datetime, *, job_pau
 
 
 def option_columns(options: RunOptions) -> Columns:
-    """Return the columns that follow from a run's options."""
+    """Return the columns that follow from a run's options. `stored_targets` then moves a large target out."""
     host = host_in_json(options.target_json) if options.kind == Kind.HTTP else ""
-    return {**options._asdict(), "host": host}
+    return {**options._asdict(), "host": host, "stored_target_id": None, "stored_target_size": None}
 
 
 def save(changes: Iterable[Columns]) -> None:
