@@ -19,7 +19,20 @@ from runs.formats.validation import TimestampField
 from runs.loop import presence
 from runs.models import Process
 from runs.models.states import ProcessRole
+from runs.protocol import ALL_KINDS
 from runs.queue import operations
+
+
+class SlotPoolSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField(
+        help_text=f"A type of target, or `{ALL_KINDS}` for a worker that was given `--concurrency`."
+    )
+    regular = serializers.IntegerField(help_text="The slots that any run may take.")
+    regular_used = serializers.IntegerField()
+    reserve = serializers.IntegerField(help_text="Further slots, for teams, jobs and hosts that have few.")
+    reserve_used = serializers.IntegerField()
+    full = serializers.BooleanField(help_text="No regular slot is free.")
+    memory_short = serializers.BooleanField(help_text="There would be more slots if more memory were free.")
 
 
 class ProcessSerializer(serializers.Serializer[Any]):
@@ -36,6 +49,9 @@ class ProcessSerializer(serializers.Serializer[Any]):
     running = serializers.IntegerField(
         allow_null=True, help_text="How many runs it had when it was last seen."
     )
+    slots = SlotPoolSerializer(
+        source="slot_pools", many=True, allow_null=True, help_text="A worker's slots when it was last seen."
+    )
     draining = serializers.BooleanField(
         help_text="It claims no more runs, and exits when its own have ended."
     )
@@ -44,8 +60,8 @@ class ProcessSerializer(serializers.Serializer[Any]):
 
     def to_representation(self, instance: Process) -> dict[str, Any]:
         data = super().to_representation(instance)
-        if not self.context["request"].user.has_perm(VIEW_QUEUE):  # These two reveal other teams' work.
-            data.update(queues=None, running=None)
+        if not self.context["request"].user.has_perm(VIEW_QUEUE):  # These reveal other teams' work.
+            data.update(queues=None, running=None, slots=None)
         return data
 
 
@@ -53,7 +69,7 @@ class ProcessSerializer(serializers.Serializer[Any]):
     list=route(
         "list_processes",
         "List the live schedulers and workers",
-        description=f"`queues` and `running` are null without the permission `{VIEW_QUEUE}`.",
+        description=f"`queues`, `running` and `slots` are null without the permission `{VIEW_QUEUE}`.",
     )
 )
 class ProcessViewSet(ListModelMixin, BaseViewSet):

@@ -3,7 +3,8 @@
 import os
 import secrets
 import socket
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -16,9 +17,11 @@ from runs.limits.queues import load_queues
 from runs.loop.runner import LoopStep
 from runs.models import Process
 from runs.models.states import ProcessRole
+from runs.protocol import SlotPool
 from runs.version import version
 
 _KEEP_DEAD_FOR = timedelta(hours=1)
+_MIN_HEARTBEAT_SECONDS = 1.0
 
 
 class Presence:
@@ -28,22 +31,31 @@ class Presence:
         # The random part tells apart containers that have the same host name and process id.
         self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(2)}"
         self.running = 0
+        self.slots: Sequence[SlotPool] = ()
         self.draining = False
         self._identity = {"role": role, "queue_names": ",".join(sorted(queues)), "version": version()}
         self._started_by_cron = once and conf.tick_seconds > 0
         self._started_at: datetime | None = None
+        self._reported_full: set[str] = set()
+        self._reported_at = 0.0  # monotonic
 
     def step(self) -> LoopStep:
         return LoopStep(self.heartbeat, min(conf.lease_seconds / 3, 5))
 
+    def has_news(self) -> bool:
+        """Return whether to send a heartbeat early, because a pool has become full or has room again."""
+        recently_reported = time.monotonic() < self._reported_at + _MIN_HEARTBEAT_SECONDS
+        return not recently_reported and self._full_pools() != self._reported_full
+
     def heartbeat(self, now: datetime) -> int:
         """Create or update this process's row. Return 0, so that the loop does not repeat it at once."""
         self._started_at = self._started_at or now
-        state = {"seen_at": now, "running": self.running}
+        state = {"seen_at": now, "running": self.running, "slots": [pool._asdict() for pool in self.slots]}
         if self.draining:  # Writing False would undo a request from the API.
             state["draining"] = True
         if not Process.objects.filter(name=self.name).update(**state):
             Process.objects.create(name=self.name, started_at=self._started_at, **self._identity, **state)
+        self._reported_full, self._reported_at = self._full_pools(), time.monotonic()
         if self._identity["role"] == ProcessRole.WORKER:
             self.check_for_drain()
         return 0
@@ -55,7 +67,12 @@ class Presence:
     def leave(self) -> None:
         """Mark this process as stopped. One that cron starts each tick stays listed until the next is due."""
         with suppress(db.Error):
-            Process.objects.filter(name=self.name).update(stopped=not self._started_by_cron, running=0)
+            Process.objects.filter(name=self.name).update(
+                stopped=not self._started_by_cron, running=0, slots=[]
+            )
+
+    def _full_pools(self) -> set[str]:
+        return {pool.kind for pool in self.slots if pool.full}
 
 
 def silence_limit() -> timedelta:

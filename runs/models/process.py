@@ -2,6 +2,7 @@ from django.db import models
 
 from runs.models.queue import Queue
 from runs.models.states import ProcessRole
+from runs.protocol import SlotPool
 
 
 class Process(models.Model):
@@ -13,6 +14,7 @@ class Process(models.Model):
     # A worker's queues, joined by commas; "*" is all that are not dedicated.
     queue_names = models.TextField(default="")
     running = models.IntegerField(default=0)
+    slots = models.JSONField(null=True)  # Read it through `slot_pools`.
     started_at = models.DateTimeField()
     seen_at = models.DateTimeField()
     # The worker claims no more runs, or has been asked to drain and will soon notice.
@@ -33,6 +35,11 @@ class Process(models.Model):
     @property
     def queues(self) -> list[str]:
         return self.queue_names.split(",") if self.queue_names else []
+
+    @property
+    def slot_pools(self) -> list[SlotPool]:
+        """Return a worker's slots. The list is empty for a scheduler, and for a worker of an old release."""
+        return [SlotPool(**pool) for pool in self.slots or ()]
 
     def serves(self, queue: Queue) -> bool:
         return not self.draining and queue.is_served_by(self.queues)

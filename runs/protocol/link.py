@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from runs.protocol.attempts import AttemptResult, ClaimedRun, Lease, Renewal
+from runs.protocol.slot_pool import SlotPool
 from runs.protocol.slot_use import SlotUse
 
 
@@ -44,6 +45,7 @@ class PollRequest(NamedTuple):
     active: Sequence[Lease] = ()  # leases to renew
     restorable: Sequence[Lease] = ()  # those of `active` that go on even if they were declared lost
     upkeep_first: bool = False  # Run all loop steps first, so that an empty claim means nothing is due.
+    slots: Sequence[SlotPool] = ()  # for the heartbeat
 
 
 @dataclass

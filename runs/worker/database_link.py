@@ -55,7 +55,9 @@ class DatabaseLink:
             self._loop.run_soon(self._presence.heartbeat)
         if request.claim and self._is_new_or_was_cut_off():
             self._try(self._prepare_to_claim, request.claim)
-        self._presence.running = len(request.active)
+        self._presence.running, self._presence.slots = len(request.active), request.slots
+        if self._presence.has_news():
+            self._loop.run_soon(self._presence.heartbeat)
         self._loop.run_due()
         if request.claim:
             self._try(self._claim, request.claim, request.upkeep_first, response)

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from contextlib import suppress
 from pathlib import Path
 
-from runs.protocol import Capacity
+from runs.protocol import ALL_KINDS, Capacity, SlotPool
 
 # A few slots cannot fill a batch, so a worker also claims ahead as many runs as it has recently finished.
 # Only quick runs count: a run that is claimed behind a slow one would only have to be handed back.
@@ -58,6 +58,14 @@ class Slots:
         # All that has ended since the last poll is recent: batches matter most when the database is slow.
         since, self._asked_at = min(now - _RECENT_SECONDS, self._asked_at), now
         return {kind: self._capacity_for(kind, since) for kind in self.by_kind}
+
+    def report(self) -> list[SlotPool]:
+        if self.shared:
+            size = self.by_kind["http"]
+            return [SlotPool(ALL_KINDS, size, min(size, self._used.total()), 0, 0)]
+        return [
+            SlotPool(kind, size, min(size, self._used[kind]), 0, 0) for kind, size in self.by_kind.items()
+        ]
 
     def _capacity_for(self, kind: str, since: float) -> Capacity:
         quick_ends = self._quick_ends[kind]

@@ -118,6 +118,7 @@ class Worker:
             active=[attempt.lease for attempt in attempts.by_run.values()],
             restorable=[attempt.lease for attempt in attempts.by_run.values() if not attempt.run.exclusive],
             upkeep_first=bool(self._due_by and not attempts.by_run),
+            slots=attempts.slots.report(),
         )
         attempts.results, attempts.unstarted = [], []
         return request

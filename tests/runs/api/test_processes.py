@@ -3,6 +3,7 @@ from runs.loop import presence
 from runs.loop.presence import Presence
 from runs.models import Process
 from runs.models.states import ProcessRole
+from runs.protocol import SlotPool
 
 
 def announce(role, queues=()):
@@ -34,3 +35,22 @@ def test_a_dedicated_queue_is_served_only_by_workers_that_name_it(root, world):
     world.job(run_at=world.now, queue="web1")
     assert world.schedule().claim(queues=["*"]) == []
     assert len(world.claim(queues=["*", "web1"])) == 1
+
+
+def test_a_worker_reports_its_slots_early_when_a_pool_fills_but_not_twice_in_a_second(root, monkeypatch):
+    worker = announce(ProcessRole.WORKER, ["default"])
+    monkeypatch.setattr(presence, "_MIN_HEARTBEAT_SECONDS", 0)
+    worker.slots = [SlotPool("http", 256, 255, 128, 0)]
+    assert not worker.has_news()
+    worker.slots = [SlotPool("http", 256, 256, 128, 3)]
+    assert worker.has_news()
+    worker.heartbeat(clock.now())
+    assert not worker.has_news()
+    (listed,) = root.get("processes/")["results"]
+    sizes = {"regular": 256, "regular_used": 256, "reserve": 128, "reserve_used": 3}
+    assert listed["slots"] == [{"kind": "http", **sizes, "full": True, "memory_short": False}]
+
+    worker.slots = [SlotPool("http", 256, 0, 128, 3)]
+    assert worker.has_news()
+    monkeypatch.setattr(presence, "_MIN_HEARTBEAT_SECONDS", 3600)
+    assert not worker.has_news()
