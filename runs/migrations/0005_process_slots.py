@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("tickbook_runs", "0004_shared_fleet"),
+        ("tickbook_runs", "0005_stored_targets"),
     ]
 
     operations = [

@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("auth", "0012_alter_user_first_name_max_length"),
-        ("tickbook_runs", "0004_shared_fleet"),
+        ("tickbook_runs", "0005_team_shares"),
     ]
 
     operations = [
