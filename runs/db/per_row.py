@@ -7,19 +7,23 @@ PostgreSQL does it in one statement, with a lateral join. SQLite has none, and n
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from django.db import connection, models
 from django.db.models import QuerySet
 
 from runs.db import bulk
+from runs.db.bulk import TypedRow
 from runs.db.transactions import for_update
 
-Values = Mapping[str, int | str]
+Values = Mapping[str, Any]
+
+_POSTGRESQL_TYPES = {int: "bigint", str: "text", datetime: "timestamptz"}
 
 
 class Given(models.Expression):
-    """Stands in a queryset for the integer or string of this name in each set of values."""
+    """Stands in a queryset for the integer, string or datetime of this name in each set of values."""
 
     def __init__(self, name: str) -> None:
         super().__init__(models.Field())
@@ -51,11 +55,27 @@ def lock_available(
     return read(for_update(queryset, skip_locked=True), given, total)
 
 
+def lock_available_rows(
+    queryset: QuerySet[Any, Any], row: type[TypedRow], given: Sequence[Values], total: int | None = None
+) -> list[TypedRow]:
+    """Lock as `lock_available` does, and return the rows as instances of a NamedTuple class."""
+    found = lock_available(queryset.values_list(*row._fields), given, total)
+    return [tuple.__new__(row, values) for values in found]
+
+
+def _postgresql_type(value: object) -> str:
+    return next(name for python_type, name in _POSTGRESQL_TYPES.items() if isinstance(value, python_type))
+
+
+def _sqlite_value(value: Any) -> Any:
+    return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+
+
 def _fetch_lateral(
     cursor: Any, sql: str, params: Sequence[Any], given: Sequence[Values], total: int | None
 ) -> list[Any]:
     first = given[0]
-    arrays = ", ".join(f"%s::{'text' if isinstance(value, str) else 'bigint'}[]" for value in first.values())
+    arrays = ", ".join(f"%s::{_postgresql_type(value)}[]" for value in first.values())
     names = ", ".join(f'"{name}"' for name in first)
     limit = ' LIMIT given."limit"' if "limit" in first else " OFFSET 0"  # Both keep the subquery as it is.
     bulk.use_c_loader(cursor)
@@ -73,7 +93,9 @@ def _fetch_each(
     rows: list[Any] = []
     for values in given:
         limits = [int(limit) for limit in (values.get("limit"), total and total - len(rows)) if limit]
-        filled = [values[param.name] if isinstance(param, Given) else param for param in params]
+        filled = [
+            _sqlite_value(values[param.name]) if isinstance(param, Given) else param for param in params
+        ]
         rows += cursor.execute(f"{sql} LIMIT %s", [*filled, min(limits, default=-1)]).fetchall()
         if len(rows) == total:
             break

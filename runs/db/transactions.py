@@ -17,18 +17,23 @@ from runs.db.bulk import TypedRow
 _LOCAL_SETTINGS = (
     "SELECT set_config('idle_in_transaction_session_timeout', %(ms)s, true),"
     " set_config('tcp_user_timeout', %(ms)s, true), set_config('enable_seqscan', 'off', true),"
-    " set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
+    " set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),"
+    " set_config('enable_sort', %(sort)s, true), set_config('enable_incremental_sort', %(sort)s, true)"
 )
 
 
 @contextmanager
-def bounded_atomic(idle_timeout_seconds: int = 4) -> Iterator[None]:
-    """Open a transaction that uses only index scans, and that PostgreSQL ends if this process freezes."""
+def bounded_atomic(idle_timeout_seconds: int = 4, *, index_order_only: bool = False) -> Iterator[None]:
+    """Open a transaction that uses only index scans, and that PostgreSQL ends if this process freezes.
+
+    With `index_order_only`, a query uses the index that has its order, though a similar one may look cheaper.
+    """
     outermost = not connection.in_atomic_block  # A caller's own transaction keeps the caller's settings.
     with transaction.atomic():
         if outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                cursor.execute(_LOCAL_SETTINGS, {"ms": str(idle_timeout_seconds * 1000)})
+                sort = "off" if index_order_only else "on"
+                cursor.execute(_LOCAL_SETTINGS, {"ms": str(idle_timeout_seconds * 1000), "sort": sort})
         yield
 
 

@@ -11,6 +11,7 @@ from runs.conf import conf
 from runs.db import clock
 from runs.db.engines.loop_connection import use_loop_connection
 from runs.db.scan_cursor import ScanCursor
+from runs.leases.choosing import Rotation
 from runs.leases.loop_steps import queue_steps, reconnect_grace_seconds
 from runs.loop.presence import Presence
 from runs.loop.runner import Loop
@@ -31,7 +32,7 @@ class DatabaseLink:
         self._presence = Presence(ProcessRole.WORKER, queues, once=once)
         self.worker_name = self._presence.name
         self._loop = Loop([self._presence.step(), *queue_steps(roll_up_every=_ROLL_UP_SECONDS)])
-        self._cursor = ScanCursor()
+        self._cursor, self._rotation = ScanCursor(), Rotation()
         # These times are monotonic.
         self._renew_at = self._check_stops_at = 0.0
         self._skip_lost_until = self._defer_missing_tasks_until = 0.0
@@ -107,17 +108,15 @@ class DatabaseLink:
             self._loop.run_all(clock.now())
         response.claimed_at = time.monotonic()
         since = None if request.due_by else self._cursor.get()  # A worker with --once must miss nothing.
-        earliest = leases.earliest_due(request.queues, since)
+        has_runs = leases.has_ready_runs(request.queues, since)
         took = time.monotonic() - response.claimed_at
         if self._is_new_or_was_cut_off():  # The loop's steps or that query may have hung.
             self._prepare_to_claim(request)
         self._searched_at = time.monotonic()
-        if earliest is None and since is None and not self._cursor.is_slow(took):
-            response.claimed = ClaimResult()
-            return
-        now = clock.now()
-        self._cursor.update(since, took, earliest, now)
-        if earliest is None or self._presence.check_for_drain():
+        if since or self._cursor.is_slow(took):
+            earliest = leases.earliest_due(request.queues, since) if has_runs else None
+            self._cursor.update(since, took, earliest, clock.now())
+        if not has_runs or self._presence.check_for_drain():
             response.claimed = ClaimResult()
             return
         request = request._replace(
@@ -125,7 +124,7 @@ class DatabaseLink:
             skip_lost=time.monotonic() < self._skip_lost_until,
             defer_missing_tasks=time.monotonic() < self._defer_missing_tasks_until,
         )
-        response.claimed = self._claim_safely(request, now, response)
+        response.claimed = self._claim_safely(request, clock.now(), response)
 
     def _claim_safely(self, request: ClaimRequest, now: datetime, response: PollResponse) -> ClaimResult:
         """Claim runs in a way that costs none of them an attempt if an outage interrupts it."""
@@ -142,7 +141,7 @@ class DatabaseLink:
             unconfirmed.extend(claims)
 
         try:
-            return leases.claim(request, now, before_commit)
+            return leases.claim(request, now, self._rotation, before_commit)
         except _OutdatedClaim:
             return ClaimResult(throttled=True)
         except db.Error:

@@ -1,11 +1,13 @@
 """A whole installation in one thread: tests set the time and take one step at a time."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 from jobs import operations
 from jobs.scheduler import steps
 from runs import leases
 from runs.access.callers import Caller
+from runs.leases.choosing import Rotation
 from runs.leases.loop_steps import queue_steps
 from runs.loop.runner import Loop
 from runs.models import Run
@@ -30,6 +32,7 @@ class World:
     def __init__(self):
         self.now = START
         self.leases = {}
+        self.rotations = defaultdict(Rotation)
 
     @property
     def caller(self):
@@ -51,9 +54,8 @@ class World:
     def claim(self, free=100, ahead=0, worker="w1", queues=("*",)):
         """Do the queue's upkeep and claim runs, as a worker does. Return their ids."""
         Loop(queue_steps()).run_all(self.now)
-        claimed = leases.claim(
-            ClaimRequest(worker, queues, dict.fromkeys(Kind.values, Capacity(free, ahead))), self.now
-        )
+        request = ClaimRequest(worker, queues, dict.fromkeys(Kind.values, Capacity(free, ahead)))
+        claimed = leases.claim(request, self.now, self.rotations[worker])
         self.leases |= {run.run_id: run.lease(worker) for run in claimed.claims}
         return [run.run_id for run in claimed.claims]
 

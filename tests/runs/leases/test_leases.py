@@ -211,7 +211,7 @@ def test_firing_claiming_and_finishing_take_the_same_queries_for_any_number(worl
     with queries() as finished:
         world.report(*(Lease(claim.run_id, 1, "w") for claim in claims))
     assert Run.objects.filter(status="succeeded").count() == count
-    assert (len(fired), len(claimed), len(finished)) == (5, 5, 5)
+    assert (len(fired), len(claimed), len(finished)) == (5, 7, 5)
 
 
 @pytest.mark.parametrize("unstorable", ["\ud800", pytest.param("\0", marks=pytest.mark.postgres)])

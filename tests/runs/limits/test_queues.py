@@ -34,11 +34,18 @@ def test_max_running_holds_across_workers_and_costs_other_queues_nothing(world):
     limit(world, max_running=2)
     burst(world, 5, priority=9)
     burst(world, 1, queue="other")
-    first = world.claim(free=1, ahead=10, worker="a")
+    first = world.claim(free=1, worker="a")
     assert (len(first), len(world.claim(worker="b")), world.claim(worker="c")) == (1, 2, [])
     assert Run.objects.get(queue="other").status == "running"
     world.finish(*first)
     assert len(world.claim(worker="c")) == 1
+
+
+@pytest.mark.parametrize(("limits", "claimed"), [({"max_running": 3}, 3), ({"max_per_second": 100}, 1)])
+def test_runs_claimed_ahead_count_as_running_and_a_rate_allows_none(world, limits, claimed):
+    limit(world, **limits)
+    burst(world, 5)
+    assert len(world.claim(free=1, ahead=10)) == claimed
 
 
 def test_max_per_second_holds_across_workers(world):

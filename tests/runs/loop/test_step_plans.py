@@ -100,14 +100,14 @@ def test_alerts_read_neither_a_jobs_old_runs_nor_its_old_alerts(populated):
 
 
 @pytest.mark.postgres
-def test_the_head_of_a_lane_is_the_same_whatever_the_plan(world):
+def test_the_earliest_due_time_is_the_same_whatever_the_plan(world):
     for second, priority in [(5, 0), (9, 1), (7, 1), (8, 1)]:
         world.job(run_at=at(second), priority=priority)
         world.go(10).schedule()
     with connection.cursor() as cursor:
         for scans in ("on", "off"):
             cursor.execute(f"SET LOCAL enable_indexscan = {scans}")
-            assert leases.earliest_due({"*"}) == at(7)
+            assert leases.earliest_due({"*"}) == at(5)
 
 
 def test_a_loop_wakes_for_the_next_due_job(world):

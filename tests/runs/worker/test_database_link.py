@@ -8,7 +8,7 @@ from django import db
 
 from runs import leases, queue
 from runs.db import clock
-from runs.leases import claims
+from runs.leases import claimed_runs
 from runs.models import Run
 from runs.protocol import Capacity, ClaimRequest, Lease, PollRequest
 from runs.worker.database_link import DatabaseLink
@@ -39,7 +39,7 @@ def test_a_claim_whose_commit_gets_no_answer_spends_no_attempt(transactional_db,
 
     # `_secrets_for` is called within the claim's transaction, and nowhere else.
     monkeypatch.setattr(
-        claims, "_secrets_for", lambda runs: monkeypatch.setattr(db.connection, "commit", fail_once) or {}
+        claimed_runs, "_secrets_for", lambda *_: monkeypatch.setattr(db.connection, "commit", fail_once) or {}
     )
     assert not poll()
     assert Run.objects.get().status == ("running" if committed else "waiting")

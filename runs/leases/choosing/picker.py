@@ -1,0 +1,57 @@
+"""Keeps those of the runs offered to a claim for which the gates and the worker's slots have room."""
+
+from runs.db.ready_runs import ReadyGroup
+from runs.leases.choosing.slots import free_slots
+from runs.limits.claim_gates import ClaimGates
+from runs.limits.gate import UNLIMITED, Gate
+from runs.models.states import Lane
+from runs.models.typed_rows import ClaimRow
+from runs.protocol import ClaimRequest, SlotUse
+from runs.queue import stored_targets
+
+
+class Picker:
+    def __init__(self, request: ClaimRequest, gates: ClaimGates) -> None:
+        self.gates, self.slots = gates, free_slots(request)
+        self.runs: list[ClaimRow] = []
+        self.uses: list[SlotUse] = []  # one for each run
+        self.throttled = False
+        self._size_left = stored_targets.BATCH_SIZE
+
+    @property
+    def used_up(self) -> bool:
+        kinds = {run.kind for run in self.runs}
+        return self._size_left <= 0 or any(not self.slots[kind].room(kind) for kind in kinds)
+
+    def room_behind(self, gates: list[Gate]) -> int:
+        """Return how many more runs may pass these gates. Note if only a rate holds runs back."""
+        room = min((gate.room for gate in gates), default=UNLIMITED)
+        self.throttled |= not room and all(gate.opens_soon for gate in gates)
+        return room if self._size_left > 0 else 0
+
+    def offer(self, run: ClaimRow, group: ReadyGroup, gates: list[Gate], *, may_wait: bool) -> bool:
+        """Pick the run if these gates, that of its key, and a slot have room. Return whether they had."""
+        if run.limit_key:
+            gates = [*gates, self.gates.of_key(run)]
+        if (gates or self._size_left <= 0) and not self.room_behind(gates):
+            return False
+        wanted = SlotUse(run.team_id, run.job_id, run.host, group.lane == Lane.CATCH_UP)
+        use = self.slots[run.kind].take(run.kind, wanted, may_wait and _may_claim_ahead(run, gates))
+        if not use:
+            return False
+        self.runs.append(run)
+        self.uses.append(use)
+        self._size_left -= run.stored_target_size or 0
+        for gate in gates:
+            gate.started += 1
+        return True
+
+
+def _may_claim_ahead(run: ClaimRow, gates: list[Gate]) -> bool:
+    """Return whether the run may wait in the worker for a slot.
+
+    A last attempt may not, since a crash would fail it unstarted. Nor may a run under a rate limit.
+    """
+    if gates and any(gate.max_per_second for gate in gates):
+        return False
+    return run.attempts_spent + 1 < run.max_attempts and stored_targets.may_claim_ahead(run)

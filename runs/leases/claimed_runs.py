@@ -1,0 +1,62 @@
+"""Turns the runs that a claim has picked into what a worker needs to execute them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import Any
+
+from runs import targets
+from runs.context import Context
+from runs.models.states import Kind
+from runs.models.typed_rows import ClaimRow
+from runs.protocol import ClaimedRun, SlotUse
+from runs.queue import stored_targets
+from runs.secrets import decryption
+from runs.targets.placeholders import SecretValues
+
+
+def for_worker(
+    runs: Sequence[ClaimRow], slots: Sequence[SlotUse], exclusive: Container[int]
+) -> list[ClaimedRun]:
+    """Return the runs, each with its slot. `exclusive` has the ids of the exclusive ones."""
+    texts = stored_targets.texts_of(runs)
+    secrets_by_run = _secrets_for(runs, texts)
+    parsed = {text: _parse_target(text) for text in set(texts)}
+    return [
+        ClaimedRun(
+            Context(str(run.idempotency_key), run.id, run.job_id, run.scheduled_for, run.attempt + 1),
+            parsed[text],
+            secrets_by_run.get(run.id),
+            run.kind,
+            run.timeout_seconds,
+            run.stop_grace_seconds,
+            exclusive=run.id in exclusive,
+            retry_if_interrupted=run.max_attempts > 1,
+            slot=slot,
+        )
+        for run, text, slot in zip(runs, texts, slots, strict=True)
+    ]
+
+
+def _parse_target(target_json: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(target_json))
+    except (ValueError, TypeError, RecursionError):
+        return {}  # The executor fails this run, and the rest of the batch goes on.
+
+
+def _secrets_for(runs: Sequence[ClaimRow], texts: list[str]) -> dict[int, SecretValues]:
+    """Return by run id the secrets that the targets name, since an executor cannot read the database."""
+    named = {text: names for text in set(texts) if (names := targets.secret_names_in_json(text))}
+    if not named:
+        return {}
+    with_secrets = [
+        (run, named[text])
+        for run, text in zip(runs, texts, strict=True)
+        if text in named and run.kind != Kind.PYTHON
+    ]
+    wanted: dict[int, set[str]] = defaultdict(set)
+    for run, names in with_secrets:
+        wanted[run.team_id].update(names)
+    decrypted = decryption.decrypt_for_teams(wanted)
+    return {run.id: decrypted[run.team_id].only(names) for run, names in with_secrets}
