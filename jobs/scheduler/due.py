@@ -34,7 +34,7 @@ def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) ->
 def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
     """Lock up to `limit` of these jobs, record their due runs and advance them. Return how many jobs."""
     with bounded_atomic():
-        timings = _lock_for_firing(jobs, limit)
+        timings, left = _lock_for_firing(jobs, limit)
         queueing_ids = [timing.id for timing in timings if timing.options.overlap == Overlap.QUEUE]
         ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", queueing_ids))
         with_ranges = set(ranges.values_list("job_id", flat=True)) if queueing_ids else set()
@@ -49,7 +49,7 @@ def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
                 advanced.append(status_changes.advanced_row(timing, next_time, last_time))
         batch.save()
         bulk.update(Job, advanced)
-    return len(timings)
+    return len(timings) + left  # Those that are left count too, so that the caller sees a full batch.
 
 
 def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
@@ -61,7 +61,7 @@ def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
         shares = first_of_each_team(CatchUpRange, Q(), "first", now, limit // 2)
         job_ids += shares.values_list("job_id", flat=True)
     with bounded_atomic():
-        locked = _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
+        locked, _ = _lock_for_firing(Job.objects.filter(bulk.IdIn("id", job_ids)))
         timings = {timing.id: timing for timing in locked}
         newest_first = CatchUpRange.objects.filter(bulk.IdIn("job_id", timings)).order_by("-id")
         oldest_by_job = {missed.job_id: missed for missed in newest_first}
@@ -91,12 +91,12 @@ def end_pauses(now: datetime, limit: int = 200) -> int:
     return len(jobs)
 
 
-def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
-    """Lock and return the available jobs. Leave out one that must replace a run that someone has locked."""
-    timings = lock_timings(jobs, limit)
+def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> tuple[list[JobTiming], int]:
+    """Do as `lock_timings`, but leave out a job that must replace a run that someone has locked."""
+    timings, left = lock_timings(jobs, limit)
     replacing = (timing.id for timing in timings if timing.options.overlap == Overlap.REPLACE)
     busy = queue.lock_runs_to_replace(replacing)
-    return [timing for timing in timings if timing.id not in busy]
+    return [timing for timing in timings if timing.id not in busy], left
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

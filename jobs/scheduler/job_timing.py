@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from jobs import schedules
 from jobs.models import Job
+from jobs.scheduler import large_targets
 from jobs.schedules import SCHEDULE_FIELDS, FireTimeRange, Schedule, ScheduleSpec
 from runs.db.transactions import lock_available
 from runs.formats.humanize import format_time
@@ -68,6 +69,7 @@ class JobTiming(NamedTuple):
 _SPEC_INDEX = JobTiming._fields.index("spec")
 _OPTIONS_INDEX = _SPEC_INDEX + len(SCHEDULE_FIELDS)
 _COLUMNS = (*JobTiming._fields[:_SPEC_INDEX], *SCHEDULE_FIELDS, *RunOptions._fields)
+_LOCKED_COLUMNS = [large_targets.TARGET_HEAD if name == "target_json" else name for name in _COLUMNS]
 _read_columns = attrgetter(*_COLUMNS)
 _read_schedule = attrgetter(*SCHEDULE_FIELDS)
 _read_options = attrgetter(*RunOptions._fields)
@@ -78,12 +80,23 @@ def timing_of(job: Job) -> JobTiming:
     return _timing_from_row(_read_columns(job))
 
 
-def lock_timings(jobs: QuerySet[Job], limit: int | None = None) -> list[JobTiming]:
-    """Lock the jobs that nobody else holds, and return their timings.
+def lock_timings(jobs: QuerySet[Job], limit: int | None = None) -> tuple[list[JobTiming], int]:
+    """Lock the jobs that nobody else holds. Return their timings, and how many are left for a later step.
 
-    This makes no model instances, which would take longer than all the rest of firing.
+    A job is left if the step has too many large targets. This makes no model instances, which would take
+    longer than all the rest of firing.
     """
-    return [_timing_from_row(row) for row in lock_available(jobs.values_list(*_COLUMNS), limit)]
+    timings = [_timing_from_row(row) for row in lock_available(jobs.values_list(*_LOCKED_COLUMNS), limit)]
+    cut = {t.id: t.team_id for t in timings if len(t.options.target_json) == large_targets.HEAD_SIZE}
+    if not cut:
+        return timings, 0
+    whole = large_targets.read_some(list(cut.items()))
+    complete = [
+        t._replace(options=t.options._replace(target_json=whole[t.id])) if t.id in whole else t
+        for t in timings
+        if t.id in whole or t.id not in cut
+    ]
+    return complete, len(cut) - len(whole)
 
 
 def schedule_of(job: Job) -> Schedule:

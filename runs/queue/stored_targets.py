@@ -20,7 +20,7 @@ from runs.models.typed_rows import ClaimRow, Columns
 from runs.targets.python import MAX_TASK_PATH
 
 # These sizes are in characters of JSON.
-MAX_INLINE_SIZE = 2000
+MAX_INLINE_SIZE = 1000  # A run's row is written three times, so beyond this even one run gains.
 MAX_AHEAD_SIZE = 32_000  # A run with a larger target does not wait in a worker's memory for a slot.
 BATCH_SIZE = 16_000_000  # A step that fires or claims takes no more targets once it has this much.
 

@@ -65,7 +65,7 @@ def test_runs_share_a_target_however_they_come_about(world):
 
 
 def test_a_small_target_stays_in_its_run_and_costs_no_query(world, queries):
-    world.job(every=10, target=large(size=1500))
+    world.job(every=10, target=large(size=800))
     with queries() as seen:
         stored_targets.share([{"team_id": 1, "target_json": "{}"}])
     assert not seen
