@@ -123,7 +123,7 @@ class EditWriter:
             if edited.run_at and edited.status != JobStatus.PAUSED:
                 status_changes.activate(edited, self.now, after=self.now)  # This may revive its run.
         busy, old, new = job.pk in self.busy, options_of(job), options_of(edited)
-        if new != old and (busy or "overlap" in changes):
+        if new != old and (busy or "overlap" in changes or "limit" in changes):
             queue.apply_options(job.pk, old, new, self.now)
         if busy and "misfire" in changes:
             queue.apply_misfire_policy(job.pk, lambda due_at: self._stale_at(edited, due_at), self.now)

@@ -5,7 +5,7 @@ from runs.conf import conf
 from runs.loop.runner import LoopStep
 from runs.loop.work_probes import WorkProbe
 from runs.metrics import rollup
-from runs.models import CounterDelta, OverlapCheck, Run
+from runs.models import CounterDelta, KeyCheck, LimitKey, OverlapCheck, Run
 from runs.models.run import LEASED
 from runs.models.states import Stage
 
@@ -26,7 +26,9 @@ def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
             check_writes_first=True,
         ),
         LoopStep(queue.wake_delayed, 0.2, probe=WorkProbe(runs.filter(stage=Stage.DELAYED), "ready_at")),
-        LoopStep(queue.sweep_missed, 1),
+        LoopStep(queue.sweep_missed, 1, background=True),
         LoopStep(queue.pass_turns, 0.2, probe=WorkProbe(OverlapCheck.objects.all())),
+        LoopStep(queue.check_keys, 0.1, probe=WorkProbe(KeyCheck.objects.all())),
+        LoopStep(queue.check_due_keys, 0.1, probe=WorkProbe(LimitKey.objects.all(), "check_at")),
         LoopStep(rollup.roll_up, roll_up_every, probe=WorkProbe(CounterDelta.objects.all()), background=True),
     ]

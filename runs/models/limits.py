@@ -12,6 +12,13 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 # This much unused time is kept, so that workers that poll a few times a second can use the whole rate.
 _BURST = timedelta(milliseconds=100)
+# A start that is longer ago than this counts against no rate, however slow.
+LONGEST_RATE_MEMORY = timedelta(seconds=1 / MAX_PER_SECOND_RANGE[0]) + _BURST
+
+
+def next_start(paid_until: datetime, rate: float, now: datetime) -> datetime:
+    """Return when a rate allows one more start, which is also its `paid_until` after that start."""
+    return max(paid_until + timedelta(seconds=1 / rate), now - _BURST)
 
 
 class RateLimitModel(models.Model):

@@ -58,15 +58,20 @@ class WakeRow(NamedTuple):
     piled_up: bool
     has_turn: bool
     attempts_spent: int
+    team_id: int
+    queue: str
+    limit_key: str
+    miss_at: datetime | None
 
 
 class WaitRow(NamedTuple):
-    """A run that is late or waits for its turn, or the run that has its job's turn."""
+    """A run that is late or waits for its turn or its key, or the run that has its job's turn."""
 
     id: int
     job_id: int
     team_id: int
     queue: str
+    kind: str
     idempotency_key: UUID
     scheduled_for: datetime
     trigger: str
@@ -86,6 +91,30 @@ class WaitRow(NamedTuple):
     overdue_at: datetime | None
     finished_at: datetime | None
     task_missing_since: datetime | None
+    limit_key: str
+    limit_max_running: int | None
+    limit_max_per_second: float | None
+
+
+class KeyedRow(NamedTuple):
+    """A limited or ready run with a limit key."""
+
+    id: int
+    team_id: int
+    limit_key: str
+    stage: str
+    queue: str
+    kind: str
+    lane: int
+    priority: int
+    due_at: datetime
+    ready_at: datetime
+    limit_max_running: int | None
+    limit_max_per_second: float | None
+
+    @property
+    def group(self) -> str:
+        return f"{self.queue} {self.kind} {self.lane}"
 
 
 class ClaimRow(NamedTuple):
@@ -158,6 +187,7 @@ class SummaryRow(NamedTuple):
     overlap: str = Overlap.ALLOW
     lane: int = Lane.ON_TIME
     piled_up: bool = False
+    limit_key: str = ""
     watched: bool = False
     idempotency_key: UUID | None = None
     scheduled_for: datetime | None = None

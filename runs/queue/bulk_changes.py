@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 
 from runs.db import bulk
 from runs.db.transactions import lock
+from runs.limits.keys import TeamKey, request_key_checks
+from runs.limits.settings import LIMIT_COLUMNS
 from runs.models import Run, RunOptions
 from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
 from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
@@ -50,10 +52,12 @@ def retry(run: Run, now: datetime) -> None:
     bulk.update(Run, [transitions.retry_by_hand(run, deadlines, now, job_paused=paused)])
     if takes_turns(run):
         request_overlap_checks([run.job_id])
+    if run.limit_key:
+        request_key_checks([TeamKey(run.team_id, run.limit_key)])
 
 
 def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) -> None:
-    """Give a job's new options to its runs that have had no attempt. The others get only `overlap`."""
+    """Give a job's new options to its runs with no attempt. The others get only `overlap` and `limit`."""
     unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
     deadlines = StartDeadlines([old.queue, new.queue], now)
     columns = stored_targets.share_for_update(unfinished, transitions.option_columns(new))
@@ -63,8 +67,16 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
             miss_at=F("miss_at") + deadlines.shift(old, new, has_grace=lane == Lane.ON_TIME),
             overdue_at=F("overdue_at") + deadlines.shift(old, new),
         )
-    if new.overlap == old.overlap:
-        return
+    if new.overlap != old.overlap:
+        _apply_overlap(job_id, old, new, deadlines, now)
+    if old.limit_key or new.limit_key:
+        _apply_limit(job_id, old, new, now)
+
+
+def _apply_overlap(
+    job_id: int, old: RunOptions, new: RunOptions, deadlines: StartDeadlines, now: datetime
+) -> None:
+    unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
     Run.objects.filter(job_id=job_id, status__in=_MAY_YET_RUN).update(overlap=new.overlap)
     if new.overlap == Overlap.ALLOW:
         held = unfinished.filter(stage=Stage.HELD).exclude(BEHIND_SCHEDULE)
@@ -75,8 +87,36 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
     elif old.overlap == Overlap.ALLOW:
         # The run that has the turn must wait for the on-time runs beside it, too.
         Run.objects.filter(job_id=job_id, has_turn=True).update(has_turn=False)
-        unfinished.filter(stage__in=[Stage.READY, Stage.DELAYED], ready_at__lte=now).update(stage=Stage.HELD)
+        due = Q(stage__in=[Stage.READY, Stage.DELAYED], ready_at__lte=now) | Q(stage=Stage.LIMITED)
+        unfinished.filter(due).update(stage=Stage.HELD)
     request_overlap_checks([job_id])
+
+
+def _apply_limit(job_id: int, old: RunOptions, new: RunOptions, now: datetime) -> None:
+    """Give the job's limit to all its runs that may yet start, and have the old and the new key checked."""
+    limit = {name: getattr(new, name) for name in LIMIT_COLUMNS.values()}
+    if any(getattr(old, name) != value for name, value in limit.items()):
+        # This also locks the runs, so that no step changes a stage by the old limit after the updates below.
+        Run.objects.filter(job_id=job_id, status__in=_MAY_YET_RUN).update(**limit)
+    unfinished = Run.objects.filter(UNFINISHED, job_id=job_id)
+    if not old.limit_key:
+        unfinished.filter(stage=Stage.READY, lane=Lane.ON_TIME).update(stage=Stage.LIMITED, miss_at=None)
+        unfinished.filter(stage=Stage.READY).update(stage=Stage.LIMITED)
+    elif not new.limit_key:
+        _let_all_through(unfinished, now)
+    for team_id in unfinished.values_list("team_id", flat=True)[:1]:
+        request_key_checks(TeamKey(team_id, key) for key in (old.limit_key, new.limit_key) if key)
+
+
+def _let_all_through(unfinished: QuerySet[Run], now: datetime) -> None:
+    """Do as `transitions.let_through` does, for runs that have lost their key and may be very many."""
+    # A held run has no deadline if it was limited before.
+    waited = unfinished.filter(Q(stage=Stage.LIMITED) | Q(stage=Stage.HELD, piled_up=False), miss_at=None)
+    missable = waited.filter(Q(overdue_at=None) | Q(attempts_spent__gt=0), lane=Lane.ON_TIME)
+    for queue, grace in missable.values_list("queue", "misfire_grace_seconds").distinct():
+        miss_at = StartDeadlines([queue], now).after_grace(Run(queue=queue, misfire_grace_seconds=grace), now)
+        missable.filter(queue=queue, misfire_grace_seconds=grace).update(miss_at=miss_at)
+    unfinished.filter(stage=Stage.LIMITED).update(stage=Stage.READY, ready_at=now)
 
 
 def set_stale_at(job_id: int, stale_at: datetime | None, now: datetime) -> None:
@@ -115,7 +155,7 @@ def shorten_skipped_range(run_id: int, times: int, until: datetime) -> None:
 def _end_waiting(runs: QuerySet[Run], status: str, reason: str, now: datetime) -> None:
     """End the waiting runs in one statement. They may be very many, so they are finalized in groups."""
     waiting, effects = runs.filter(UNFINISHED, status=Status.WAITING), Effects(now)
-    groups = waiting.values_list("job_id", "team_id", "queue", "overlap", "lane", "piled_up")
+    groups = waiting.values_list("job_id", "team_id", "queue", "overlap", "lane", "piled_up", "limit_key")
     for *group, count in groups.annotate(count=Count("*")).order_by():
         finalize(SummaryRow(*group), status, effects, reason=reason, count=count)
     waiting.update(**final_columns(status, reason, now), halt="")

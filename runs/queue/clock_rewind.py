@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import OuterRef, Q, Subquery
 
 from runs.conf import conf
 from runs.db import bulk
 from runs.db.transactions import lock
-from runs.models import Attempt, Process, Queue, Run, Throttle
+from runs.models import Attempt, LimitKey, Process, Queue, Run, TeamQuota, Throttle
 from runs.models.run import LEASED, UNFINISHED
 from runs.models.states import Stage, Status, Trigger
 from runs.queue import idempotency_keys, new_runs
@@ -16,15 +17,21 @@ from runs.queue.overlap import request_overlap_checks
 from runs.queue.start_deadlines import shifted_deadlines
 
 _FIRE_TIMES = Q(trigger__in=[Trigger.SCHEDULE, Trigger.BACKFILL])
+_LIMIT_TIMES: dict[Any, list[str]] = {
+    Queue: ["paid_until", "held_from", "held_until"],
+    TeamQuota: ["paid_until", "held_until"],
+    LimitKey: ["paid_until", "check_at"],
+    Throttle: ["paid_until"],
+}
 
 
 def rewind(now: datetime) -> None:
     """Bring back the heartbeats, rate limits, queue clocks, leases and waits that lie in the future."""
     Process.objects.filter(seen_at__gt=now).update(seen_at=now)
     Process.objects.filter(started_at__gt=now).update(started_at=now)
-    Throttle.objects.filter(paid_until__gt=now).update(paid_until=now)
-    for field in ("paid_until", "held_from", "held_until"):
-        Queue.objects.filter(**{f"{field}__gt": now}).update(**{field: now})
+    for model, fields in _LIMIT_TIMES.items():
+        for field in fields:
+            model.objects.filter(**{f"{field}__gt": now}).update(**{field: now})
     Run.objects.filter(UNFINISHED, task_missing_since__gt=now).update(task_missing_since=now)
     _rewind_leases(now)
     _rewind_waits(now)
@@ -73,7 +80,7 @@ def _rewind_waits(now: datetime) -> None:
     for run in lock(runs.defer("target_json").annotate(ended_at=ended_at)):
         ready_at = _ready_at(run, run.ended_at, now)
         # A ready run that is not due would hide those behind it from an idle worker.
-        stage = Stage.DELAYED if run.stage == Stage.READY and ready_at > now else run.stage
+        stage = Stage.DELAYED if run.stage in (Stage.READY, Stage.LIMITED) and ready_at > now else run.stage
         times = {"due_at": min(run.due_at, ready_at), "ready_at": ready_at}
         rows.append({"id": run.id, "stage": stage, **times, **shifted_deadlines(run, ready_at)})
     bulk.update(Run, rows)

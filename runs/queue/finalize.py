@@ -4,6 +4,7 @@ from datetime import datetime
 
 from runs.db import bulk, queries
 from runs.formats.humanize import error_summary
+from runs.limits.keys import TeamKey, request_key_checks
 from runs.metrics.counts import CountRecorder
 from runs.models import RunEnded
 from runs.models.states import IncidentKind, Reason, Status
@@ -22,18 +23,22 @@ class Effects:
         self.now = now
         self.counts = CountRecorder()
         self.overlap_checks: set[int | None] = set()  # job ids
+        self.key_checks: set[TeamKey] = set()
         self.signals: list[NewAlertSignal] = []
         self.for_dependents: list[Columns] = []
         self.for_alerts: list[tuple[_EndedRun, str, AttemptRow]] = []
 
-    def check_overlap(self, run: _EndedRun) -> None:
-        """Request an overlap check if this run takes turns, so that its job's next held run can start."""
+    def check_runs_behind(self, run: _EndedRun) -> None:
+        """Request the checks that let the next run of this run's job, or of its limit key, start."""
         if takes_turns(run):
             self.overlap_checks.add(run.job_id)
+        if run.limit_key:
+            self.key_checks.add(TeamKey(run.team_id, run.limit_key))
 
     def save(self) -> None:
         """Write everything, with at most one insert for each table."""
         request_overlap_checks(self.overlap_checks)
+        request_key_checks(self.key_checks)
         bulk.insert(RunEnded, self.for_dependents)
         alert_signals.record([*self.signals, *self._outcome_signals()], self.now)
         self.counts.save(self.now)
@@ -69,7 +74,7 @@ def finalize(
     """
     if count:
         effects.counts.count_end(run.team_id, run.queue, status, reason, count)
-    effects.check_overlap(run)
+    effects.check_runs_behind(run)
     # An upstream failure is passed down a chain, so that each job in it shows why it did not run.
     if run.watched and (attempt or reason == Reason.UPSTREAM_FAILED):
         effects.for_dependents.append(

@@ -1,7 +1,7 @@
 """What happens to a waiting run when its `miss_at` passes.
 
 A scheduled run that has had no attempt is missed: it is skipped, or moves to the catch-up lane. Any other run
-is only reported as late, and keeps its place.
+is only reported as late, and keeps its place. Neither happens to a run that a limit holds: see `spared_runs`.
 """
 
 from datetime import datetime
@@ -14,7 +14,7 @@ from runs.models import Queue, Run
 from runs.models.options import grace_period
 from runs.models.states import IncidentKind, Lane, Overlap, Stage, Trigger
 from runs.models.typed_rows import Columns, WaitRow
-from runs.queue import transitions
+from runs.queue import spared_runs, transitions
 from runs.queue.alert_signals import NewAlertSignal, late_cause
 from runs.queue.finalize import Effects
 from runs.queue.paused_jobs import paused_among
@@ -22,9 +22,11 @@ from runs.queue.start_deadlines import StartDeadlines
 from runs.queue.turns import idle_since
 
 
-def sweep_missed(now: datetime, limit: int = 1000) -> int:
+def sweep_missed(now: datetime, limit: int = 500) -> int:
     """Deal with up to `limit` runs of each queue whose deadlines have passed. Return how many."""
     queues = load_queues(queries.distinct_values(Run.objects.filter(miss_at__isnull=False), "queue"))
+    if queues:
+        spared_runs.hold_full_quotas(now)
     return sum(_sweep(queue, now, limit) for queue in queues.values() if not queue.paused)
 
 
@@ -44,13 +46,14 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
         idle = {holder.job_id: idle_since(holder, now) for holder in holders}
         paused = paused_among(held_jobs)
         deadlines, effects = StartDeadlines([queue.name], now), Effects(now)
+        spared = spared_runs.spare(runs, deadlines, now)
         changes = []
         for run in runs:
-            effects.check_overlap(run)
+            effects.check_runs_behind(run)
             extended = _extend_deadline(
                 run, idle.get(run.job_id), deadlines, now, paused=run.job_id in paused
             )
-            changes.append(extended or _miss(run, deadlines, effects))
+            changes.append(extended or spared.get(run.id) or _miss(run, deadlines, effects))
         transitions.save(changes)
         effects.save()
     return len(runs)

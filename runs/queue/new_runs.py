@@ -10,6 +10,7 @@ from django.db.models.functions import Coalesce
 
 from runs.db import bulk
 from runs.db.transactions import lock, lock_available
+from runs.limits.keys import TeamKey
 from runs.metrics.counts import CountRecorder, Measure
 from runs.models import Run
 from runs.models.run import UNFINISHED
@@ -35,6 +36,8 @@ def enqueue(runs: Sequence[NewRun], now: datetime) -> int:
         _apply_overlap([run for run in serial if run.overlap != Overlap.ALLOW], now)
         _exempt_from_pause([run for run in serial if run.trigger in (Trigger.MANUAL, Trigger.BACKFILL)])
         effects.overlap_checks.update(run.job_id for run in serial if not run.skip)
+    keyed = (run for run in runs if run.options.limit_key and not run.skip and run.due_at <= now)
+    effects.key_checks.update(TeamKey(run.team_id, run.options.limit_key) for run in keyed)
     revived = [{"id": run.revives, **_columns(run, deadlines, now)} for run in runs if run.revives]
     new = [_columns(run, deadlines, now) for run in runs if run.revives is None]
     stored_targets.release([row["id"] for row in revived])

@@ -1,7 +1,7 @@
 """Alerts for runs that no worker has served for a whole grace period, but that are never missed.
 
-A run in the catch-up lane, or one retried by hand, may have to wait for hours. Under `overlap: replace`, each
-run may be replaced before its grace period is over.
+A run in the catch-up lane, one retried by hand, or one that a quota has held may have to wait for hours.
+Under `overlap: replace`, each run may be replaced before its grace period is over.
 """
 
 from collections import defaultdict
@@ -12,6 +12,7 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from runs.db import bulk, queries
 from runs.db.transactions import bounded_atomic, has_rows, lock_available_rows
 from runs.limits.queues import load_queues
+from runs.limits.teams import load_quotas
 from runs.loop import presence
 from runs.models import Process, Queue, Run
 from runs.models.options import grace_period
@@ -56,15 +57,23 @@ def _report(queue: Queue, now: datetime, limit: int) -> int:
 def report_replaced(replaced: QuerySet[Run], now: datetime) -> None:
     """Report those of the runs, about to be replaced, whose job has had no worker for a grace period."""
     ready = replaced.filter(stage=Stage.READY, attempt=0)
+    runs = ready.values_list("id", "team_id", "queue", "limit_key", "misfire_grace_seconds", named=True)
+    quotas = load_quotas(run.team_id for run in runs)
+    # A key may have held the job's earlier runs, and no record of that is kept.
+    keyed_queues = {run.queue for run in runs if run.limit_key}
+    workers = presence.count_workers(keyed_queues, now) if keyed_queues else {}
     groups = defaultdict(list)
-    for run_id, queue, seconds in ready.values_list("id", "queue", "misfire_grace_seconds"):
-        groups[queue, now - grace_period(seconds)].append(run_id)
+    for run in runs:
+        since = now - grace_period(run.misfire_grace_seconds)
+        held_by_quota = run.team_id in quotas and quotas[run.team_id].held_until > since
+        if not (held_by_quota or (run.limit_key and workers[run.queue])):
+            groups[run.queue, since].append(run.id)
     queues = load_queues(name for name, _ in groups)
     for (name, since), run_ids in groups.items():
         if not queues[name].paused and queues[name].held_until <= since:
             cause = f"No worker of the queue {name} began it before the next run replaced it."
-            runs = _unserved_since(run_ids, since).values_list("job_id", "idempotency_key", "scheduled_for")
-            alert_signals.record([NewAlertSignal(*run, IncidentKind.MISSED, cause) for run in runs], now)
+            late = _unserved_since(run_ids, since).values_list("job_id", "idempotency_key", "scheduled_for")
+            alert_signals.record([NewAlertSignal(*run, IncidentKind.MISSED, cause) for run in late], now)
 
 
 def _unserved_since(run_ids: list[int], since: datetime) -> QuerySet[Run]:

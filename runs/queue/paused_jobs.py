@@ -9,8 +9,9 @@ from datetime import datetime
 
 from runs.db import bulk
 from runs.db.transactions import lock
+from runs.limits.keys import TeamKey, request_key_checks
 from runs.models import PausedJob, Run
-from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
+from runs.models.run import BEHIND_SCHEDULE, KEYED, UNFINISHED
 from runs.models.states import Lane, Stage, Status
 from runs.queue.overlap import request_overlap_checks
 
@@ -25,6 +26,9 @@ def pause_job(job_id: int) -> None:
         lock(Run.objects.filter(pk__in=next_ids).values_list("pk"))
     about_to_start = unfinished.filter(
         BEHIND_SCHEDULE, has_turn=True, status=Status.WAITING, attempts_spent=0
+    )
+    request_key_checks(
+        TeamKey(*key) for key in about_to_start.filter(KEYED).values_list("team_id", "limit_key")
     )
     if about_to_start.update(stage=Stage.HELD, has_turn=False) or next_ids:
         request_overlap_checks([job_id])

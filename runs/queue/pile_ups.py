@@ -30,6 +30,7 @@ def hold_pile_ups(queue: str, now: datetime) -> None:
         overlap=Overlap.ALLOW,
         trigger__in=[Trigger.SCHEDULE, Trigger.DEPENDENCY],
         attempt=0,
+        limit_key="",  # A key sets the pace of its runs.
         due_at__lte=now - timedelta(seconds=conf.tick_seconds),
     )
     with indexed_reads():

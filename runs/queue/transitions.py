@@ -27,6 +27,8 @@ def create(run: NewRun, deadlines: StartDeadlines, now: datetime) -> Columns:
     stage = Stage.HELD if takes_turns(run) else Stage.DELAYED if run.due_at > now else Stage.READY
     columns = _new(run, _NO_SKIP)
     columns |= _waiting(stage, deadlines.miss_at(run, run.due_at, attempted=False))
+    if stage == Stage.READY and run.options.limit_key:
+        columns |= _limited(run.lane, columns["miss_at"])
     if run.lane == Lane.CATCH_UP:
         columns["overdue_at"] = deadlines.after_grace(run.options, now)
     return columns
@@ -40,7 +42,14 @@ def create_skipped(run: NewRun, skip: Skip, now: datetime) -> Columns:
 # A waiting run
 
 
-def wake(run: WakeRow, *, needs_turn: bool) -> Columns:
+def wake(run: WakeRow, deadlines: StartDeadlines, *, needs_turn: bool) -> Columns:
+    # A run that is already late, as after an outage, keeps its deadline for `sweep_missed`.
+    if (
+        run.limit_key
+        and not needs_turn
+        and not (run.miss_at and deadlines.has_passed(run.queue, run.miss_at))
+    ):
+        return limit(run)
     return {"id": run.id, "stage": Stage.HELD if needs_turn else Stage.READY}
 
 
@@ -48,12 +57,27 @@ def give_turn(
     run: WaitRow, ready_at: datetime, miss_at: datetime | None, overdue_at: datetime | None
 ) -> Columns:
     times = {"ready_at": ready_at, "miss_at": miss_at, "overdue_at": overdue_at}
-    return {"id": run.id, "has_turn": True, "stage": Stage.READY, **times}
+    columns = {"id": run.id, "has_turn": True, "stage": Stage.READY, **times}
+    return columns | _limited(run.lane, miss_at) if run.limit_key else columns
 
 
 def take_back_turn(run: WaitRow) -> Columns:
     stage = run.stage and Stage.HELD  # A finished run has no stage.
     return {"id": run.id, "has_turn": False, "stage": stage}
+
+
+def limit(run: WakeRow | WaitRow) -> Columns:
+    """Have the run wait for its limit key. The caller must request a check of the key, or be that check."""
+    return {"id": run.id, **_limited(run.lane, run.miss_at)}
+
+
+def let_through(run: WaitRow, deadlines: StartDeadlines, now: datetime) -> Columns:
+    """Make a limited run ready. Its grace period begins here."""
+    ready_at, miss_at = max(run.ready_at, now), run.miss_at
+    # A run with an `overdue_at` has that in place of a deadline, until its next attempt.
+    if run.lane == Lane.ON_TIME and run.job_id and (run.attempts_spent or not run.overdue_at):
+        miss_at = deadlines.after_grace(run, ready_at)
+    return {"id": run.id, "stage": Stage.READY, "ready_at": ready_at, "miss_at": miss_at}
 
 
 def move_to_catch_up(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
@@ -103,7 +127,7 @@ def cancel(run: LeaseRow, attempt: AttemptRow, effects: Effects) -> Columns:
 def retry(
     run: LeaseRow, attempt: AttemptRow, ready_at: datetime, deadlines: StartDeadlines, effects: Effects
 ) -> Columns:
-    effects.check_overlap(run)
+    effects.check_runs_behind(run)
     miss_at = deadlines.miss_at(run, ready_at, attempted=True)
     return _attempt_ended(run, attempt) | _waiting(Stage.DELAYED, miss_at) | {"ready_at": ready_at}
 
@@ -116,7 +140,7 @@ def hand_back(run: LeaseRow, grace_from: datetime, deadlines: StartDeadlines, ef
     if run.halt:
         reason = run.reason or Reason.CANCELLED
         return _unclaimed(run) | finalize(run, Status.CANCELLED, effects, reason=reason)
-    effects.check_overlap(run)
+    effects.check_runs_behind(run)
     miss_at = deadlines.miss_at(run, grace_from, attempted=run.attempt > 1)
     return _unclaimed(run) | _waiting(Stage.DELAYED, miss_at)
 
@@ -177,6 +201,11 @@ def save(changes: Iterable[Columns]) -> None:
 
 def _waiting(stage: str, miss_at: datetime | None) -> Columns:
     return {"status": Status.WAITING, "reason": "", "finished_at": None, "stage": stage, "miss_at": miss_at}
+
+
+def _limited(lane: int, miss_at: datetime | None) -> Columns:
+    """Return the columns of a run that its key holds. It cannot be missed, but it can go stale."""
+    return {"stage": Stage.LIMITED, "miss_at": miss_at if lane == Lane.CATCH_UP else None}
 
 
 def _new(run: NewRun, skip: Skip) -> Columns:

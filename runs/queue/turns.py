@@ -14,6 +14,7 @@ from django.db.models import OuterRef, Q, Subquery
 
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, indexed_reads, lock_available, lock_available_rows
+from runs.limits.keys import TeamKey, request_key_checks
 from runs.models import OverlapCheck, Run
 from runs.models.run import UNFINISHED
 from runs.models.states import Lane, Overlap, Stage, Trigger
@@ -26,8 +27,12 @@ from runs.queue.start_deadlines import StartDeadlines
 _PASSED_WITHIN = timedelta(seconds=2)
 
 
-def pass_turns(now: datetime, limit: int = 1000) -> int:
-    """Give each checked job's turn to its next run, if the turn is free. Return the number of checks done."""
+def pass_turns(now: datetime, limit: int = 5000) -> int:
+    """Give each checked job's turn to its next run, if the turn is free. Return the number of checks done.
+
+    The limit is above what the other steps of one pass can request, so no backlog builds up in front of a
+    new check.
+    """
     try:
         with bounded_atomic():
             return _pass_turns(now, limit)
@@ -50,7 +55,7 @@ def recover_turns(now: datetime, limit: int = 1000) -> int:
 
 def idle_since(holder: WaitRow, now: datetime) -> datetime:
     """Return since when the job of the run that has the turn has waited for nothing but a worker."""
-    was_busy = holder.attempt or holder.trigger == Trigger.BACKFILL
+    was_busy = holder.attempt or holder.trigger == Trigger.BACKFILL or holder.stage == Stage.LIMITED
     return (holder.finished_at or now) if was_busy else holder.ready_at
 
 
@@ -88,6 +93,9 @@ def _pass_turns(now: datetime, limit: int) -> int:
             given.append(_give_turn(successor, holder, deadlines, now))
     bulk.update(Run, taken_back)
     bulk.update(Run, given)
+    changed = {change["id"] for change in taken_back + given}
+    keyed = (run for runs in locked.values() for run in runs if run.limit_key and run.id in changed)
+    request_key_checks(TeamKey(run.team_id, run.limit_key) for run in keyed)
     done = [check_id for check_id, job_id, *_ in checks if job_id not in check_again]
     bulk.delete(OverlapCheck, "id", done)
     return len(done)
@@ -103,7 +111,8 @@ def _jobs_with_run_in_the_way(held: list[WaitRow]) -> set[int | None]:
 
     Such a run is under way from a time when its job allowed overlap, or was restored to its worker.
     """
-    under_way = Run.objects.filter(UNFINISHED, has_turn=False, stage__in=["", Stage.READY, Stage.DELAYED])
+    not_held = ["", Stage.READY, Stage.LIMITED, Stage.DELAYED]
+    under_way = Run.objects.filter(UNFINISHED, has_turn=False, stage__in=not_held)
     jobs_by_lane = {
         Lane.CATCH_UP: [run.job_id for run in held],
         Lane.ON_TIME: [run.job_id for run in held if run.overlap != Overlap.ALLOW],
@@ -141,7 +150,7 @@ def _yields_turn(holder: WaitRow, successor: WaitRow | None, *, paused: bool) ->
     """Return whether the run that has the turn must give it up."""
     if holder.finished_at or holder.stage == Stage.HELD:  # If held, it was retried or missed with the turn.
         return True
-    if holder.stage != Stage.READY:
+    if holder.stage not in (Stage.READY, Stage.LIMITED):
         return False
     if paused and _held_by_pause(holder) and not holder.attempts_spent:
         return True

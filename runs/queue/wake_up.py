@@ -4,31 +4,35 @@ from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
-from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available_rows
+from runs.limits.keys import TeamKey, request_key_checks
 from runs.loop.team_shares import first_of_each_team
 from runs.models import Run
 from runs.models.states import Stage
 from runs.models.typed_rows import WakeRow
 from runs.queue import transitions
 from runs.queue.overlap import behind_schedule, request_overlap_checks, takes_turns
+from runs.queue.start_deadlines import StartDeadlines
 
 
 def wake_delayed(now: datetime, limit: int = 1000) -> int:
-    """Make the delayed runs whose time has come ready, or held if they need a turn. Return how many."""
+    """Make the delayed runs whose time has come ready, held or limited. Return how many."""
     due = Run.objects.filter(stage=Stage.DELAYED, ready_at__lte=now).order_by("ready_at")
-    woken = _wake(due, limit)
+    woken = _wake(due, now, limit)
     if woken == limit:
-        woken += _wake(first_of_each_team(Run, Q(stage=Stage.DELAYED), "ready_at", now, limit // 2), limit)
+        shared = first_of_each_team(Run, Q(stage=Stage.DELAYED), "ready_at", now, limit // 2)
+        woken += _wake(shared, now, limit)
     return woken
 
 
-def _wake(due: QuerySet[Run], limit: int) -> int:
+def _wake(due: QuerySet[Run], now: datetime, limit: int) -> int:
     with bounded_atomic():
         runs = lock_available_rows(due, WakeRow, limit)
         held = {run.id: run.job_id for run in runs if _needs_turn(run)}
-        bulk.update(Run, [transitions.wake(run, needs_turn=run.id in held) for run in runs])
+        deadlines = StartDeadlines((run.queue for run in runs), now)
+        transitions.save(transitions.wake(run, deadlines, needs_turn=run.id in held) for run in runs)
         request_overlap_checks(held.values())
+        request_key_checks(TeamKey(run.team_id, run.limit_key) for run in runs if run.limit_key)
     return len(runs)
 
 

@@ -50,7 +50,7 @@ def _run_until_stopped(presence: Presence, alert_sender: AlertSender) -> None:
     logger.info("Scheduler %s is running.", presence.name)
     while not stopping.is_set():
         if loop.run_due():
-            loop.run_soon(queue.pass_turns)
+            loop.run_soon(queue.pass_turns, queue.check_keys)
         if alert_sender.has_results and not loop.backing_off:
             with loop.catch_failures():
                 alert_sender.collect(clock.now())

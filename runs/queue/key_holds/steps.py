@@ -1,0 +1,119 @@
+"""The loop steps that let limited runs through, and take back ready runs that cannot start."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from runs.db import bulk, per_row
+from runs.db.per_row import Given
+from runs.db.transactions import bounded_atomic, lock_available, lock_available_rows
+from runs.limits.gate import Gate
+from runs.limits.keys import TeamKey, lock_key_gates
+from runs.limits.queues import load_queues
+from runs.models import KeyCheck, LimitKey, Run
+from runs.models.limits import LONGEST_RATE_MEMORY
+from runs.models.states import Stage
+from runs.models.typed_rows import Columns, KeyedRow, WaitRow
+from runs.queue import transitions
+from runs.queue.key_holds import planning, reading
+from runs.queue.start_deadlines import StartDeadlines
+
+_MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
+
+
+def check_keys(now: datetime, limit: int = 500) -> int:
+    """Look at up to `limit` keys for which a check was requested. Return the number of checks done."""
+    with bounded_atomic():
+        checks = _lock_checks(limit)
+        # The checks are read first, so the changes that requested them show in every later read.
+        gates = _lock_or_create_gates(dict.fromkeys(checks.values()), now)
+        _update_keys(gates, now)
+        done = [check_id for check_id, key in checks.items() if key in gates]
+        bulk.delete(KeyCheck, "id", done)
+    return len(done)
+
+
+def check_due_keys(now: datetime, limit: int = 500) -> int:
+    """Look at up to `limit` keys whose timers are due. Return how many."""
+    due = LimitKey.objects.filter(check_at__lte=now).order_by("check_at").values_list("team_id", "key")
+    with bounded_atomic():
+        gates = _lock_gates([TeamKey(*row) for row in lock_available(due, limit)], now)
+        _update_keys(gates, now)
+    return len(gates)
+
+
+def _lock_checks(limit: int) -> dict[int, TeamKey]:
+    """Lock the oldest checks and the newest, so that no flood delays a later check. Return them by id."""
+    rows = KeyCheck.objects.values_list("id", "team_id", "key")
+    half = (limit + 1) // 2
+    found = lock_available(rows.order_by("id"), half)
+    if len(found) == half:
+        later = rows.filter(id__gt=found[-1][0])
+        repeats = len({row[1:] for row in found}) <= half // 10
+        found = lock_available(later.order_by("-id"), half) + found
+        if repeats:
+            found += lock_available(later.order_by("id"), _MAX_CHECKS)
+    checks, keys = {}, set[TeamKey]()
+    for check_id, team_id, name in found:
+        if (key := TeamKey(team_id, name)) in keys or len(keys) < limit:
+            keys.add(key)
+            checks[check_id] = key
+    return checks
+
+
+def _lock_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Gate]:
+    """Return the gates of those keys whose rows exist and could be locked."""
+    return {key: gate for key, gate in lock_key_gates(keys, now).items() if gate.row} if keys else {}
+
+
+def _lock_or_create_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Gate]:
+    rows = LimitKey.objects.filter(team_id=Given("team_id"), key=Given("key")).values_list("team_id", "key")
+    missing = set(keys) - set(per_row.read(rows, [key._asdict() for key in keys]))
+    # Two steps that insert the same keys in the same order cannot deadlock.
+    new = [LimitKey(team_id=team_id, key=key, check_at=now) for team_id, key in sorted(missing)]
+    LimitKey.objects.bulk_create(new, ignore_conflicts=True)
+    return _lock_gates(keys, now)
+
+
+def _update_keys(gates: dict[TeamKey, Gate], now: datetime) -> None:
+    """Make just those runs of the locked keys ready that could start, and set the keys' timers."""
+    if not gates:
+        return
+    waiting = reading.first_runs(gates, now)
+    queues = load_queues(run.queue for runs in waiting.values() for run in runs)
+    paused = {name for name, queue in queues.items() if queue.paused}
+    plans = {key: planning.plan(runs, gates[key], {}, paused, now) for key, runs in waiting.items() if runs}
+    busy = _change_stages([run for plan in plans.values() for run in plan.let_through + plan.take_back], now)
+    timers, forgotten = list[Columns](), []
+    for key, gate in gates.items():
+        assert gate.row
+        if key in busy:
+            check_at = now + planning.MIN_INTERVAL
+        elif key in plans:
+            check_at = plans[key].check_at
+        elif key not in waiting:  # It did not fit in this batch.
+            check_at = now
+        elif (check_at := gate.row.paid_until + LONGEST_RATE_MEMORY) <= now:
+            # No run waits, and the last start under a rate is too long ago to matter to any rate.
+            forgotten.append(gate.row.pk)
+            continue
+        timers.append({"id": gate.row.pk, "check_at": check_at})
+    bulk.update(LimitKey, timers)
+    bulk.delete(LimitKey, "id", forgotten)
+
+
+def _change_stages(runs: list[KeyedRow], now: datetime) -> set[TeamKey]:
+    """Make the limited runs ready, and the ready ones limited. Return the keys where that failed."""
+    if not runs:
+        return set()
+    left = {run.id: run for run in runs}
+    locked = lock_available_rows(Run.objects.filter(bulk.IdIn("id", left)), WaitRow)
+    deadlines, changes = StartDeadlines((run.queue for run in locked), now), []
+    for run in locked:
+        if (run.stage, run.limit_key) == (left[run.id].stage, left[run.id].limit_key):
+            del left[run.id]
+            limited = run.stage == Stage.LIMITED
+            changes.append(
+                transitions.let_through(run, deadlines, now) if limited else transitions.limit(run)
+            )
+    transitions.save(changes)
+    return {TeamKey(run.team_id, run.limit_key) for run in left.values()}
