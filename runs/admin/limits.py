@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from runs.admin.common.forms import ConsoleForm
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import PAGE_SIZE
-from runs.limits.usage import KeyPosition, key_usage, quota_usage
+from runs.limits.usage import KeyPosition, key_usage, mark_used_up_rates, quota_usage
 
 
 class LimitFilters(ConsoleForm):
@@ -20,6 +20,7 @@ class LimitList(Page):
         teams = self.caller.team_names_matching(filters.cleaned_data["team"]) if filters.is_valid() else {}
         key = filters.cleaned_data.get("key")
         keys = key_usage(teams, PAGE_SIZE + 1, after, key=key)
+        mark_used_up_rates(keys, self.caller.now)
         quotas = [] if after or key else quota_usage(teams, PAGE_SIZE + 1, self.caller.now)
         last = keys[PAGE_SIZE - 1] if len(keys) > PAGE_SIZE else None
         return self.render(

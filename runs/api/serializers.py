@@ -106,6 +106,7 @@ class JobIdFilter(serializers.Serializer[Any]):
 class RunFilter(JobIdFilter):
     status = choice_field(Status.values, required=False)
     queue = serializers.CharField(required=False, help_text="A queue's name.")
+    limit_key = serializers.CharField(required=False, help_text="A whole key. It finds only unfinished runs.")
     since = TimeFilter(required=False, help_text="The earliest `scheduled_for`, inclusive.")
     until = TimeFilter(required=False, help_text="The latest `scheduled_for`, inclusive.")
 

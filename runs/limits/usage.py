@@ -16,7 +16,7 @@ from runs.db import per_row, queries
 from runs.db.per_row import Given
 from runs.db.transactions import indexed_reads
 from runs.limits.teams import count_running, load_quotas
-from runs.models import Run
+from runs.models import LimitKey, Run
 from runs.models.run import KEYED, UNFINISHED
 from runs.models.states import Kind, Lane, Stage
 
@@ -38,6 +38,7 @@ class Usage:
     waiting_capped: bool = False  # More runs are waiting than were counted.
     max_running: int | None = None
     max_per_second: float | None = None
+    rate_used_up: bool = False  # Its `max_per_second` allows no start at this moment.
 
     @property
     def full(self) -> bool:
@@ -126,6 +127,16 @@ def _add_running_and_numbers(page: list[Usage]) -> None:
         usage.running, usage.max_running, usage.max_per_second = values
 
 
+def mark_used_up_rates(keys: list[Usage], now: datetime) -> None:
+    """Set `rate_used_up` on those of the keys whose rate allows no start at this moment."""
+    rates = {(usage.team_id, usage.key): (usage, rate) for usage in keys if (rate := usage.max_per_second)}
+    rows = LimitKey.objects.filter(team_id=Given("team_id"), key=Given("key"))
+    given: list[per_row.Values] = [{"team_id": team_id, "key": key} for team_id, key in rates]
+    for team_id, key, paid_until in per_row.read(rows.values_list("team_id", "key", "paid_until"), given):
+        usage, rate = rates[team_id, key]
+        usage.rate_used_up = not LimitKey(paid_until=paid_until).starts_allowed(rate, now)
+
+
 def quota_usage(teams: Teams, size: int, now: datetime) -> list[Usage]:
     """Return up to `size` of the teams' quotas, the full ones first and then the busiest.
 
@@ -141,6 +152,7 @@ def quota_usage(teams: Teams, size: int, now: datetime) -> list[Usage]:
                 running=running.get(team_id, 0),
                 max_running=quota.max_running,
                 max_per_second=quota.max_per_second,
+                rate_used_up=bool(quota.max_per_second) and quota.held_until > now,
             )
             for team_id, quota in quotas.items()
         ]

@@ -5,12 +5,12 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from runs.access.callers import team_ids_of
+from runs.access.callers import team_ids_of, teams_of
 from runs.db import queries
 from runs.db.paging import IdFinder, PageRequest, job_belongs_to_teams
 from runs.models import Run
 from runs.models.blocks import Block
-from runs.models.run import FINISHED, LEASED, UNFINISHED
+from runs.models.run import FINISHED, KEYED, LEASED, UNFINISHED
 from runs.models.states import Status
 
 _LOOKUPS = {
@@ -32,6 +32,10 @@ def page_id_finder(user: Any, filters: Mapping[str, Any]) -> IdFinder:
     runs = Run.objects.filter(**lookups, **{"status": status} if status else {})
 
     def find(page: PageRequest) -> list[int]:
+        if key := filters.get("limit_key"):  # Only unfinished runs are indexed by key, under their team.
+            team_ids = list(teams_of(user).values_list("pk", flat=True))
+            keyed = runs.filter(UNFINISHED, KEYED, team_id__in=team_ids, limit_key=key)
+            return page.ids_by_sorting(keyed.filter(job_id=job_id) if job_id else keyed)
         if job_id:
             visible = job_belongs_to_teams(Run.objects.all(), job_id, teams)
             return page.ids_of_job(runs, job_id) if visible else []

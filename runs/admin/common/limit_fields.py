@@ -15,8 +15,10 @@ _COLUMNS: dict[str, Any] = {field.name: field for field in StoredLimitModel._met
 def number_field(name: str) -> forms.Field:
     """Return the field for one of the two numbers, with the model's label and help."""
     column = _COLUMNS[name]
+    example = " 0.1 is one every ten seconds." if name == "max_per_second" else ""
+    help_text = f"{column.help_text}{example} Empty for no limit."
     # The operation checks the range, and its error gives both ends.
-    field: forms.Field = column.formfield(min_value=None, help_text=f"{column.help_text} Empty for no limit.")
+    field: forms.Field = column.formfield(min_value=None, help_text=help_text)
     return field
 
 

@@ -149,6 +149,16 @@ def test_a_refusal_names_the_argument_and_leaves_the_transaction_usable(world, g
     assert not Job.objects.exists()
 
 
+def test_a_limit_is_an_option(world):
+    made = jobs.schedule("sync:7", noop, after=MINUTE, limit={"key": "customer:7", "max_running": 1})
+    assert jobs.move("sync:7", after=2 * MINUTE)
+    assert Job.objects.get(pk=made.id).limit == {
+        "key": "customer:7",
+        "max_running": 1,
+        "max_per_second": None,
+    }
+
+
 def test_an_unknown_option_is_refused(world):
     with pytest.raises(TypeError, match="depends_on"):
         jobs.schedule("remind:7", noop, after=MINUTE, depends_on=[1])

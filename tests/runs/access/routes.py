@@ -201,6 +201,7 @@ ROUTES = [*SERVICE, *API, *DJANGO_ADMIN, *CONSOLE]
 
 # Further ways in which a stranger might learn of the team, or change its data. None may change anything.
 _FILTERS = ["team=sales", "queue=ledger", "job={job}", "status=failed", "status=paused", "key=payroll"]
+_FILTERS += ["limit_key=payroll"]
 _LISTS = [
     *(f"{A}/{name}" for name in ("jobs", "runs", "limits", "secrets", "alerts", "incidents")),
     *(f"{section}/" for section in (JOBS, RUNS, LIMITS, ALERTS)),

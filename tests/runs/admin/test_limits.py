@@ -1,8 +1,10 @@
 from django.contrib.auth.models import Group
 
 from runs.admin import limits
+from runs.models import LimitKey, TeamQuota
 from runs.queue.operations import set_quota
 from tests.support.keyed_runs import add_runs
+from tests.support.stepping import at
 
 LIMITS = "/admin/tickbook_runs/limitkey/"
 
@@ -16,10 +18,19 @@ def test_the_page_shows_the_viewers_keys_and_quotas_and_which_are_full(console, 
     page = member("viewer", "sales").open(LIMITS)
     assert "sales Full 3 of 3 4 No limit" in page.text
     assert "<b>full</b> sales Full 2 of 2 1,200 No limit" in page.text
-    assert "roomy sales Has room 1 of 5 4 0.00001" in page.text
+    assert "roomy sales Not full 1 of 5 4 0.00001" in page.text
     assert ("finance" in page.text, "ledger" in page.text, page.controls) == (False, False, ["Filter"])
     page = console.open(LIMITS, team="finance")
-    assert ("finance Has room 1 of 10 0" in page.text, "sales" in page.text) == (True, False)
+    assert ("finance Not full 1 of 10 0" in page.text, "sales" in page.text) == (True, False)
+
+
+def test_a_rate_that_holds_runs_back_is_shown(console, world):
+    (run,) = add_runs("sales", "a", max_running=None, max_per_second=0.1, ready=1)
+    LimitKey.objects.create(team_id=run.team_id, key="a", paid_until=at(0), check_at=at(10))
+    TeamQuota.objects.create(team_id=run.team_id, max_per_second=5, held_until=at(4))
+    for second, held in ((1, 2), (5, 1), (10, 0)):
+        world.go(second)
+        assert console.open(LIMITS).text.count("At its rate") == held
 
 
 def test_the_keys_are_paged(console, monkeypatch):

@@ -82,3 +82,19 @@ def test_a_page_whose_keys_have_ended_links_to_the_start(api):
 def test_a_wrong_cursor_is_refused(api, position):
     cursor = quote(b64encode(f"r=0&{position}".encode()))
     assert list(api.get(f"limits/?cursor={cursor}", 400)) == ["cursor"]
+
+
+def test_unfinished_runs_are_listed_by_key(api, root):
+    running, waiting, _ = (run.pk for run in add_runs("sales", "a", running=1, limited=1, succeeded=1))
+    add_runs("sales", "b", limited=1)
+    (theirs,) = (run.pk for run in add_runs("finance", "a", limited=1))
+    assert api.ids("runs/?limit_key=a") == [waiting, running]
+    assert api.ids("runs/?limit_key=a&status=running") == [running]
+    assert root.ids("runs/?limit_key=a") == [theirs, waiting, running]
+
+
+def test_the_runs_of_a_job_are_listed_by_key_only_for_its_team(api, member):
+    jobs = [api.job(limit={"key": "a", "max_running": 1})["id"] for _ in range(2)]
+    runs = [api.post(f"jobs/{job}/run/", {}, 201)["id"] for job in jobs]
+    assert api.ids(f"jobs/{jobs[0]}/runs/?limit_key=a") == runs[:1]
+    assert member("bob", "finance", "viewer").ids(f"runs/?limit_key=a&job={jobs[0]}") == []

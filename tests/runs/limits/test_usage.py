@@ -5,8 +5,10 @@ from django.contrib.auth.models import Group
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from runs.db.paging import PageRequest
 from runs.limits import usage
 from runs.queue.operations import set_quota
+from runs.queue.run_search import page_id_finder
 from tests.support.keyed_runs import add_runs
 from tests.support.large_tables import plans
 from tests.support.plans import steps_taken
@@ -29,6 +31,7 @@ def read_usage(world, monkeypatch):
         back = usage.key_usage(teams, 40, usage.KeyPosition("sales", "key0002"), reverse=True)
         assert [each.key for each in back] == ["key0001", "key0000", "big"]
         assert [each.waiting for each in usage.key_usage(teams, 40, key="key1499")] == [1]
+        assert len(page_id_finder(None, {"limit_key": "key0007"})(PageRequest(50))) == 1
         (quota,) = usage.quota_usage(teams, 40, world.now)
         assert (quota.running, quota.waiting, quota.waiting_capped) == (2, 100, True)
 
