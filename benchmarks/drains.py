@@ -23,9 +23,7 @@ _PEER_SECONDS = 15  # the slow peers would take minutes, so their rate is taken 
 
 def tasks(harness: Harness) -> Iterator[Figure]:
     count = harness.scaled(100_000)
-    loaded, drained = zip(
-        *(_drain(harness, count, workload.NOOP) for _ in range(harness.repeats)), strict=True
-    )
+    loaded, drained = zip(*(_drain(harness, count) for _ in range(harness.repeats)), strict=True)
     yield "`jobs/bulk/`, jobs a second", median_of(loaded, ",.0f")
     yield f"Draining {count:,} tasks, a second", median_of(drained, ",.0f")
 
@@ -38,21 +36,17 @@ def peers(harness: Harness) -> Iterator[Figure]:
 
 
 def http(harness: Harness) -> Iterator[Figure]:
-    count, port = harness.scaled(30_000), free_port()
-    target = {"type": "http", "url": f"http://127.0.0.1:{port}/hook", "body": {"kind": "daily"}}
-    rates = [_drain(harness, count, target, receiver_port=port)[1] for _ in range(harness.repeats)]
+    count = harness.scaled(30_000)
+    rates = [_drain(harness, count, http=True)[1] for _ in range(harness.repeats)]
     yield f"Draining {count:,} HTTP requests, a second", median_of(rates, ",.0f")
 
 
-def _drain(
-    harness: Harness, count: int, target: dict[str, Any], receiver_port: int = 0
-) -> tuple[float, float]:
+def _drain(harness: Harness, count: int, *, http: bool = False) -> tuple[float, float]:
     harness.reset()
+    target = {"type": "http", "url": harness.receiver(), "body": {"kind": "daily"}} if http else workload.NOOP
     loaded = _load(harness, count, target)
     _manage("run_scheduler", "--once")
     harness.vacuum()
-    if receiver_port:
-        harness.start("-m", "benchmarks.receiver", str(receiver_port))
     harness.fleet(schedulers=0)
     workload.wait_for_the_last_run(0, count, 300)
     harness.stop()
@@ -68,7 +62,7 @@ def _load(harness: Harness, count: int, target: dict[str, Any]) -> float:
         "Content-Type": "application/json",
     }
     port = free_port()
-    harness.start(
+    web = harness.start(
         "-m", "gunicorn", "scheduler_project.wsgi", f"--bind=127.0.0.1:{port}", ready="Booting worker"
     )
     job = {"run_at": timestamps.rfc3339(clock.now()), "misfire_grace_seconds": 3600, "target": target}
@@ -88,7 +82,8 @@ def _load(harness: Harness, count: int, target: dict[str, Any]) -> float:
     began = time.monotonic()
     assert sum(map(post, bodies)) == count
     seconds = time.monotonic() - began
-    harness.stop()
+    web.terminate()
+    web.wait()
     return count / seconds
 
 

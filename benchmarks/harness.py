@@ -86,6 +86,12 @@ class Harness:
         self._await(process, log, ready)
         return process
 
+    def receiver(self, *, silent: bool = False) -> str:
+        """Start an HTTP server on loopback, and return its URL. A silent one never answers."""
+        process, log = self._spawn(["-m", "benchmarks.receiver", *["--silent"] * silent], {})
+        self._await(process, log, "/hook")
+        return log.read_text().split()[-1]
+
     def fleet(self, schedulers: int = 1, workers: int = 2, **env: object) -> list[subprocess.Popen[bytes]]:
         commands = ["run_scheduler"] * schedulers + ["run_worker"] * workers
         started = [self._spawn(("manage.py", command), env) for command in commands]
@@ -112,9 +118,12 @@ class Harness:
         if process.poll() is not None:
             raise RuntimeError(f"{process.args!r} ended:\n{log.read_text()}")
 
-    def stop(self) -> None:
+    def stop(self, *, interrupt: bool = False) -> None:
+        """Stop all processes. With `interrupt`, workers get a second signal, and do not wait for runs."""
         for process in self.processes:
             process.send_signal(signal.SIGTERM)
+            if interrupt:
+                process.send_signal(signal.SIGINT)
         while self.processes:
             self.processes.pop().wait(60)
 
@@ -126,7 +135,7 @@ def open_harness(scale: float = 1, repeats: int = 3, *, sqlite: bool = False) ->
         try:
             yield harness
         finally:
-            harness.stop()
+            harness.stop(interrupt=True)
 
 
 def sql(statement: str, *params: object) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Millions of jobs and runs like those that Tickbook writes, made by SQL. PostgreSQL only."""
+"""Millions of jobs and runs like those that Tickbook writes, made by SQL. Only `copy_job` works on SQLite."""
 
 import json
 from collections.abc import Iterator
@@ -100,6 +100,28 @@ def add_finished_runs(count: int) -> None:
         _insert(Attempt, f"{_RUNS}, generate_series(1, attempt) number WHERE id > {last}", attempt)
 
 
+def copy_job(job_id: int, count: int, **varied: str) -> None:
+    """Add copies of a job, which lists do not show. `varied` has SQL expressions of the copy's number `n`."""
+    numbers = f"""WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < {count})
+        SELECT n FROM up"""
+    source = f"{_JOBS} original, ({numbers}) numbers WHERE original.id = {job_id} AND n <= {count}"
+    _insert(Job, source, _copied(Job) | {"seed": "original.seed / 2 + n"} | varied)
+
+
+def copy_fired_job(job_id: int, count: int) -> None:
+    """Add copies of the newest job, each with a copy of its one run."""
+    key = """(left(original.idempotency_key::text, 15) || left(md5(job.id::text), 3)
+        || '-a' || right(md5(job.id::text), 15))::uuid"""
+    source = f"{_RUNS} original, {_JOBS} job WHERE original.job_id = {job_id} AND job.id > {job_id}"
+    with _loading(count, Job, Run):
+        copy_job(job_id, count)
+        _insert(Run, source, _copied(Run) | {"job_id": "job.id", "idempotency_key": key})
+
+
+def _copied(model: type[models.Model]) -> dict[str, str]:
+    return {f.attname: f'original."{f.column}"' for f in model._meta.concrete_fields if not f.primary_key}
+
+
 def _sample(number: int, team_id: int, now: datetime) -> dict[str, Any]:
     day, time = now + timedelta(days=3 + number % 3), f"{number % 60} {number % 24}"
     crons = (f"{time} * * {day:%a}", f"{time} {day.day} * *", f"{time} {day.day} {day:%b} *")
@@ -134,7 +156,7 @@ def _insert(model: type[models.Model], source: str, values: dict[str, str]) -> N
 
 @contextmanager
 def _loading(count: int, *tables: type[models.Model]) -> Iterator[None]:
-    """For a large load, secondary indexes are harness afterwards, which is several times faster."""
+    """For a large load, secondary indexes are built afterwards, which is several times faster."""
     with transaction.atomic():
         sql("SET LOCAL maintenance_work_mem = '1GB'; SET LOCAL statement_timeout = 0")
         indexes = sql(

@@ -27,10 +27,12 @@ ZONES = (
 )
 
 
-def create(definitions: Iterable[dict[str, Any]]) -> None:
-    remaining = iter(definitions)
+def create(definitions: Iterable[dict[str, Any]], as_of: datetime | None = None) -> list[int]:
+    """Create the jobs, now or as if at an earlier time, and return their ids."""
+    remaining, job_ids = iter(definitions), []
     while some := list(islice(remaining, operations.MAX_BULK_JOBS)):
-        operations.put_many(Caller("benchmark", clock.now()), some)
+        job_ids += operations.put_many(Caller("benchmark", as_of or clock.now()), some)
+    return job_ids
 
 
 def cron_job(number: int, minutes: Sequence[datetime]) -> dict[str, Any]:

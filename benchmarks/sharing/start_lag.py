@@ -1,0 +1,149 @@
+"""The quiet team's start lag beside each kind of noise, with one scheduler and two workers."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db import connection
+from django.db.models import Count, Q
+
+from benchmarks import population, workload
+from benchmarks.harness import Figure, Harness, sleep_until
+from benchmarks.sharing import quiet_team
+from benchmarks.sharing.quiet_team import QuietTeam, second_after
+from benchmarks.workload import NOOP
+from jobs.models import Job
+from jobs.scheduler.due import fire_due
+from runs.access.callers import Caller
+from runs.db import clock
+from runs.models import Run
+from runs.models.run import UNFINISHED
+from runs.models.states import Lane, Status
+from runs.queue.operations import set_queue
+
+_NOISY = "noisy"
+_WHOSE = {_NOISY: "another team's", quiet_team.NAME: "its own team's"}
+_SECONDS = 20
+_LONG_COMMAND = {"type": "command", "command": ["sleep", "600"]}
+_LONG_TASK = {"type": "python", "task": "benchmarks.tasks.wait", "args": [600]}
+
+
+def backlog(harness: Harness) -> Iterator[Figure]:
+    """Measure beside runs that waited in a paused queue. Their grace ends halfway through the window."""
+    count = harness.scaled(1_000_000)
+    if connection.vendor != "postgresql":
+        yield f"Beside {count:,} waiting runs", "needs PostgreSQL"
+        return
+    for priority, words in ((0, ""), (10, " of a higher priority")):
+        _reset(harness)
+        now = clock.now()
+        set_queue(Caller("benchmark", now), "default", {"paused": True})
+        due_at = now - timedelta(seconds=60 - 3 - _SECONDS / 2)
+        job = {"name": "noise", "team": _NOISY, "run_at": due_at, "priority": priority, "target": NOOP}
+        (job_id,) = workload.create([job])
+        fire_due(clock.now())
+        population.copy_fired_job(job_id, count - 1)
+        harness.vacuum()
+        harness.fleet()
+        set_queue(Caller("benchmark", clock.now()), "default", {"paused": False})
+        quiet = QuietTeam(harness)
+        title = f"another team's {count:,} waiting runs{words}"
+        yield from _measure(harness, title, quiet, second_after(1))
+
+
+def burst(harness: Harness) -> Iterator[Figure]:
+    """Measure beside jobs that cannot be fired ahead, and whose runs each need their job's turn."""
+    count, quiet = harness.scaled(300_000), _begin(harness)
+    start = _add_noise(count, {"target": NOOP, "overlap": "skip"})
+    yield from _measure(harness, f"another team's {count:,} jobs due at once", quiet, start)
+
+
+def hung_host(harness: Harness) -> Iterator[Figure]:
+    count = harness.scaled(2000)
+    for team, whose in _WHOSE.items():
+        quiet = _begin(harness)
+        target = {"type": "http", "url": harness.receiver(silent=True)}
+        start = _add_noise(count, {"team": team, "target": target})
+        yield from _measure(harness, f"{whose} {count:,} runs to a host that never answers", quiet, start)
+
+
+def long_runs(harness: Harness) -> Iterator[Figure]:
+    for size, kind, target in ((500, "commands", _LONG_COMMAND), (100, "tasks", _LONG_TASK)):
+        count, quiet = harness.scaled(size), _begin(harness)
+        start = _add_noise(count, {"target": target})
+        yield from _measure(harness, f"another team's {count:,} ten-minute {kind}", quiet, start)
+
+
+def full_key(harness: Harness) -> Iterator[Figure]:
+    count = harness.scaled(100_000)
+    for team, whose in _WHOSE.items():
+        quiet = _begin(harness, limit={"key": "quiet", "max_running": 100})
+        job = {"team": team, "target": _LONG_COMMAND, "limit": {"key": "full", "max_running": 5}}
+        start = _add_noise(count, job)
+        yield from _measure(harness, f"{whose} {count:,} runs that one full key holds", quiet, start)
+
+
+def many_keys(harness: Harness) -> Iterator[Figure]:
+    """Measure beside keys that each start a run every five seconds, so that they last through the window."""
+    keys = harness.scaled(10_000)
+    for team, whose in _WHOSE.items():
+        quiet = _begin(harness, limit={"key": "quiet", "max_running": 100})
+        job = {
+            "team": team,
+            "target": NOOP,
+            "limit": {"key": "key-0", "max_running": 1, "max_per_second": 0.2},
+        }
+        start = _add_noise(10 * keys, job, limit_key=f"'key-' || (n % {keys})")
+        yield from _measure(harness, f"{whose} {keys:,} keys with ten runs each", quiet, start)
+
+
+def catch_up(harness: Harness) -> Iterator[Figure]:
+    count = harness.scaled(2000)
+    for speed, targets in (("quick", [NOOP]), ("ten-minute", [_LONG_TASK, _LONG_COMMAND])):
+        quiet = _begin(harness)
+        sleep_until(start := second_after(3))
+        job = {"name": "noise", "team": _NOISY, "cron": "* * * * *"}
+        jobs = (job | {"target": targets[n % len(targets)]} for n in range(count))
+        workload.create(jobs, as_of=start - timedelta(days=1))
+        yield from _measure(harness, f"a missed day of {count:,} {speed} every-minute jobs", quiet, start)
+
+
+def _reset(harness: Harness) -> None:
+    harness.reset()
+    Group.objects.create(name=_NOISY)
+
+
+def _begin(harness: Harness, **quiet_fields: Any) -> QuietTeam:
+    """Start the fleet on a new database, and return the quiet team that runs on it."""
+    _reset(harness)
+    harness.fleet()
+    return QuietTeam(harness, **quiet_fields)
+
+
+def _add_noise(count: int, fields: dict[str, Any], **varied: str) -> datetime:
+    """Create jobs that are all due at one instant, and return the second before it."""
+    due_at = second_after(3 + count / 25_000)
+    (job_id,) = workload.create([{"name": "noise", "team": _NOISY, "run_at": due_at, **fields}])
+    population.copy_job(job_id, count - 1, **varied)
+    return max(due_at, second_after(0)) - timedelta(seconds=1)
+
+
+def _measure(harness: Harness, noise: str, quiet: QuietTeam, start: datetime) -> Iterator[Figure]:
+    lag = quiet.measure(start, _SECONDS)
+    progress = _noise_progress(quiet)
+    harness.stop(interrupt=True)
+    yield f"Beside {noise}: start lag p50, p99, most, seconds", lag
+    yield f"Beside {noise}: those runs afterwards", progress
+
+
+def _noise_progress(quiet: QuietTeam) -> str:
+    """Return in words how far the noise has got. It only shrinks, so what is left was there all the time."""
+    unfired = Job.objects.filter(next_run_at__lte=clock.now()).exclude(id__in=quiet.job_ids).count()
+    runs = Run.objects.exclude(job_id__in=quiet.job_ids).aggregate(
+        **{status.value: Count("id", filter=Q(status=status)) for status in Status},
+        missed=Count("id", filter=UNFINISHED & Q(lane=Lane.CATCH_UP)),
+    )
+    words = [f"{count:,} {what}" for what, count in (runs | {"not yet fired": unfired}).items() if count]
+    lasted = unfired or runs[Status.WAITING] or runs[Status.RUNNING]
+    return ", ".join(words) + ("" if lasted else "; NOT VALID: the noise ended too soon")
