@@ -24,8 +24,8 @@ def fire_bursts(now: datetime, limit: int = 1000) -> int:
     soon = Job.objects.filter(next_run_at__gt=now, next_run_at__lte=now + _LEAD_TIME).order_by("next_run_at")
     bursts = soon.values_list("next_run_at").annotate(jobs=Count("*")).filter(jobs__gte=MIN_BURST_JOBS)
     for instant, _ in bursts:
-        # The other overlap policies depend on what is running when the time comes.
-        jobs = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0)
+        # The other overlap policies, and limit keys, depend on what is running when the time comes.
+        jobs = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0, limit_key="")
         if fired := due.fire_jobs(jobs.exclude(last_scheduled_at__gt=now), instant, limit):
             return fired
     return 0
