@@ -28,12 +28,13 @@ def explain_run(question: Question, run: Run, time: datetime | None = None) -> E
     time = time or run.scheduled_for
     answer = Explanation(run.status, time, [_TRIGGERS[run.trigger]] if run.trigger in _TRIGGERS else [], run)
     if run.status == Status.WAITING:
-        ahead = wait_reasons.blocking_run_id(run)
-        answer.other_runs += [ahead] if ahead else []
+        viewer = wait_reasons.Viewer(question.team_ids, sees_workers=question.may_see_runs)
+        reasons = wait_reasons.reasons_for(run, question.now, question.format)
+        answer.other_runs += wait_reasons.named_run_ids(reasons, viewer)
         answer.sentences += [
             _start(question, run) or f"Run {run.pk} has not started.",
             *_last_attempt(question, run),
-            *wait_reasons.explain_wait(run, ahead, question.now, question.format),
+            *(reason.describe(viewer) for reason in reasons),
         ]
     elif run.status == Status.RUNNING:
         answer.sentences += _running(question, run)

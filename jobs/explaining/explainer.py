@@ -12,7 +12,7 @@ from jobs.people.roles import VIEW_JOB
 from jobs.scheduler.job_timing import jitter_of, zone_or_utc
 from jobs.schedules.cron import epoch_seconds
 from jobs.schedules.utc_offsets import span_at
-from runs.access.callers import Caller
+from runs.access.callers import Caller, team_ids_of
 from runs.access.permissions import VIEW_RUN
 from runs.models import Run
 from runs.models.states import Status, Trigger
@@ -24,9 +24,10 @@ def explain(caller: Caller, job: Job, at: datetime) -> Explanation:
     """Return the explanation. A naive time is read in the job's zone, and is Invalid if it occurs twice."""
     caller.require(VIEW_JOB, "have a job explained")
     may_see_runs = caller.may(VIEW_RUN)
+    ask = partial(Question, job, now=caller.now, may_see_runs=may_see_runs, team_ids=team_ids_of(caller.user))
     if gap_end := _end_of_gap(job, at):
-        return unscheduled_times.explain_gap(Question(job, gap_end, caller.now, may_see_runs), at)
-    question = Question(job, definitions.resolve_time(at, job.timezone, "at"), caller.now, may_see_runs)
+        return unscheduled_times.explain_gap(ask(gap_end), at)
+    question = ask(definitions.resolve_time(at, job.timezone, "at"))
     answer = _answer(question, {})
     if answer.run is None and answer.verdict in (Verdict.PAUSED, Verdict.NOT_SCHEDULED):
         # A backfill goes by the current schedule, and is not offered for a time before the job existed.
@@ -98,7 +99,7 @@ def _add_other_runs(answer: Explanation, runs: list[Run]) -> Explanation:
 def _verdict_of(now: datetime, known: dict[int, str | None], upstream: Job, time: datetime) -> str | None:
     if upstream.pk not in known and len(known) < _MAX_UPSTREAMS_EXPLAINED:
         known[upstream.pk] = None
-        known[upstream.pk] = _answer(Question(upstream, time, now, False), known).verdict
+        known[upstream.pk] = _answer(Question(upstream, time, now, False, []), known).verdict
     return known.get(upstream.pk)
 
 

@@ -52,6 +52,7 @@ class Question:
     at: datetime
     now: datetime
     may_see_runs: bool
+    team_ids: list[int] | None  # The teams whose runs the answer may name. None stands for all.
 
     @property
     def through(self) -> datetime:

@@ -10,20 +10,18 @@ from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 from django.http import HttpRequest, HttpResponse
 
 from runs import targets
-from runs.access.callers import Caller, visible_to
+from runs.access.callers import Caller, team_ids_of, visible_to
 from runs.admin.common import job_links
 from runs.admin.common.actions import Action
 from runs.admin.common.pages import Page
 from runs.admin.common.pagination import FilterForm, choice_filter, job_filter, page_cursor
 from runs.admin.common.target_display import pretty_json, target_rows
 from runs.formats.humanize import error_summary, format_duration, format_time
-from runs.limits.queues import load_queues
 from runs.models import Attempt, Run
-from runs.models.states import Stage, Status, Trigger
+from runs.models.states import Status, Trigger
 from runs.queue import operations, wait_reasons
 from runs.queue.run_search import page_id_finder
 from runs.queue.stored_targets import task_paths
-from runs.queue.wait_reasons import held_by_pause
 from runs.targets.redaction import redact_target
 
 ATTEMPTS_PER_PAGE = 20  # Each may hold 64 KiB of output.
@@ -45,25 +43,18 @@ def runs_for_table() -> QuerySet[Run]:
 
 def add_status_notes(runs: Sequence[Any], now: datetime) -> Sequence[Any]:
     """Set the `note` that `runs/table.html` shows under each run's status, and return the runs."""
-    queues = load_queues(run.queue for run in runs)
-    held = held_by_pause(runs)
+    causes = wait_reasons.main_causes([run for run in runs if run.status == Status.WAITING], now)
     for run in runs:
-        run.note = "Its job is paused" if run.pk in held else _status_note(run, queues[run.queue].paused, now)
+        run.note = causes[run.pk].value if run.pk in causes else _status_note(run, now)
     return runs
 
 
-def _status_note(run: Any, queue_paused: bool, now: datetime) -> str:
+def _status_note(run: Any, now: datetime) -> str:
     if run.reason:
         return str(run.get_reason_display())
     if run.status == Status.RUNNING:
         return f"For {format_duration(now - run.claimed_at)}"
-    if run.status != Status.WAITING:
-        return error_summary(run.error or "")
-    if queue_paused and run.stage == Stage.READY:
-        return "Its queue is paused"
-    if run.attempt and run.stage == Stage.DELAYED:
-        return "For a retry"
-    return f"For {run.get_stage_display().lower()}" if run.stage else ""
+    return error_summary(run.error or "")
 
 
 class RunList(Page):
@@ -100,7 +91,7 @@ class RunDetail(Page):
             result=None if run.result is None else pretty_json(run.result),
             target_summary=target and targets.summarize(target),
             target_rows=target_rows(target),
-            **_wait_context(run, self.caller.now, job.zone if job else UTC),
+            **_wait_context(run, self.caller, job.zone if job else UTC),
         )
 
 
@@ -121,13 +112,16 @@ def _times_out_at(run: Run) -> datetime | None:
     return run.claimed_at + timedelta(seconds=run.timeout_seconds)
 
 
-def _wait_context(run: Run, now: datetime, zone: tzinfo) -> dict[str, Any]:
+def _wait_context(run: Run, caller: Caller, zone: tzinfo) -> dict[str, Any]:
     """Return the template context that says why a waiting run has not started."""
     if run.status != Status.WAITING:
         return {}
-    blocking_id = wait_reasons.blocking_run_id(run)
-    sentences = wait_reasons.explain_wait(run, blocking_id, now, lambda instant: format_time(instant, zone))
-    return {"blocking_run_id": blocking_id, "wait_reasons": list(sentences)}
+    viewer = wait_reasons.Viewer(team_ids_of(caller.user))
+    reasons = wait_reasons.reasons_for(run, caller.now, lambda instant: format_time(instant, zone))
+    return {
+        "wait_reasons": [reason.describe(viewer) for reason in reasons],
+        "named_run_ids": wait_reasons.named_run_ids(reasons, viewer),
+    }
 
 
 class RetryRuns(Action):

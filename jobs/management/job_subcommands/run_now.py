@@ -99,5 +99,5 @@ class RunNow(base.Subcommand):
             raise CommandError(escape_controls(self._explain(run)), returncode=status)
 
     def _explain(self, run: Run) -> str:
-        question = Question(self.job, run.scheduled_for, clock.now(), may_see_runs=True)
+        question = Question(self.job, run.scheduled_for, clock.now(), may_see_runs=True, team_ids=None)
         return existing_runs.explain_run(question, run, run.scheduled_for).detail

@@ -148,7 +148,7 @@ def test_depth_stops_counting_at_its_cap_and_says_so(world, monkeypatch):
     (team_id,) = {world.job(run_at=at(1)).team_id for _ in range(3)}
     world.go(1).schedule()
     assert queue_depth.queue_depths([team_id], world.now) == [
-        queue_depth.QueueDepth("default", 2, True, at(1))
+        queue_depth.QueueDepth("default", 2, True, at(1), on_time_since={"http": at(1)})
     ]
     assert queue_depth.queue_depths([team_id + 1], world.now) == []
 

@@ -25,7 +25,7 @@ def test_it_spends_no_attempt_says_why_it_waits_and_runs_on_a_worker_that_has_it
         world.finish(*world.go(second).claim(worker="old"), **MISSING)
     run = Run.objects.get()
     assert (run.status, run.attempts, run.attempts_spent) == ("waiting", [], 0)
-    assert next(wait_reasons.explain_wait(run, None, world.now, seconds)) == (
+    assert wait_reasons.reasons_for(run, world.now, seconds)[0].text == (
         "It waits for a worker that has the task tests.sample_tasks.fail: old lacks it. "
         "It fails if none has taken it by 3600.0."
     )
