@@ -121,6 +121,21 @@ tests:
               summary: Runs wait over 5 minutes in the queue mail. Add workers, or raise its limits.
       - {alertname: TickbookQueueUnserved, eval_time: 6m}
 
+  - name: slots that stay full, but not for a moment
+    interval: 1m
+    input_series:
+      - series: tickbook_queue_slots_full{queue="mail"}
+        values: 1x10
+      - series: tickbook_queue_slots_full{queue="brisk"}
+        values: 1 1 1 0 1 1 1 0
+    alert_rule_test:
+      - alertname: TickbookSlotsFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail}
+            exp_annotations:
+              summary: Runs wait for full slots in the queue mail. The overview shows who has them.
+
   - name: failures count when they are many, and a large share
     interval: 1m
     input_series:

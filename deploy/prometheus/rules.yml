@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: Runs wait over 5 minutes in the queue {{ $labels.queue }}. Add workers, or raise its limits.
 
+      - alert: TickbookSlotsFull
+        expr: max without (instance, pod) (tickbook_queue_slots_full) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Runs wait for full slots in the queue {{ $labels.queue }}. The overview shows who has them.
+
       - alert: TickbookRunsFailing
         expr: |
           max without (instance, pod, status) (increase(tickbook_runs_finished_total{status="failed"}[15m])) >= 5

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from jobs.models import Job
+from jobs.monitoring import full_slots
 from jobs.scheduler import clock_rewind
 from runs.db import write_check
 from runs.formats.humanize import format_duration
@@ -30,7 +31,7 @@ def problems(now: datetime) -> list[str]:
         found.append(f"Due jobs are not being fired: the oldest has waited {format_duration(lag)}.")
     if disk_problem := write_check.disk_problem(behind):
         return [disk_problem]  # The rest follow from it.
-    return found
+    return [*found, *full_slots.blocked_kinds(now)]
 
 
 def scheduler_lag(now: datetime) -> timedelta:

@@ -1,5 +1,6 @@
 """The fleet's Prometheus metrics. All are read from the database, so every web process gives the same."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobs.models import Alert
-from jobs.monitoring import health
+from jobs.monitoring import full_slots, health
 from runs.db import clock
 from runs.loop import presence
 from runs.metrics import rollup
@@ -19,6 +20,7 @@ from runs.metrics.queue_depth import QueueDepth, queue_depths
 from runs.models import Incident, Queue
 from runs.models.states import IncidentKind, ProcessRole, Reason, Status, Trigger
 from runs.protocol import Outcome
+from runs.queue.wait_reasons.slots import SlotUsage
 
 _FINAL_STATUSES = [Status.SUCCEEDED.value, Status.FAILED.value, Status.CANCELLED.value]
 _SKIP_REASONS = [reason for reason in Reason.values if reason not in (Reason.REPLACED, Reason.RESCHEDULED)]
@@ -34,7 +36,9 @@ _COUNTERS = (
 class FleetCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         now, totals = clock.now(), {"default": Counts()} | rollup.totals()
-        return [*_counters(totals), *_queue_gauges(totals, now), *_scheduling_gauges(now)]
+        slots = SlotUsage(now)
+        gauges = [*_queue_gauges(totals, slots, now), *_slot_gauges(slots), *_scheduling_gauges(now)]
+        return [*_counters(totals), *gauges]
 
 
 def _counters(totals: Mapping[str, Counts]) -> Iterator[Metric]:
@@ -63,19 +67,36 @@ def _counters(totals: Mapping[str, Counts]) -> Iterator[Metric]:
     yield lag
 
 
-def _queue_gauges(names: Iterable[str], now: datetime) -> Iterator[Metric]:
+def _queue_gauges(names: Iterable[str], slots: SlotUsage, now: datetime) -> Iterator[Metric]:
     paused = set(Queue.objects.filter(paused=True).values_list("name", flat=True))
     queues = {name: QueueDepth(name) for name in {*names, *paused}}
     queues |= {depth.queue: depth for depth in queue_depths(None, now)}
     ages = {name: max((now - (d.oldest_at or now)).total_seconds(), 0) for name, d in queues.items()}
+    short = {shortage.queue for shortage in full_slots.shortages(queues.values(), slots, now)}
     for name, help_text, values in (
         ("depth", "Runs that are due and wait for a worker.", {n: d.waiting for n, d in queues.items()}),
         ("oldest_age_seconds", "How long the oldest due run has waited.", ages),
         ("running", "Runs that workers hold.", {n: d.running for n, d in queues.items()}),
         ("workers", "Live workers that serve the queue.", presence.count_workers(queues, now)),
         ("paused", "1 if the queue is paused.", {n: int(n in paused) for n in queues}),
+        ("slots_full", "1 if runs wait because all slots are in use.", {n: int(n in short) for n in queues}),
     ):
         yield _gauge(f"queue_{name}", help_text, "queue", values)
+
+
+def _slot_gauges(slots: SlotUsage) -> Iterator[Metric]:
+    sizes, used = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for pool in (pool for worker in slots.workers for pool in worker.slot_pools):
+        sizes.update({(pool.kind, "regular"): pool.regular, (pool.kind, "reserve"): pool.reserve})
+        used.update({(pool.kind, "regular"): pool.regular_used, (pool.kind, "reserve"): pool.reserve_used})
+    for name, help_text, counts in (
+        ("slots", "The slots of all live workers.", sizes),
+        ("slots_used", "The slots in which a run is executing.", used),
+    ):
+        gauge = GaugeMetricFamily(f"tickbook_{name}", help_text, labels=["kind", "type"])
+        for labels, count in sorted(counts.items()):
+            gauge.add_metric(labels, count)
+        yield gauge
 
 
 def _scheduling_gauges(now: datetime) -> Iterator[Metric]:

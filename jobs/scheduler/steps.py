@@ -17,6 +17,7 @@ from runs.loop.runner import LoopStep
 from runs.loop.work_probes import WorkProbe
 from runs.models import AlertSignal, RunEnded, TargetCheck
 from runs.queue import recover_turns, report_blocking, report_unserved
+from runs.queue.limit_alerts import StuckLimits
 from runs.queue.stored_targets import prune_targets
 
 # After an outage every worker looks dead. The living ones get this long to send a heartbeat.
@@ -35,6 +36,7 @@ def loop_steps() -> list[LoopStep]:
         LoopStep(fire_dependents, 0.2, probe=WorkProbe(RunEnded.objects.all())),
         LoopStep(recover_turns, 5, background=True),
         LoopStep(report_blocking, 5, background=True),
+        LoopStep(StuckLimits().report_stuck_limits, 5, background=True),
         LoopStep(report_unserved, 5, background=True, after_outage=_HEARTBEAT_GRACE_SECONDS),
         LoopStep(update_incidents, 0.5, probe=WorkProbe(AlertSignal.objects.all()), background=True),
         LoopStep(fire_bursts, 2, background=True),

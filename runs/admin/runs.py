@@ -17,6 +17,7 @@ from runs.admin.common.pages import Page
 from runs.admin.common.pagination import FilterForm, choice_filter, job_filter, page_cursor
 from runs.admin.common.target_display import pretty_json, target_rows
 from runs.formats.humanize import error_summary, format_duration, format_time
+from runs.limits.settings import describe_limit
 from runs.models import Attempt, Run
 from runs.models.states import Status, Trigger
 from runs.queue import operations, wait_reasons
@@ -31,6 +32,7 @@ class RunFilters(FilterForm):
     status = choice_filter(Status.choices)
     trigger = choice_filter(Trigger.choices)
     queue = forms.CharField(required=False)
+    limit_key = forms.CharField(label="Limit key (unfinished runs)", required=False)
     job = job_filter()
 
 
@@ -87,6 +89,7 @@ class RunDetail(Page):
             zone=job and job.zone,
             attempts=attempts[:ATTEMPTS_PER_PAGE],
             older=attempts[ATTEMPTS_PER_PAGE - 1].number if len(attempts) > ATTEMPTS_PER_PAGE else None,
+            limit=run.limit and describe_limit(run.limit),
             times_out_at=_times_out_at(run),
             result=None if run.result is None else pretty_json(run.result),
             target_summary=target and targets.summarize(target),

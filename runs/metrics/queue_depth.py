@@ -111,8 +111,10 @@ def _add_group(depth: QueueDepth, kind: str, lane: int, teams: _Teams, now: date
 
 
 def _first_waits(due: QuerySet[Run], team_ids: set[int]) -> list[datetime]:
-    """Return when each team's next run at the highest priority began to wait. The count may stop short of it."""
+    """Return since when each team's next run at the highest priority waits. A capped count may miss it."""
     priorities = due.order_by(*_BY_PRIORITY).values_list("priority", flat=True)[:1]
     runs = due.filter(priority=next(iter(priorities), 0), team_id=Given("team")).order_by(*_BY_PRIORITY)
-    firsts = per_row.read(runs.values_list("ready_at", "trigger"), [{"team": pk, "limit": 1} for pk in team_ids])
+    firsts = per_row.read(
+        runs.values_list("ready_at", "trigger"), [{"team": pk, "limit": 1} for pk in team_ids]
+    )
     return [ready_at for ready_at, trigger in firsts if trigger != Trigger.BACKFILL]

@@ -22,8 +22,8 @@ from runs.models.states import IncidentKind, Lane, Overlap, Reason, Stage, Trigg
 from runs.queue import alert_signals
 from runs.queue.alert_signals import NewAlertSignal
 
-_MANY_FIRE_TIMES = 3
-_LONG_WAIT = timedelta(hours=1)
+MANY_FIRE_TIMES = 3
+LONG_WAIT = timedelta(hours=1)
 
 
 class _SlowRun(NamedTuple):
@@ -92,7 +92,7 @@ def _blocks(run: _SlowRun, now: datetime) -> bool:
     if run.blocking_reported_at and run.blocking_reported_at >= run.claimed_at:
         return run.held_up > 0
     first = min(filter(None, [run.first_skipped, run.first_held]), default=now)
-    return run.held_up >= _MANY_FIRE_TIMES or max(first, run.claimed_at) + _LONG_WAIT <= now
+    return run.held_up >= MANY_FIRE_TIMES or max(first, run.claimed_at) + LONG_WAIT <= now
 
 
 def _signal(run: _SlowRun, now: datetime) -> NewAlertSignal:

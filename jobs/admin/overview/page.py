@@ -6,9 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from jobs.admin.overview import backlog, charts
+from jobs.admin.overview.slots import SlotTable
 from jobs.admin.overview.status import OverallStatus, failing_jobs, undelivered_alerts
 from jobs.models import JobSearchRow
-from jobs.monitoring import health
+from jobs.monitoring import full_slots, health
 from jobs.monitoring.forecast import forecast
 from jobs.people.roles import VIEW_JOB
 from jobs.scheduler import clock_rewind
@@ -19,6 +20,8 @@ from runs.db.transactions import has_rows
 from runs.loop import presence
 from runs.metrics import rollup
 from runs.models.states import ProcessRole
+from runs.queue.wait_reasons import Viewer
+from runs.queue.wait_reasons.slots import SlotUsage
 
 _MINUTES = 60
 _MAX_PROCESSES = 12
@@ -64,7 +67,10 @@ class Overview(Page):
             context["activity"] = charts.Activity(minutes)
             unserved = backlog.unserved_queues(teams, live) if sees_jobs else set()
             context["backlog"] = backlog.read(teams, now, minutes, live, unserved)
-            status.check_backlog(context["backlog"])
+            slots, viewer = SlotUsage(now), Viewer(teams)
+            context["slots"] = SlotTable(slots, self.user, viewer)
+            depths = [queue.depth for queue in context["backlog"].queues]
+            status.check_backlog(context["backlog"], list(full_slots.shortages(depths, slots, now)), viewer)
             status.check_activity(context["activity"])
         if sees_jobs:
             context["no_jobs"] = not has_rows(visible_to(JobSearchRow.objects.order_by("team_id"), self.user))

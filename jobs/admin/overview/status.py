@@ -10,6 +10,7 @@ from django.utils.text import Truncator
 from jobs.admin.overview.backlog import QueueBacklog, QueueRow
 from jobs.admin.overview.charts import RECENT_MINUTES, Activity
 from jobs.models import Alert
+from jobs.monitoring.full_slots import SlotShortage
 from jobs.scheduler.clock_rewind import ClockJump
 from runs.access.callers import visible_to
 from runs.access.permissions import VIEW_QUEUE
@@ -17,6 +18,7 @@ from runs.admin.common import job_links
 from runs.formats.humanize import format_count, format_duration
 from runs.models import Incident, Process
 from runs.models.states import ProcessRole
+from runs.queue.wait_reasons import Viewer
 
 _MAX_QUEUES = 5
 _MAX_JOBS = 3
@@ -91,8 +93,9 @@ class OverallStatus:
             last = f"The last of them is at most {format_duration(jump.ahead_until - now)} away."
             self._concerns.append(Concern(False, f"{jump} {last}"))
 
-    def check_backlog(self, backlog: QueueBacklog) -> None:
-        concerns = [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
+    def check_backlog(self, backlog: QueueBacklog, shortages: Sequence[SlotShortage], viewer: Viewer) -> None:
+        concerns = [_slots_concern(shortage, viewer) for shortage in shortages]
+        concerns += [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
         self._concerns += concerns[:_MAX_QUEUES]
         if rest := concerns[_MAX_QUEUES:]:
             serious = any(concern.serious for concern in rest)
@@ -136,6 +139,12 @@ class OverallStatus:
             text = f"The queue {queue.name} is behind: {waiting}, the oldest for {oldest}."
             return Concern(queue.stuck, f"{text} {queue.estimate}.", *link)
         return None
+
+
+def _slots_concern(shortage: SlotShortage, viewer: Viewer) -> Concern:
+    full = shortage.reason._replace(workers=())  # The table of slots names them.
+    text = f"{full.describe(viewer)} A due run has waited {format_duration(shortage.waited)}."
+    return Concern(False, text, "Slots", "#slots")
 
 
 def _job_names(failing: FailingJobs) -> str:

@@ -8,3 +8,13 @@ from runs.queue.wait_reasons.holders import Viewer
 from runs.queue.wait_reasons.queues import explain_stalled_queue, explain_unserved_queue
 from runs.queue.wait_reasons.reason import WaitReason, named_run_ids
 from runs.queue.wait_reasons.waiting_runs import main_causes, reasons_for
+
+__all__ = [
+    "Viewer",
+    "WaitReason",
+    "explain_stalled_queue",
+    "explain_unserved_queue",
+    "main_causes",
+    "named_run_ids",
+    "reasons_for",
+]

@@ -12,7 +12,6 @@ from runs.models import Queue, TeamQuota
 from runs.queue.wait_reasons.holders import Holder, Holders
 from runs.queue.wait_reasons.reason import Cause, WaitReason
 
-
 _QUOTA_NAME = "The team's quota"
 
 
@@ -54,7 +53,9 @@ class LimitUsage:
         """Yield a reason for each `max_running` that applies to the run and has no room."""
         for cause, name, max_running, holders in self._limits(run):
             if max_running and len(holders) >= max_running:
-                yield WaitReason(cause, f"{name} is at its limit of {max_running:,} running at once.", holders)
+                yield WaitReason(
+                    cause, f"{name} is at its limit of {max_running:,} running at once.", holders
+                )
 
     def rates(self, run: LimitedRun, key_rate: float | None) -> Iterator[WaitReason]:
         """Yield a reason for each `max_per_second` that applies to the run."""
