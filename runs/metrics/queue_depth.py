@@ -8,20 +8,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from django.contrib.auth.models import Group
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q
 
-from runs.db import per_row, queries
+from runs.db import bulk, per_row, queries, ready_runs
 from runs.db.per_row import Given
+from runs.db.ready_runs import ReadyGroup
 from runs.db.transactions import indexed_reads
 from runs.models import Run, TeamQuota
 from runs.models.run import LEASED
 from runs.models.states import Lane, Stage, Trigger
 
 MAX_COUNTED = 100_000  # for each queue, kind and lane
-
+_MAX_HEADS = 5000
 _BY_TEAM = ("-team_id", "-host", "-priority", "due_at", "id")  # the order of tickbook_run_ready_by_team
-_BY_PRIORITY = ("-priority", "-team_id", "due_at", "id")  # the order of tickbook_run_ready
 
 
 @dataclass
@@ -46,11 +45,11 @@ def queue_depths(team_ids: Collection[int] | None, now: datetime) -> list[QueueD
             running_by_team[team_id] += count
             if team_ids is None or team_id in team_ids:
                 depths.setdefault(queue, QueueDepth(queue)).running += count
-        if groups := queries.ready_groups():
+        if groups := ready_runs.groups():
             teams = _Teams(team_ids, _held_teams(running_by_team, now))
         for group in groups:
             depth = depths.setdefault(group.queue, QueueDepth(group.queue))
-            _add_group(depth, group.kind, group.lane, teams, now)
+            _add_group(depth, group, teams, now)
     used = (depth for depth in depths.values() if depth.waiting or depth.running or depth.held_by_quota)
     return sorted(used, key=lambda depth: depth.queue)
 
@@ -72,14 +71,13 @@ class _Teams:
         self._asked = asked
         self.held = held if asked is None else held.intersection(asked)
 
-    def ids(self) -> set[int]:
-        asked = Group.objects.values_list("pk", flat=True) if self._asked is None else self._asked
-        return set(asked) - self.held
+    def __contains__(self, team_id: int) -> bool:
+        return team_id not in self.held and (self._asked is None or team_id in self._asked)
 
     def ranges(self, passed_over: list[int]) -> Iterator[Q]:
         """Yield conditions that cover the teams. Each is one range of an index, so no other run is read."""
         if self._asked is not None:
-            yield from (Q(team_id=team_id) for team_id in self.ids())
+            yield from (Q(team_id=team_id) for team_id in self._asked if team_id in self)
             return
         above = Q()
         for team_id in sorted(passed_over):
@@ -88,9 +86,9 @@ class _Teams:
         yield above
 
 
-def _add_group(depth: QueueDepth, kind: str, lane: int, teams: _Teams, now: datetime) -> None:
+def _add_group(depth: QueueDepth, group: ReadyGroup, teams: _Teams, now: datetime) -> None:
     """Add the due runs of one kind and lane to their queue's depth."""
-    due = Run.objects.filter(stage=Stage.READY, queue=depth.queue, kind=kind, lane=lane, due_at__lte=now)
+    due = Run.objects.filter(stage=Stage.READY, due_at__lte=now, **group._asdict())
     first = due.filter(team_id=Given("team")).order_by(*_BY_TEAM).values_list("team_id")
     held = [team_id for (team_id,) in per_row.read(first, [{"team": pk, "limit": 1} for pk in teams.held])]
     depth.held_by_quota |= bool(held)
@@ -101,20 +99,18 @@ def _add_group(depth: QueueDepth, kind: str, lane: int, teams: _Teams, now: date
             times.append(oldest)
         if not left:
             depth.capped = True
-            times += _first_waits(due, teams.ids())
+            times += _first_waits(group, teams, now)
             break
     depth.waiting += MAX_COUNTED - left
     if since := min(filter(None, times), default=None):
         depth.oldest_at = min(depth.oldest_at or since, since)
-        if lane == Lane.ON_TIME:
-            depth.on_time_since[kind] = since
+        if group.lane == Lane.ON_TIME:
+            depth.on_time_since[group.kind] = since
 
 
-def _first_waits(due: QuerySet[Run], team_ids: set[int]) -> list[datetime]:
-    """Return since when each team's next run at the highest priority waits. A capped count may miss it."""
-    priorities = due.order_by(*_BY_PRIORITY).values_list("priority", flat=True)[:1]
-    runs = due.filter(priority=next(iter(priorities), 0), team_id=Given("team")).order_by(*_BY_PRIORITY)
-    firsts = per_row.read(
-        runs.values_list("ready_at", "trigger"), [{"team": pk, "limit": 1} for pk in team_ids]
-    )
-    return [ready_at for ready_at, trigger in firsts if trigger != Trigger.BACKFILL]
+def _first_waits(group: ReadyGroup, teams: _Teams, now: datetime) -> list[datetime]:
+    """Return since when each team's first run of each priority waits. A capped count may not reach them."""
+    heads = ready_runs.heads(group, ready_runs.BY_PRIORITY, _MAX_HEADS)
+    ids = [head.id for head in heads if head.team_id in teams and head.due_at <= now]
+    runs = Run.objects.filter(bulk.IdIn("id", ids)).exclude(trigger=Trigger.BACKFILL)
+    return list(runs.values_list("ready_at", flat=True))

@@ -44,10 +44,18 @@ class _WaitingRun(NamedTuple):
     limit_max_running: int | None
     overlap: str
     misfire_grace_seconds: int
+    attempt: int
+    lane: int
+    due_at: datetime
     ready_at: datetime
     blocking_reported_at: datetime | None
     idempotency_key: UUID
     scheduled_for: datetime
+
+    @property
+    def waits_since(self) -> datetime:
+        """Return when the wait began. A key moves `ready_at` each time that it lets the run through."""
+        return self.ready_at if self.attempt or self.lane == Lane.CATCH_UP else self.due_at
 
 
 class _Wait(NamedTuple):
@@ -80,7 +88,7 @@ class StuckLimits:
         self._after_job_id = page[-1][0] if len(page) == PAGE_SIZE else 0
         if self._after_job_id:  # The page may end in the middle of this job's runs.
             page += [(self._after_job_id, lane, stage) for lane in Lane.values for stage in _STAGES]
-        given = [
+        given: list[per_row.Values] = [
             {"job": job_id, "lane": lane, "stage": stage, "limit": MAX_RUNS_PER_JOB}
             for job_id, lane, stage in dict.fromkeys(page)
             if stage in _STAGES
@@ -129,7 +137,7 @@ def _waits_by_job(
         if run.ready_at > now or run.job_id in paused or usage.queues[run.queue].paused:
             continue
         if limit := min(usage.full(run), key=_last_start, default=None):
-            waits[run.job_id].append(_Wait(run, limit, max(run.ready_at, _last_start(limit))))
+            waits[run.job_id].append(_Wait(run, limit, max(run.waits_since, _last_start(limit))))
     return waits
 
 
@@ -150,7 +158,7 @@ def _overdue(waits: list[_Wait], now: datetime) -> Iterator[_Wait]:
 
 
 def _reported(run: _WaitingRun) -> bool:
-    return bool(run.blocking_reported_at and run.blocking_reported_at >= run.ready_at)
+    return bool(run.blocking_reported_at and run.blocking_reported_at >= run.waits_since)
 
 
 def _other_fire_times(wait: _Wait, now: datetime) -> list[datetime]:

@@ -15,11 +15,12 @@ from runs.models.options import grace_period
 from runs.models.states import IncidentKind, Lane, Overlap, Stage, Trigger
 from runs.models.typed_rows import Columns, WaitRow
 from runs.queue import spared_runs, transitions
-from runs.queue.alert_signals import NewAlertSignal, late_cause
+from runs.queue.alert_signals import NewAlertSignal
 from runs.queue.finalize import Effects
 from runs.queue.paused_jobs import paused_among
 from runs.queue.start_deadlines import StartDeadlines
 from runs.queue.turns import idle_since
+from runs.queue.wait_reasons.late_runs import LateCauses
 
 
 def sweep_missed(now: datetime, limit: int = 500) -> int:
@@ -47,13 +48,13 @@ def _sweep(queue: Queue, now: datetime, limit: int) -> int:
         paused = paused_among(held_jobs)
         deadlines, effects = StartDeadlines([queue.name], now), Effects(now)
         spared = spared_runs.spare(runs, deadlines, now)
-        changes = []
+        causes, changes = LateCauses(queue, now), []
         for run in runs:
             effects.check_runs_behind(run)
             extended = _extend_deadline(
                 run, idle.get(run.job_id), deadlines, now, paused=run.job_id in paused
             )
-            changes.append(extended or spared.get(run.id) or _miss(run, deadlines, effects))
+            changes.append(extended or spared.get(run.id) or _miss(run, deadlines, causes, effects))
         transitions.save(changes)
         effects.save()
     return len(runs)
@@ -75,18 +76,18 @@ def _extend_deadline(
     return None
 
 
-def _miss(run: WaitRow, deadlines: StartDeadlines, effects: Effects) -> Columns:
+def _miss(run: WaitRow, deadlines: StartDeadlines, causes: LateCauses, effects: Effects) -> Columns:
     """Report a late run, and return its new state."""
-    cause = late_cause(run, task_missing=run.task_missing_since is not None)
+    outcome = ""
     if not _can_be_missed(run):
         change: Columns = {"id": run.id, "miss_at": None}
     elif run.stale_at and run.stale_at <= effects.now:
         change = transitions.skip_missed(run, effects)
-        cause += " It was skipped."
+        outcome = "It was skipped."
     else:
         change = transitions.move_to_catch_up(run, deadlines, effects)
     if run.lane == Lane.ON_TIME:  # A run in the catch-up lane was reported when it got there.
-        effects.signals.append(NewAlertSignal.of(run, IncidentKind.MISSED, cause))
+        effects.signals.append(NewAlertSignal.of(run, IncidentKind.MISSED, causes.of(run, outcome)))
     return change
 
 
