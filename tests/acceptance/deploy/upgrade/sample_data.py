@@ -77,7 +77,7 @@ class Shop:
 
     def fill(self, web, scheduler, worker):
         """Leave finished and unfinished work of every kind. Only the web server is left running."""
-        self._add_people(web.url)
+        self.add_people(web.url)
         self._add_history()
         self._add_waiting_work()
         self.site.run(*SYNC)
@@ -111,7 +111,7 @@ class Shop:
         keys = {job["id"]: key for key, job in self.jobs.items()}
         return {keys[incident["job"]] for incident in self.api("incidents/")["results"]}
 
-    def _add_people(self, url):
+    def add_people(self, url):
         self.tokens = {
             name: self.site.run("create_token", name, *flags).stdout.strip()
             for name, flags in {

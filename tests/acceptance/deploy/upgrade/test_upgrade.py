@@ -78,6 +78,31 @@ def test_the_release_keeps_working_while_and_after_the_database_is_migrated(shop
     check_work_goes_on(shop, worker_env=release_env)
 
 
+def test_a_worker_of_the_release_fails_no_run_whose_target_is_large(shop):
+    site, receiver, body = shop.site, shop.receiver, "large " * 1000
+    release_env = {name: site.env[name] for name in TODAY}
+    old_worker = site.start("run_worker")
+    old_worker.wait_for_log("is running")
+    site.env |= TODAY
+    site.run("migrate")
+    shop.add_people(site.web())
+    shop.add("large", {"type": "http", "url": receiver.url("/large"), "body": body}, max_attempts=1)
+
+    # While it is listed, each run gets a copy of its target.
+    shop.act("large", "run")
+    shop.wait("large", "succeeded")
+    stop(old_worker)
+
+    # If it comes back after its row has been pruned, it cannot claim a run that has no copy.
+    site.run("shell", "-c", "from runs.models import Process; Process.objects.all().delete()")
+    shop.act("large", "run")
+    site.start("run_worker", env=release_env).wait_for_log("A step failed")
+    assert shop.statuses("large") == ["succeeded", "waiting"]
+    site.start("run_worker")
+    shop.wait("large", "succeeded", "succeeded")
+    assert [request.body.decode() for request in receiver.requests] == [body] * 2
+
+
 def check_console(release, shop, before):
     if release.ends_logins:
         shop.console.log_in("admin", PASSWORD)
