@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -10,18 +10,9 @@ from django.db.models import QuerySet
 from runs.db import bulk, clock
 from runs.db.paging import newest_first
 from runs.models import AlertSignal, Incident, Run
-from runs.models.states import Stage, Trigger
+from runs.models.states import Trigger
 
 Statement = tuple[str, Sequence[Any]]  # SQL and its parameters
-
-
-class ReadyGroup(NamedTuple):
-    """The ready runs of one queue, kind of target and lane."""
-
-    queue: str
-    kind: str
-    lane: int
-    due_at: datetime  # of the run that is next
 
 
 def to_sql(queryset: QuerySet[Any, Any]) -> Statement:
@@ -62,26 +53,6 @@ def distinct_values(queryset: QuerySet[Any], field: str) -> Iterator[Any]:
     while value is not None:
         yield value
         value = values.filter(**{f"{field}__gt": value}).first()
-
-
-def ready_groups(since: datetime | None = None) -> list[ReadyGroup]:
-    """Return each queue, kind and lane that has ready runs.
-
-    Runs that were due before `since` are ignored. Each group costs one lookup in the index of ready runs.
-    Idle workers poll this, so it avoids the ORM.
-    """
-    select = f"SELECT queue, kind, lane, due_at FROM {Run._meta.db_table} WHERE stage = '{Stage.READY}'"
-    order = " ORDER BY queue, kind, lane, priority DESC, due_at LIMIT 1"
-    params = []
-    if since:
-        select += " AND due_at >= %s"
-        params.append(connection.ops.adapt_datetimefield_value(since))
-    groups, rows = [], _fetch(select + order, params)
-    while rows:
-        queue, kind, lane, due_at = rows[0]
-        groups.append(ReadyGroup(queue, kind, lane, clock.from_sql(due_at)))
-        rows = _fetch(f"{select} AND (queue, kind, lane) > (%s, %s, %s){order}", [*params, queue, kind, lane])
-    return groups
 
 
 def count_by_team(runs: QuerySet[Run]) -> list[tuple[int, int, datetime | None]]:

@@ -18,7 +18,7 @@ BY_PRIORITY = ("priority", "team_id")
 BY_TEAM = ("team_id", "host", "priority")
 
 _TABLE = Run._meta.db_table
-_READY = f"stage = '{Stage.READY}'"
+_INDEX_NAMES = {BY_PRIORITY: "tickbook_run_ready", BY_TEAM: "tickbook_run_ready_by_team"}
 
 
 class ReadyGroup(NamedTuple):
@@ -40,20 +40,24 @@ class Head(NamedTuple):
     miss_at: datetime | None
 
 
+_COLUMNS = ", ".join(Head._fields)
+
+
 def groups(since: datetime | None = None) -> list[ReadyGroup]:
     """Return each queue, kind and lane that has ready runs. Ignore the runs that were due before `since`."""
-    where, params = _due_since(since)
-    select, order = f"SELECT queue, kind, lane FROM {_TABLE} WHERE {where}", "ORDER BY 1, 2, 3 LIMIT 1"
+    runs, params = _ready_runs(BY_PRIORITY, since)
+    select, order = f"SELECT queue, kind, lane FROM {runs}", "ORDER BY 1, 2, 3 LIMIT 1"
     found, rows = [], _fetch(f"{select} {order}", params)
     while rows:
         found.append(ReadyGroup(*rows[0]))
-        rows = _fetch(f"{select} AND (queue, kind, lane) > (%s, %s, %s) {order}", [*params, *rows[0]])
+        # For a plain ">", SQLite would step through all the runs of this group.
+        rows = _fetch(f"{select} AND (queue, kind, lane) >= (%s, %s, %s + 1) {order}", [*params, *rows[0]])
     return found
 
 
 def heads(
     group: ReadyGroup,
-    index: Sequence[str],
+    index: tuple[str, ...],
     limit: int,
     *,
     first: int | None = None,
@@ -64,38 +68,43 @@ def heads(
 
     `first` fixes the first column. The scan begins `below` this value of the first column that is not fixed.
     """
-    where, params = _due_since(since)
-    where, params = f"{where} AND queue = %s AND kind = %s AND lane = %s", [*params, *group]
-    varying = index[:2]
+    runs, params = _ready_runs(index, since)
+    runs, params, varying = f"{runs} AND queue = %s AND kind = %s AND lane = %s", [*params, *group], index[:2]
     if first is not None:
-        where, params, varying = f"{where} AND {index[0]} = %s", [*params, first], index[1:2]
+        runs, params, varying = f"{runs} AND {index[0]} = %s", [*params, first], index[1:2]
     start, start_params = (f"AND {varying[0]} < %s", [below]) if below is not None else ("", [])
     order = f"ORDER BY {', '.join(f'{column} DESC' for column in index)}, due_at, id LIMIT 1"
-    columns = ", ".join(Head._fields)
-    after = f"({', '.join(varying)}) < ({', '.join(f'head.{column}' for column in varying)})"
-    if connection.vendor == "postgresql":
-        following = f"LATERAL (SELECT {columns} FROM {_TABLE} WHERE {where} AND {after} {order}) AS run"
-    else:
-        # SQLite would step through a pair's runs to pass it, so each column gets a lookup of its own.
-        steps = [f"{varying[-1]} < head.{varying[-1]}"]
-        if len(varying) > 1:
-            steps = [f"{index[0]} = head.{index[0]} AND {steps[0]}", f"{index[0]} < head.{index[0]}"]
-        lookups = ", ".join(f"(SELECT id FROM {_TABLE} WHERE {where} AND {step} {order})" for step in steps)
-        following = f"{_TABLE} AS run WHERE run.id = coalesce({lookups}, NULL)"
+    following = _next_head_sql(runs, varying, order)
     rows = _fetch(
-        "WITH RECURSIVE head AS ("
-        f" SELECT * FROM (SELECT {columns} FROM {_TABLE} WHERE {where} {start} {order}) AS run"
+        f"WITH RECURSIVE head AS (SELECT * FROM (SELECT {_COLUMNS} FROM {runs} {start} {order}) AS run"
         f" UNION ALL SELECT {', '.join(f'run.{name}' for name in Head._fields)} FROM head, {following})"
         " SELECT * FROM head LIMIT %s",
-        [*params, *start_params, *params * following.count(where), limit],
+        [*params, *start_params, *params * following.count(runs), limit],
     )
     return [Head(*row[:4], clock.from_sql(row[4]), row[5] and clock.from_sql(row[5])) for row in rows]
 
 
-def _due_since(since: datetime | None) -> tuple[str, list[Any]]:
+def _next_head_sql(runs: str, varying: tuple[str, ...], order: str) -> str:
+    """Return the FROM item `run`: the first of the runs that differs from `head` in the varying columns."""
+    if connection.vendor == "postgresql":
+        after = f"({', '.join(varying)}) < ({', '.join(f'head.{column}' for column in varying)})"
+        return f"LATERAL (SELECT {_COLUMNS} FROM {runs} AND {after} {order}) AS run"
+    # SQLite would step through a pair's runs to pass it, so each column gets a lookup of its own.
+    steps = [f"{column} < head.{column}" for column in varying]
+    if len(varying) > 1:
+        steps = [f"{varying[0]} = head.{varying[0]} AND {steps[1]}", steps[0]]
+    lookups = ", ".join(f"(SELECT id FROM {runs} AND {step} {order})" for step in steps)
+    return f"{_TABLE} AS run WHERE run.id = coalesce({lookups}, NULL)"
+
+
+def _ready_runs(index: tuple[str, ...], since: datetime | None) -> tuple[str, list[Any]]:
+    """Return the SQL from the table's name to the end of a WHERE clause, and its parameters."""
+    # After an ANALYZE at which most runs were ready, SQLite would rather read and sort the table.
+    hint = f" INDEXED BY {_INDEX_NAMES[index]}" if connection.vendor == "sqlite" else ""
+    sql = f"{_TABLE}{hint} WHERE stage = '{Stage.READY}'"
     if since is None:
-        return _READY, []
-    return f"{_READY} AND due_at >= %s", [connection.ops.adapt_datetimefield_value(since)]
+        return sql, []
+    return f"{sql} AND due_at >= %s", [connection.ops.adapt_datetimefield_value(since)]
 
 
 def _fetch(sql: str, params: Sequence[Any]) -> list[tuple[Any, ...]]:

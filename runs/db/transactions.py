@@ -38,9 +38,10 @@ def bounded_atomic(idle_timeout_seconds: int = 4, *, index_order_only: bool = Fa
 
 
 @contextmanager
-def indexed_reads() -> Iterator[None]:
+def indexed_reads(*, index_order_only: bool = False) -> Iterator[None]:
     """Keep reads on their indexes. This does nothing on SQLite, where a transaction takes the write lock."""
-    with bounded_atomic() if connection.vendor == "postgresql" else nullcontext():
+    on_postgresql = connection.vendor == "postgresql"
+    with bounded_atomic(index_order_only=index_order_only) if on_postgresql else nullcontext():
         yield
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import F
 
-from runs.db import bulk, queries
+from runs.db import bulk, queries, ready_runs
 from runs.db.transactions import lock_available_rows
 from runs.models import Run
 from tests.support.stepping import at
@@ -39,13 +39,10 @@ def test_distinct_values_come_in_order_and_respect_the_filter(world):
     assert list(queries.distinct_values(Run.objects.filter(priority=2), "queue")) == []
 
 
-def test_each_queues_head_is_its_most_urgent_run_that_was_due_since_then(world):
+def test_only_queues_with_a_run_that_was_due_since_then_are_ready(world):
     fire(world, (1, "a", 0), (3, "a", 1), (5, "a", 0), (2, "b", 0))
-
-    def heads(since):
-        return {queue: due_at for queue, _, _, due_at in queries.ready_groups(since)}
-
-    assert (heads(None), heads(at(4))) == ({"a": at(3), "b": at(2)}, {"a": at(5)})
+    queues = [[group.queue for group in ready_runs.groups(since)] for since in (None, at(4))]
+    assert queues == [["a", "b"], ["a"]]
 
 
 def test_the_latest_runs_of_several_jobs_come_in_one_list(world):
