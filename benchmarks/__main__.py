@@ -26,6 +26,7 @@ BENCHMARKS = {
     "soak": "steady.soak",
     "old-transaction": "steady.old_transaction",
     "scale": "scale.scale",
+    "large-target": "large_targets.catch_up",
     **SHARING,
 }
 

@@ -40,6 +40,10 @@ def test_other_overlap_policies_wait_for_the_time(world, overlap):
     assert history(burst(world, overlap=overlap)) == {60: "succeeded"}
 
 
+def test_a_job_with_a_limit_key_waits_for_the_time(world):
+    assert history(burst(world, limit={"key": "api", "max_running": 5})) == {60: "succeeded"}
+
+
 @pytest.mark.parametrize("operation", [operations.pause, operations.cancel])
 def test_stopping_the_job_in_time_leaves_no_trace_of_the_run(world, operation):
     job = operation(world.caller, burst(world).pk)
