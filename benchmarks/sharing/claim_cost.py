@@ -12,7 +12,7 @@ from jobs.scheduler.due import fire_due
 from runs import leases
 from runs.access.callers import Caller
 from runs.db import clock
-from runs.leases.choosing import Rotation
+from runs.leases import Rotation
 from runs.models.states import Kind
 from runs.protocol import AttemptResult, Capacity, ClaimRequest, Outcome
 from runs.queue.operations import set_quota

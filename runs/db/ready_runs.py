@@ -81,7 +81,9 @@ def heads(
         " SELECT * FROM head LIMIT %s",
         [*params, *start_params, *params * following.count(runs), limit],
     )
-    return [Head(*row[:4], clock.from_sql(row[4]), row[5] and clock.from_sql(row[5])) for row in rows]
+    return [
+        Head._make([*rest, clock.from_sql(due), miss and clock.from_sql(miss)]) for *rest, due, miss in rows
+    ]
 
 
 def _next_head_sql(runs: str, varying: tuple[str, ...], order: str) -> str:

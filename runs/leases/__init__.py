@@ -3,6 +3,7 @@
 A worker's write counts only while the run's status, attempt and worker match its lease: see `fencing`.
 """
 
+from runs.leases.choosing.partitions import Rotation
 from runs.leases.claims import claim, earliest_due, has_ready_runs
 from runs.leases.renewals import release, renew, retry_forbidden, stop_requests
 from runs.leases.results import finish, reap

@@ -7,7 +7,10 @@ from runs.conf import conf
 from runs.db import bulk, ready_runs
 from runs.db.transactions import bounded_atomic
 from runs.leases import claimed_runs
-from runs.leases.choosing import Claimable, PartitionFinder, Picker, Rotation, choose
+from runs.leases.choosing.claimable import Claimable
+from runs.leases.choosing.partitions import PartitionFinder, Rotation
+from runs.leases.choosing.passes import choose
+from runs.leases.choosing.picker import Picker
 from runs.limits.claim_gates import ClaimGates
 from runs.limits.exclusive import exclusive_ids
 from runs.limits.queues import load_queues

@@ -11,7 +11,7 @@ from runs.conf import conf
 from runs.db import clock
 from runs.db.engines.loop_connection import use_loop_connection
 from runs.db.scan_cursor import ScanCursor
-from runs.leases.choosing import Rotation
+from runs.leases import Rotation
 from runs.leases.loop_steps import queue_steps, reconnect_grace_seconds
 from runs.loop.presence import Presence
 from runs.loop.runner import Loop

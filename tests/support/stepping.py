@@ -7,7 +7,7 @@ from jobs import operations
 from jobs.scheduler import steps
 from runs import leases
 from runs.access.callers import Caller
-from runs.leases.choosing import Rotation
+from runs.leases import Rotation
 from runs.leases.loop_steps import queue_steps
 from runs.loop.runner import Loop
 from runs.models import Run

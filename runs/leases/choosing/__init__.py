@@ -3,8 +3,3 @@
 `passes` sets the order. `partitions` finds which teams have ready runs, and `candidates` locks those runs and
 deals them out in turn. `picker` keeps a run if its gates have room and `slots` finds it a slot.
 """
-
-from runs.leases.choosing.claimable import Claimable
-from runs.leases.choosing.partitions import PartitionFinder, Rotation
-from runs.leases.choosing.passes import choose
-from runs.leases.choosing.picker import Picker

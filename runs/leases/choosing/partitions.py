@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import chain, count, groupby, takewhile
 from operator import attrgetter
 from typing import Any
@@ -84,14 +85,14 @@ class PartitionFinder:
                 if is_last_page or below != page[-1].priority:
                     heads: Iterable[Head] = sorted(found, key=lambda head: head.team_id >= last)
                 else:  # This priority may have more teams than the page holds.
-                    heads = _in_turn(lambda start, p=below: self._teams_at(group, p, start, room), last)
+                    heads = _in_turn(partial(self._teams_at, group, below, room), last)
                 yield from (Partition(group, head, position) for position, head in enumerate(heads))
             if is_last_page:
                 return
             size *= 2
 
     def _teams_at(
-        self, group: ReadyGroup, priority: int, below: int | None, room: Callable[[ReadyGroup], int]
+        self, group: ReadyGroup, priority: int, room: Callable[[ReadyGroup], int], below: int | None
     ) -> Iterator[Head]:
         for pages in count():
             if not (size := room(group) << pages):
@@ -108,13 +109,13 @@ class PartitionFinder:
         if group in self._all_teams and not any(is_wanted(group, team) for team in self._all_teams[group]):
             return
         last = self._rotation.last_team.get((group, False), 0)
-        heads = _in_turn(lambda start: self._hosts_of_teams(group, start, is_wanted), last)
+        heads = _in_turn(partial(self._hosts_of_teams, group, is_wanted), last)
         for position, (_, hosts) in enumerate(groupby(heads, attrgetter("team_id"))):
             in_order = sorted(hosts, key=lambda head: (-head.priority, head.due_at, head.id))
             yield from (Partition(group, head, position) for head in in_order)
 
     def _hosts_of_teams(
-        self, group: ReadyGroup, below: int | None, is_wanted: Callable[[ReadyGroup, int], bool]
+        self, group: ReadyGroup, is_wanted: Callable[[ReadyGroup, int], bool], below: int | None
     ) -> Iterator[Head]:
         for pages in count():
             size = _FIRST_PAGE << min(2 * pages, 5)

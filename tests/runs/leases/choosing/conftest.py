@@ -8,7 +8,7 @@ from django.contrib.auth.models import Group
 
 from runs import leases, queue
 from runs.formats.storable import compact_json
-from runs.leases.choosing import Rotation
+from runs.leases import Rotation
 from runs.models import Run, RunOptions
 from runs.models.states import Lane
 from runs.protocol import Capacity, ClaimRequest

@@ -1,4 +1,4 @@
-"""A claim's work does not grow with the runs that it passes over, nor with the teams that it does not reach."""
+"""A claim's work grows neither with the runs that it passes over, nor with the teams that it leaves."""
 
 from contextlib import contextmanager
 
@@ -24,7 +24,7 @@ def little_work():
         return
     # The test's transaction keeps the claim from setting these itself.
     settings = ("seqscan", "bitmapscan", "sort", "incremental_sort")
-    pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname LIKE 'tickbook_run_ready%'"
+    pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname ~ 'run_ready'"
     with connection.cursor() as cursor:
         cursor.execute("; ".join(f"SET LOCAL enable_{name} = off" for name in settings))
         (before,) = cursor.execute(pages).fetchone()
