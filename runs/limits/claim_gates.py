@@ -61,7 +61,8 @@ class ClaimGates:
         return [gate.row for gate in self._of_team.values() if isinstance(gate.row, TeamQuota)]
 
     def save(self) -> None:
-        """Record the starts, and have the ready runs of closed keys moved out of the next claim's way."""
+        """Record the starts, and have the keys checked whose ready runs must go or be followed by more."""
         gates = [*self._of_queue.values(), *self._of_team.values(), *self._of_key.values(), self._catch_up]
         save_gates(filter(None, gates))
-        request_key_checks(self._closed_keys)
+        under_rate = {key for key, gate in self._of_key.items() if gate.started and gate.max_per_second}
+        request_key_checks(self._closed_keys | under_rate)

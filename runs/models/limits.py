@@ -90,6 +90,8 @@ class LimitKey(RateLimitModel):
     key = models.CharField(max_length=200)
     # When `runs.queue.key_holds` next looks at the key, even if no KeyCheck asks for it.
     check_at = models.DateTimeField()
+    # A timestamp for each group of the key's runs that nobody claims. See `runs.queue.key_holds.planning`.
+    stalled_until = models.JSONField(default=dict)
 
     class Meta:
         default_permissions = ()

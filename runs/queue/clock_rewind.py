@@ -32,6 +32,7 @@ def rewind(now: datetime) -> None:
     for model, fields in _LIMIT_TIMES.items():
         for field in fields:
             model.objects.filter(**{f"{field}__gt": now}).update(**{field: now})
+    LimitKey.objects.exclude(stalled_until={}).update(stalled_until={})
     Run.objects.filter(UNFINISHED, task_missing_since__gt=now).update(task_missing_since=now)
     _rewind_leases(now)
     _rewind_waits(now)

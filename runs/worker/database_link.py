@@ -62,6 +62,8 @@ class DatabaseLink:
         self._loop.run_due()
         if request.claim:
             self._try(self._claim, request.claim, request.upkeep_first, response)
+            if request.upkeep_first:
+                self._try(self._note_waiting_keys, request.claim, response)
         response.drain, response.outage = self._presence.draining, self._loop.down_since is not None
         return response
 
@@ -90,7 +92,7 @@ class DatabaseLink:
             self._defer_missing_tasks_until = monotonic_now + _DEFER_MISSING_SECONDS
         busy = leases.finish(response.results, now, monotonic_now)
         response.results = [(lease, result) for lease, result in response.results if lease.run_id in busy]
-        self._loop.run_soon(queue.pass_turns)
+        self._loop.run_soon(queue.pass_turns, queue.check_keys)
 
     def _release(self, response: PollResponse) -> None:
         busy = leases.release(response.unstarted, clock.now())
@@ -125,6 +127,13 @@ class DatabaseLink:
             defer_missing_tasks=time.monotonic() < self._defer_missing_tasks_until,
         )
         response.claimed = self._claim_safely(request, clock.now(), response)
+
+    def _note_waiting_keys(self, request: ClaimRequest, response: PollResponse) -> None:
+        """Tell a worker with --once if a key will let more of its runs through. A claim cannot see those."""
+        claimed = response.claimed
+        if request.due_by and claimed and not (claimed.claims or claimed.throttled):
+            waits = queue.lets_runs_through_later(request.queues, request.due_by, clock.now())
+            response.claimed = ClaimResult(throttled=waits)
 
     def _claim_safely(self, request: ClaimRequest, now: datetime, response: PollResponse) -> ClaimResult:
         """Claim runs in a way that costs none of them an attempt if an outage interrupts it."""

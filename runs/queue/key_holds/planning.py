@@ -35,6 +35,10 @@ class Plan:
     let_through: list[KeyedRow] = field(default_factory=list)
     take_back: list[KeyedRow] = field(default_factory=list)
 
+    @property
+    def changed(self) -> list[KeyedRow]:
+        return self.let_through + self.take_back
+
 
 def rows_needed(head: KeyedRow, gate: Gate, now: datetime) -> int:
     """Return how many runs `plan` must see of those in the group and stage that begin with `head`."""
@@ -60,7 +64,7 @@ def plan(
     lines: dict[str, list[KeyedRow]] = {"": runs}
     if len(groups := {run.group for run in runs}) > 1:
         result.stalled_until = {group: until for group, until in stalled_until.items() if group in groups}
-        _find_stalls(runs, result, now)
+        _find_stalls(runs, gate, result, now)
         lines = defaultdict(list)
         for run in runs:
             stalled = run.queue in paused_queues or _is_stalled(run, result, now)
@@ -74,10 +78,12 @@ def plan(
     return result
 
 
-def _find_stalls(runs: list[KeyedRow], result: Plan, now: datetime) -> None:
+def _find_stalls(runs: list[KeyedRow], gate: Gate, result: Plan, now: datetime) -> None:
     """Record the groups that have just stalled, and when the next may."""
     for run in runs:
-        if run.stage == Stage.READY and not _is_stalled(run, result, now):
+        if run.stage != Stage.READY or _is_stalled(run, result, now):
+            continue
+        if _count_startable([run], gate, now)[0]:  # If not, it is the key that holds the run.
             first_since = max(run.ready_at.timestamp(), result.stalled_until.get(run.group, 0))
             left = _STALLED_AFTER - timedelta(seconds=now.timestamp() - first_since)
             if left > timedelta(0):

@@ -12,9 +12,10 @@ from runs.limits.queues import load_queues
 from runs.models import KeyCheck, LimitKey, Run
 from runs.models.limits import LONGEST_RATE_MEMORY
 from runs.models.states import Stage
-from runs.models.typed_rows import Columns, KeyedRow, WaitRow
+from runs.models.typed_rows import KeyedRow, WaitRow
 from runs.queue import transitions
 from runs.queue.key_holds import planning, reading
+from runs.queue.key_holds.planning import Plan
 from runs.queue.start_deadlines import StartDeadlines
 
 _MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
@@ -22,7 +23,7 @@ _MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
 
 def check_keys(now: datetime, limit: int = 500) -> int:
     """Look at up to `limit` keys for which a check was requested. Return the number of checks done."""
-    with bounded_atomic():
+    with bounded_atomic(index_order_only=True):
         checks = _lock_checks(limit)
         # The checks are read first, so the changes that requested them show in every later read.
         gates = _lock_or_create_gates(dict.fromkeys(checks.values()), now)
@@ -35,7 +36,7 @@ def check_keys(now: datetime, limit: int = 500) -> int:
 def check_due_keys(now: datetime, limit: int = 500) -> int:
     """Look at up to `limit` keys whose timers are due. Return how many."""
     due = LimitKey.objects.filter(check_at__lte=now).order_by("check_at").values_list("team_id", "key")
-    with bounded_atomic():
+    with bounded_atomic(index_order_only=True):
         gates = _lock_gates([TeamKey(*row) for row in lock_available(due, limit)], now)
         _update_keys(gates, now)
     return len(gates)
@@ -78,25 +79,30 @@ def _update_keys(gates: dict[TeamKey, Gate], now: datetime) -> None:
     """Make just those runs of the locked keys ready that could start, and set the keys' timers."""
     if not gates:
         return
+    rows = {key: gate.row for key, gate in gates.items() if gate.row}
+    stored = LimitKey.objects.filter(bulk.IdIn("id", [row.pk for row in rows.values()]))
+    stalls = dict(stored.values_list("id", "stalled_until"))
     waiting = reading.first_runs(gates, now)
     queues = load_queues(run.queue for runs in waiting.values() for run in runs)
     paused = {name for name, queue in queues.items() if queue.paused}
-    plans = {key: planning.plan(runs, gates[key], {}, paused, now) for key, runs in waiting.items() if runs}
-    busy = _change_stages([run for plan in plans.values() for run in plan.let_through + plan.take_back], now)
-    timers, forgotten = list[Columns](), []
-    for key, gate in gates.items():
-        assert gate.row
-        if key in busy:
-            check_at = now + planning.MIN_INTERVAL
-        elif key in plans:
-            check_at = plans[key].check_at
-        elif key not in waiting:  # It did not fit in this batch.
-            check_at = now
-        elif (check_at := gate.row.paid_until + LONGEST_RATE_MEMORY) <= now:
-            # No run waits, and the last start under a rate is too long ago to matter to any rate.
-            forgotten.append(gate.row.pk)
-            continue
-        timers.append({"id": gate.row.pk, "check_at": check_at})
+
+    plans, forgotten = dict[TeamKey, Plan](), []
+    for key, row in rows.items():
+        if key not in waiting:  # It did not fit in this batch.
+            plans[key] = Plan(now, stalls[row.pk])
+        elif waiting[key]:
+            plans[key] = planning.plan(waiting[key], gates[key], stalls[row.pk], paused, now)
+        elif row.paid_until + LONGEST_RATE_MEMORY > now:  # The key's next run may have any rate.
+            plans[key] = Plan(row.paid_until + LONGEST_RATE_MEMORY, {})
+        else:
+            forgotten.append(row.pk)
+
+    for key in _change_stages([run for plan in plans.values() for run in plan.changed], now):
+        plans[key].check_at = now + planning.MIN_INTERVAL
+    timers = [
+        {"id": rows[key].pk, "check_at": plan.check_at, "stalled_until": plan.stalled_until}
+        for key, plan in plans.items()
+    ]
     bulk.update(LimitKey, timers)
     bulk.delete(LimitKey, "id", forgotten)
 
