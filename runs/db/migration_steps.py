@@ -13,19 +13,16 @@ from django.contrib.postgres import operations as postgresql
 from django.db import migrations, models, transaction
 from django.db.models.functions import Left
 
+from runs.db.engines.postgresql import LIMIT_LOCK_WAITS
 from runs.targets.http import MAX_URL, host_in_json
 
 _RUNS_PER_BATCH = 500
 
 
 def limit_lock_waits(apps: Any, schema_editor: Any) -> None:
-    """Make this migration fail if a table stays busy. A waiting ALTER blocks every process behind it."""
+    """Make this migration fail if a table stays busy. A host project's own engine would wait for ever."""
     if _is_postgresql(schema_editor):
-        # The setting is local to the transaction, or it would leak through PgBouncer.
-        # A timeout that the operator has set is kept.
-        schema_editor.execute(
-            "SELECT set_config('lock_timeout', '5s', true) WHERE current_setting('lock_timeout') = '0'"
-        )
+        schema_editor.execute(LIMIT_LOCK_WAITS)
 
 
 class AddIndex(migrations.AddIndex):

@@ -6,6 +6,10 @@ from django.db.backends.postgresql import base, schema
 
 from runs.db.engines import FAILS_FAST, POSTGRESQL_OPTIONS, stall_watchdog
 
+# A waiting ALTER blocks every scheduler and worker behind it. The setting is local to the transaction, or it
+# would leak through PgBouncer. A timeout that the operator has set is kept.
+LIMIT_LOCK_WAITS = "SELECT set_config('lock_timeout', '5s', true) WHERE current_setting('lock_timeout') = '0'"
+
 
 class GuardedPostgreSQL(base.DatabaseWrapper):
     def get_connection_params(self) -> dict[str, Any]:
@@ -20,9 +24,5 @@ class GuardedPostgreSQL(base.DatabaseWrapper):
 class LockTimeoutSchemaEditor(schema.DatabaseSchemaEditor):
     def __enter__(self) -> Self:
         super().__enter__()
-        # A waiting ALTER blocks every scheduler and worker behind it. The setting is local to the
-        # transaction, or it would leak through PgBouncer. A timeout that the operator has set is kept.
-        self.execute(
-            "SELECT set_config('lock_timeout', '5s', true) WHERE current_setting('lock_timeout') = '0'"
-        )
+        self.execute(LIMIT_LOCK_WAITS)
         return self

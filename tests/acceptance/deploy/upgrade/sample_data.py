@@ -12,6 +12,7 @@ SECRET = "hunter2-hunter2"
 PASSWORD = "a long phrase"
 NEVER = "0 0 29 2 *"
 LATER = "later"  # No worker serves this queue before the upgrade.
+LARGE_BODY = "large " * 1000
 
 TASKS = """
 from django_tasks import task
@@ -155,6 +156,8 @@ class Shop:
         self.api("queues/closed/", "PUT", paused=True)
         self.act(self.add("held", queue="closed"), "run")
         self.act(self.add("waiting", queue=LATER, misfire_grace_seconds=3600), "run")
+        large = self.jobs["waiting"]["target"] | {"url": self.receiver.url("/large"), "body": LARGE_BODY}
+        self.act(self.add("large", large, queue=LATER, misfire_grace_seconds=3600), "run")
 
         start = datetime.fromisoformat(in_seconds(5))
         three = {"every_seconds": 1, "starts_at": start.isoformat(), "misfire_grace_seconds": 1}

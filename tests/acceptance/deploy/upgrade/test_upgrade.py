@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.acceptance.deploy.upgrade.releases import RELEASES
-from tests.acceptance.deploy.upgrade.sample_data import IMPORT, PASSWORD, SECRET, SYNC, Shop
+from tests.acceptance.deploy.upgrade.sample_data import IMPORT, LARGE_BODY, PASSWORD, SECRET, SYNC, Shop
 from tests.acceptance.deploy.upgrade.snapshots import Console, differences, read_all
 from tests.support.fleet import stop
 from tests.support.receiver import Reply
@@ -14,6 +14,10 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.timeout(900)  # Each starts some twenty processes, one after the other.
 
 TODAY = {"PYTHONPATH": None, "PYTHONSAFEPATH": None}
+UNFINISHED_HOSTS = """
+from runs.models import Run
+print(*{run.host or "none" for run in Run.objects.filter(kind="http", finished_at=None)})
+"""
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.version)
@@ -63,6 +67,8 @@ def test_an_upgrade_keeps_every_value_and_all_work_goes_on(release, shop):
     lost = differences(before, read_all(shop.api.url, shop.tokens))
     unmeant = [line for line in lost if not any(re.match(changed, line) for changed in release.changed)]
     assert not unmeant, "\n".join(unmeant)
+    hosts = shop.site.run("shell", "-v0", "-c", UNFINISHED_HOSTS).stdout.split()
+    assert hosts == [f"127.0.0.1:{shop.receiver.port}"]
     check_console(release, shop, before)
     check_sets(release, shop)
     check_work_goes_on(shop)
@@ -79,14 +85,14 @@ def test_the_release_keeps_working_while_and_after_the_database_is_migrated(shop
 
 
 def test_a_worker_of_the_release_fails_no_run_whose_target_is_large(shop):
-    site, receiver, body = shop.site, shop.receiver, "large " * 1000
+    site, receiver = shop.site, shop.receiver
     release_env = {name: site.env[name] for name in TODAY}
     old_worker = site.start("run_worker")
     old_worker.wait_for_log("is running")
     site.env |= TODAY
     site.run("migrate")
     shop.add_people(site.web())
-    shop.add("large", {"type": "http", "url": receiver.url("/large"), "body": body}, max_attempts=1)
+    shop.add("large", {"type": "http", "url": receiver.url("/large"), "body": LARGE_BODY}, max_attempts=1)
 
     # While it is listed, each run gets a copy of its target.
     shop.act("large", "run")
@@ -100,7 +106,7 @@ def test_a_worker_of_the_release_fails_no_run_whose_target_is_large(shop):
     assert shop.statuses("large") == ["succeeded", "waiting"]
     site.start("run_worker")
     shop.wait("large", "succeeded", "succeeded")
-    assert [request.body.decode() for request in receiver.requests] == [body] * 2
+    assert [request.body.decode() for request in receiver.requests] == [LARGE_BODY] * 2
 
 
 def check_console(release, shop, before):
@@ -140,7 +146,7 @@ def check_work_goes_on(shop, worker_env=None):
     site.start("run_scheduler")
     site.start("run_worker", "--queues=*,web1", env=worker_env)
 
-    for key in ("waiting", "plain", "due", "orders", "report", "downstream"):
+    for key in ("waiting", "large", "plain", "due", "orders", "report", "downstream"):
         shop.wait(key, "succeeded")
     for key in ("missed", "backfilled", "backfill-asked"):
         shop.wait(key, *["succeeded"] * 3)
@@ -177,6 +183,7 @@ def check_work_goes_on(shop, worker_env=None):
     calls = [request for request in receiver.requests if request.path != "/alerts"]
     credentials = {request.headers["X-Shop"] or request.headers["Authorization"] for request in calls}
     assert credentials == {SECRET, "Bearer second"}
+    assert [request.body.decode() for request in calls if request.path == "/large"] == [LARGE_BODY]
     assert len({request.headers["Idempotency-Key"] for request in calls}) == len(calls)
     assert not {"/completed", "/stock", "/upstream", "/skipped"} & {request.path for request in calls}
 
