@@ -64,5 +64,5 @@ class ClaimGates:
         """Record the starts, and have the keys checked whose ready runs must go or be followed by more."""
         gates = [*self._of_queue.values(), *self._of_team.values(), *self._of_key.values(), self._catch_up]
         save_gates(filter(None, gates))
-        under_rate = {key for key, gate in self._of_key.items() if gate.started and gate.max_per_second}
+        under_rate = {key for key, gate in self._of_key.items() if gate.paid}
         request_key_checks(self._closed_keys | under_rate)

@@ -19,47 +19,56 @@ class Gate:
     taken, from their leases, so no crash can leave a count behind.
     """
 
-    def __init__(self, row: RateLimitModel | None, now: datetime, running: int = 0) -> None:
-        """Make a gate with no limit yet. With no row, which another transaction has locked, it is closed."""
+    def __init__(
+        self, row: RateLimitModel | None, now: datetime, running: int = 0, max_running: int | None = None
+    ) -> None:
+        """Make a gate. With no row, which another transaction has locked, it is closed.
+
+        `max_running` is the strictest of the running runs' own, if they have any. Call `limit` next.
+        """
         self.row, self.running, self._now = row, running, now
-        self.max_running: int | None = None
+        self.max_running = self._strictest = max_running
         self.max_per_second: float | None = None
-        self.started = 0  # The claim counts its runs here.
-        self._allowed = UNLIMITED if row else 0
+        self.room = 0  # how many more runs may start
+        self.paid = False  # Runs have started under a rate.
+        self._unpaid = 0
 
     def limit(self, max_running: int | None, max_per_second: float | None) -> "Gate":
-        """Apply these limits, where they are stricter than the gate's own. Return the gate."""
-        if max_running is not None and max_running < (self.max_running or UNLIMITED):
-            self.max_running = max_running
-            self._allowed = min(self._allowed, max_running - self.running)
-        if max_per_second is not None and max_per_second < (self.max_per_second or UNLIMITED) and self.row:
-            self.max_per_second = max_per_second
-            self._allowed = min(self._allowed, self.row.starts_allowed(max_per_second, self._now))
+        """Set the limits of the runs that start next, and return the gate."""
+        self._pay()
+        self.max_running = min(filter(None, [self._strictest, max_running]), default=None)
+        self.max_per_second = max_per_second
+        self.room = max(0, (self.max_running or UNLIMITED) - self.running) if self.row else 0
+        if self.row and max_per_second:
+            self.room = min(self.room, self.row.starts_allowed(max_per_second, self._now))
         return self
 
-    @property
-    def room(self) -> int:
-        """Return how many more runs may start."""
-        return max(0, self._allowed - self.started)
+    def count_start(self) -> None:
+        self.running, self.room, self._unpaid = self.running + 1, self.room - 1, self._unpaid + 1
+        self._strictest = self.max_running
 
     @property
     def opens_soon(self) -> bool:
         """Return whether a closed gate waits only for time to pass, and not for a run to finish."""
-        return self.running + self.started < (self.max_running or UNLIMITED)
+        return self.running < (self.max_running or UNLIMITED)
 
     def update_row(self) -> bool:
         """Record the starts on the row, and that a full gate holds runs back. Return whether it changed."""
-        row, rate, changed = self.row, self.max_per_second, False
-        if row and rate and self.started:
-            row.pay(self.started, rate, self._now)
-            changed = True
+        self._pay()
+        row, rate = self.row, self.max_per_second
         # The hold lasts until well after the next claim, and no longer: time in an outage must count.
         duration = timedelta(seconds=3 + conf.tick_seconds + (1 / rate if rate else 0))
         renew_before = self._now + duration - timedelta(seconds=1)
         if isinstance(row, StoredLimitModel) and not self.room and row.held_until < renew_before:
             row.hold(self._now, duration)
-            changed = True
-        return changed
+            return True
+        return self.paid
+
+    def _pay(self) -> None:
+        if self.row and self.max_per_second and self._unpaid:
+            self.row.pay(self._unpaid, self.max_per_second, self._now)
+            self.paid = True
+        self._unpaid = 0
 
 
 def save_gates(gates: Iterable[Gate]) -> None:

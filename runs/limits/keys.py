@@ -45,5 +45,5 @@ def lock_key_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Ga
     counts = runs.values_list("team_id", "limit_key").annotate(n=Count("*"), most=Min("limit_max_running"))
     for team_id, name, running, max_running in per_row.read(counts.order_by(), given):
         key = TeamKey(team_id, name)
-        gates[key] = Gate(locked.get(key), now, running).limit(max_running, None)
+        gates[key] = Gate(locked.get(key), now, running, max_running)
     return gates

@@ -63,9 +63,8 @@ def _held_by_key(runs: list[WaitRow], now: datetime) -> dict[int, Columns]:
         run: TeamKey(run.team_id, run.limit_key) for run in runs if run.limit_key and run.stage == Stage.READY
     }
     gates = lock_key_gates(set(keys.values()), now)
-    return {run.id: transitions.limit(run) for run, key in keys.items() if not _room(gates[key], run, now)}
+    return {run.id: transitions.limit(run) for run, key in keys.items() if not _room(gates[key], run)}
 
 
-def _room(of_key: Gate, run: WaitRow, now: datetime) -> int:
-    gate = Gate(of_key.row, now, of_key.running).limit(of_key.max_running, None)
+def _room(gate: Gate, run: WaitRow) -> int:
     return gate.limit(run.limit_max_running, run.limit_max_per_second).room

@@ -43,7 +43,7 @@ class Picker:
         self.uses.append(use)
         self._size_left -= run.stored_target_size or 0
         for gate in gates:
-            gate.started += 1
+            gate.count_start()
         return True
 
 
