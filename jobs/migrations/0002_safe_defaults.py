@@ -1,6 +1,8 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
+from runs.db import migration_steps
+
 # These models keep their tables, so that processes of version 0.1.0 work during an upgrade.
 RENAMED_MODELS = [
     ("Backlog", "CatchUpRange"),
@@ -18,6 +20,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RunPython(migration_steps.limit_lock_waits, migrations.RunPython.noop),
         *(migrations.AlterModelTable(old, f"tickbook_jobs_{old.lower()}") for old, _ in RENAMED_MODELS),
         *(migrations.RenameModel(old, new) for old, new in RENAMED_MODELS),
         migrations.CreateModel(

@@ -18,7 +18,7 @@ BY_PRIORITY = ("priority", "team_id")
 BY_TEAM = ("team_id", "host", "priority")
 
 _TABLE = Run._meta.db_table
-_INDEX_NAMES = {BY_PRIORITY: "tickbook_run_ready", BY_TEAM: "tickbook_run_ready_by_team"}
+_INDEX_NAMES = {BY_PRIORITY: "tickbook_run_ready_by_priority", BY_TEAM: "tickbook_run_ready_by_team"}
 
 
 class ReadyGroup(NamedTuple):

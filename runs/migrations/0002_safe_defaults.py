@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+from runs.db import migration_steps
+
 # These models keep their tables, so that processes of version 0.1.0 work during an upgrade.
 RENAMED_MODELS = [
     ("Allowance", "RequestCount"),
@@ -22,6 +24,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RunPython(migration_steps.limit_lock_waits, migrations.RunPython.noop),
         *(migrations.AlterModelTable(old, f"tickbook_runs_{old.lower()}") for old, _ in RENAMED_MODELS),
         *(migrations.RenameModel(old, new) for old, new in RENAMED_MODELS),
         migrations.CreateModel(
@@ -106,22 +109,6 @@ class Migration(migrations.Migration):
             model_name="run",
             name="task_missing_since",
             field=models.DateTimeField(null=True),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("despite_pause", True), ("stage", "held")),
-                fields=["job_id", "scheduled_for", "id"],
-                name="tickbook_run_despite_pause",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("finished_at__isnull", False), ("has_turn", True), ("overlap", "allow")),
-                fields=["finished_at"],
-                name="tickbook_run_spent_turn",
-            ),
         ),
         migrations.AddField(
             model_name="draft",

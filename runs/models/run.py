@@ -99,7 +99,7 @@ class Run(RunOptionsModel):
         indexes = [
             # leases.claim, for regular slots: by priority, and then each team in turn
             models.Index(
-                name="tickbook_run_ready",
+                name="tickbook_run_ready_by_priority",
                 fields=["queue", "kind", "lane", "-priority", "-team", "due_at", "id"],
                 condition=Q(stage=Stage.READY),
             ),

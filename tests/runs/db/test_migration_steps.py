@@ -72,7 +72,8 @@ def test_runs_start_while_an_index_is_built_and_an_interrupted_build_is_made_goo
         migration = blocked(migrate)
         assert in_thread(world.claim).result(PATIENCE) == [run.pk]
         execute(
-            "SELECT pg_cancel_backend(pid) FROM pg_stat_progress_create_index WHERE datname = current_database()"
+            "SELECT pg_cancel_backend(pid) FROM pg_stat_progress_create_index"
+            " WHERE datname = current_database()"
         )
         with pytest.raises(OperationalError, match="cancel"):
             migration.result(PATIENCE)
