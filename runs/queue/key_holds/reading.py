@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, Field, Func, OuterRef, Q
+from django.db.models import Exists, Field, Func, OuterRef, Q, QuerySet
 from django.db.models.lookups import GreaterThanOrEqual
 
 from runs.db import per_row
@@ -21,8 +21,6 @@ from runs.queue.key_holds import planning
 
 _MAX_ROWS = 5000  # for one batch of keys
 _GROUP = ("stage", "queue", "kind", "lane")
-_RUNS_OF_KEY = Run.objects.filter(UNFINISHED, KEYED, team_id=Given("team_id"), limit_key=Given("key"))
-_IN_ORDER = _RUNS_OF_KEY.order_by(*_GROUP, "-priority", "due_at", "id").values_list(*KeyedRow._fields)
 
 
 def first_runs(gates: Mapping[TeamKey, Gate], now: datetime) -> dict[TeamKey, list[KeyedRow]]:
@@ -38,7 +36,7 @@ def first_runs(gates: Mapping[TeamKey, Gate], now: datetime) -> dict[TeamKey, li
         for head in heads[key]
     ]
     total = max(_MAX_ROWS, len(heads[keys[0]]) * planning.MAX_ROWS_NEEDED + 1)  # The first key always fits.
-    in_group = _IN_ORDER.filter(**{name: Given(name) for name in _GROUP})
+    in_group = _runs_of_key().filter(**{name: Given(name) for name in _GROUP})
     rows = [KeyedRow(*row) for row in per_row.read(in_group, given, total)]
     runs: dict[TeamKey, list[KeyedRow]] = {key: [] for key in keys}
     for run in rows:
@@ -71,7 +69,7 @@ def _group_heads(keys: Collection[TeamKey]) -> dict[TeamKey, list[KeyedRow]]:
 
     Each statement skips to the next group of every key. "limited" and "ready" are the last two stages.
     """
-    from_position = _IN_ORDER.filter(GreaterThanOrEqual(_row(*_GROUP), _row(*map(Given, _GROUP))))
+    from_position = _runs_of_key().filter(GreaterThanOrEqual(_row(*_GROUP), _row(*map(Given, _GROUP))))
     start = {"stage": Stage.LIMITED.value, "queue": "", "kind": "", "lane": 0, "limit": 1}
     given = [key._asdict() | start for key in keys]
     heads = defaultdict(list)
@@ -81,6 +79,12 @@ def _group_heads(keys: Collection[TeamKey]) -> dict[TeamKey, list[KeyedRow]]:
         # With ">" instead of the next lane, SQLite would step through the whole group.
         given = [{**_position(head), "lane": head.lane + 1, "limit": 1} for head in found]
     return heads
+
+
+def _runs_of_key() -> QuerySet[Run, Any]:
+    """Return the rows of a given key's unfinished runs, in the order of their index."""
+    runs = Run.objects.filter(UNFINISHED, KEYED, team_id=Given("team_id"), limit_key=Given("key"))
+    return runs.order_by(*_GROUP, "-priority", "due_at", "id").values_list(*KeyedRow._fields)
 
 
 def _position(run: KeyedRow) -> dict[str, Any]:
