@@ -22,16 +22,29 @@ class Listener(Protocol):
 class Executor(ABC):
     """Executes the targets of one kind. It holds at most one attempt of a run at a time."""
 
-    def __init__(self, slots: int, listener: Listener) -> None:
-        self.slots = slots
+    def __init__(self, listener: Listener) -> None:
+        self.regular_slots = self.reserve_slots = 0
         self.listener = listener
 
     async def start(self, *, warm: bool) -> None:  # noqa: B027 (optional)
         """Prepare for work. With `warm`, begin any slow start-up in the background, and not at first use."""
 
+    def resize(self, regular: int, reserve: int) -> None:
+        """Set the number of slots. Fewer than are in use stop no run."""
+        if (regular, reserve) != (self.regular_slots, self.reserve_slots):
+            self.regular_slots, self.reserve_slots = regular, reserve
+            self._fill_slots()
+
     @abstractmethod
     def submit(self, run: ClaimedRun) -> None:
-        """Execute the run when a slot is free, in order of submission. This never raises."""
+        """Execute the run when a regular slot is free, in order of submission. This never raises.
+
+        A run that has a reserve slot starts at once.
+        """
+
+    @abstractmethod
+    def move_to_regular_slot(self, run_id: int) -> None:
+        """Count a run that had a reserve slot against the regular slots, one of which is free."""
 
     @abstractmethod
     def withdraw(self, run_id: int) -> bool:
@@ -47,6 +60,10 @@ class Executor(ABC):
     @abstractmethod
     async def close(self) -> None:
         """Kill whatever is left, and leave no process or connection behind."""
+
+    @abstractmethod
+    def _fill_slots(self) -> None:
+        """Start the waiting runs for which there are slots, at once or on the loop's next iteration."""
 
     def _end_unstarted(self, run_id: int, outcome: str, error: str) -> None:
         """Report the result on the loop's next iteration, so that the listener is never re-entered."""

@@ -1,4 +1,4 @@
-"""The base of the HTTP and command executors: one coroutine for each attempt, and at most `slots` at once."""
+"""The base of the HTTP and command executors: one coroutine for each attempt that has a slot."""
 
 import asyncio
 import logging
@@ -27,10 +27,11 @@ class _StopRequest:
 
 
 class CoroutineExecutor(Executor):
-    def __init__(self, slots: int, listener: Listener) -> None:
-        super().__init__(slots, listener)
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
         self._waiting: OrderedDict[int, ClaimedRun] = OrderedDict()
         self._running: dict[int, asyncio.Task[None]] = {}
+        self._in_reserve: set[int] = set()  # Those of the running that take no regular slot.
         self._stop_requests: dict[int, _StopRequest] = {}
 
     @abstractmethod
@@ -41,8 +42,15 @@ class CoroutineExecutor(Executor):
         """
 
     def submit(self, run: ClaimedRun) -> None:
-        self._waiting[run.run_id] = run
-        self._fill_slots()
+        if run.slot.reserve:
+            self._in_reserve.add(run.run_id)
+            self._start(run.run_id, run)
+        else:
+            self._waiting[run.run_id] = run
+            self._fill_slots()
+
+    def move_to_regular_slot(self, run_id: int) -> None:
+        self._in_reserve.discard(run_id)
 
     def withdraw(self, run_id: int) -> bool:
         return self._waiting.pop(run_id, None) is not None
@@ -69,15 +77,20 @@ class CoroutineExecutor(Executor):
         return request.kill_at - time.monotonic() if request else 0
 
     def _fill_slots(self) -> None:
-        while self._waiting and len(self._running) < self.slots:
-            run_id, run = self._waiting.popitem(last=False)
-            now = time.monotonic()
-            sensitive = [*(run.secrets or {}).values(), *values_to_mask(run.target)]
-            result = AttemptResult(Outcome.FAILED, now, now)
-            output = OutputBuffer(mask=SecretMask(sensitive) if sensitive else None)
-            task = self._running[run_id] = asyncio.create_task(self._begin(run, result, output))
-            # This is a callback, because a task that is cancelled before its first step runs no code.
-            task.add_done_callback(partial(self._finish, run, result, output))
+        while self._can_start_next():
+            self._start(*self._waiting.popitem(last=False))
+
+    def _can_start_next(self) -> bool:
+        return bool(self._waiting) and len(self._running) - len(self._in_reserve) < self.regular_slots
+
+    def _start(self, run_id: int, run: ClaimedRun) -> None:
+        now = time.monotonic()
+        sensitive = [*(run.secrets or {}).values(), *values_to_mask(run.target)]
+        result = AttemptResult(Outcome.FAILED, now, now)
+        output = OutputBuffer(mask=SecretMask(sensitive) if sensitive else None)
+        task = self._running[run_id] = asyncio.create_task(self._begin(run, result, output))
+        # This is a callback, because a task that is cancelled before its first step runs no code.
+        task.add_done_callback(partial(self._finish, run, result, output))
 
     async def _begin(self, run: ClaimedRun, result: AttemptResult, output: OutputBuffer) -> None:
         result.began = time.monotonic()
@@ -89,6 +102,7 @@ class CoroutineExecutor(Executor):
     ) -> None:
         run_id = run.run_id
         del self._running[run_id]
+        self._in_reserve.discard(run_id)
         if request := self._stop_requests.pop(run_id, None):
             result.outcome, result.error = request.outcome, truncate_error(request.error)
         elif task.cancelled():

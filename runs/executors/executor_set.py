@@ -1,7 +1,6 @@
 """A worker's executors, one for each kind of target, and the guardian that they share."""
 
 import asyncio
-from collections.abc import Mapping
 
 from runs.executors.base import Executor, Listener
 from runs.executors.command.executor import CommandExecutor
@@ -13,13 +12,14 @@ GUARDIAN_CHECK_SECONDS = 1.0
 
 
 class ExecutorSet:
-    def __init__(self, slots: Mapping[str, int], listener: Listener) -> None:
+    def __init__(self, listener: Listener) -> None:
         self._guardian = Guardian()
         self._guardian_timer: asyncio.TimerHandle | None = None
-        self.python = PythonExecutor(slots["python"], listener, self._guardian)
+        self.command = CommandExecutor(listener, self._guardian)
+        self.python = PythonExecutor(listener, self._guardian)
         self._by_kind: dict[str, Executor] = {
-            "http": HttpExecutor(slots["http"], listener),
-            "command": CommandExecutor(slots["command"], listener, self._guardian),
+            "http": HttpExecutor(listener),
+            "command": self.command,
             "python": self.python,
         }
 

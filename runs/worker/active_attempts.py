@@ -3,14 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from runs.conf import conf
 from runs.deadlines import TaskScheduler
 from runs.executors.executor_set import ExecutorSet
-from runs.protocol import AttemptResult, ClaimedRun, Lease, Outcome, Renewal
-from runs.worker.slots import Slots
+from runs.protocol import AttemptResult, Capacity, ClaimedRun, Lease, Outcome, Renewal
+from runs.worker.slots import KINDS, Slots
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,6 @@ _MARGIN_SHARE, _GRACE_SHARE, _MIN_MARGIN_SECONDS = 1 / 30, 2 / 30, 0.3
 # A run is handed back if it has not started within one of these times.
 _SLOT_WAIT_SECONDS = 0.5  # It was claimed ahead, and waits for a slot.
 _START_WAIT_SECONDS = 60.0  # It has a slot, but the task process is starting or has frozen.
-_LONG_COMMAND_SECONDS = 2.0
 _KILL_WAIT_SECONDS = 10.0
 
 
@@ -32,7 +31,6 @@ class ActiveAttempt:
     leased_at: float
     lease_seconds: float
     hand_back_at: float | None = None  # None once it has started
-    began_at: float = math.inf
     kill_at: float = math.inf  # set once it is being stopped
 
     @property
@@ -52,7 +50,7 @@ class ActiveAttempts:
 
     def __init__(self, worker: str, slots: Slots, on_free_slot: Callable[[], None]) -> None:
         self.worker, self.slots, self._on_free_slot = worker, slots, on_free_slot
-        self.executors = ExecutorSet(slots.by_kind, self)
+        self.executors = ExecutorSet(self)
         self.by_run: dict[int, ActiveAttempt] = {}
         self.results: list[tuple[Lease, AttemptResult]] = []
         self.unstarted: list[Lease] = []
@@ -87,7 +85,7 @@ class ActiveAttempts:
             if not start or attempt.stop_deadline <= now or lease.run_id in self.by_run or lease in releasing:
                 self.unstarted.append(lease)
                 continue
-            has_slot = self.slots.acquire(run.kind)
+            has_slot = self.slots.acquire(lease.run_id, run)
             attempt.hand_back_at = now + (_START_WAIT_SECONDS if has_slot else _SLOT_WAIT_SECONDS)
             self.by_run[lease.run_id] = attempt
             self.executors[run.kind].submit(run)
@@ -139,22 +137,27 @@ class ActiveAttempts:
                 self.hand_back(run_id)
 
     def resize_slots(self) -> None:
-        since = time.monotonic() - _LONG_COMMAND_SECONDS
-        long = (attempt for attempt in self.by_run.values() if attempt.began_at < since)
-        self.slots.add_command_slots(sum(attempt.run.kind == "command" for attempt in long))
-        self.executors["command"].slots = self.slots.by_kind["command"]
+        if not self.slots.shared:
+            self.slots.fit_to_memory(self.executors.command.settling.count_settled())
+        for kind in KINDS:
+            self.executors[kind].resize(*self.slots.size(kind))
+
+    def vacate_reserve(self, offered: Mapping[str, Capacity], claims: Sequence[ClaimedRun]) -> None:
+        """Give runs in the reserve the regular slots that a claim has left free, so the reserve is whole."""
+        for run in self.slots.vacate_reserve(offered, claims):
+            self.executors[run.kind].move_to_regular_slot(run.run_id)
 
     # The executors call the next two methods.
 
     def began(self, run_id: int, at: float) -> None:
         attempt = self.by_run[run_id]
-        attempt.hand_back_at, attempt.began_at = None, at
+        attempt.hand_back_at = None
         if attempt.run.timeout_seconds is not None:
             self._timeouts.add_task(run_id, at + attempt.run.timeout_seconds)
 
     def ended(self, run_id: int, result: AttemptResult) -> None:
         attempt = self._remove(run_id)
-        self.slots.note_finished(attempt.run.kind, result.began, result.ended)
+        self.slots.note_finished(attempt.run, result.began, result.ended)
         self.results.append((attempt.lease, result))
         if result.task_missing and (task := attempt.run.target["task"]) not in self._missing_tasks:
             self._missing_tasks.add(task)
@@ -165,6 +168,6 @@ class ActiveAttempts:
         if attempt.hand_back_at is None:
             self._timeouts.remove_task(run_id)
         # While all slots stay busy, the next regular poll is soon enough, and has a fuller batch.
-        if self.slots.release(attempt.run.kind):
+        if self.slots.release(run_id, attempt.run):
             self._on_free_slot()
         return attempt

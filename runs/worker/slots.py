@@ -1,94 +1,130 @@
-"""How many runs a worker executes at once, and how many more it should claim."""
+"""Which runs have a worker's slots, and how many more it should claim."""
 
 import math
-import os
-import re
-from collections import Counter, deque
-from contextlib import suppress
-from pathlib import Path
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 
-from runs.protocol import ALL_KINDS, Capacity, SlotPool
+from runs.protocol import ALL_KINDS, Capacity, ClaimedRun, SlotPool
+from runs.worker import resources, slot_sizes
+from runs.worker.slot_sizes import Allowance, PoolSize
 
+KINDS = ("http", "command", "python")
 # A few slots cannot fill a batch, so a worker also claims ahead as many runs as it has recently finished.
 # Only quick runs count: a run that is claimed behind a slow one would only have to be handed back.
 _RECENT_SECONDS = 0.25
 _QUICK_SECONDS = 0.1
 _MAX_AHEAD = 1000
-_MAX_TASKS = 16  # Each is a process of 60 MB or more, and a container sees all the cores of its host.
-_MAX_COMMANDS = 256
-_SPARE_MEMORY_SHARE = 0.25
-_MACHINE = Path("/proc/meminfo")
-_CONTAINER = Path("/sys/fs/cgroup")
+
+
+@dataclass(slots=True)
+class _Pool:
+    largest: PoolSize
+    allowance: Allowance
+    # By run id, in the order of the claims. The first have the regular slots, and the rest wait for one.
+    regular: dict[int, ClaimedRun] = field(default_factory=dict)
+    reserve: dict[int, ClaimedRun] = field(default_factory=dict)
+
+    @property
+    def used(self) -> PoolSize:
+        return PoolSize(min(len(self.regular), self.allowance.size.regular), len(self.reserve))
 
 
 class Slots:
     def __init__(self, concurrency: int | None) -> None:
         """Share `concurrency` slots among all kinds of target. With None, give each kind its own."""
-        cores = os.cpu_count() or 1
-        defaults = {"http": 256, "command": max(16, cores), "python": min(max(4, cores), _MAX_TASKS)}
         self.shared = concurrency is not None
-        self.by_kind = {kind: concurrency or default for kind, default in defaults.items()}
-        self._min_commands = self.by_kind["command"]
+        sizes = slot_sizes.largest_sizes(concurrency)
+        self._pools = {name: _Pool(size, Allowance(size)) for name, size in sizes.items()}
+        self._pool_of = {kind: self._pools[ALL_KINDS if self.shared else kind] for kind in KINDS}
+        self._quick_ends = {kind: deque[float](maxlen=_MAX_AHEAD) for kind in KINDS}
         self._asked_at = math.inf
-        self._used: Counter[str] = Counter()
-        self._quick_ends = {kind: deque[float](maxlen=_MAX_AHEAD) for kind in self.by_kind}
 
-    def add_command_slots(self, long_commands: int) -> None:
-        """Add a slot for each long command, while memory allows, so that no other is missed behind them."""
-        may_grow = long_commands and not self.shared and _has_spare_memory()
-        wanted = min(self._min_commands + long_commands, _MAX_COMMANDS) if may_grow else 0
-        self.by_kind["command"] = max(wanted, self._min_commands)
+    def size(self, kind: str) -> PoolSize:
+        return self._pool_of[kind].allowance.size
 
-    def acquire(self, kind: str) -> bool:
-        """Count one more run. Return whether a slot was free for it."""
-        self._used[kind] += 1
-        return self._used[kind] <= self.by_kind[kind]
+    def fit_to_memory(self, settled_commands: int) -> None:
+        """Size the pools that start processes. A settled command is one that has stopped growing."""
+        commands, tasks, memory = self._pools["command"], self._pools["python"], resources.memory()
+        starting = max(0, sum(commands.used) - settled_commands)
+        commands.allowance = slot_sizes.for_commands(commands.largest, commands.used, starting, memory)
+        tasks.allowance = slot_sizes.for_tasks(tasks.largest, tasks.used, memory)
 
-    def release(self, kind: str) -> bool:
-        """Count one run fewer. Return whether that left a slot free."""
-        self._used[kind] -= 1
-        return self._used[kind] < self.by_kind[kind]
+    def acquire(self, run_id: int, run: ClaimedRun) -> bool:
+        """Count the run. Return whether it has a slot, and need not wait for one."""
+        pool = self._pool_of[run.kind]
+        if run.slot.reserve:
+            pool.reserve[run_id] = run
+            return True
+        pool.regular[run_id] = run
+        return len(pool.regular) <= pool.allowance.size.regular
 
-    def note_finished(self, kind: str, began: float, ended: float) -> None:
-        if ended - began < _QUICK_SECONDS:
-            self._quick_ends[kind].append(ended)
+    def release(self, run_id: int, run: ClaimedRun) -> bool:
+        """Stop counting the run. Return whether that left a slot free."""
+        pool = self._pool_of[run.kind]
+        if run.slot.reserve:
+            del pool.reserve[run_id]
+            return True
+        del pool.regular[run_id]
+        return len(pool.regular) < pool.allowance.size.regular
+
+    def note_finished(self, run: ClaimedRun, began: float, ended: float) -> None:
+        # A quick run in the reserve says nothing of when a regular slot will be free.
+        if ended - began < _QUICK_SECONDS and not run.slot.reserve:
+            self._quick_ends[run.kind].append(ended)
+
+    def vacate_reserve(
+        self, offered: Mapping[str, Capacity], claims: Sequence[ClaimedRun]
+    ) -> list[ClaimedRun]:
+        """Move the oldest runs out of the reserve into regular slots that nothing waits for. Return them.
+
+        Only a slot that the claim was offered and left free counts. Runs may wait for one freed since.
+        """
+        moved = []
+        for name, pool in self._pools.items():
+            if pool.reserve:
+                taken = sum(self._pool_of[run.kind] is pool for run in claims)
+                unwanted = offered[KINDS[0] if self.shared else name].free - taken
+                for run_id in list(pool.reserve)[: max(unwanted, 0)]:
+                    run = pool.regular[run_id] = pool.reserve.pop(run_id)
+                    run.slot = run.slot._replace(reserve=False)
+                    moved.append(run)
+        return moved
 
     def capacity(self, now: float) -> dict[str, Capacity]:
         """Return how many runs of each kind to claim."""
         # All that has ended since the last poll is recent: batches matter most when the database is slow.
         since, self._asked_at = min(now - _RECENT_SECONDS, self._asked_at), now
-        return {kind: self._capacity_for(kind, since) for kind in self.by_kind}
+        return {kind: self._capacity_for(kind, since) for kind in KINDS}
 
     def report(self) -> list[SlotPool]:
-        if self.shared:
-            size = self.by_kind["http"]
-            return [SlotPool(ALL_KINDS, size, min(size, self._used.total()), 0, 0)]
+        """Return the pools as the heartbeat reports them."""
         return [
-            SlotPool(kind, size, min(size, self._used[kind]), 0, 0) for kind, size in self.by_kind.items()
+            SlotPool(
+                name,
+                regular=pool.allowance.size.regular,
+                regular_used=pool.used.regular,
+                reserve=pool.allowance.size.reserve,
+                reserve_used=pool.used.reserve,
+                memory_short=pool.allowance.memory_short,
+            )
+            for name, pool in self._pools.items()
         ]
 
     def _capacity_for(self, kind: str, since: float) -> Capacity:
-        quick_ends = self._quick_ends[kind]
+        pool, quick_ends = self._pool_of[kind], self._quick_ends[kind]
         while quick_ends and quick_ends[0] < since:
             quick_ends.popleft()
-        used = self._used.total() if self.shared else self._used[kind]
-        free = self.by_kind[kind] - used
-        ahead = len(quick_ends) + min(free, 0) if used == self._used[kind] else 0
-        return Capacity(max(free, 0), max(ahead, 0))
-
-
-def _has_spare_memory() -> bool:
-    """Return whether the machine, and the container if any, have memory to spare. If unknown, assume so."""
-    shares = []
-    with suppress(OSError):
-        machine = _numbers(_MACHINE)
-        shares.append(machine["MemAvailable"] / machine["MemTotal"])
-    with suppress(OSError, ValueError):  # A container with no limit says "max".
-        limit = int((_CONTAINER / "memory.max").read_text())
-        used = _numbers(_CONTAINER / "memory.stat")
-        shares.append(1 - (used["anon"] + used["shmem"]) / limit)
-    return all(share >= _SPARE_MEMORY_SHARE for share in shares)
-
-
-def _numbers(file: Path) -> dict[str, int]:
-    return {name: int(number) for name, number in re.findall(r"^(\w+):? +(\d+)", file.read_text(), re.M)}
+        size, regular = pool.allowance.size, pool.regular.values()
+        free = size.regular - len(regular)
+        # Each executor counts only its own runs, so a shared slot could be given twice to runs that wait.
+        mixed = self.shared and any(run.kind != kind for run in regular)
+        ahead = 0 if mixed or pool.allowance.overdrawn else len(quick_ends) + min(free, 0)
+        return Capacity(
+            free=max(free, 0),
+            ahead=max(ahead, 0),
+            reserve=max(size.reserve - len(pool.reserve), 0),
+            uses=[run.slot for run in (*regular, *pool.reserve.values())],
+            waiting_teams={run.slot.team_id for run in islice(regular, size.regular, None)},
+        )

@@ -97,7 +97,7 @@ class Worker:
             self._wake_up.clear()
             request = self._next_request()
             response = await loop.run_in_executor(thread, self._link.poll, request, on_renewal)
-            self._apply(response)
+            self._apply(request, response)
             if request.upkeep_first and self._nothing_left(response):
                 break
             if self._exits_with_work_left(response):
@@ -123,7 +123,7 @@ class Worker:
         attempts.results, attempts.unstarted = [], []
         return request
 
-    def _apply(self, response: PollResponse) -> None:
+    def _apply(self, request: PollRequest, response: PollResponse) -> None:
         attempts = self._attempts
         attempts.results += response.results
         attempts.unstarted += response.unstarted
@@ -135,6 +135,8 @@ class Worker:
         if response.claimed:
             self._claimed_at = time.monotonic()
             attempts.accept(response.claimed.claims, response.claimed_at, start=not self._shutdown.requested)
+            if request.claim:
+                attempts.vacate_reserve(request.claim.capacity, response.claimed.claims)
 
     def _nothing_left(self, response: PollResponse) -> bool:
         if not (response.claimed and self._attempts.empty):

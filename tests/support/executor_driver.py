@@ -11,13 +11,13 @@ import uvloop
 from runs import targets
 from runs.context import Context
 from runs.executors.executor_set import ExecutorSet
-from runs.protocol import ClaimedRun
+from runs.protocol import ClaimedRun, SlotUse
 
 FIRE_TIME = datetime(2027, 3, 14, 7, 30, tzinfo=UTC)
 
 
 class Driver:
-    def __init__(self, slots=4, warm=False):
+    def __init__(self, slots=4, reserve=0, warm=False):
         self.loop = uvloop.new_event_loop()
         self.loop_errors = []
         self.loop.set_exception_handler(lambda loop, context: self.loop_errors.append(context))
@@ -25,8 +25,10 @@ class Driver:
         self.results = {}
         self._kinds = {}
         self._ids = itertools.count(1)
-        self.executors = ExecutorSet(dict.fromkeys(("http", "command", "python"), slots), self)
+        self.executors = ExecutorSet(self)
         self.loop.run_until_complete(self.executors.start(warm=warm))
+        for kind in ("http", "command", "python"):
+            self.call(self.executors[kind].resize, slots, reserve)
 
     def __enter__(self):
         return self
@@ -52,19 +54,21 @@ class Driver:
 
         return self.loop.run_until_complete(on_loop())
 
-    def submit_all(self, *raw_targets):
+    def submit_all(self, *raw_targets, reserve=False):
         def submit(target):
             run_id = next(self._ids)
             self._kinds[run_id] = target["type"]
             self.executors[target["type"]].submit(
-                ClaimedRun(Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2), target)
+                ClaimedRun(
+                    Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2), target, slot=SlotUse(reserve=reserve)
+                )
             )
             return run_id
 
         return self.call(lambda: [submit(targets.clean(raw)) for raw in raw_targets])
 
-    def submit(self, target):
-        return self.submit_all(target)[0]
+    def submit(self, target, reserve=False):
+        return self.submit_all(target, reserve=reserve)[0]
 
     def withdraw(self, run_id):
         withdrawn = self.call(self.executors[self._kinds[run_id]].withdraw, run_id)
@@ -89,8 +93,8 @@ class Driver:
     def wait_for_result(self, run_id):
         return self.until(lambda: self.results.get(run_id))
 
-    def run(self, target):
-        return self.wait_for_result(self.submit(target))
+    def run(self, target, reserve=False):
+        return self.wait_for_result(self.submit(target, reserve))
 
     def run_all(self, *raw_targets):
         return [self.wait_for_result(run_id) for run_id in self.submit_all(*raw_targets)]

@@ -13,12 +13,14 @@ from runs.executors.base import Listener
 from runs.executors.command.accounts import Account, StartError, find_account, needs_switch
 from runs.executors.command.environment import command_environment
 from runs.executors.command.memory_limit import MemoryLimit
+from runs.executors.command.settling import Settling
 from runs.executors.coroutine_executor import CoroutineExecutor
 from runs.executors.output.capture import OutputBuffer
 from runs.executors.processes.child import ChildProcess, describe_exit, discard_later_output
 from runs.executors.processes.guardian import Guardian
 from runs.executors.processes.pipes import PipeReader, PipeWriter, close_all, open_pipes
-from runs.executors.processes.tree import ProcessTree, leaders_writing_to
+from runs.executors.processes.table_reader import TableReader
+from runs.executors.processes.tree import ProcessTree
 from runs.protocol import AttemptResult, ClaimedRun
 
 logger = logging.getLogger(__name__)
@@ -31,15 +33,30 @@ CRON_UMASK = 0o022
 
 
 class CommandExecutor(CoroutineExecutor):
-    def __init__(self, slots: int, listener: Listener, guardian: Guardian) -> None:
-        super().__init__(slots, listener)
+    def __init__(self, listener: Listener, guardian: Guardian) -> None:
+        super().__init__(listener)
         self._guardian = guardian
         self._memory = MemoryLimit()
+        self._tables = TableReader()
+        self.settling = Settling()
+        self._start_due = False
         self._closing = False
 
     async def close(self) -> None:
         self._closing = True
         await super().close()
+
+    def _fill_slots(self) -> None:
+        """Start one command in each iteration of the loop, because the loop is blocked while one starts."""
+        if not self._start_due and self._can_start_next():
+            self._start_due = True
+            asyncio.get_running_loop().call_soon(self._start_next)
+
+    def _start_next(self) -> None:
+        self._start_due = False
+        if self._can_start_next():
+            self._start(*self._waiting.popitem(last=False))
+            self._fill_slots()
 
     async def _execute(self, run: ClaimedRun, result: AttemptResult, output: OutputBuffer) -> None:
         user = run.target.get("user")
@@ -54,15 +71,15 @@ class CommandExecutor(CoroutineExecutor):
             return
         tree = ProcessTree(process.pid)
         self._memory.watch(tree)
+        self.settling.watch(tree)
         try:
             await asyncio.wait([process.exited])
             await asyncio.wait([stdout.closed], timeout=LAST_OUTPUT_SECONDS)
         except asyncio.CancelledError:
-            # A daemon that has cleared its environment may still hold the output pipe.
-            tree.sessions |= self._guardian.sessions_of(process.pid) | leaders_writing_to(stdout.inode)
-            await self._terminate(run.run_id, process, tree)
+            await self._terminate(run.run_id, process, tree, stdout.inode)
         finally:
             out_of_memory = self._memory.release(tree)
+            self.settling.release(tree)
             self._guardian.forget(process.pid)
             stdin.close()
             discard_later_output(stdout)
@@ -126,13 +143,22 @@ class CommandExecutor(CoroutineExecutor):
             )
         return None
 
-    async def _terminate(self, run_id: int, process: ChildProcess, tree: ProcessTree) -> None:
+    async def _terminate(
+        self, run_id: int, process: ChildProcess, tree: ProcessTree, output_inode: int
+    ) -> None:
         """Send SIGTERM, then SIGKILL when the grace is over, and wait until the whole tree is gone."""
-        tree.send(signal.SIGTERM)
-        while self._grace_left(run_id) > 0 and (not process.exited.done() or tree.living_groups()):
+        table = await self._tables.read()
+        # A daemon that has cleared its environment may still hold the output pipe.
+        tree.sessions |= self._guardian.sessions_of(process.pid, table) | table.leaders_writing_to(
+            output_inode
+        )
+        tree.send(signal.SIGTERM, table)
+        while self._grace_left(run_id) > 0 and (
+            not process.exited.done() or tree.living_groups(await self._tables.read())
+        ):
             await asyncio.sleep(min(POLL_SECONDS, self._grace_left(run_id)))
         warn_at, warned = time.monotonic() + KILL_WAIT_SECONDS, False
-        while tree.send(signal.SIGKILL) or not process.exited.done():
+        while tree.send(signal.SIGKILL, await self._tables.read()) or not process.exited.done():
             if time.monotonic() > warn_at:
                 if self._closing:
                     return

@@ -10,7 +10,8 @@ import time
 from collections.abc import Sequence
 
 from runs.conf import conf
-from runs.executors.processes.tree import ProcessInfo, ProcessTree, living_processes
+from runs.executors.processes.table import ProcessInfo, ProcessTable
+from runs.executors.processes.tree import ProcessTree, kill_trees
 
 # The next check is due when a command that allocates this fast would reach the limit.
 FASTEST_BYTES_PER_SECOND = 2 * 2**30
@@ -48,17 +49,18 @@ class MemoryLimit:
         if not self._killed:
             return
         started, limit, largest = time.thread_time(), self.megabytes * 2**20, 0
-        processes = living_processes()
+        table, too_large = ProcessTable.read(), []
         for tree in self._killed:
-            members = tree.members(processes)
+            members = tree.members(table)
             # Resident sizes are cheap to read, but count a shared page once for each process.
             used = sum(member.resident_pages for member in members) * mmap.PAGESIZE
             if used > limit:
                 used = _unreclaimable_bytes(members)
             if used > limit:
                 self._killed[tree] = True
-                tree.kill()
+                too_large.append(tree)
             largest = max(largest, used)
+        kill_trees(too_large)
         self._check_later(limit - largest, (time.thread_time() - started) / MAX_CPU_SHARE)
 
 

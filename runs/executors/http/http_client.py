@@ -13,6 +13,7 @@ from yarl import URL
 
 from runs.conf import conf
 from runs.executors.http.address_guard import AddressGuard
+from runs.executors.http.resolver import ThreadPerLookupResolver
 from runs.targets.placeholders import UnusableSecret
 
 # This is below the idle timeout of common servers. A request sent as one hangs up would cost an attempt.
@@ -31,7 +32,11 @@ def open_session(allowed: Iterable[str]) -> aiohttp.ClientSession:
         raise ImproperlyConfigured(str(error)) from None
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.open_socket, ssl=_tls()
+            limit=0,
+            resolver=ThreadPerLookupResolver(),
+            keepalive_timeout=KEEP_ALIVE_SECONDS,
+            socket_factory=guard.open_socket,
+            ssl=_tls(),
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "Tickbook", "Accept-Encoding": "identity"},

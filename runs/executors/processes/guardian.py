@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from runs.executors.processes.child import ChildProcess, describe_exit, python_argv, service_signals_blocked
-from runs.executors.processes.tree import TAG_VARIABLE, sessions_tagged
+from runs.executors.processes.table import TAG_VARIABLE, ProcessTable
 
 logger = logging.getLogger(__name__)
 
@@ -68,9 +68,9 @@ class Guardian:
         self._tags.pop(pid, None)
         self._send("forget", pid)
 
-    def sessions_of(self, pid: int) -> set[int]:
+    def sessions_of(self, pid: int, table: ProcessTable) -> set[int]:
         """Return the sessions of a tagged child's descendants, including those that became daemons."""
-        return sessions_tagged([self._tags[pid]])
+        return table.sessions_tagged(self._tags[pid])
 
     def _send(self, verb: str, argument: int, tag: str = "") -> None:
         if self._process and self._process.stdin:

@@ -9,7 +9,8 @@ import sys
 import time
 from contextlib import suppress
 
-from runs.executors.processes.tree import ProcessTree, group_exists, leaders_writing_to, sessions_tagged
+from runs.executors.processes.table import ProcessTable
+from runs.executors.processes.tree import ProcessTree, group_exists, kill_trees
 
 # The wait after each SIGTERM. The second makes a worker interrupt its runs, whose default grace is 10 s.
 _GRACE_SECONDS = (1.0, 15.0)
@@ -33,11 +34,11 @@ def _kill_attempts(tags: dict[int, str], expected_pipe: int) -> None:
     """Kill a worker's commands and task processes, with all their descendants."""
     leaders = set(tags)
     if expected_pipe:  # The worker died between starting a process and reporting its id.
-        leaders |= leaders_writing_to(expected_pipe)
-    for leader in leaders:
-        ProcessTree(leader).kill()
-    for session in sessions_tagged(tags.values()):
-        ProcessTree(session).kill()
+        leaders |= ProcessTable.read().leaders_writing_to(expected_pipe)
+    kill_trees([ProcessTree(leader) for leader in leaders])
+    if tags:
+        table = ProcessTable.read()
+        kill_trees([ProcessTree(session) for tag in tags.values() for session in table.sessions_tagged(tag)])
 
 
 def _stop_services(pids: set[int]) -> None:

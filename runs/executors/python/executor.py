@@ -3,23 +3,17 @@
 import asyncio
 import logging
 import marshal
-from collections import OrderedDict
 
 from runs.executors.base import SHUTDOWN_ERROR, Executor, Listener
 from runs.executors.processes.guardian import Guardian
+from runs.executors.python import scaling
+from runs.executors.python.call_queue import Call, CallQueue
 from runs.executors.python.django_setup import SettingNotPortable
-from runs.executors.python.process_handle import Call, TaskProcessHandle
+from runs.executors.python.process_handle import TaskProcessHandle
 from runs.protocol import ClaimedRun, Outcome
 
 logger = logging.getLogger(__name__)
 
-# A batch is sized to take about this long, so slow tasks are sent one by one, in order.
-BATCH_SECONDS = 0.005
-MAX_BATCH = 512
-MAX_BATCH_BYTES = 256 * 1024
-# Processes are added when calls have waited this long while each process finished fewer tasks than this.
-GROW_AFTER_SECONDS = 0.15
-GROW_BELOW_TASKS = 150
 # After this many processes in a row have died before they began a task, the waiting runs fail.
 MAX_FAILED_STARTS = 2
 RESTART_SECONDS = 0.5
@@ -29,13 +23,12 @@ MAX_RETIRED = 16
 
 
 class PythonExecutor(Executor):
-    def __init__(self, slots: int, listener: Listener, guardian: Guardian) -> None:
-        super().__init__(slots, listener)
+    def __init__(self, listener: Listener, guardian: Guardian) -> None:
+        super().__init__(listener)
         self._guardian = guardian
-        self._waiting: OrderedDict[int, bytes] = OrderedDict()
+        self._waiting = CallQueue()
         self._handles: list[TaskProcessHandle] = []
         self._retired: list[TaskProcessHandle] = []
-        self._batch_size = 1
         self._finished = 0
         self._failed_starts = 0
         self._warm = False
@@ -48,20 +41,28 @@ class PythonExecutor(Executor):
         self._loop = asyncio.get_running_loop()
         self._warm = warm
         self._dispatch()
+        self._retire_surplus()
 
     def submit(self, run: ClaimedRun) -> None:
         try:
             target, enqueued = run.target, run.context.job_id is None
             message = (target["task"], target["args"], target["kwargs"], enqueued, run.context.pack())
-            self._waiting[run.run_id] = marshal.dumps(message)
+            waiting = self._waiting.reserve if run.slot.reserve else self._waiting.regular
+            waiting[run.run_id] = marshal.dumps(message)
         except Exception as error:
             self._end_unstarted(run.run_id, Outcome.FAILED, f"The target could not be executed: {error!r}")
-        self._dispatch_soon()
+        self._fill_slots()
+
+    def move_to_regular_slot(self, run_id: int) -> None:
+        if message := self._waiting.reserve.pop(run_id, None):
+            self._waiting.put_back([(run_id, message)], reserve=False)
+        elif handle := self._handle_of(run_id):
+            handle.in_reserve = False
 
     def withdraw(self, run_id: int) -> bool:
         if run_id not in self._waiting and (handle := self._handle_of(run_id)):
-            self._requeue(handle.recall())
-        return self._waiting.pop(run_id, None) is not None
+            self._requeue(handle, handle.recall())
+        return self._waiting.remove(run_id)
 
     def stop(self, run_id: int, outcome: str, error: str, grace_seconds: float) -> None:
         if self.withdraw(run_id):
@@ -72,10 +73,10 @@ class PythonExecutor(Executor):
     def reload(self) -> None:
         """Use the code that is on disk for the attempts that begin after this call."""
         for handle in list(self._handles):
-            self._requeue(handle.recall())
+            self._requeue(handle, handle.recall())
             handle.retire()
         self._failed_starts = 0
-        self._dispatch_soon()
+        self._fill_slots()
 
     async def close(self) -> None:
         self._closed = True
@@ -89,32 +90,32 @@ class PythonExecutor(Executor):
         self._end_waiting(Outcome.INTERRUPTED, SHUTDOWN_ERROR)
         await asyncio.sleep(0)
 
-    def on_process_ready(self, finished: int, seconds: float) -> None:
-        """Size the next batch from the last, in which this many tasks took this long, and dispatch it."""
+    def on_process_ready(self, handle: TaskProcessHandle, finished: int, seconds: float) -> None:
+        """Dispatch the next batch. In the process's last one, this many tasks took this long."""
         if finished:
             self._failed_starts = 0
             self._finished += finished
-            fitting = int(finished * BATCH_SECONDS / max(seconds, 1e-6))
-            self._batch_size = max(1, min(fitting, 4 * self._batch_size, MAX_BATCH))
+            if not handle.in_reserve:
+                self._waiting.note_finished_batch(finished, seconds)
         self._dispatch()
 
-    def on_batch_recalled(self, finished: int, unstarted: list[Call]) -> None:
-        self._batch_size = max(1, finished // 4)
-        self._requeue(unstarted)
+    def on_batch_recalled(self, handle: TaskProcessHandle, finished: int, unstarted: list[Call]) -> None:
+        self._waiting.note_recalled_batch(finished)
+        self._requeue(handle, unstarted)
 
     def on_process_retired(self, handle: TaskProcessHandle, unstarted: list[Call]) -> None:
         self._handles.remove(handle)
         self._retired.append(handle)
         handle.process.exited.add_done_callback(lambda _: self._retired.remove(handle))
-        for oldest in self._retired[: -max(MAX_RETIRED, self.slots)]:
+        for oldest in self._retired[: -max(MAX_RETIRED, self._max_processes)]:
             oldest.kill_retired()
         if handle.has_begun_a_task:
             self._failed_starts = 0
-        self._requeue(unstarted)
+        self._requeue(handle, unstarted)
 
     def on_process_died(self, handle: TaskProcessHandle, unstarted: list[Call], cause: str) -> None:
         self._handles.remove(handle)
-        self._requeue(unstarted)
+        self._requeue(handle, unstarted)
         if handle.has_begun_a_task:
             self._failed_starts = 0
         elif not self._closed:
@@ -127,17 +128,15 @@ class PythonExecutor(Executor):
     def _handle_of(self, run_id: int) -> TaskProcessHandle | None:
         return next((handle for handle in self._handles if run_id in handle.run_ids()), None)
 
-    def _requeue(self, calls: list[Call]) -> None:
-        for run_id, message in reversed(calls):
-            self._waiting[run_id] = message
-            self._waiting.move_to_end(run_id, last=False)
-        self._dispatch_soon()
+    def _requeue(self, handle: TaskProcessHandle, calls: list[Call]) -> None:
+        self._waiting.put_back(calls, reserve=handle.in_reserve)
+        self._fill_slots()
 
     def _end_waiting(self, outcome: str, error: str) -> None:
-        while self._waiting:
-            self._end_unstarted(self._waiting.popitem(last=False)[0], outcome, error)
+        for run_id in self._waiting.clear():
+            self._end_unstarted(run_id, outcome, error)
 
-    def _dispatch_soon(self) -> None:
+    def _fill_slots(self) -> None:
         """Dispatch on the loop's next iteration, so that the runs submitted in this one can share a batch."""
         if not self._dispatch_due:
             self._dispatch_due = True
@@ -147,41 +146,57 @@ class PythonExecutor(Executor):
         self._dispatch_due = False
         if self._closed:
             return
+        waiting, free_slots = self._waiting, self._free_regular_slots()
         for handle in self._handles:
-            if handle.idle and self._waiting:
-                handle.send_batch(self._take_batch())
+            if handle.idle and waiting.reserve:
+                # It goes alone, so it never waits behind a slow task, and holds up none.
+                handle.send_batch([waiting.reserve.popitem(last=False)], reserve=True)
+            elif handle.idle and waiting.regular and free_slots > 0:
+                handle.send_batch(waiting.take_batch())
+                free_slots -= 1
         if all(handle.retiring for handle in self._handles):
-            if self._waiting or (self._warm and not self._failed_starts):
+            if waiting or self._keeps_a_spare:
                 self._spawn()
-        elif self._waiting and not self._growth_due and self._can_grow():
+        elif not self._growth_due and self._may_need_processes():
             self._growth_due = True
-            self._loop.call_later(GROW_AFTER_SECONDS, self._grow_if_slow, self._finished)
+            self._loop.call_later(scaling.GROW_AFTER_SECONDS, self._grow_if_slow, self._finished)
 
-    def _take_batch(self) -> list[Call]:
-        batch, size = [], 0
-        for _ in range(min(self._batch_size, len(self._waiting))):
-            call = self._waiting.popitem(last=False)
-            batch.append(call)
-            size += len(call[1])
-            if size > MAX_BATCH_BYTES:
-                break
-        return batch
+    @property
+    def _max_processes(self) -> int:
+        return self.regular_slots + self.reserve_slots
 
-    def _can_grow(self) -> bool:
-        return len(self._handles) < self.slots and any(handle.started for handle in self._handles)
+    @property
+    def _keeps_a_spare(self) -> bool:
+        return self._warm and not self._failed_starts
+
+    def _free_regular_slots(self) -> int:
+        return max(0, self.regular_slots - sum(handle.has_regular_slot for handle in self._handles))
+
+    def _may_need_processes(self) -> bool:
+        handles = self._handles
+        if len(handles) >= self._max_processes or not any(handle.started for handle in handles):
+            return False
+        return bool(self._waiting or self._keeps_a_spare) and not any(handle.idle for handle in handles)
 
     def _grow_if_slow(self, finished_before: int) -> None:
         self._growth_due = False
-        started = sum(handle.started for handle in self._handles)
-        if self._finished - finished_before < GROW_BELOW_TASKS * started and not self._closed:
-            spare = sum(handle.idle or not handle.started for handle in self._handles)
-            for _ in range(len(self._waiting) - spare):
-                if not self._spawn():
-                    break
+        if self._closed:
+            return
+        calls = len(self._waiting.reserve) + min(len(self._waiting.regular), self._free_regular_slots())
+        finished = self._finished - finished_before
+        for _ in range(scaling.processes_to_add(self._handles, finished, calls, spare=self._keeps_a_spare)):
+            if not self._spawn():
+                break
         self._dispatch()
 
+    def _retire_surplus(self) -> None:
+        if not self._closed:
+            for handle in scaling.surplus(self._handles):
+                handle.retire()
+            self._loop.call_later(scaling.IDLE_SECONDS / 10, self._retire_surplus)
+
     def _spawn(self) -> bool:
-        if not self._may_spawn or len(self._handles) >= self.slots:
+        if not self._may_spawn or len(self._handles) >= self._max_processes:
             return False
         try:
             self._handles.append(TaskProcessHandle(self, self._guardian))

@@ -18,8 +18,10 @@ from runs.executors.output.capture import OutputBuffer, truncate_error
 from runs.executors.processes import child
 from runs.executors.processes.guardian import Guardian
 from runs.executors.processes.pipes import PipeReader, PipeWriter, close_all, open_pipes
-from runs.executors.processes.tree import ProcessTree, leaders_writing_to
+from runs.executors.processes.table import ProcessTable
+from runs.executors.processes.tree import ProcessTree, kill_trees
 from runs.executors.python import django_setup, wire
+from runs.executors.python.call_queue import Call
 from runs.protocol import AttemptResult, Outcome
 
 if TYPE_CHECKING:
@@ -33,8 +35,6 @@ RECALL_SECONDS = 0.025  # The calls of a batch that have not begun after this lo
 STOP_REPEAT_SECONDS = 0.1
 EXIT_SECONDS = 60.0  # A retired process has this long for its threads and exit handlers.
 
-Call = tuple[int, bytes]  # a run's id, and the message that has the process call its task
-
 _SUCCEEDED = Outcome.SUCCEEDED  # Looking up an enum member is slow.
 
 
@@ -46,6 +46,8 @@ class TaskProcessHandle:
         self.started = False  # Django is set up.
         self.has_begun_a_task = False
         self.idle = False
+        self.since = time.monotonic()  # when it last became idle or busy
+        self.in_reserve = False  # Its batch is one run that has a reserve slot.
         self.retiring = False
         self._retired = False
         self._batch: deque[Call] = deque()  # These are unfinished. Only the first can be running.
@@ -89,8 +91,12 @@ class TaskProcessHandle:
         self._calls.send(pickle.dumps((self._marker, self._recall_fd, their_stops, setup)))
         self.process.exited.add_done_callback(self._on_exit)
 
-    def send_batch(self, batch: list[Call]) -> None:
-        self.idle = False
+    @property
+    def has_regular_slot(self) -> bool:
+        return bool(self._batch) and not self.in_reserve
+
+    def send_batch(self, batch: list[Call], *, reserve: bool = False) -> None:
+        self.idle, self.in_reserve, self.since = False, reserve, time.monotonic()
         self._batch.extend(batch)
         os.write(self._tickets_fd, bytes(len(batch)))
         self._calls.send(pickle.dumps([message for _, message in batch]))
@@ -118,7 +124,8 @@ class TaskProcessHandle:
         if self._stop_request is None:
             self._stop_request = (run_id, outcome, error)
             self.retire()
-            self._tree.living_groups()  # The tree must see the subprocesses while their parent lives.
+            # The tree must see the subprocesses while their parent lives.
+            self._tree.members(ProcessTable.read())
             with suppress(BrokenPipeError):
                 os.write(self._stops_fd, outcome.encode())
             self._signal_stop()
@@ -146,7 +153,7 @@ class TaskProcessHandle:
         if not self._retired and not self.process.exited.done():
             self.idle = False
             self._kill_reason = self._kill_reason or reason
-            self._tree.kill()
+            kill_trees([self._tree])
 
     def _signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -173,7 +180,7 @@ class TaskProcessHandle:
     def _recall_slow_batch(self) -> None:
         self._reports.read()
         if unstarted := self.recall():
-            self._executor.on_batch_recalled(self._finished, unstarted)
+            self._executor.on_batch_recalled(self, self._finished, unstarted)
 
     def _on_reports(self, data: bytes) -> None:
         if self._retired:  # Its output belongs to no attempt.
@@ -235,11 +242,11 @@ class TaskProcessHandle:
     def _become_idle(self) -> None:
         self._timer.cancel()
         self._output = None
-        self.started = True
+        self.started, self.since = True, time.monotonic()
         self.idle = not self._kill_reason and not self.process.exited.done()
         finished, seconds = self._finished, self._busy_seconds
         self._finished, self._busy_seconds = 0, 0.0
-        self._executor.on_process_ready(finished, seconds)
+        self._executor.on_process_ready(self, finished, seconds)
 
     def _on_exit(self, exited: asyncio.Future[int]) -> None:
         self.idle = False
@@ -248,8 +255,8 @@ class TaskProcessHandle:
         if self._retired:  # Its tasks' background processes keep running, as a command's do.
             child.discard_later_output(self._reports)
         else:  # Its task was stopped or has crashed, and must leave nothing running beside a retry.
-            self._tree.sessions |= leaders_writing_to(self._reports.inode)
-            self._tree.kill()
+            self._tree.sessions |= ProcessTable.read().leaders_writing_to(self._reports.inode)
+            kill_trees([self._tree])
             self._reports.read()
             self._reports.close()
         self._guardian.forget(self.process.pid)

@@ -1,55 +1,80 @@
+import itertools
+from datetime import UTC, datetime
+
 import pytest
 
-from runs.worker.slots import Slots
+from runs.context import Context
+from runs.protocol import ClaimedRun, SlotPool, SlotUse
+from runs.worker.slots import KINDS, Slots
+
+_ids = itertools.count(1)
+
+
+def claimed(kind, **use):
+    return ClaimedRun(
+        Context("key", next(_ids), None, datetime.now(UTC), 1), {}, kind=kind, slot=SlotUse(**use)
+    )
+
+
+def fill(slots, count, kind, **use):
+    runs = [claimed(kind, **use) for _ in range(count)]
+    for run in runs:
+        slots.acquire(run.run_id, run)
+    return runs
 
 
 def test_what_finished_during_a_slow_poll_counts_once_towards_claiming_ahead():
     slots = Slots(None)
     slots.capacity(now=10)
     for _ in range(50):
-        slots.note_finished("python", began=10, ended=10.01)
+        slots.note_finished(claimed("python"), began=10, ended=10.01)
     assert slots.capacity(now=11)["python"].ahead == 50
     assert slots.capacity(now=11.01)["python"].ahead == 0
 
 
-@pytest.mark.parametrize(("cores", "tasks"), [(None, 4), (2, 4), (8, 8), (64, 16)])
-def test_the_number_of_task_processes_follows_the_cores_up_to_a_limit(monkeypatch, cores, tasks):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
-    assert Slots(None).by_kind["python"] == tasks
-    assert Slots(50).by_kind["python"] == 50
+def test_quick_runs_in_the_reserve_earn_no_claiming_ahead():
+    slots = Slots(None)
+    slots.note_finished(claimed("http", reserve=True), began=10, ended=10.01)
+    assert slots.capacity(now=10.02)["http"].ahead == 0
 
 
-@pytest.fixture
-def memory(monkeypatch, tmp_path):
-    """Sets the free share of the machine's memory, and the limit of a container that uses 800 bytes."""
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr("runs.worker.slots._MACHINE", tmp_path / "meminfo")
-    monkeypatch.setattr("runs.worker.slots._CONTAINER", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 700\nfile 5000\nshmem 100\n")
+def test_the_capacity_names_every_use_and_the_teams_that_wait():
+    slots = Slots(None)
+    first, *_ = fill(slots, 256, "http", team_id=1)
+    ahead, quiet = claimed("http", team_id=2), claimed("http", team_id=3, reserve=True)
+    assert not slots.acquire(ahead.run_id, ahead)
+    assert slots.acquire(quiet.run_id, quiet)
+    http = slots.capacity(now=0)["http"]
+    assert (http.free, http.reserve, len(http.uses), http.waiting_teams) == (0, 127, 258, {2})
+    assert slots.report()[0] == SlotPool("http", 256, 256, 128, 1)
+    assert not slots.capacity(now=0)["python"].uses
 
-    def set_memory(free_percent, limit):
-        (tmp_path / "meminfo").write_text(f"MemTotal:    100 kB\nMemAvailable:    {free_percent} kB\n")
-        (tmp_path / "memory.max").write_text(f"{limit}\n")
+    assert not slots.release(first.run_id, first)
+    assert not slots.capacity(now=0)["http"].waiting_teams
+    assert slots.release(quiet.run_id, quiet)
+    assert slots.capacity(now=0)["http"].reserve == 128
 
-    return set_memory
+
+def test_shared_slots_are_the_same_for_every_kind():
+    slots = Slots(16)
+    fill(slots, 3, "http")
+    fill(slots, 2, "command")
+    fill(slots, 1, "python", reserve=True)
+    for kind in KINDS:
+        slots.note_finished(claimed(kind), began=0, ended=0)
+    seen = {(each.free, each.ahead, each.reserve, len(each.uses)) for each in slots.capacity(now=0).values()}
+    assert seen == {(9, 0, 1, 6)}
+    assert slots.report() == [SlotPool("all", 14, 5, 2, 1)]
 
 
-@pytest.mark.parametrize(
-    ("concurrency", "long_commands", "free_percent", "limit", "slots"),
-    [
-        (None, 16, 50, "max", 32),
-        (None, 250, 50, 2000, 256),
-        (None, 16, 20, "max", 16),
-        (None, 16, 50, 1000, 16),
-        (5, 5, 50, "max", 5),
-    ],
-)
-def test_long_commands_make_room_while_memory_allows(
-    memory, concurrency, long_commands, free_percent, limit, slots
-):
-    memory(free_percent, limit)
-    given = Slots(concurrency)
-    given.add_command_slots(long_commands)
-    assert given.capacity(now=0)["command"].free == slots
-    given.add_command_slots(0)
-    assert given.by_kind["command"] == (concurrency or 16)
+@pytest.mark.parametrize(("concurrency", "regular"), [(None, 256), (24, 21)])
+def test_a_run_leaves_the_reserve_only_for_a_slot_that_a_claim_left_free(concurrency, regular):
+    slots = Slots(concurrency)
+    ending, *_ = fill(slots, regular - 2, "http")
+    oldest, _ = fill(slots, 2, "http", reserve=True)
+    offered = slots.capacity(now=0)
+    slots.release(ending.run_id, ending)  # The claim knows nothing of this slot.
+    assert slots.vacate_reserve(offered, fill(slots, 1, "http")) == [oldest]
+    http = slots.capacity(now=0)["http"]
+    assert (http.free, sum(use.reserve for use in http.uses)) == (1, 1)
+    assert slots.vacate_reserve(slots.capacity(now=0), fill(slots, 1, "http")) == []

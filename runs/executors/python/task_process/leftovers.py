@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from runs.executors.processes.tree import living_processes, writes_to
+from runs.executors.processes.table import living_processes, writes_to
 
 # These libraries start service threads on first use. The threads run no code of a task's, so they may stay.
 _SERVICE_PACKAGES = frozenset(

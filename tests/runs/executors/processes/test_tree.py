@@ -1,4 +1,5 @@
-from runs.executors.processes.tree import ProcessInfo, ProcessTree
+from runs.executors.processes.table import ProcessInfo, ProcessTable
+from runs.executors.processes.tree import ProcessTree
 
 
 def process(pid, parent, session):
@@ -7,7 +8,11 @@ def process(pid, parent, session):
 
 def test_a_session_stays_in_the_tree_until_it_ends():
     tree, leader = ProcessTree(10), process(10, 2, 10)
-    assert len(tree.members([leader, process(11, 10, 11), process(12, 2, 12)])) == 2
-    assert len(tree.members([leader, process(11, 1, 11)])) == 2
-    assert tree.members([leader]) == [leader]
-    assert tree.members([leader, process(11, 1, 11)]) == [leader]  # An unrelated process reuses the id.
+
+    def members(*others):
+        return sorted(member.pid for member in tree.members(ProcessTable([leader, *others])))
+
+    assert members(process(11, 10, 11), process(12, 2, 12), process(13, 11, 13)) == [10, 11, 13]
+    assert members(process(11, 1, 11)) == [10, 11]
+    assert members() == [10]
+    assert members(process(11, 1, 11)) == [10]  # An unrelated process reuses the id.

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from runs.executors.python import executor, process_handle
+from runs.executors.python import call_queue, executor, process_handle
 from tests.support.executor_driver import Driver, alive, lines, python
 
 
@@ -57,7 +57,7 @@ def test_a_busy_loop_holds_back_neither_the_result_before_it_nor_the_work_behind
 
 def test_a_late_stop_does_not_kill_the_next_task(one_slot, tmp_path, monkeypatch):
     log, gate = tmp_path / "log", tmp_path / "gate"
-    monkeypatch.setattr(executor, "BATCH_SECONDS", 600)
+    monkeypatch.setattr(call_queue, "BATCH_SECONDS", 600)
     monkeypatch.setattr(process_handle, "RECALL_SECONDS", 600)
     warm_up_batches(one_slot)
     with monkeypatch.context() as unread:

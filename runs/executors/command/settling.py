@@ -1,0 +1,62 @@
+"""Tells when a new command has taken its memory, so that the free memory shows how many more fit.
+
+A command has settled once all its processes wait and it has stopped growing. Its age alone would not do:
+when many start at once, each may need seconds to allocate what it would take in a moment alone.
+"""
+
+import mmap
+import time
+from dataclasses import dataclass
+
+from runs.executors.processes.table import ProcessTable
+from runs.executors.processes.tree import ProcessTree
+
+MAX_SETTLING_SECONDS = 20.0  # A command that computes never waits.
+CHECK_SECONDS = 0.05
+MAX_CPU_SHARE = 0.2
+_GROWTH_PAGES = 2**20 // mmap.PAGESIZE
+_BUSY_STATES = (b"R", b"D")
+
+
+@dataclass(slots=True)
+class _Start:
+    at: float  # monotonic
+    idle_pages: int | None = None  # its size at the last check, if it was waiting then
+
+
+class Settling:
+    def __init__(self) -> None:
+        self._starting: dict[ProcessTree, _Start] = {}
+        self._settled: set[ProcessTree] = set()
+        self._check_at = 0.0
+
+    def watch(self, tree: ProcessTree) -> None:
+        self._starting[tree] = _Start(time.monotonic())
+
+    def release(self, tree: ProcessTree) -> None:
+        self._starting.pop(tree, None)
+        self._settled.discard(tree)
+
+    def count_settled(self) -> int:
+        """Check the commands that are starting, if a check is due, and return how many have settled."""
+        now = time.monotonic()
+        # Most quick commands end before their first check.
+        due = {tree: start for tree, start in self._starting.items() if start.at + CHECK_SECONDS <= now}
+        if due and self._check_at <= now:
+            began, table = time.thread_time(), ProcessTable.read()
+            for tree, start in due.items():
+                if _has_stopped_growing(tree, start, table) or start.at + MAX_SETTLING_SECONDS <= now:
+                    del self._starting[tree]
+                    self._settled.add(tree)
+            self._check_at = now + max(CHECK_SECONDS, (time.thread_time() - began) / MAX_CPU_SHARE)
+        return len(self._settled)
+
+
+def _has_stopped_growing(tree: ProcessTree, start: _Start, table: ProcessTable) -> bool:
+    """Return whether it has waited at two checks in a row without growing. A state is one thread's only."""
+    members, before = tree.members(table), start.idle_pages
+    if any(member.state in _BUSY_STATES for member in members):
+        start.idle_pages = None
+        return False
+    start.idle_pages = sum(member.resident_pages for member in members)
+    return before is not None and start.idle_pages <= before + _GROWTH_PAGES

@@ -1,0 +1,60 @@
+"""The calls that wait for a task process, and the size of the batches in which they are sent."""
+
+from collections import OrderedDict
+
+Call = tuple[int, bytes]  # a run's id, and the message that has the process call its task
+
+# A batch is sized to take about this long, so slow tasks are sent one by one, in order.
+BATCH_SECONDS = 0.005
+MAX_BATCH = 512
+MAX_BATCH_BYTES = 256 * 1024
+
+
+class CallQueue:
+    def __init__(self) -> None:
+        self.regular: OrderedDict[int, bytes] = OrderedDict()
+        self.reserve: OrderedDict[int, bytes] = OrderedDict()
+        self._batch_size = 1
+
+    def __bool__(self) -> bool:
+        return bool(self.regular or self.reserve)
+
+    def __contains__(self, run_id: int) -> bool:
+        return run_id in self.regular or run_id in self.reserve
+
+    def remove(self, run_id: int) -> bool:
+        """Drop a call. Return whether it was waiting."""
+        return (self.regular.pop(run_id, None) or self.reserve.pop(run_id, None)) is not None
+
+    def clear(self) -> list[int]:
+        """Drop all calls, and return their runs' ids."""
+        run_ids = [*self.reserve, *self.regular]
+        self.reserve.clear()
+        self.regular.clear()
+        return run_ids
+
+    def put_back(self, calls: list[Call], *, reserve: bool) -> None:
+        """Put calls at the front, in their order."""
+        waiting = self.reserve if reserve else self.regular
+        for run_id, message in reversed(calls):
+            waiting[run_id] = message
+            waiting.move_to_end(run_id, last=False)
+
+    def take_batch(self) -> list[Call]:
+        """Remove and return the next calls for one regular slot."""
+        batch, size = [], 0
+        for _ in range(min(self._batch_size, len(self.regular))):
+            call = self.regular.popitem(last=False)
+            batch.append(call)
+            size += len(call[1])
+            if size > MAX_BATCH_BYTES:
+                break
+        return batch
+
+    def note_finished_batch(self, finished: int, seconds: float) -> None:
+        """Size the next batch from the last, in which this many tasks took this long."""
+        fitting = int(finished * BATCH_SECONDS / max(seconds, 1e-6))
+        self._batch_size = max(1, min(fitting, 4 * self._batch_size, MAX_BATCH))
+
+    def note_recalled_batch(self, finished: int) -> None:
+        self._batch_size = max(1, finished // 4)

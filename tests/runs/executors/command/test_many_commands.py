@@ -1,0 +1,40 @@
+import sys
+
+import pytest
+
+from runs.executors.command import settling
+from runs.executors.processes import table
+from tests.support.executor_driver import Driver, alive, command
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+
+def test_a_command_settles_when_it_waits_or_has_computed_for_long(driver, monkeypatch):
+    monkeypatch.setattr(settling, "MAX_SETTLING_SECONDS", 600)
+    count_settled = driver.executors.command.settling.count_settled
+    busy, waiting = driver.submit_all(command("while :; do :; done"), command("sleep 600"))
+    driver.until(count_settled)
+    driver.stop(waiting)
+    driver.wait_for_result(waiting)
+    assert count_settled() == 0
+    monkeypatch.setattr(settling, "MAX_SETTLING_SECONDS", 0)
+    assert driver.until(count_settled) == 1
+    assert busy not in driver.results
+
+
+def test_a_reserve_command_does_not_wait_for_a_burst_to_start():
+    with Driver(slots=100, reserve=1) as driver:
+        driver.submit_all(*[command("sleep 600")] * 100)
+        quiet = driver.submit(command("true"), reserve=True)
+        driver.wait_for_result(quiet)
+        assert list(driver.begun).index(quiet) < 10
+
+
+def test_commands_that_are_stopped_together_share_the_readings_of_proc(tmp_path, monkeypatch):
+    readings, read = [], table.living_processes
+    with Driver(slots=100) as driver:
+        driver.submit_all(*[command("echo $$ >>pids; exec sleep 600", cwd=str(tmp_path))] * 100)
+        pids = driver.pids(tmp_path / "pids", 100)
+        monkeypatch.setattr(table, "living_processes", lambda: readings.append(1) or read())
+    assert not any(map(alive, pids))
+    assert len(readings) < 50
