@@ -8,13 +8,15 @@ from runs.formats.humanize import format_duration
 from runs.limits.queues import load_queues
 from runs.loop import presence
 from runs.metrics.queue_depth import QueueDepth, queue_depths
-from runs.models.states import Kind
+from runs.models import Incident
+from runs.models.states import IncidentKind, Kind
 from runs.queue.wait_reasons import WaitReason
 from runs.queue.wait_reasons.slots import KIND_NAMES, SlotUsage, WorkerPool, full_pools
 
-# A burst fills the slots too. It is told apart by a short wait, or by slots that change hands quickly.
-_SHORT_WAIT = timedelta(seconds=10)
-_QUICK_RUN = timedelta(seconds=2)
+# A burst fills the slots too, but they soon change hands. So of the longest wait and the age of a typical
+# holder, both must be over the first of these, and one over the second.
+_BRIEF = timedelta(seconds=2)
+_LASTING = timedelta(seconds=10)
 
 
 class SlotShortage(NamedTuple):
@@ -30,13 +32,14 @@ def shortages(depths: Iterable[QueueDepth], slots: SlotUsage, now: datetime) -> 
         (depth.queue, kind, now - since)
         for depth in depths
         for kind, since in depth.on_time_since.items()
-        if now - since > _SHORT_WAIT
+        if now - since > _BRIEF
     ]
     queues = load_queues(name for name, _, _ in waits)
     for name, kind, waited in waits:
         if not queues[name].paused and (reason := slots.full(queues[name], kind)):
-            slow = sum(now - run.claimed_at > _QUICK_RUN for run in reason.holders.runs)
-            if 2 * slow > len(reason.holders) or waited > presence.silence_limit():
+            runs = reason.holders.runs
+            age = now - (runs[len(runs) // 2].claimed_at if runs else now)
+            if (age > _BRIEF and max(age, waited) > _LASTING) or waited > presence.silence_limit():
                 yield SlotShortage(name, kind, waited, reason)
 
 
@@ -47,21 +50,25 @@ def blocked_kinds(now: datetime) -> Iterator[str]:
     """
     slots, limit = SlotUsage(now), presence.silence_limit()
     workers = [worker for worker in slots.workers if not worker.draining]
-    blocked = {kind for kind in Kind.values if _taken_since(slots, full_pools(workers, kind), now - limit)}
-    waits: dict[str, timedelta] = {}
+    last_starts = {kind: _last_start(slots, full_pools(workers, kind)) for kind in Kind.values}
+    blocked = {kind: start for kind, start in last_starts.items() if start and now - start > limit}
     for shortage in shortages(queue_depths(None, now), slots, now) if blocked else ():
-        if shortage.kind in blocked and shortage.waited > waits.get(shortage.kind, limit):
-            waits[shortage.kind] = shortage.waited
-    for kind, waited in waits.items():
-        yield (
-            f"No {KIND_NAMES[kind]} can start: long runs hold every slot, "
-            f"and the oldest due run has waited {format_duration(waited)}."
-        )
+        start = blocked.get(shortage.kind)
+        # A run with a short grace period is missed before it has waited long.
+        if start and (shortage.waited > limit or _missed_since(start)):
+            del blocked[shortage.kind]
+            yield (
+                f"No {KIND_NAMES[shortage.kind]} can start: runs are due, "
+                f"and the same runs have held every slot for {format_duration(now - start)}."
+            )
 
 
-def _taken_since(slots: SlotUsage, pools: list[WorkerPool], since: datetime) -> bool:
-    """Return whether these full pools' reserves are used up too, and no slot has changed hands since then."""
+def _last_start(slots: SlotUsage, pools: list[WorkerPool]) -> datetime | None:
+    """Return when a slot of these full pools last changed hands, or None if a reserve slot is free."""
     if not pools or any(pool.reserve_used < pool.reserve for _, pool in pools):
-        return False
-    runs = slots.holders(pools).runs
-    return bool(runs) and runs[-1].claimed_at < since
+        return None
+    return max((run.claimed_at for run in slots.holders(pools).runs), default=None)
+
+
+def _missed_since(since: datetime) -> bool:
+    return Incident.objects.filter(trouble=IncidentKind.MISSED, last_at__gt=since).exists()

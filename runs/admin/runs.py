@@ -32,7 +32,7 @@ class RunFilters(FilterForm):
     status = choice_filter(Status.choices)
     trigger = choice_filter(Trigger.choices)
     queue = forms.CharField(required=False)
-    limit_key = forms.CharField(label="Limit key (unfinished runs)", required=False)
+    limit_key = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Of unfinished runs"}))
     job = job_filter()
 
 

@@ -40,7 +40,7 @@ def queue_depths(team_ids: Collection[int] | None, now: datetime) -> list[QueueD
     depths: dict[str, QueueDepth] = {}
     leased = Run.objects.filter(LEASED).values_list("queue", "team_id").annotate(n=Count("*")).order_by()
     running_by_team = Counter[int]()
-    with indexed_reads():
+    with indexed_reads(index_order_only=True):
         for queue, team_id, count in leased:
             running_by_team[team_id] += count
             if team_ids is None or team_id in team_ids:

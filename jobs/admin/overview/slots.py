@@ -13,7 +13,8 @@ from runs.queue.wait_reasons import Viewer
 from runs.queue.wait_reasons.holders import Holders
 from runs.queue.wait_reasons.slots import KIND_NAMES, SlotUsage, WorkerPool
 
-_MAX_WORKERS = 8
+_MAX_WORKERS = 12
+_MIN_WORKERS_FOR_TOTALS = 4
 _MAX_TEAMS = 3
 
 
@@ -42,7 +43,7 @@ class SlotRow:
 
 
 class SlotTable:
-    """The totals if there are several workers, and the busiest workers."""
+    """The totals if there are many workers, and the busiest workers."""
 
     def __init__(self, usage: SlotUsage, user: Any, viewer: Viewer) -> None:
         self._usage, self._viewer = usage, viewer
@@ -54,7 +55,7 @@ class SlotTable:
         self.sections = [
             (name, self._rows([WorkerPool(name, pool) for pool in workers[name]])) for name in sorted(names)
         ]
-        if len(workers) > 1:
+        if len(workers) >= _MIN_WORKERS_FOR_TOTALS:
             pools = [WorkerPool(name, pool) for name in workers for pool in workers[name]]
             self.sections.insert(0, (f"All {len(workers):,} workers", self._rows(pools)))
         self._add_shares([row for _, rows in self.sections for row in rows], user)

@@ -94,8 +94,11 @@ class OverallStatus:
             self._concerns.append(Concern(False, f"{jump} {last}"))
 
     def check_backlog(self, backlog: QueueBacklog, shortages: Sequence[SlotShortage], viewer: Viewer) -> None:
-        concerns = [_slots_concern(shortage, viewer) for shortage in shortages]
+        # Kinds of target that share their slots have the same text. The longest wait stands for them.
+        longest = {each.reason.text: each for each in sorted(shortages, key=lambda each: each.waited)}
+        concerns = [_slots_concern(shortage, viewer) for shortage in longest.values()]
         concerns += [concern for queue in backlog.queues if (concern := self._queue_concern(queue))]
+        concerns.sort(key=lambda concern: not concern.serious)
         self._concerns += concerns[:_MAX_QUEUES]
         if rest := concerns[_MAX_QUEUES:]:
             serious = any(concern.serious for concern in rest)

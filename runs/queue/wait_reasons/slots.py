@@ -55,6 +55,7 @@ class SlotUsage:
 
     def _reason(self, queue: Queue, kind: str, pools: Sequence[WorkerPool]) -> WaitReason:
         used = sum(pool.regular_used + pool.reserve_used for _, pool in pools)
+        kind = ALL_KINDS if all(pool.kind == ALL_KINDS for _, pool in pools) else kind
         text = f"The slots for {KIND_NAMES[kind]} are full in the queue {queue}, with {used:,} in use."
         if any(pool.memory_short for _, pool in pools):
             text += " Memory is too short for more."

@@ -4,7 +4,7 @@ import pytest
 
 from runs.loop.presence import Presence
 from runs.models.states import ProcessRole
-from runs.protocol import SlotPool
+from runs.protocol import ALL_KINDS, SlotPool
 from runs.queue.operations import set_quota
 from tests.support.browser import JOBS, OVERVIEW
 from tests.support.slots import add_runs, full_pool, report_slots, start_runs, team_job
@@ -43,7 +43,7 @@ def test_many_workers_show_as_totals_and_the_busiest(world, overview):
     assert text.startswith(
         " All 100 workers HTTP requests 5,050 of 10,000 w100 HTTP requests 100 of 100 Full"
     )
-    assert ("w93 " in text, "w92 " in text, "and 92 more workers" in text) == (True, False, True)
+    assert ("w89 " in text, "w88 " in text, "and 88 more workers" in text) == (True, False, True)
 
 
 def test_all_is_not_well_while_runs_wait_for_full_slots(world, overview):
@@ -52,13 +52,24 @@ def test_all_is_not_well_while_runs_wait_for_full_slots(world, overview):
     world.go(20)
     assert "All is well" in overview(full_pool(1)).text
     add_runs(world, job)
-    world.go(30)
+    world.go(22)
     assert "All is well" in overview(full_pool(1)).text
-    world.go(31)
+    world.go(23)
     assert (
         "1 thing needs attention The slots for HTTP requests are full in the queue default, with 1 in use. "
-        f"The slots are held by run {holder}. A due run has waited 11 s."
+        f"The slots are held by run {holder}. A due run has waited 3 s."
     ) in overview(full_pool(1)).text
+
+
+def test_slots_that_all_kinds_share_are_one_concern(world, overview):
+    job = team_job(world)
+    start_runs(world, job)
+    add_runs(world, job)
+    add_runs(world.go(5), world.job(10**6, target={"type": "command", "command": ["true"]}))
+    world.go(20)
+    text = overview(full_pool(1, ALL_KINDS)).text
+    assert "1 thing needs attention The slots for all targets are full" in text
+    assert "A due run has waited 20 s." in text
 
 
 def test_a_burst_of_quick_runs_is_no_concern(world, overview):

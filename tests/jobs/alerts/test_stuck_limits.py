@@ -33,7 +33,7 @@ def test_three_runs_behind_a_stuck_limit_are_one_alert_and_a_success_another(wor
     elif "queue" in name:
         set_queue(world.caller, "default", {"max_running": 1})
     first, *_ = add_runs(world, job, 3)
-    hang(world, *range(0, 61, 2))
+    hang(world, *(range(0, 61, 3) if "queue" in name else (1, 60)))
     assert events() == []
     hang(world, 62, 63, 64)
     (alert,) = Alert.objects.all()

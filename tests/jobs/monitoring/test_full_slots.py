@@ -32,8 +32,15 @@ def problems(world, second, pool=FULL):
 def test_scheduling_is_unhealthy_once_nothing_has_been_able_to_start_for_a_minute(world, job):
     assert problems(world, 60) == []
     assert problems(world, 61) == [
-        "No HTTP requests can start: long runs hold every slot, and the oldest due run has waited 1 min 1 s."
+        "No HTTP requests can start: runs are due, and the same runs have held every slot for 1 min 1 s."
     ]
+
+
+def test_runs_that_are_missed_before_they_have_waited_long_make_it_unhealthy_too(world):
+    start_runs(world, team_job(world), 2)
+    team_job(world, every=10, misfire="skip", misfire_grace_seconds=5)
+    hang(world, *range(10, 71, 10))
+    assert len(problems(world, 73)) == 1
 
 
 def test_a_fleet_that_is_only_busy_is_healthy(world, job):
