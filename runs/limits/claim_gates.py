@@ -51,8 +51,12 @@ class ClaimGates:
     def of_key(self, run: ClaimRow) -> Gate:
         """Return the gate of the run's key, with the run's own numbers applied."""
         key = TeamKey(run.team_id, run.limit_key)
-        gate = self._of_key[key].limit(run.limit_max_running, run.limit_max_per_second)
-        if not gate.room:
+        gate = self._of_key[key]
+        # Once a key has refused a run it stays closed, or runs with larger numbers could starve that one.
+        if (
+            key not in self._closed_keys
+            and not gate.limit(run.limit_max_running, run.limit_max_per_second).room
+        ):
             self._closed_keys.add(key)
         return gate
 
