@@ -57,3 +57,4 @@ class KeyCheck(models.Model):
 
     class Meta:
         default_permissions = ()
+        indexes = [models.Index(name="tickbook_key_check_by_team", fields=["team_id", "id"])]

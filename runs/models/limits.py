@@ -96,7 +96,10 @@ class LimitKey(RateLimitModel):
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(name="tickbook_limit_key", fields=["team_id", "key"])]
-        indexes = [models.Index(name="tickbook_limit_key_due", fields=["check_at"])]
+        indexes = [
+            models.Index(name="tickbook_limit_key_due", fields=["check_at"]),
+            models.Index(name="tickbook_limit_key_due_by_team", fields=["team_id", "check_at"]),
+        ]
 
 
 class Throttle(RateLimitModel):

@@ -4,5 +4,6 @@ This keeps held runs out of the claim's indexes. It enforces nothing: the claim 
 Every change that may let a key's next run start inserts a `KeyCheck`, and takes no lock on the key. Each key
 in use also has a timer, `LimitKey.check_at`, for its rate and for any change that requested no check.
 
-`steps` has the loop steps. For a batch of keys, they call `reading`, then `planning`, and write the result.
+`steps` has the loop steps. They get keys from `batches`, the keys' first runs from `reading`, and the changes
+to write from `planning`.
 """

@@ -7,6 +7,7 @@ A *group* is a key's runs in one queue, kind and lane. It is *stalled* if nobody
 stay ready while the key has room, but the other groups go on as if they were not there.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -113,18 +114,21 @@ def _plan_line(line: list[KeyedRow], gate: Gate, result: Plan, now: datetime) ->
 def _count_startable(line: list[KeyedRow], gate: Gate, now: datetime) -> tuple[int, datetime | None]:
     """Return how many of the runs could start about now, and when to let the next one through.
 
-    That time is None if no run is left, or if the next waits for a run to end.
+    That time is None if no run is left, or if the next waits for another to start or end.
     """
     assert gate.row
     max_running, paid_until = gate.max_running or UNLIMITED, gate.row.paid_until
+    last_rate = math.inf
     for count, run in enumerate(line):
         max_running = _max_running(run, max_running)
         if gate.running + count >= max_running:
             return count, None
         if count == MAX_READY:
             return count, now
-        if run.limit_max_per_second:
-            paid_until = next_start(paid_until, run.limit_max_per_second, now)
+        if rate := run.limit_max_per_second:
+            if rate > last_rate:  # If it started first, the slower run's wait would begin again.
+                return count, None
+            paid_until, last_rate = next_start(paid_until, rate, now), rate
             if paid_until > now + _LOOK_AHEAD:
                 return count, paid_until - _LOOK_AHEAD
     return len(line), None

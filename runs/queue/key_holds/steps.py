@@ -5,7 +5,7 @@ from datetime import datetime
 
 from runs.db import bulk, per_row
 from runs.db.per_row import Given
-from runs.db.transactions import bounded_atomic, lock_available, lock_available_rows
+from runs.db.transactions import bounded_atomic, lock_available_rows
 from runs.limits.gate import Gate
 from runs.limits.keys import TeamKey, lock_key_gates
 from runs.limits.queues import load_queues
@@ -14,17 +14,15 @@ from runs.models.limits import LONGEST_RATE_MEMORY
 from runs.models.states import Stage
 from runs.models.typed_rows import KeyedRow, WaitRow
 from runs.queue import transitions
-from runs.queue.key_holds import planning, reading
+from runs.queue.key_holds import batches, planning, reading
 from runs.queue.key_holds.planning import Plan
 from runs.queue.start_deadlines import StartDeadlines
 
-_MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
-
 
 def check_keys(now: datetime, limit: int = 500) -> int:
-    """Look at up to `limit` keys for which a check was requested. Return the number of checks done."""
+    """Look at a batch of the keys for which a check was requested. Return the number of checks done."""
     with bounded_atomic(index_order_only=True):
-        checks = _lock_checks(limit)
+        checks = batches.lock_checks(limit)
         # The checks are read first, so the changes that requested them show in every later read.
         gates = _lock_or_create_gates(dict.fromkeys(checks.values()), now)
         _update_keys(gates, now)
@@ -34,31 +32,11 @@ def check_keys(now: datetime, limit: int = 500) -> int:
 
 
 def check_due_keys(now: datetime, limit: int = 500) -> int:
-    """Look at up to `limit` keys whose timers are due. Return how many."""
-    due = LimitKey.objects.filter(check_at__lte=now).order_by("check_at").values_list("team_id", "key")
+    """Look at a batch of the keys whose timers are due. Return how many."""
     with bounded_atomic(index_order_only=True):
-        gates = _lock_gates([TeamKey(*row) for row in lock_available(due, limit)], now)
+        gates = _lock_gates(batches.lock_due_keys(now, limit), now)
         _update_keys(gates, now)
     return len(gates)
-
-
-def _lock_checks(limit: int) -> dict[int, TeamKey]:
-    """Lock the oldest checks and the newest, so that no flood delays a later check. Return them by id."""
-    rows = KeyCheck.objects.values_list("id", "team_id", "key")
-    half = (limit + 1) // 2
-    found = lock_available(rows.order_by("id"), half)
-    if len(found) == half:
-        later = rows.filter(id__gt=found[-1][0])
-        repeats = len({row[1:] for row in found}) <= half // 10
-        found = lock_available(later.order_by("-id"), half) + found
-        if repeats:
-            found += lock_available(later.order_by("id"), _MAX_CHECKS)
-    checks, keys = {}, set[TeamKey]()
-    for check_id, team_id, name in found:
-        if (key := TeamKey(team_id, name)) in keys or len(keys) < limit:
-            keys.add(key)
-            checks[check_id] = key
-    return checks
 
 
 def _lock_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Gate]:

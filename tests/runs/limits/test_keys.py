@@ -181,12 +181,21 @@ def test_a_worker_that_runs_once_waits_only_for_a_rate_in_its_own_queues(world, 
 # Batches
 
 
-def test_a_flood_of_checks_delays_no_later_check(world):
-    (flooding, *_), (quiet,) = add_runs("a", "k", limited=5), add_runs("b", "k", limited=1)
-    KeyCheck.objects.bulk_create(KeyCheck(team_id=flooding.team_id, key=str(n)) for n in range(50))
-    request_key_checks([TeamKey(quiet.team_id, "k")])
-    assert queue.check_keys(world.now, limit=10) == 10
-    assert stages(pk=quiet.pk) == {"ready": 1}
+def test_a_flood_of_checks_delays_neither_another_team_nor_a_later_check(world):
+    (later,), (quiet,) = add_runs("a", "k", limited=1), add_runs("b", "k", limited=1)
+    flood = [(later.team_id, str(n)) for n in range(50)]
+    keys = [*flood, (quiet.team_id, "k"), *flood, (later.team_id, "k")]
+    KeyCheck.objects.bulk_create(KeyCheck(team_id=team_id, key=name) for team_id, name in keys)
+    assert queue.check_keys(world.now, limit=10) < 20
+    assert stages() == {"ready": 2}
+
+
+def test_a_flood_of_timers_does_not_delay_another_team(world):
+    (quiet,), flooding = add_runs("b", "k", limited=1), Group.objects.create(name="a")
+    flood = [LimitKey(team_id=flooding.pk, key=str(n), check_at=at(0)) for n in range(50)]
+    LimitKey.objects.bulk_create([*flood, LimitKey(team_id=quiet.team_id, key="k", check_at=at(1))])
+    assert queue.check_due_keys(at(2), limit=10) < 20
+    assert stages() == {"ready": 1}
 
 
 def test_many_checks_of_one_key_go_in_one_batch(world):
