@@ -14,19 +14,22 @@ from runs import queue
 from runs.db import bulk
 from runs.db.transactions import bounded_atomic, lock_available
 from runs.loop.team_shares import first_of_each_team
+from runs.models.options import grace_period
 from runs.models.states import Overlap
 
 logger = logging.getLogger(__name__)
 
 _RUNS_PER_STEP = 2000  # Split evenly among a step's jobs, so that one far behind cannot delay the others.
+_MISSED_PER_STEP = 200  # A job that has missed fire times takes several times as long to fire as another.
 
 
 def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) -> int:
-    """Fire the `limit` oldest due jobs, and some of each team's if more are due. Return how many."""
+    """Fire up to `limit` due jobs, oldest first, and some of each team's if more are due. Return how many."""
     due = Job.objects.filter(next_run_at__lte=now).order_by("next_run_at")
     fired = fire_jobs(due.filter(next_run_at__gte=since) if since else due, now, limit)
     if fired == limit:
-        shares = first_of_each_team(Job, Q(next_run_at__isnull=False), "next_run_at", now, limit // 2)
+        extra = min(limit // 2, _MISSED_PER_STEP)
+        shares = first_of_each_team(Job, Q(next_run_at__isnull=False), "next_run_at", now, extra)
         fired += fire_jobs(shares, now, limit)
     return fired
 
@@ -34,11 +37,12 @@ def fire_due(now: datetime, limit: int = 1000, since: datetime | None = None) ->
 def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
     """Lock up to `limit` of these jobs, record their due runs and advance them. Return how many jobs."""
     with bounded_atomic():
-        timings, left = _lock_for_firing(jobs, limit)
+        locked, left = _lock_for_firing(jobs, limit)
+        timings = _with_few_missed(locked, now)
         queueing_ids = [timing.id for timing in timings if timing.options.overlap == Overlap.QUEUE]
         ranges = CatchUpRange.objects.filter(bulk.IdIn("job_id", queueing_ids))
         with_ranges = set(ranges.values_list("job_id", flat=True)) if queueing_ids else set()
-        batch, advanced, runs_per_job = FiringBatch(now), [], max(1, _RUNS_PER_STEP // (len(timings) or 1))
+        batch, advanced, runs_per_job = FiringBatch(now), [], max(1, _RUNS_PER_STEP // (len(locked) or 1))
         for timing in timings:
             try:
                 next_time = batch.fire(timing, runs_per_job, catching_up=timing.id in with_ranges)
@@ -49,7 +53,7 @@ def fire_jobs(jobs: QuerySet[Job], now: datetime, limit: int) -> int:
                 advanced.append(status_changes.advanced_row(timing, next_time, last_time))
         batch.save()
         bulk.update(Job, advanced)
-    return len(timings) + left  # Those that are left count too, so that the caller sees a full batch.
+    return len(locked) + left  # Those that are left count too, so that the caller sees a full batch.
 
 
 def fire_catch_up_ranges(now: datetime, limit: int = 200) -> int:
@@ -97,6 +101,17 @@ def _lock_for_firing(jobs: QuerySet[Job], limit: int | None = None) -> tuple[lis
     replacing = (timing.id for timing in timings if timing.options.overlap == Overlap.REPLACE)
     busy = queue.lock_runs_to_replace(replacing)
     return [timing for timing in timings if timing.id not in busy], left
+
+
+def _with_few_missed(timings: list[JobTiming], now: datetime) -> list[JobTiming]:
+    """Return the timings, less those of recurring jobs with missed fire times that one step cannot take."""
+    missed = [timing.id for timing in timings if not timing.spec.run_at and _is_missed(timing, now)]
+    left_out = set(missed[_MISSED_PER_STEP:])
+    return [timing for timing in timings if timing.id not in left_out]
+
+
+def _is_missed(timing: JobTiming, now: datetime) -> bool:
+    return (timing.next_run_at or now) < now - grace_period(timing.options.misfire_grace_seconds)
 
 
 def _pause_broken(job_id: int, error: ScheduleError, now: datetime) -> None:

@@ -50,6 +50,18 @@ def test_a_job_fires_during_another_teams_burst(world, second):
     assert (Run.objects.count(), runs_of(early).count()) == (15 * LIMIT + 1, 0)
 
 
+def test_a_step_takes_few_jobs_with_missed_fire_times_and_then_each_teams_share(world, monkeypatch):
+    monkeypatch.setattr(due, "_MISSED_PER_STEP", 2)
+    noisy_jobs(world, every_seconds=60, starts_at=at(1), misfire="run_latest")
+    quiet = world.job(team="quiet", run_at=at(3600))
+
+    due.fire_due(at(3600), 2 * LIMIT)
+    latest = Run.objects.filter(scheduled_for=at(3541))
+    assert (latest.count(), runs_of(quiet).count()) == (3, 1)
+    world.go(3600).schedule()
+    assert latest.count() == 5 * LIMIT
+
+
 def test_a_retry_wakes_among_another_teams_retries(world):
     noisy_jobs(world, run_at=at(1), backoff_seconds=1)
     quiet = world.job(team="quiet", run_at=at(1), backoff_seconds=10)
