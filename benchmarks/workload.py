@@ -9,6 +9,7 @@ from typing import Any
 
 from benchmarks.harness import wait_until
 from jobs import operations, schedules
+from jobs.scheduler.due import fire_due
 from runs.access.callers import Caller
 from runs.db import clock
 from runs.models import Run
@@ -33,6 +34,13 @@ def create(definitions: Iterable[dict[str, Any]], as_of: datetime | None = None)
     while some := list(islice(remaining, operations.MAX_BULK_JOBS)):
         job_ids += operations.put_many(Caller("benchmark", as_of or clock.now()), some)
     return job_ids
+
+
+def fire_all() -> None:
+    """Fire the due jobs in this process, as if they had all been fired just now."""
+    now = clock.now()
+    while fire_due(now):
+        pass
 
 
 def cron_job(number: int, minutes: Sequence[datetime]) -> dict[str, Any]:

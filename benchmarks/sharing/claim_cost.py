@@ -8,7 +8,6 @@ from django.contrib.auth.models import Group
 
 from benchmarks import population, workload
 from benchmarks.harness import Figure, Harness
-from jobs.scheduler.due import fire_due
 from runs import leases
 from runs.access.callers import Caller
 from runs.db import clock
@@ -46,8 +45,7 @@ def _fill(queue: str, team_count: int) -> list[Group]:
     job = {"name": "claimed", "run_at": clock.now(), "misfire_grace_seconds": 3600, "target": workload.NOOP}
     (job_id,) = workload.create([job | {"team": teams[0].name, "queue": queue}])
     population.copy_job(job_id, _RUNS - 1, team_id=f"{teams[0].pk} + n % {team_count}")
-    while fire_due(clock.now()):
-        pass
+    workload.fire_all()
     return teams
 
 

@@ -5,8 +5,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.contrib.auth.models import Group
-
 from benchmarks import workload
 from benchmarks.harness import Harness, sleep_until, wait_until
 from runs.db import clock
@@ -20,8 +18,7 @@ _LATEST_SECONDS = 5  # A run that has not succeeded this long after the window c
 
 class QuietTeam:
     def __init__(self, harness: Harness, **fields: Any) -> None:
-        """Create the team and its jobs, which fire from the next second on. `fields` apply to each job."""
-        Group.objects.get_or_create(name=NAME)
+        """Create the team's jobs, which fire from the next second on. `fields` apply to each job."""
         hook = {"type": "http", "url": harness.receiver(), "body": {"kind": "quiet"}}
         targets = (workload.NOOP, hook, {"type": "command", "command": ["true"]})
         job = {"name": NAME, "team": NAME, "every_seconds": 1, "jitter_seconds": 1, **fields}

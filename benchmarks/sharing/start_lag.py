@@ -14,7 +14,6 @@ from benchmarks.sharing import quiet_team
 from benchmarks.sharing.quiet_team import QuietTeam, second_after
 from benchmarks.workload import NOOP
 from jobs.models import Job
-from jobs.scheduler.due import fire_due
 from runs.access.callers import Caller
 from runs.db import clock
 from runs.models import Run
@@ -42,7 +41,7 @@ def backlog(harness: Harness) -> Iterator[Figure]:
         due_at = now - timedelta(seconds=60 - 3 - _SECONDS / 2)
         job = {"name": "noise", "team": _NOISY, "run_at": due_at, "priority": priority, "target": NOOP}
         (job_id,) = workload.create([job])
-        fire_due(clock.now())
+        workload.fire_all()
         population.copy_fired_job(job_id, count - 1)
         harness.vacuum()
         harness.fleet()
@@ -77,25 +76,16 @@ def long_runs(harness: Harness) -> Iterator[Figure]:
 
 def full_key(harness: Harness) -> Iterator[Figure]:
     count = harness.scaled(100_000)
-    for team, whose in _WHOSE.items():
-        quiet = _begin(harness, limit={"key": "quiet", "max_running": 100})
-        job = {"team": team, "target": _LONG_COMMAND, "limit": {"key": "full", "max_running": 5}}
-        start = _add_noise(count, job)
-        yield from _measure(harness, f"{whose} {count:,} runs that one full key holds", quiet, start)
+    job = {"target": _LONG_COMMAND, "limit": {"key": "full", "max_running": 5}}
+    return _keyed(harness, f"{count:,} runs that one full key holds", count, job)
 
 
 def many_keys(harness: Harness) -> Iterator[Figure]:
     """Measure beside keys that each start a run every five seconds, so that they last through the window."""
     keys = harness.scaled(10_000)
-    for team, whose in _WHOSE.items():
-        quiet = _begin(harness, limit={"key": "quiet", "max_running": 100})
-        job = {
-            "team": team,
-            "target": NOOP,
-            "limit": {"key": "key-0", "max_running": 1, "max_per_second": 0.2},
-        }
-        start = _add_noise(10 * keys, job, limit_key=f"'key-' || (n % {keys})")
-        yield from _measure(harness, f"{whose} {keys:,} keys with ten runs each", quiet, start)
+    job = {"target": NOOP, "limit": {"key": "key-0", "max_running": 1, "max_per_second": 0.2}}
+    title = f"{keys:,} keys with ten runs each"
+    return _keyed(harness, title, 10 * keys, job, limit_key=f"'key-' || (n % {keys})")
 
 
 def catch_up(harness: Harness) -> Iterator[Figure]:
@@ -109,9 +99,25 @@ def catch_up(harness: Harness) -> Iterator[Figure]:
         yield from _measure(harness, f"a missed day of {count:,} {speed} every-minute jobs", quiet, start)
 
 
+def _keyed(harness: Harness, title: str, count: int, job: dict[str, Any], **varied: str) -> Iterator[Figure]:
+    """Measure a quiet team that has a key of its own, beside another team's keys and beside its own."""
+    own_key = {"key": "quiet", "max_running": 100}
+    quiet = _begin(harness, limit=own_key)
+    yield from _measure(harness, f"another team's {title}", quiet, _add_noise(count, job, **varied))
+
+    # A team's own jobs fire oldest first, whatever their keys. So these are fired before the window.
+    _reset(harness)
+    (job_id,) = workload.create([{"name": "noise", "team": quiet_team.NAME, "run_at": clock.now(), **job}])
+    population.copy_job(job_id, count - 1, **varied)
+    workload.fire_all()
+    harness.fleet()
+    quiet = QuietTeam(harness, limit=own_key)
+    yield from _measure(harness, f"its own team's {title}", quiet, second_after(2))
+
+
 def _reset(harness: Harness) -> None:
     harness.reset()
-    Group.objects.create(name=_NOISY)
+    Group.objects.bulk_create(Group(name=name) for name in _WHOSE)
 
 
 def _begin(harness: Harness, **quiet_fields: Any) -> QuietTeam:
