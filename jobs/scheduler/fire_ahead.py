@@ -4,10 +4,8 @@ Recording runs is two fifths of a burst's work. No worker claims such a run earl
 job calls `undo` first, so a pause or an edit in those last seconds has its usual effect.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-
-from django.db.models import Count
 
 from jobs.models import Job
 from jobs.operations import status_changes
@@ -21,14 +19,23 @@ _LEAD_TIME = timedelta(seconds=20)
 
 def fire_bursts(now: datetime, limit: int = 1000) -> int:
     """Fire up to `limit` of many jobs that will soon be due at the same instant, and return how many."""
-    soon = Job.objects.filter(next_run_at__gt=now, next_run_at__lte=now + _LEAD_TIME).order_by("next_run_at")
-    bursts = soon.values_list("next_run_at").annotate(jobs=Count("*")).filter(jobs__gte=MIN_BURST_JOBS)
-    for instant, _ in bursts:
+    for instant in _burst_times(now, now + _LEAD_TIME):
         # The other overlap policies, and limit keys, depend on what is running when the time comes.
         jobs = Job.objects.filter(next_run_at=instant, overlap=Overlap.ALLOW, jitter_seconds=0, limit_key="")
         if fired := due.fire_jobs(jobs.exclude(last_scheduled_at__gt=now), instant, limit):
             return fired
     return 0
+
+
+def _burst_times(after: datetime, until: datetime) -> Iterator[datetime]:
+    """Yield the instants at which a burst is due. Counting a very large one would hold up the loop."""
+    times = Job.objects.order_by("next_run_at").values_list("next_run_at", flat=True)
+    last_of_burst = slice(MIN_BURST_JOBS - 1, MIN_BURST_JOBS)
+    # Fewer jobs than make a burst are due between `after` and the instant that this finds.
+    while found := list(times.filter(next_run_at__gt=after, next_run_at__lte=until)[last_of_burst]):
+        after = found[0] or until
+        if times.filter(next_run_at=after)[last_of_burst]:
+            yield after
 
 
 def is_fired_ahead(job: Job, now: datetime) -> bool:

@@ -29,6 +29,13 @@ def test_a_burst_is_recorded_ahead_and_begins_no_sooner(world):
     assert world.go(120).work() == [120, 120]
 
 
+def test_bursts_are_found_among_single_jobs(world):
+    for second in (1, 2, 3, 4, 4, 5, 6, 6, 6, 7, 30, 30):
+        world.job(run_at=at(second))
+    world.schedule()
+    assert sorted(map(seconds, Run.objects.values_list("scheduled_for", flat=True))) == [4, 4, 6, 6, 6]
+
+
 def test_only_one_fire_time_is_fired_ahead(world):
     job, _ = world.job(every=2), world.job(every=2)
     world.schedule()
