@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [models.Index(fields=["team_id", "id"], name="tickbook_key_check_by_team")],
             },
         ),
         migrations.CreateModel(
@@ -55,7 +56,10 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
-                "indexes": [models.Index(fields=["check_at"], name="tickbook_limit_key_due")],
+                "indexes": [
+                    models.Index(fields=["check_at"], name="tickbook_limit_key_due"),
+                    models.Index(fields=["team_id", "check_at"], name="tickbook_limit_key_due_by_team"),
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("team_id", "key"), name="tickbook_limit_key")
                 ],
