@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 import time
+from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Execution(NamedTuple):
     key: str
     attempt: int
     at: float  # by the drill's clock, since a node's may be wrong
-    overlapped: bool = False  # An exclusive execution found another one in progress.
+    others: int = 0  # how many executions with the same lock name were in progress
 
 
 def receipt(key, attempt):
@@ -35,7 +36,7 @@ class ExecutionLog:
         self.executions = []
         self.path = folder / "execution_log"
         self._rest = b""
-        self._open_requests = {}  # the latest one for each lock
+        self._open_requests = defaultdict(dict)  # by lock name, and then by id
 
     def __enter__(self):
         os.mkfifo(self.path)
@@ -65,13 +66,12 @@ class ExecutionLog:
 
     async def _answer(self, request):
         lock = request.query["lock"]
-        other = self._open_requests.get(lock)
-        overlapped = bool(lock and other is not None and other.transport and not other.transport.is_closing())
-        execution = self._record(*(request.headers[name] for name in _HEADERS), overlapped)
-        self._open_requests[lock] = request
+        requests = self._open_requests[lock]
+        others = sum(map(_is_connected, requests.values())) if lock else 0
+        execution = self._record(*(request.headers[name] for name in _HEADERS), others)
+        requests[id(request)] = request
         await asyncio.sleep(float(request.query["seconds"]))
-        if self._open_requests.get(lock) is request:
-            del self._open_requests[lock]
+        del requests[id(request)]
         return web.Response(text=receipt(execution.key, execution.attempt))
 
     def _read(self):
@@ -79,8 +79,12 @@ class ExecutionLog:
         for line in lines:
             self._record(*line.decode().split())
 
-    def _record(self, job, fire_time, key, attempt, overlapped):
+    def _record(self, job, fire_time, key, attempt, others):
         instant = datetime.fromisoformat(fire_time).timestamp()
-        execution = Execution(int(job), instant, key, int(attempt), time.time(), bool(int(overlapped)))
+        execution = Execution(int(job), instant, key, int(attempt), time.time(), int(others))
         self.executions.append(execution)
         return execution
+
+
+def _is_connected(request):
+    return bool(request.transport) and not request.transport.is_closing()

@@ -106,6 +106,14 @@ class Fleet:
                 self.site.faults.append(fault)
             poll_until(timeout or self.timeout, lambda: self._taken_over(fault.pid))
 
+    def kill_limit_holders(self):
+        """Kill at once the workers whose endless runs have a share of a key, a quota or a queue's limit."""
+        holders = set()
+        for job in self.site.jobs:
+            if job.endless and job.limit:
+                holders.add(self._worker_with_run(wanted=lambda other, job=job: other is job))
+        self._each(lambda node: node in holders and node.inject("SIGKILL"))
+
     def freeze_alone(self):
         """Freeze a worker until others have its runs, when its waking could do the most harm."""
         if node := self._worker_with_run():
@@ -158,7 +166,8 @@ class Fleet:
             ):
                 self.site.add_problem("process hung", "a draining worker went on holding runs")
         for process in old:
-            if self.site.worker_with_run([process.pid]):  # An endless run would keep it for half an hour.
+            # An endless run would keep it for half an hour.
+            if self.site.worker_with_run([process.pid], lambda job: job.endless):
                 process.signal(signal.SIGTERM)
             if process.wait() != 0:
                 self.site.add_problem("process died by itself", f"a drained worker: {process.log[-300:]}")
@@ -179,8 +188,8 @@ class Fleet:
         return workers.get(poll_until(self.timeout, lambda: self.site.worker_with_run(workers, **which)))
 
     def _taken_over(self, pid):
-        """Return whether others have this worker's runs, apart from long exclusive ones (longer leases)."""
-        slow = {job.id for job in self.site.jobs if job.long and job.exclusive}
+        """Return whether others have this worker's runs, apart from those with a longer lease or a limit."""
+        slow = {job.id for job in self.site.jobs if not job.restarts_at_once}
         retries = self.site.query(
             "SELECT job_id FROM tickbook_runs_run"
             " WHERE finished_at IS NULL AND status = 'waiting' AND attempt > 0"
@@ -191,7 +200,7 @@ class Fleet:
         )
 
     def _wait_for_backlog(self):
-        """Wait until the backlog is gone. Runs that wait for an earlier run of their job do not count."""
+        """Wait until the backlog is gone. Runs that wait for their job or for a limit do not count."""
         self.site.wait_until_caught_up(self.timeout, quick_only=True)
 
     def _all_connected(self, since):

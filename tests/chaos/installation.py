@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from tests.chaos import records, workload
+from tests.chaos import limits, records, workload
 from tests.chaos.workload import LEASE
 from tests.support.deployment import Process
 
@@ -77,6 +77,7 @@ class Installation:
     def add_jobs(self, rate, seconds, long_runs=False):
         self.began = math.ceil(time.time()) + 1
         self.jobs = workload.plan(self.random("jobs"), self.began, rate, seconds)
+        self.jobs += workload.limited_runs(self.began)
         if long_runs:
             self.jobs += workload.long_runs(self.random("long runs"), self.began)
         definitions = json.dumps(workload.definitions(self.jobs, self.execution_log))
@@ -88,7 +89,7 @@ class Installation:
     def fire_times(self, until):
         return sum(len(job.fire_times(until)) for job in self.jobs)
 
-    def worker_with_run(self, pids, wanted=lambda job: job.endless, max_age=math.inf):
+    def worker_with_run(self, pids, wanted=lambda job: job.endless and not job.limit, max_age=math.inf):
         """Return the pid of one of these workers that holds a run of a wanted job, or None."""
         jobs, since = {job.id for job in self.jobs if wanted(job)}, time.time() - max_age
         held = records.running_runs(self.query)
@@ -100,6 +101,26 @@ class Installation:
         except_jobs = self.endless | {job.id for job in self.jobs if quick_only and not job.quick}
         poll_until(seconds, lambda: not records.has_backlog(self.query, now, except_jobs))
         return now
+
+    def settle(self, seconds):
+        """Wait, after the last fault, for the backlog and for each limit to be used in full again.
+
+        Return the time up to which every run should have finished.
+        """
+        since = self.wait_until_caught_up(seconds)
+
+        def not_reached():
+            return limits.not_reached(self.jobs, list(self.execution_log.executions), since)
+
+        def still_held():
+            return self.endless - {job for job, _, _ in records.running_runs(self.query)}
+
+        poll_until(seconds, lambda: not (not_reached() or still_held()))
+        for job in still_held():
+            self.add_problem("left waiting", f"the endless run of job {job} did not start again")
+        for limit in not_reached():
+            self.add_problem("limit not reached", f"{limit} was not used in full after the last fault")
+        return since
 
     def add_problem(self, kind, detail):
         self.problems.append((kind, detail))

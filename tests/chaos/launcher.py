@@ -47,15 +47,34 @@ def disable_deadline():
     active_attempts.ActiveAttempt.stop_deadline = math.inf
 
 
+def disable_limits():
+    """Let every gate stand open, and let the runs of a key through to it."""
+    from runs.limits.gate import Gate
+    from runs.queue.key_holds import planning
+
+    def ignore_limit(gate, max_running, max_per_second):
+        gate.room = sys.maxsize
+        return gate
+
+    Gate.limit = ignore_limit
+    planning._count_startable = lambda line, gate, now: (len(line), None)
+
+
 def define_jobs(as_of):
-    """Create the jobs defined on standard input, and print their ids."""
+    """Create the teams, the limits and the jobs defined on standard input. Print the jobs' ids."""
     from jobs import operations
+    from jobs.people import teams
     from runs.access.callers import Caller
-    from runs.queue.operations import set_queue
-    from tests.chaos.workload import LIMITED_QUEUE
+    from runs.queue.operations import set_queue, set_quota
+    from tests.chaos.workload import QUEUE_LIMITS, QUOTAS, TEAMS
 
     caller, jobs = Caller("drill", datetime.fromtimestamp(as_of, UTC)), json.load(sys.stdin)
-    set_queue(caller, LIMITED_QUEUE, {"max_running": 1})
+    for name in TEAMS:
+        teams.get_or_create(name)
+    for name, quota in QUOTAS.items():
+        set_quota(caller, teams.get_or_create(name)[0].pk, quota)
+    for name, limit in QUEUE_LIMITS.items():
+        set_queue(caller, name, limit)
     for start in range(0, len(jobs), operations.MAX_BULK_JOBS):
         print(*operations.put_many(caller, jobs[start : start + operations.MAX_BULK_JOBS]))
 
@@ -65,6 +84,7 @@ SAFEGUARDS = {
     "reaper": disable_reaper,
     "restoring": disable_restoring,
     "deadline": disable_deadline,
+    "limits": disable_limits,
 }
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ def short(folder, seed):
     with _fleet(folder, seed, rate=20, seconds=60) as fleet:
         fleet.each_fault_once(FAULTS)
         fleet.pooled(lambda: fleet.each_fault_once(["stalled connection", "lost commit answer"]))
+        fleet.kill_limit_holders()
         fleet.freeze_alone()
         fleet.cut_off_alone()
         _harmless_faults(fleet)
@@ -60,6 +61,8 @@ def without(folder, seed, safeguard):
             fleet.partition()
         elif safeguard == "deadline":
             fleet.cut_off_alone()
+        elif safeguard == "limits":
+            fleet.kill_limit_holders()
         else:
             fleet.kill_alone(timeout=LEASE + 5)
             fleet.timeout = 1  # Waiting would change nothing.
@@ -77,6 +80,7 @@ def _rounds(fleet):
     restart, crash, failover = OUTAGES
     _harmless_faults(fleet)
     fleet.cut_off_alone()
+    fleet.kill_limit_holders()
     for amid, alone in cycle([(crash, failover), (None, restart), (failover, crash)]):
         fleet.kill_alone()
         if failover in (amid, alone):
@@ -110,6 +114,6 @@ def _fleet(folder, seed, rate, seconds, env=None, long_runs=True):
 
 
 def _finish(fleet):
-    until = fleet.site.wait_until_caught_up(fleet.timeout)
+    until = fleet.site.settle(fleet.timeout)
     fleet.stop()
     return Report(fleet.site, until)

@@ -79,23 +79,38 @@ def _check(job, run, executions, killed):
 
 
 def _overlaps(jobs, runs, executions, freezes):
-    """Yield overlaps of exclusive executions, stored or self-reported, that no freeze explains."""
+    """Yield where more exclusive executions were in progress than allowed, unless a freeze explains it."""
+    exclusive = {job.id: job for job in jobs if job.exclusive}
     locks = {job.id: lock_name(job, number) for number, job in enumerate(jobs) if job.exclusive}
+    limits = {locks[job.id]: job.limit for job in exclusive.values()}
     attempts = defaultdict(list)
     for run in runs:
         if run.job in locks:
             attempts[locks[run.job]] += run.attempts
-    met = [(locks[execution.job], execution.at) for execution in executions if execution.overlapped]
+    met = [
+        (locks[execution.job], execution.at, execution.others + 1 - exclusive[execution.job].max_running)
+        for execution in executions
+        if execution.job in exclusive and execution.others >= exclusive[execution.job].max_running
+    ]
     for lock, its in attempts.items():
-        busy_until = 0
-        for attempt in sorted(its, key=lambda attempt: attempt.started_at):
-            if attempt.started_at < busy_until:
-                met.append((lock, attempt.started_at))
-            busy_until = max(busy_until, attempt.finished_at)
-    for lock, instant in met:
+        if not limits[lock]:
+            met += [(lock, instant, 1) for instant in _stored_overlaps(its)]
+    for lock, instant, excess in met:
         frozen = [fault for fault in _joined(freezes) if fault.at < instant < fault.until + _WAKE_SECONDS]
-        if not any(_held_at(fault, attempt) for fault in frozen for attempt in attempts[lock]):
+        if excess <= sum(any(_held_at(fault, attempt) for fault in frozen) for attempt in attempts[lock]):
+            continue
+        if limits[lock]:
+            yield "limit exceeded", f"{limits[lock]} had {excess} too many at {instant}"
+        else:
             yield "overlap", f"{lock} had two executions at {instant}"
+
+
+def _stored_overlaps(attempts):
+    busy_until = 0
+    for attempt in sorted(attempts, key=lambda attempt: attempt.started_at):
+        if attempt.started_at < busy_until:
+            yield attempt.started_at
+        busy_until = max(busy_until, attempt.finished_at)
 
 
 def _joined(freezes):

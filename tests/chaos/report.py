@@ -3,13 +3,14 @@
 from collections import Counter
 from statistics import median
 
-from tests.chaos import records, recovery
+from tests.chaos import limits, records, recovery
 from tests.chaos.installation import LEASE
 from tests.chaos.reconciliation import by_fire_time, reconcile
 
 _ALWAYS_SHOWN = (
     *("lost", "two runs", "overwritten by a stale worker", "left running"),
     *("orphan process", "key changed", "unexplained repeat", "needless repeat", "overlap"),
+    *("limit exceeded", "limit not reached", "left waiting"),
 )
 
 
@@ -22,6 +23,7 @@ class Report:
         self.problems = [
             *site.problems,
             *reconcile(site.jobs, until, runs, executions, site.faults, site.freezes),
+            *limits.exceeded_rates(site.jobs, executions),
         ]
         self.faults = Counter(fault.kind for fault in site.faults)
         self.fire_times = site.fire_times(until)
@@ -32,11 +34,12 @@ class Report:
         ]
         self.executed = len(by_fire_time(counted))
         self.repeats = len(counted) - self.executed
-        # The others have a longer lease, or no next attempt.
-        timed = {job.id for job in site.jobs if job.max_attempts > 1 and not (job.long and job.exclusive)}
+        # The others have a longer lease, a limit to wait for, or no next attempt.
+        timed = {job.id for job in site.jobs if job.max_attempts > 1 and job.restarts_at_once}
         self.kills = recovery.after_kills(site.faults, [run for run in runs if run.job in timed])
         long = {job.id for job in site.jobs if job.long}
         self.long_runs = Counter(run.status for run in runs if run.job in long and run.attempts)
+        self.limited = limits.executions_by_limit(site.jobs, executions)
         self.outages = recovery.after_outages(site.faults, site.jobs, executions)
 
     @property
@@ -72,6 +75,9 @@ class Report:
                 f"{n} {status}" for status, n in self.long_runs.most_common()
             )
             or "none",
+            "Executions under limits": ", ".join(
+                f"{limit} {len(executions):,}" for limit, executions in self.limited.items()
+            ),
             "Repeated executions": f"{self.repeats:,} ({self.repeats / max(self.executed, 1):.2%})",
             f"Recovery from a worker's death (limit {LEASE + 5} s)": _spread(self.kills, alone=True),
             "Recovery once the database is back (limit 5 s)": _spread(self.outages, alone=True),

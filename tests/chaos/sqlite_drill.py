@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 
 from tests.chaos.execution_log import ExecutionLog
 from tests.chaos.installation import LEASE, Fault, Installation
+from tests.chaos.limits import KEY
 from tests.chaos.report import Report
 from tests.support.deployment import get
 from tests.support.waiting import wait_for
@@ -29,6 +30,7 @@ def sqlite_drill(folder, seed):
         site.add_jobs(rate=20, seconds=30)
 
         _kill(site, up, _worker_with_run(site, up))
+        _kill(site, up, _worker_with_run(site, up, wanted=lambda job: job.endless and job.limit == KEY))
         _kill(site, up, "web")
         first, second = (_kill(site, up, "scheduler") for _ in range(2))
         if first < 0.5 or second < 1:
@@ -39,7 +41,7 @@ def sqlite_drill(folder, seed):
         if get(re.search(r"Console: +(\S+)/admin/", up.log)[1] + "/healthz")[0] != 200:
             site.add_problem("web server down", "/healthz is not 200")
 
-        until = site.wait_until_caught_up(60)
+        until = site.settle(60)
         up.signal(signal.SIGTERM)
         up.wait()
         return Report(site, until)
@@ -49,10 +51,10 @@ def _pids(up, child):
     return [int(pid) for pid in re.findall(rf"Started {child} \(pid (\d+)\)", up.log)]
 
 
-def _worker_with_run(site, up):
+def _worker_with_run(site, up, **which):
     def find():
         workers = {_pids(up, child)[-1]: child for child in _WORKERS}
-        return workers.get(site.worker_with_run(workers))
+        return workers.get(site.worker_with_run(workers, **which))
 
     return wait_for(find, 60, "a worker that holds a run")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos import recovery
+from tests.chaos import limits, recovery
 from tests.chaos.execution_log import Execution
 from tests.chaos.installation import Fault
 from tests.chaos.reconciliation import reconcile
@@ -50,10 +50,44 @@ def found(job, runs, executions, *faults, freezes=()):
 
 
 def test_only_its_own_frozen_worker_excuses_an_overlap():
-    history, freeze = ([RUN], [FIRST, SECOND._replace(overlapped=True)]), Fault("SIGSTOP", 11, 7, until=16)
+    history, freeze = ([RUN], [FIRST, SECOND._replace(others=1)]), Fault("SIGSTOP", 11, 7, until=16)
     assert found(JOB, *history, freezes=[freeze]) == []
     for other in (freeze._replace(pid=9), freeze._replace(until=12)):
         assert found(JOB, *history, freezes=[other]) == ["overlap"]
+
+
+def test_a_frozen_worker_excuses_only_as_many_executions_as_it_had():
+    job, freeze = replace(JOB, overlap="allow", limit=limits.KEY), Fault("SIGSTOP", 11, 7, until=16)
+    one, two, three = (([RUN], [FIRST, SECOND._replace(others=others)]) for others in (1, 2, 3))
+    assert found(job, *one) == []
+    assert found(job, *two) == ["limit exceeded"]
+    assert found(job, *two, freezes=[freeze]) == []
+    assert found(job, *three, freezes=[freeze]) == ["limit exceeded"]
+
+
+@pytest.mark.parametrize(
+    ("starts", "exceeded"),
+    [
+        ([(10, 10), (10, 10.4), (10, 10.9)], False),
+        ([(10, 10), (10, 10.3)], True),
+        ([(10, 14), (10, 14), (10, 14)], False),  # A fault may have delayed them.
+        ([(10, 10), (60, 60), (60, 60.1)], True),  # Unused time is not saved up.
+    ],
+)
+def test_a_rate_is_counted_from_each_fire_time(starts, exceeded):
+    executions = [FIRST._replace(fire_time=fire_time, at=at) for fire_time, at in starts]
+    assert bool(list(limits.exceeded_rates([replace(JOB, limit=limits.KEY_RATE)], executions))) == exceeded
+
+
+@pytest.mark.parametrize(
+    ("limit", "full", "not_full"),
+    [(limits.KEY, {"others": 1}, {"others": 0}), (limits.KEY_RATE, {"at": 11}, {"at": 12})],
+)
+def test_a_limit_must_be_reached_after_the_last_fault(limit, full, not_full):
+    jobs = [replace(JOB, limit=limit)]
+    assert limit not in limits.not_reached(jobs, [FIRST, SECOND._replace(**full)], since=10)
+    assert limit in limits.not_reached(jobs, [FIRST, SECOND._replace(**full)], since=16)
+    assert limit in limits.not_reached(jobs, [FIRST, SECOND._replace(**not_full)], since=10)
 
 
 def test_a_harmless_fault_may_repeat_only_exclusive_runs():

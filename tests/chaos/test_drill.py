@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.chaos import postgres_drills
+from tests.chaos.limits import LIMITS
 from tests.chaos.sqlite_drill import sqlite_drill
 
 pytestmark = [
@@ -41,3 +42,10 @@ def test_up_brings_back_its_children_and_no_run_is_lost(tmp_path):
 def test_the_drill_fails_without(safeguard, finding, tmp_path):
     report = postgres_drills.without(tmp_path, SEED, safeguard)
     assert finding in report.kinds_found, str(report)
+
+
+@pytest.mark.postgres
+def test_the_drill_finds_each_limit_exceeded_without_the_gates(tmp_path):
+    report = postgres_drills.without(tmp_path, SEED, "limits")
+    exceeded = {detail.split()[0] for kind, detail in report.problems if kind == "limit exceeded"}
+    assert exceeded == {limit.name for limit in LIMITS}, str(report)

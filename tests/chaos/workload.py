@@ -3,20 +3,28 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import cycle
+
+from tests.chaos.limits import KEY, KEY_RATE, QUEUE, QUOTA, QUOTA_RATE, Limit
 
 LEASE = 3
-LIMITED_QUEUE = "one-at-a-time"  # It has max_running 1.
+SERIAL_QUEUE, NARROW_QUEUE = "one-at-a-time", "narrow"
+QUEUE_LIMITS = {SERIAL_QUEUE: {"max_running": 1}, NARROW_QUEUE: QUEUE.numbers}
+TEAMS = ("default", "sales", "support")  # These have no quota.
+QUOTAS = {"capped": QUOTA.numbers, "metered": QUOTA_RATE.numbers}
 
-# Its arguments: the execution log, the seconds to take, and the file that it locks meanwhile, if any.
+# Its arguments: the execution log, the seconds to take, and a path, if any. It locks the first free
+# file of PATH.0, PATH.1 and so on. A file lock ends with its process, so the number counts the others.
 _COMMAND = (
-    'overlapped=0; [ -z "$3" ] || { exec 9>"$3"; flock -n 9 || overlapped=1; }; '
+    'others=0; [ -z "$3" ] || until exec 9>"$3.$others"; flock -n 9; do others=$((others + 1)); done; '
     'echo "$TICKBOOK_JOB_ID $TICKBOOK_SCHEDULED_FOR $TICKBOOK_IDEMPOTENCY_KEY $TICKBOOK_ATTEMPT'
-    ' $overlapped" >>"$1"; '
+    ' $others" >>"$1"; '
     'echo "$TICKBOOK_IDEMPOTENCY_KEY/$TICKBOOK_ATTEMPT"; [ "$2" = 0 ] || sleep "$2"'
 )
 _KINDS = ("http", "python", "command")
 _LONG = 4 * LEASE
 _ENDLESS = 1800
+_BURST_EVERY = 5
 
 
 @dataclass
@@ -29,6 +37,8 @@ class Job:
     overlap: str = "allow"
     queue: str = "default"
     max_attempts: int = 1000
+    team: str = "default"
+    limit: Limit | None = None
     id: int | None = None
 
     @property
@@ -42,12 +52,24 @@ class Job:
 
     @property
     def exclusive(self):
-        return self.overlap != "allow" or self.queue == LIMITED_QUEUE
+        return self.max_running is not None
+
+    @property
+    def max_running(self):
+        """Return how many executions with the job's lock name may be in progress, or None for any number."""
+        if self.limit:
+            return self.limit.max_running
+        return 1 if self.overlap != "allow" or self.queue == SERIAL_QUEUE else None
+
+    @property
+    def restarts_at_once(self):
+        """Return whether a lost attempt is followed by the next after one lease, with nothing to wait for."""
+        return not (self.limit or (self.long and self.exclusive))
 
     @property
     def quick(self):
         """Return whether a run is short and waits for no other run."""
-        return not (self.exclusive or self.long or "depends_on" in self.schedule)
+        return not (self.exclusive or self.limit or self.long or "depends_on" in self.schedule)
 
     def fire_times(self, until):
         if self.first > until:
@@ -80,10 +102,39 @@ def plan(random, start, rate, seconds):
         jobs += [every(4, kind, seconds=0.7), once(0, "command", seconds=_ENDLESS), once(1, kind)]
         # Kathmandu is 5:45 ahead, so its even minutes are the odd ones of UTC.
         jobs += [cron("* * * * *", "UTC", 60, 0, kind), cron("*/2 * * * *", "Asia/Kathmandu", 120, 60, kind)]
-    jobs += [every(1, "http", seconds=random.uniform(0.2, 2)) for _ in range(rate // 20)]
-    jobs += [every(1, random.choice(("http", "http", "http", "python"))) for _ in range(rate * 9 // 10)]
+    teams = cycle(TEAMS)
+    jobs += [every(1, "http", seconds=random.uniform(0.2, 2), team=next(teams)) for _ in range(rate // 20)]
+    for _ in range(rate * 9 // 10):
+        jobs.append(every(1, random.choice(("http", "http", "http", "python")), team=next(teams)))
     for kind in random.choices(_KINDS, (10, 10, 1), k=max(rate // 20, 5) * seconds):
-        jobs.append(once(random.uniform(0, seconds), kind))
+        jobs.append(once(random.uniform(0, seconds), kind, team=next(teams)))
+    return jobs
+
+
+def limited_runs(start):
+    """Return jobs that fire together, more of them than their limit lets start.
+
+    An endless run has a share of each `max_running`, so that there is always one to lose with a worker.
+    """
+    # HTTP targets are counted in one way, and commands and tasks in another, so no `max_running` mixes them.
+    places = {
+        KEY: [("command", "sales", "default"), ("python", "sales", "other")],
+        KEY_RATE: [("http", "support", "default"), ("python", "support", "other")],
+        QUOTA: [("http", "capped", "default"), ("http", "capped", "other")],
+        QUOTA_RATE: [("http", "metered", "default"), ("http", "metered", "other")],
+        QUEUE: [("http", "sales", NARROW_QUEUE), ("http", "support", NARROW_QUEUE)],
+    }
+    jobs = []
+    for phase, (limit, its) in enumerate(places.items()):
+        first, seconds = start + phase, 0.3 if limit.max_running else 0
+        schedule = {"every_seconds": _BURST_EVERY, "starts_at": _text(first)}
+        for kind, team, queue in its * 2:
+            jobs.append(
+                Job(kind, schedule, first, _BURST_EVERY, seconds, queue=queue, team=team, limit=limit)
+            )
+        if limit.max_running:
+            (kind, team, queue), schedule = its[0], {"run_at": _text(start)}
+            jobs.append(Job(kind, schedule, start, None, _ENDLESS, queue=queue, team=team, limit=limit))
     return jobs
 
 
@@ -98,13 +149,15 @@ def long_runs(random, start):
         *(every(_LONG + 1, kind) for kind in _KINDS),
         *(every(_LONG, kind, max_attempts=1) for kind in _KINDS),
         *(every(2, kind, overlap="skip") for kind in _KINDS),
-        *(every(2, kind, overlap="skip", queue=LIMITED_QUEUE) for kind in ("command", "python")),
+        *(every(2, kind, overlap="skip", queue=SERIAL_QUEUE) for kind in ("command", "python")),
     ]
 
 
 def lock_name(job, number):
-    """Return the name of the lock that the job's executions must hold, or "" if they may overlap."""
-    return job.queue if job.queue == LIMITED_QUEUE else f"job-{number}" if job.exclusive else ""
+    """Return the name under which the job's executions are counted, or "" if any number may overlap."""
+    if not job.exclusive:
+        return ""
+    return job.limit.name if job.limit else job.queue if job.queue == SERIAL_QUEUE else f"job-{number}"
 
 
 def definitions(jobs, execution_log):
@@ -116,6 +169,9 @@ def definitions(jobs, execution_log):
             "overlap": job.overlap,
             "queue": job.queue,
             "max_attempts": job.max_attempts,
+            "team": job.team,
+            # The two teams use the same name for their keys, and must not share a limit.
+            "limit": {"key": "partner", **job.limit.numbers} if job.limit in (KEY, KEY_RATE) else None,
         }
         for number, job in enumerate(jobs)
     ]
