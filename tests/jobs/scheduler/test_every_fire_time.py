@@ -5,24 +5,21 @@ knows only arithmetic: which seconds lie on a job's grid, and whether the job wa
 """
 
 import json
-import os
-import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import pytest
-from django.db import transaction
 from django.db.models import Q
-from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, invariant, rule
 
 from jobs import operations
 from jobs.scheduler import due
 from runs.models import Attempt, Run
 from runs.models.run import BEHIND_SCHEDULE
 from runs.queue import operations as run_operations
-from tests.support.stepping import World, at, seconds
+from tests.support.state_machines import WorldMachine, explore
+from tests.support.stepping import at, seconds
 
 JITTER = 4
 FIELDS = {
@@ -76,22 +73,10 @@ class Model:
         self.count_to(now - self.jitter)
 
 
-class Installation(RuleBasedStateMachine):
+class Installation(WorldMachine):
     def __init__(self):
         super().__init__()
-        random.seed(0)  # The backoff is random.
-        self.transaction = transaction.atomic()
-        self.transaction.__enter__()
-        self.world, self.now, self.jobs = World(), 0, []
         self.queue_was_held, self.retried = False, set()
-
-    def teardown(self):
-        try:
-            if self.jobs:
-                self.everything_ends()
-        finally:
-            transaction.set_rollback(True)
-            self.transaction.__exit__(None, None, None)
 
     @initialize(first=st.fixed_dictionaries(FIELDS), second=st.fixed_dictionaries(FIELDS))
     def create(self, first, second):
@@ -269,20 +254,10 @@ class Installation(RuleBasedStateMachine):
 @pytest.mark.usefixtures("world")
 @pytest.mark.parametrize("min_burst_jobs", [5000, 1], ids=["fired when due", "fired ahead"])
 def test_every_fire_time_is_accounted_for_once(monkeypatch, min_burst_jobs):
-    """TEST_MODEL_EXAMPLES and TEST_MODEL_SEED ask for a longer search, or another."""
     # Small steps, so that short outages make catch-up ranges and short stalls reach the cap.
     monkeypatch.setattr("jobs.scheduler.due._RUNS_PER_STEP", 4)
     monkeypatch.setattr("jobs.scheduler.firing._MAX_RUNS_PER_OPERATION", 2)
     monkeypatch.setattr("jobs.scheduler.fire_ahead.MIN_BURST_JOBS", min_burst_jobs)
     monkeypatch.setattr("runs.queue.overlap.MAX_QUEUED", 3)
     monkeypatch.setattr("jobs.schedules.jitter_offset", lambda seed, jitter: at(jitter) - at(0))
-    run_state_machine_as_test(
-        seed(int(os.environ.get("TEST_MODEL_SEED", 2027)))(Installation),
-        settings=settings(
-            max_examples=int(os.environ.get("TEST_MODEL_EXAMPLES", 12)),
-            stateful_step_count=40,
-            deadline=None,
-            database=None,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    explore(Installation, examples=12, steps=40)
