@@ -6,14 +6,18 @@ when many start at once, each may need seconds to allocate what it would take in
 
 import mmap
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from runs.executors.processes.table import ProcessTable
+from runs.executors.processes.table import ProcessInfo, ProcessTable
 from runs.executors.processes.tree import ProcessTree
 
 MAX_SETTLING_SECONDS = 20.0  # A command that computes never waits.
 CHECK_SECONDS = 0.05
 MAX_CPU_SHARE = 0.2
+OOM_SCORE_RAISE = 300  # The kernel then counts a process as larger by 30% of all memory.
 _GROWTH_PAGES = 2**20 // mmap.PAGESIZE
 _BUSY_STATES = (b"R", b"D")
 
@@ -45,18 +49,28 @@ class Settling:
         if due and self._check_at <= now:
             began, table = time.thread_time(), ProcessTable.read()
             for tree, start in due.items():
-                if _has_stopped_growing(tree, start, table) or start.at + MAX_SETTLING_SECONDS <= now:
+                members = tree.members(table)
+                if _has_stopped_growing(members, start) or start.at + MAX_SETTLING_SECONDS <= now:
                     del self._starting[tree]
                     self._settled.add(tree)
+                    _raise_oom_score(members)
             self._check_at = now + max(CHECK_SECONDS, (time.thread_time() - began) / MAX_CPU_SHARE)
         return len(self._settled)
 
 
-def _has_stopped_growing(tree: ProcessTree, start: _Start, table: ProcessTable) -> bool:
+def _has_stopped_growing(members: Sequence[ProcessInfo], start: _Start) -> bool:
     """Return whether it has waited at two checks in a row without growing. A state is one thread's only."""
-    members, before = tree.members(table), start.idle_pages
+    before = start.idle_pages
     if any(member.state in _BUSY_STATES for member in members):
         start.idle_pages = None
         return False
     start.idle_pages = sum(member.resident_pages for member in members)
     return before is not None and start.idle_pages <= before + _GROWTH_PAGES
+
+
+def _raise_oom_score(members: Sequence[ProcessInfo]) -> None:
+    """Have the kernel kill these processes before the worker or a database, should they grow later on."""
+    for member in members:
+        with suppress(OSError):
+            file = Path(f"/proc/{member.pid}/oom_score_adj")
+            file.write_text(str(min(1000, int(file.read_text()) + OOM_SCORE_RAISE)))

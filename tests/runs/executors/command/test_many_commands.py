@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,14 @@ def test_a_command_settles_when_it_waits_or_has_computed_for_long(driver, monkey
     monkeypatch.setattr(settling, "MAX_SETTLING_SECONDS", 0)
     assert driver.until(count_settled) == 1
     assert busy not in driver.results
+
+
+def test_a_command_that_has_settled_is_killed_before_the_worker_if_memory_runs_out(driver, tmp_path):
+    driver.submit(command("sleep 600 & echo $! >pids; wait", cwd=str(tmp_path)))
+    [pid] = driver.pids(tmp_path / "pids", 1)
+    driver.until(driver.executors.command.settling.count_settled)
+    own, its = (int(Path(f"/proc/{name}/oom_score_adj").read_text()) for name in ("self", pid))
+    assert its == min(1000, own + settling.OOM_SCORE_RAISE)
 
 
 def test_a_reserve_command_does_not_wait_for_a_burst_to_start():
