@@ -41,7 +41,7 @@ def _addresses(host: str, port: int, family: socket.AddressFamily) -> list[Resol
         ResolveResult(
             hostname=host,
             # Unlike address[0], this names the interface of a link-local address.
-            host=socket.getnameinfo(address, _NUMERIC_NAME)[0],  # type: ignore[arg-type]
+            host=socket.getnameinfo(address, _NUMERIC_NAME)[0],
             port=port,
             family=found_family,
             proto=protocol,
