@@ -43,7 +43,7 @@ def http(harness: Harness) -> Iterator[Figure]:
 
 def _drain(harness: Harness, count: int, *, http: bool = False) -> tuple[float, float]:
     harness.reset()
-    target = {"type": "http", "url": harness.receiver(), "body": {"kind": "daily"}} if http else workload.NOOP
+    target = workload.request_to(harness.receiver()) if http else workload.NOOP
     loaded = _load(harness, count, target)
     _manage("run_scheduler", "--once")
     harness.vacuum()

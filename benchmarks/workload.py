@@ -36,6 +36,11 @@ def create(definitions: Iterable[dict[str, Any]], as_of: datetime | None = None)
     return job_ids
 
 
+def request_to(url: str) -> dict[str, Any]:
+    """Return an HTTP target with a body that `receiver` answers."""
+    return {"type": "http", "url": url, "body": {"kind": "daily"}}
+
+
 def fire_all() -> None:
     """Fire the due jobs in this process, as if they had all been fired just now."""
     now = clock.now()

@@ -19,7 +19,7 @@ _LATEST_SECONDS = 5  # A run that has not succeeded this long after the window c
 class QuietTeam:
     def __init__(self, harness: Harness, **fields: Any) -> None:
         """Create the team's jobs, which fire from the next second on. `fields` apply to each job."""
-        hook = {"type": "http", "url": harness.receiver(), "body": {"kind": "quiet"}}
+        hook = workload.request_to(harness.receiver())
         targets = (workload.NOOP, hook, {"type": "command", "command": ["true"]})
         job = {"name": NAME, "team": NAME, "every_seconds": 1, "jitter_seconds": 1, **fields}
         self.job_ids = workload.create(

@@ -62,7 +62,7 @@ def hung_host(harness: Harness) -> Iterator[Figure]:
     count = harness.scaled(2000)
     for team, whose in _WHOSE.items():
         quiet = _begin(harness)
-        target = {"type": "http", "url": harness.receiver(silent=True)}
+        target = workload.request_to(harness.receiver(silent=True))
         start = _add_noise(count, {"team": team, "target": target})
         yield from _measure(harness, f"{whose} {count:,} runs to a host that never answers", quiet, start)
 
@@ -75,17 +75,21 @@ def long_runs(harness: Harness) -> Iterator[Figure]:
 
 
 def full_key(harness: Harness) -> Iterator[Figure]:
-    count = harness.scaled(100_000)
-    job = {"target": _LONG_COMMAND, "limit": {"key": "full", "max_running": 5}}
-    return _keyed(harness, f"{count:,} runs that one full key holds", count, job)
+    count, limit = harness.scaled(100_000), {"key": "full", "max_running": 5}
+    for team, whose in _WHOSE.items():
+        _reset(harness)
+        quiet, start = _begin_keyed(harness, count, {"team": team, "target": _LONG_COMMAND, "limit": limit})
+        yield from _measure(harness, f"{whose} {count:,} runs that one full key holds", quiet, start)
 
 
 def many_keys(harness: Harness) -> Iterator[Figure]:
-    """Measure beside keys that each start a run every five seconds, so that they last through the window."""
-    keys = harness.scaled(10_000)
-    job = {"target": NOOP, "limit": {"key": "key-0", "max_running": 1, "max_per_second": 0.2}}
-    title = f"{keys:,} keys with ten runs each"
-    return _keyed(harness, title, 10 * keys, job, limit_key=f"'key-' || (n % {keys})")
+    """Measure beside keys that each start a request every five seconds, and so last through the window."""
+    keys, limit = harness.scaled(10_000), {"key": "key-0", "max_running": 1, "max_per_second": 0.2}
+    for team, whose in _WHOSE.items():
+        _reset(harness)
+        job = {"team": team, "target": workload.request_to(harness.receiver()), "limit": limit}
+        quiet, start = _begin_keyed(harness, 10 * keys, job, limit_key=f"'key-' || (n % {keys})")
+        yield from _measure(harness, f"{whose} {keys:,} keys with ten runs each", quiet, start)
 
 
 def catch_up(harness: Harness) -> Iterator[Figure]:
@@ -99,39 +103,40 @@ def catch_up(harness: Harness) -> Iterator[Figure]:
         yield from _measure(harness, f"a missed day of {count:,} {speed} every-minute jobs", quiet, start)
 
 
-def _keyed(harness: Harness, title: str, count: int, job: dict[str, Any], **varied: str) -> Iterator[Figure]:
-    """Measure a quiet team that has a key of its own, beside another team's keys and beside its own."""
-    own_key = {"key": "quiet", "max_running": 100}
-    quiet = _begin(harness, limit=own_key)
-    yield from _measure(harness, f"another team's {title}", quiet, _add_noise(count, job, **varied))
-
-    # A team's own jobs fire oldest first, whatever their keys. So these are fired before the window.
-    _reset(harness)
-    (job_id,) = workload.create([{"name": "noise", "team": quiet_team.NAME, "run_at": clock.now(), **job}])
-    population.copy_job(job_id, count - 1, **varied)
-    workload.fire_all()
-    harness.fleet()
-    quiet = QuietTeam(harness, limit=own_key)
-    yield from _measure(harness, f"its own team's {title}", quiet, second_after(2))
-
-
 def _reset(harness: Harness) -> None:
     harness.reset()
     Group.objects.bulk_create(Group(name=name) for name in _WHOSE)
 
 
-def _begin(harness: Harness, **quiet_fields: Any) -> QuietTeam:
+def _begin(harness: Harness) -> QuietTeam:
     """Start the fleet on a new database, and return the quiet team that runs on it."""
     _reset(harness)
     harness.fleet()
-    return QuietTeam(harness, **quiet_fields)
+    return QuietTeam(harness)
+
+
+def _begin_keyed(
+    harness: Harness, count: int, job: dict[str, Any], **varied: str
+) -> tuple[QuietTeam, datetime]:
+    """Start the fleet, the noise and a quiet team with a key of its own. Return that, and when to measure."""
+    is_own = job["team"] == quiet_team.NAME
+    if is_own:  # A team's own jobs fire oldest first, whatever their keys. So these fire before the window.
+        _create_due(clock.now(), count, job, **varied)
+        workload.fire_all()
+    harness.fleet()
+    quiet = QuietTeam(harness, limit={"key": "quiet", "max_running": 100})
+    return quiet, second_after(2) if is_own else _add_noise(count, job, **varied)
+
+
+def _create_due(due_at: datetime, count: int, fields: dict[str, Any], **varied: str) -> None:
+    (job_id,) = workload.create([{"name": "noise", "team": _NOISY, "run_at": due_at, **fields}])
+    population.copy_job(job_id, count - 1, **varied)
 
 
 def _add_noise(count: int, fields: dict[str, Any], **varied: str) -> datetime:
     """Create jobs that are all due at one instant, and return the second before it."""
     due_at = second_after(3 + count / 25_000)
-    (job_id,) = workload.create([{"name": "noise", "team": _NOISY, "run_at": due_at, **fields}])
-    population.copy_job(job_id, count - 1, **varied)
+    _create_due(due_at, count, fields, **varied)
     return max(due_at, second_after(0)) - timedelta(seconds=1)
 
 
