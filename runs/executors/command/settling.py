@@ -16,6 +16,7 @@ from runs.executors.processes.tree import ProcessTree
 
 MAX_SETTLING_SECONDS = 20.0  # A command that computes never waits.
 CHECK_SECONDS = 0.05
+QUICK_SECONDS = 0.5
 MAX_CPU_SHARE = 0.2
 OOM_SCORE_RAISE = 300  # The kernel then counts a process as larger by 30% of all memory.
 _GROWTH_PAGES = 2**20 // mmap.PAGESIZE
@@ -32,20 +33,22 @@ class Settling:
     def __init__(self) -> None:
         self._starting: dict[ProcessTree, _Start] = {}
         self._settled: set[ProcessTree] = set()
-        self._check_at = 0.0
+        self._check_at = self._quick_end_at = 0.0
 
     def watch(self, tree: ProcessTree) -> None:
         self._starting[tree] = _Start(time.monotonic())
 
     def release(self, tree: ProcessTree) -> None:
-        self._starting.pop(tree, None)
+        if self._starting.pop(tree, None):
+            self._quick_end_at = time.monotonic()
         self._settled.discard(tree)
 
     def count_settled(self) -> int:
         """Check the commands that are starting, if a check is due, and return how many have settled."""
         now = time.monotonic()
-        # Most quick commands end before their first check.
-        due = {tree: start for tree, start in self._starting.items() if start.at + CHECK_SECONDS <= now}
+        # Among quick commands, a young one will most likely end too, and is not worth reading /proc for.
+        age = QUICK_SECONDS if now < self._quick_end_at + CHECK_SECONDS else CHECK_SECONDS
+        due = {tree: start for tree, start in self._starting.items() if start.at + age <= now}
         if due and self._check_at <= now:
             began, table = time.thread_time(), ProcessTable.read()
             for tree, start in due.items():
