@@ -19,7 +19,7 @@ from runs.queue.key_holds.planning import Plan
 from runs.queue.start_deadlines import StartDeadlines
 
 
-def check_keys(now: datetime, limit: int = 500) -> int:
+def check_keys(now: datetime, limit: int = 250) -> int:
     """Look at a batch of the keys for which a check was requested. Return the number of checks done."""
     with bounded_atomic(index_order_only=True):
         checks = batches.lock_checks(limit)
@@ -31,7 +31,7 @@ def check_keys(now: datetime, limit: int = 500) -> int:
     return len(done)
 
 
-def check_due_keys(now: datetime, limit: int = 500) -> int:
+def check_due_keys(now: datetime, limit: int = 250) -> int:
     """Look at a batch of the keys whose timers are due. Return how many."""
     with bounded_atomic(index_order_only=True):
         gates = _lock_gates(batches.lock_due_keys(now, limit), now)
