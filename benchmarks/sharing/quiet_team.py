@@ -39,9 +39,10 @@ class QuietTeam:
         times = in_window.filter(status=Status.SUCCEEDED).values_list("due_at", "started_at")
         lags = sorted((started_at - due_at).total_seconds() for due_at, started_at in times if started_at)
         lost = expected - len(lags)
+        note = f"; {lost} skipped or not run, the rest within {max(lags, default=0):.2f}" if lost else ""
         lags += [math.inf] * lost
         spread = ", ".join(f"{workload.percentile(lags, percent):.2f}" for percent in (50, 99, 100))
-        return f"{spread} ({expected} fire times" + (f"; {lost} skipped or not run)" if lost else ")")
+        return f"{spread} ({expected} fire times{note})"
 
 
 def second_after(seconds: float) -> datetime:
