@@ -10,7 +10,7 @@ from runs.db.transactions import lock
 from runs.limits.keys import TeamKey, request_key_checks
 from runs.limits.settings import LIMIT_COLUMNS
 from runs.models import Run, RunOptions
-from runs.models.run import BEHIND_SCHEDULE, UNFINISHED
+from runs.models.run import BEHIND_SCHEDULE, KEYED, UNFINISHED
 from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.models.typed_rows import SummaryRow
 from runs.queue import stored_targets, transitions
@@ -67,10 +67,10 @@ def apply_options(job_id: int, old: RunOptions, new: RunOptions, now: datetime) 
             miss_at=F("miss_at") + deadlines.shift(old, new, has_grace=lane == Lane.ON_TIME),
             overdue_at=F("overdue_at") + deadlines.shift(old, new),
         )
-    if new.overlap != old.overlap:
-        _apply_overlap(job_id, old, new, deadlines, now)
     if old.limit_key or new.limit_key:
         _apply_limit(job_id, old, new, now)
+    if new.overlap != old.overlap:
+        _apply_overlap(job_id, old, new, deadlines, now)
 
 
 def _apply_overlap(
@@ -82,6 +82,7 @@ def _apply_overlap(
         held = unfinished.filter(stage=Stage.HELD).exclude(BEHIND_SCHEDULE)
         # These runs could not start before, so their grace period begins here.
         held.filter(miss_at__isnull=False).update(miss_at=deadlines.after_grace(new, now))
+        held.filter(KEYED).update(stage=Stage.LIMITED, miss_at=None)
         held.update(stage=Stage.READY)
         Run.objects.filter(job_id=job_id, has_turn=True).exclude(BEHIND_SCHEDULE).update(has_turn=False)
     elif old.overlap == Overlap.ALLOW:

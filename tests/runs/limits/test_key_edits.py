@@ -96,6 +96,16 @@ def test_forbidding_overlap_applies_to_limited_runs(world):
     assert (len(world.claim()), stages()) == (1, {"": 2, "limited": 2})
 
 
+@pytest.mark.parametrize("limit", [ONE, None])
+def test_a_run_that_was_limited_and_then_held_gets_a_deadline_when_it_is_freed(world, limit):
+    blocker, job = fill_key(world), job_with_runs(world, 2, limit=ONE)
+    operations.edit(world.schedule().caller, job.pk, {"overlap": "queue"})
+    world.schedule().finish(blocker)
+    operations.edit(world.caller, job.pk, {"overlap": "allow", "limit": limit})
+    world.schedule()
+    assert stages(job_id=job.pk, miss_at__isnull=False) == {"ready": 1 if limit else 2}
+
+
 # Deadlines
 
 
