@@ -29,6 +29,9 @@ def queue_steps(*, roll_up_every: float = 2) -> list[LoopStep]:
         LoopStep(queue.sweep_missed, 1, background=True),
         LoopStep(queue.pass_turns, 0.2, probe=WorkProbe(OverlapCheck.objects.all())),
         LoopStep(queue.check_keys, 0.1, probe=WorkProbe(KeyCheck.objects.all())),
-        LoopStep(queue.check_due_keys, 0.1, probe=WorkProbe(LimitKey.objects.all(), "check_at")),
+        LoopStep(queue.check_key_backlog, 0.2, probe=WorkProbe(KeyCheck.objects.all()), background=True),
+        LoopStep(
+            queue.check_due_keys, 0.1, probe=WorkProbe(LimitKey.objects.all(), "check_at"), background=True
+        ),
         LoopStep(rollup.roll_up, roll_up_every, probe=WorkProbe(CounterDelta.objects.all()), background=True),
     ]

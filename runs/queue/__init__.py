@@ -16,7 +16,7 @@ from runs.queue.bulk_changes import (
 )
 from runs.queue.hung_run_alerts import report_blocking
 from runs.queue.key_holds.reading import lets_runs_through_later
-from runs.queue.key_holds.steps import check_due_keys, check_keys
+from runs.queue.key_holds.steps import check_due_keys, check_key_backlog, check_keys
 from runs.queue.missed_runs import sweep_missed
 from runs.queue.new_runs import enqueue, lock_runs_to_replace, withdraw_early_runs
 from runs.queue.no_worker_alerts import report_unserved

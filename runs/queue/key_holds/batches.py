@@ -1,4 +1,4 @@
-"""Chooses the keys for one step: the oldest, and if those fill the batch, a share for each team as well."""
+"""Chooses the keys for one step, so that one team's backlog does not delay another's."""
 
 from datetime import datetime
 
@@ -16,19 +16,30 @@ _MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
 _CHECK_FIELDS = ("id", "team_id", "key")
 
 
-def lock_checks(limit: int) -> dict[int, TeamKey]:
-    """Lock the checks of up to one and a half times `limit` keys. Return the key of each, by id."""
+def lock_newest_checks(limit: int) -> dict[int, TeamKey]:
+    """Lock up to `limit` checks, and return the key of each by id. If there are more, teams share equally."""
+    checks = KeyCheck.objects.values_list(*_CHECK_FIELDS)
+    if len(checks.order_by("-id")[: limit + 1]) <= limit:
+        return _by_id(lock_available(checks.order_by("-id"), limit))
+    # With an equality, PostgreSQL may read all teams' checks in order of id.
+    newest = checks.filter(team_id__gte=Given("team"), team_id__lte=Given("team")).order_by("-team_id", "-id")
+    heads = per_row.read(
+        newest, [{"team": pk, "limit": 1} for pk in Group.objects.values_list("pk", flat=True)]
+    )
+    team_ids = [team_id for _, team_id, _ in sorted(heads)[:limit]]
+    return _by_id(
+        per_row.lock_available(newest, [{"team": pk, "limit": limit // len(team_ids)} for pk in team_ids])
+    )
+
+
+def lock_oldest_checks(limit: int) -> dict[int, TeamKey]:
+    """Lock the checks of up to `limit` keys, and return the key of each by id."""
     oldest = KeyCheck.objects.order_by("id").values_list(*_CHECK_FIELDS)
-    found = lock_available(oldest, limit)
-    if len(found) == limit:
-        repeating = len({row[1:] for row in found}) <= limit // 10
-        more = lock_available(oldest.filter(id__gt=found[-1][0]), _MAX_CHECKS) if repeating else []
-        found += _lock_newest_of_each_team(limit // 2) + more
-    checks, keys = {}, set[TeamKey]()
-    for check_id, team_id, name in found:
-        if (key := TeamKey(team_id, name)) in keys or len(keys) < limit + limit // 2:
-            keys.add(key)
-            checks[check_id] = key
+    checks = _by_id(lock_available(oldest, limit))
+    keys = set(checks.values())
+    if len(checks) == limit and len(keys) <= limit // 10:
+        more = _by_id(lock_available(oldest.filter(id__gt=max(checks)), _MAX_CHECKS))
+        checks |= {check_id: key for check_id, key in more.items() if key in keys}
     return checks
 
 
@@ -42,13 +53,5 @@ def lock_due_keys(now: datetime, limit: int) -> list[TeamKey]:
     return [TeamKey(*row) for row in dict.fromkeys(found)]
 
 
-def _lock_newest_of_each_team(limit: int) -> list[tuple[int, int, str]]:
-    """Lock up to `limit` checks in equal shares. The newest, so that a team's flood spares its later keys."""
-    # With an equality, PostgreSQL may read all teams' checks in order of id.
-    of_team = KeyCheck.objects.filter(team_id__gte=Given("team"), team_id__lte=Given("team"))
-    newest = of_team.order_by("-team_id", "-id").values_list(*_CHECK_FIELDS)
-    heads = per_row.read(
-        newest, [{"team": pk, "limit": 1} for pk in Group.objects.values_list("pk", flat=True)]
-    )
-    team_ids = [team_id for _, team_id, _ in sorted(heads)[:limit]]
-    return per_row.lock_available(newest, [{"team": pk, "limit": limit // len(team_ids)} for pk in team_ids])
+def _by_id(checks: list[tuple[int, int, str]]) -> dict[int, TeamKey]:
+    return {check_id: TeamKey(team_id, key) for check_id, team_id, key in checks}

@@ -19,16 +19,20 @@ from runs.queue.key_holds.planning import Plan
 from runs.queue.start_deadlines import StartDeadlines
 
 
-def check_keys(now: datetime, limit: int = 250) -> int:
-    """Look at a batch of the keys for which a check was requested. Return the number of checks done."""
+def check_keys(now: datetime, limit: int = 40) -> int:
+    """Do each team's newest checks, and return how many.
+
+    No claim passes a key's gate during its check. So this batch is small, and keeps a busy key out of the
+    long batches of `check_key_backlog`.
+    """
     with bounded_atomic(index_order_only=True):
-        checks = batches.lock_checks(limit)
-        # The checks are read first, so the changes that requested them show in every later read.
-        gates = _lock_or_create_gates(dict.fromkeys(checks.values()), now)
-        _update_keys(gates, now)
-        done = [check_id for check_id, key in checks.items() if key in gates]
-        bulk.delete(KeyCheck, "id", done)
-    return len(done)
+        return _do_checks(batches.lock_newest_checks(limit), now)
+
+
+def check_key_backlog(now: datetime, limit: int = 250) -> int:
+    """Do the oldest checks, and return how many."""
+    with bounded_atomic(index_order_only=True):
+        return _do_checks(batches.lock_oldest_checks(limit), now)
 
 
 def check_due_keys(now: datetime, limit: int = 250) -> int:
@@ -37,6 +41,15 @@ def check_due_keys(now: datetime, limit: int = 250) -> int:
         gates = _lock_gates(batches.lock_due_keys(now, limit), now)
         _update_keys(gates, now)
     return len(gates)
+
+
+def _do_checks(checks: dict[int, TeamKey], now: datetime) -> int:
+    # The checks were read first, so the changes that requested them show in every later read.
+    gates = _lock_or_create_gates(dict.fromkeys(checks.values()), now)
+    _update_keys(gates, now)
+    done = [check_id for check_id, key in checks.items() if key in gates]
+    bulk.delete(KeyCheck, "id", done)
+    return len(done)
 
 
 def _lock_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Gate]:

@@ -58,7 +58,7 @@ def test_a_batch_of_keys_takes_as_many_statements_as_one_key(world, queries):
     for team, keys in [("a", 1), ("b", 100)]:
         check(add_runs(team, *map(str, range(keys)), limited=3))
         with queries() as seen:
-            assert queue.check_keys(world.now) == keys
+            assert queue.check_key_backlog(world.now) == keys
         counts.append(len(seen))
     assert counts[0] == counts[1]
     assert stages() == {"ready": 202, "limited": 101}

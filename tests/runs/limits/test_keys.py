@@ -186,7 +186,7 @@ def test_a_flood_of_checks_delays_neither_another_team_nor_a_later_check(world):
     flood = [(later.team_id, str(n)) for n in range(50)]
     keys = [*flood, (quiet.team_id, "k"), *flood, (later.team_id, "k")]
     KeyCheck.objects.bulk_create(KeyCheck(team_id=team_id, key=name) for team_id, name in keys)
-    assert queue.check_keys(world.now, limit=10) < 20
+    assert queue.check_keys(world.now, limit=10) <= 10
     assert stages() == {"ready": 2}
 
 
@@ -201,7 +201,7 @@ def test_a_flood_of_timers_does_not_delay_another_team(world):
 def test_many_checks_of_one_key_go_in_one_batch(world):
     (run,) = add_runs("a", "k", limited=1)
     KeyCheck.objects.bulk_create(KeyCheck(team_id=run.team_id, key="k") for _ in range(2000))
-    assert queue.check_keys(world.now) == 2000
+    assert queue.check_key_backlog(world.now) == 2000
 
 
 def test_keys_and_runs_that_do_not_fit_in_one_batch_follow_at_once(world, monkeypatch):
