@@ -1,7 +1,7 @@
 """Read and write many rows in one statement. The ORM would spend far longer on them than the database."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, partial
 from operator import attrgetter, itemgetter
 from types import NoneType
@@ -25,6 +25,7 @@ _ARRAY_FORMATTERS: dict[str, Callable[[Any], str]] = {
     "integer": int.__repr__,
     "uuid": attrgetter("hex"),
     "timestamp with time zone": datetime.isoformat,
+    "interval": lambda duration: f"{duration // timedelta(microseconds=1)}us",
 }
 
 # For these kinds of field, Django passes a value of this type to SQLite unchanged.

@@ -4,7 +4,7 @@ import pytest
 
 from jobs import operations
 from runs.errors import Invalid
-from runs.models import Run
+from runs.models import Queue, Run
 from runs.queue import operations as run_operations
 from tests.support.stepping import TARGET, at, history, seconds
 
@@ -144,3 +144,12 @@ def test_wrong_settings_are_refused_by_field(world, wrong):
     with pytest.raises(Invalid) as refusal:
         limit(world, **wrong)
     assert refusal.value.errors.keys() == wrong.keys()
+
+
+def test_one_claim_keeps_the_clocks_of_several_full_queues(world):
+    limit(world, "a", max_running=1), limit(world, "b", max_running=1, paused=True)
+    limit(world.go(86_400 * 400.5), "b", paused=False)
+    burst(world, 2, queue="a"), burst(world, 2, queue="b")
+    assert len(world.claim()) == 2
+    held = {queue.name: queue.held(at(86_400 * 400.5 + 1)).total_seconds() for queue in Queue.objects.all()}
+    assert held == {"a": 1, "b": 86_400 * 400.5 + 1}
