@@ -125,6 +125,12 @@ class Installation:
     def add_problem(self, kind, detail):
         self.problems.append((kind, detail))
 
+    def look_for_failed_steps(self):
+        """Report errors other than outages. The loops recover from them, so only the logs show them."""
+        for process in self._processes:
+            if count := process.log.count("A step failed"):
+                self.add_problem("failed step", f"{count} in the log of pid {process.pid}")
+
     def look_for_orphans(self):
         poll_until(10, lambda: not self._child_pids())
         for pid in self._child_pids():

@@ -19,6 +19,7 @@ class Report:
         """Check the fire times up to `until`. Every process must have stopped."""
         runs, executions = records.runs(site.query), list(site.execution_log.executions)
         site.look_for_orphans()
+        site.look_for_failed_steps()
         self.seed, self.seconds = site.seed, until - site.began
         self.problems = [
             *site.problems,
