@@ -19,8 +19,8 @@ class Limit(NamedTuple):
         return f"{self.name} ({number})"
 
 
-KEY, KEY_RATE = Limit("key", max_running=2), Limit("key-rate", max_per_second=2)
-QUOTA, QUOTA_RATE = Limit("quota", max_running=2), Limit("quota-rate", max_per_second=2)
+KEY, KEY_RATE = Limit("key", max_running=3), Limit("key-rate", max_per_second=2)
+QUOTA, QUOTA_RATE = Limit("quota", max_running=3), Limit("quota-rate", max_per_second=2)
 QUEUE = Limit("queue", max_running=3)
 LIMITS = (KEY, KEY_RATE, QUOTA, QUOTA_RATE, QUEUE)
 

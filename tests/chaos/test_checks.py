@@ -58,11 +58,11 @@ def test_only_its_own_frozen_worker_excuses_an_overlap():
 
 def test_a_frozen_worker_excuses_only_as_many_executions_as_it_had():
     job, freeze = replace(JOB, overlap="allow", limit=limits.KEY), Fault("SIGSTOP", 11, 7, until=16)
-    one, two, three = (([RUN], [FIRST, SECOND._replace(others=others)]) for others in (1, 2, 3))
-    assert found(job, *one) == []
-    assert found(job, *two) == ["limit exceeded"]
-    assert found(job, *two, freezes=[freeze]) == []
-    assert found(job, *three, freezes=[freeze]) == ["limit exceeded"]
+    full, one_more, two_more = (([RUN], [FIRST, SECOND._replace(others=others)]) for others in (2, 3, 4))
+    assert found(job, *full) == []
+    assert found(job, *one_more) == ["limit exceeded"]
+    assert found(job, *one_more, freezes=[freeze]) == []
+    assert found(job, *two_more, freezes=[freeze]) == ["limit exceeded"]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_rate_is_counted_from_each_fire_time(starts, exceeded):
 
 @pytest.mark.parametrize(
     ("limit", "full", "not_full"),
-    [(limits.KEY, {"others": 1}, {"others": 0}), (limits.KEY_RATE, {"at": 11}, {"at": 12})],
+    [(limits.KEY, {"others": 2}, {"others": 1}), (limits.KEY_RATE, {"at": 11}, {"at": 12})],
 )
 def test_a_limit_must_be_reached_after_the_last_fault(limit, full, not_full):
     jobs = [replace(JOB, limit=limit)]
