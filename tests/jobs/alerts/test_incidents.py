@@ -107,6 +107,8 @@ def test_what_a_pause_a_limit_or_overlap_holds_back_is_not_overdue(world):
     operations.pause(world.caller, world.job(10, alerts=EMAIL_RULES).pk)
     world.job(60, overlap="queue", alerts=EMAIL_RULES)
     for second in range(10, 200, 2):
+        if second % 50 == 0:  # A limit that starts nothing for a grace period is stuck, and does alert.
+            world.finish(Run.objects.get(queue="narrow", status="running").pk)
         world.go(second).schedule().claim()
         world.renew()
     assert alerts_raised() == []
