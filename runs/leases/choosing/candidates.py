@@ -108,4 +108,6 @@ class Candidates:
 
 def _in_order(streams: list[Iterator[tuple[Partition, ClaimRow]]]) -> Iterator[tuple[Partition, ClaimRow]]:
     """Merge the partitions of one team."""
+    if len(streams) == 1:
+        return streams[0]
     return heapq.merge(*streams, key=lambda each: (-each[1].priority, each[1].due_at, each[1].id))

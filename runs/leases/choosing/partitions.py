@@ -49,10 +49,13 @@ class PartitionFinder:
         self._all_teams: dict[ReadyGroup, set[int]] = {}  # of the groups that fitted on one page
 
     def by_priority(
-        self, groups: Iterable[ReadyGroup], room: Callable[[ReadyGroup], int]
+        self, groups: Iterable[ReadyGroup], wanted: Callable[[ReadyGroup], int]
     ) -> Iterator[Partition]:
-        """Yield a partition for each priority and team: highest first, and then the teams in turn."""
-        return self._merge((self._by_priority(group, room) for group in groups), by_priority=True)
+        """Yield a partition for each priority and team: highest first, and then the teams in turn.
+
+        `wanted` says how many more teams the claim could serve in a group.
+        """
+        return self._merge((self._by_priority(group, wanted) for group in groups), by_priority=True)
 
     def by_team(
         self, groups: Iterable[ReadyGroup], is_wanted: Callable[[ReadyGroup, int], bool]
@@ -74,9 +77,9 @@ class PartitionFinder:
 
         return heapq.merge(*streams, key=order)
 
-    def _by_priority(self, group: ReadyGroup, room: Callable[[ReadyGroup], int]) -> Iterator[Partition]:
+    def _by_priority(self, group: ReadyGroup, wanted: Callable[[ReadyGroup], int]) -> Iterator[Partition]:
         last, below, size = self._rotation.last_team.get((group, True), 0), None, _FIRST_PAGE
-        while room(group):
+        while wanted(group):
             page = ready_runs.heads(group, BY_PRIORITY, size, below=below, since=self._since)
             is_last_page = len(page) < size
             if is_last_page and below is None:
@@ -85,17 +88,17 @@ class PartitionFinder:
                 if is_last_page or below != page[-1].priority:
                     heads: Iterable[Head] = sorted(found, key=lambda head: head.team_id >= last)
                 else:  # This priority may have more teams than the page holds.
-                    heads = _in_turn(partial(self._teams_at, group, below, room), last)
+                    heads = _in_turn(partial(self._teams_at, group, below, wanted), last)
                 yield from (Partition(group, head, position) for position, head in enumerate(heads))
             if is_last_page:
                 return
             size *= 2
 
     def _teams_at(
-        self, group: ReadyGroup, priority: int, room: Callable[[ReadyGroup], int], below: int | None
+        self, group: ReadyGroup, priority: int, wanted: Callable[[ReadyGroup], int], below: int | None
     ) -> Iterator[Head]:
         for pages in count():
-            if not (size := room(group) << pages):
+            if not (size := wanted(group) << pages):
                 return
             page = ready_runs.heads(group, BY_PRIORITY, size, first=priority, below=below, since=self._since)
             yield from page

@@ -1,5 +1,6 @@
 """The order in which runs are offered to a claim: one pass for the regular slots, and one for the reserve."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from runs.protocol import SlotUse
 # These bound the work of a claim that finds little to take.
 _MAX_PARTITIONS_PASSED = 500
 _MAX_RUNS_PASSED = 1000  # of one partition
+# Each team costs more than each run. So in a claim that is larger than this, a team's turn is several runs.
+_MAX_TEAMS = 200
 
 
 def choose(
@@ -58,8 +61,8 @@ class _Pass(ABC):
     def fill(self, groups: Sequence[ReadyGroup]) -> bool:
         """Offer runs while there is room. Return False if it gave up after too many fruitless partitions."""
         partitions, passed, gates = self._partitions(groups), 0, self._picker.gates
-        while room := sum(map(self._room_in, groups)):
-            if not (batch := list(islice(partitions, room + passed))):
+        while wanted := sum(map(self._teams_wanted, groups)):
+            if not (batch := list(islice(partitions, wanted + passed))):
                 break
             gates.load_teams(each.head.team_id for each in batch)
             self._gates = {
@@ -81,6 +84,10 @@ class _Pass(ABC):
         by_last_turn = list(reversed(dict.fromkeys(reversed(served))))
         self._finder.note_served(by_last_turn, by_priority=self.by_priority)
         return len(by_last_turn)
+
+    def _teams_wanted(self, group: ReadyGroup) -> int:
+        room = self._room_in(group)
+        return room and math.ceil(room / math.ceil(room / _MAX_TEAMS))
 
     def _room_in(self, group: ReadyGroup) -> int:
         slots = self._slots(group)
@@ -115,7 +122,7 @@ class _RegularPass(_Pass):
     by_priority = True
 
     def _partitions(self, groups: Sequence[ReadyGroup]) -> Iterator[Partition]:
-        return self._finder.by_priority(groups, self._room_in)
+        return self._finder.by_priority(groups, self._teams_wanted)
 
     def _slots(self, group: ReadyGroup, team_id: int | None = None, host: str = "") -> int:
         return self._picker.slots[group.kind].room(group.kind, team_id)

@@ -110,3 +110,11 @@ def test_runs_claimed_ahead_cannot_keep_a_team_from_ever_getting_a_slot(fleet):
 def test_the_earliest_due_time_is_that_of_any_team(fleet):
     fleet.add("a", due=-9), fleet.add("b", due=-2, priority=1), fleet.add("c", due=-1)
     assert [leases.earliest_due({"*"}, since) for since in (None, at(-5), at(0))] == [at(-9), at(-2), None]
+
+
+def test_in_a_large_claim_a_turn_is_a_few_runs_and_the_next_claim_goes_on(fleet, monkeypatch):
+    monkeypatch.setattr("runs.leases.choosing.passes._MAX_TEAMS", 10)
+    for team in range(40):
+        fleet.add(f"t{team}", 4)
+    served = sum((fleet.shares(free=21) for _ in range(6)), Counter())
+    assert (len(served), min(served.values()), max(served.values())) == (40, 3, 4)
