@@ -54,13 +54,15 @@ class Driver:
 
         return self.loop.run_until_complete(on_loop())
 
-    def submit_all(self, *raw_targets, reserve=False):
+    def submit_all(self, *raw_targets, reserve=False, team_id=1):
         def submit(target):
             run_id = next(self._ids)
             self._kinds[run_id] = target["type"]
             self.executors[target["type"]].submit(
                 ClaimedRun(
-                    Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2), target, slot=SlotUse(reserve=reserve)
+                    Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2),
+                    target,
+                    slot=SlotUse(team_id, reserve=reserve),
                 )
             )
             return run_id

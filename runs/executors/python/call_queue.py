@@ -1,8 +1,10 @@
 """The calls that wait for a task process, and the size of the batches in which they are sent."""
 
 from collections import OrderedDict
+from collections.abc import Collection
+from itertools import islice
 
-Call = tuple[int, bytes]  # a run's id, and the message that has the process call its task
+Call = tuple[int, bytes, int]  # a run's id, the message that has the process call its task, and its team's id
 
 # A batch is sized to take about this long, so slow tasks are sent one by one, in order.
 BATCH_SECONDS = 0.005
@@ -12,8 +14,8 @@ MAX_BATCH_BYTES = 256 * 1024
 
 class CallQueue:
     def __init__(self) -> None:
-        self.regular: OrderedDict[int, bytes] = OrderedDict()
-        self.reserve: OrderedDict[int, bytes] = OrderedDict()
+        self.regular: OrderedDict[int, Call] = OrderedDict()  # by run id
+        self.reserve: OrderedDict[int, Call] = OrderedDict()
         self._batch_size = 1
 
     def __bool__(self) -> bool:
@@ -36,15 +38,30 @@ class CallQueue:
     def put_back(self, calls: list[Call], *, reserve: bool) -> None:
         """Put calls at the front, in their order."""
         waiting = self.reserve if reserve else self.regular
-        for run_id, message in reversed(calls):
-            waiting[run_id] = message
-            waiting.move_to_end(run_id, last=False)
+        for call in reversed(calls):
+            waiting[call[0]] = call
+            waiting.move_to_end(call[0], last=False)
 
-    def take_batch(self) -> list[Call]:
-        """Remove and return the next calls for one regular slot."""
+    def take(self, free_slots: int, busy_teams: Collection[int]) -> tuple[list[Call], bool]:
+        """Remove the next calls for one process. Return them, and whether they have a reserve slot.
+
+        The calls of `busy_teams` are passed over.
+        """
+        for run_id, _, team_id in self.reserve.values():
+            if team_id not in busy_teams:
+                # It goes alone, so it never waits behind a slow task, and holds up none.
+                return [self.reserve.pop(run_id)], True
+        if not busy_teams:
+            return self._take_batch() if free_slots else [], False
+        for run_id, _, team_id in islice(self.regular.values(), free_slots):
+            if team_id not in busy_teams:
+                return [self.regular.pop(run_id)], False
+        return [], False
+
+    def _take_batch(self) -> list[Call]:
         batch, size = [], 0
         for _ in range(min(self._batch_size, len(self.regular))):
-            call = self.regular.popitem(last=False)
+            _, call = self.regular.popitem(last=False)
             batch.append(call)
             size += len(call[1])
             if size > MAX_BATCH_BYTES:

@@ -29,6 +29,7 @@ class PythonExecutor(Executor):
         self._waiting = CallQueue()
         self._handles: list[TaskProcessHandle] = []
         self._retired: list[TaskProcessHandle] = []
+        self._teams: set[int] = set()  # all whose tasks this worker has been given
         self._finished = 0
         self._failed_starts = 0
         self._warm = False
@@ -48,14 +49,15 @@ class PythonExecutor(Executor):
             target, enqueued = run.target, run.context.job_id is None
             message = (target["task"], target["args"], target["kwargs"], enqueued, run.context.pack())
             waiting = self._waiting.reserve if run.slot.reserve else self._waiting.regular
-            waiting[run.run_id] = marshal.dumps(message)
+            waiting[run.run_id] = run.run_id, marshal.dumps(message), run.slot.team_id
+            self._teams.add(run.slot.team_id)
         except Exception as error:
             self._end_unstarted(run.run_id, Outcome.FAILED, f"The target could not be executed: {error!r}")
         self._fill_slots()
 
     def move_to_regular_slot(self, run_id: int) -> None:
-        if message := self._waiting.reserve.pop(run_id, None):
-            self._waiting.put_back([(run_id, message)], reserve=False)
+        if call := self._waiting.reserve.pop(run_id, None):
+            self._waiting.put_back([call], reserve=False)
         elif handle := self._handle_of(run_id):
             handle.in_reserve = False
 
@@ -147,15 +149,16 @@ class PythonExecutor(Executor):
         if self._closed:
             return
         waiting, free_slots = self._waiting, self._free_regular_slots()
-        for handle in self._handles:
-            if handle.idle and waiting.reserve:
-                # It goes alone, so it never waits behind a slow task, and holds up none.
-                handle.send_batch([waiting.reserve.popitem(last=False)], reserve=True)
-            elif handle.idle and waiting.regular and free_slots > 0:
-                handle.send_batch(waiting.take_batch())
-                free_slots -= 1
+        idle = [handle for handle in self._handles if handle.idle]
+        for handle in idle:
+            keep = handle is idle[-1] and self._keeps_the_spare_for_other_teams
+            busy_teams = {each.team_id for each in self._handles if each.team_id is not None} if keep else ()
+            calls, reserve = waiting.take(free_slots, busy_teams)
+            if calls:
+                handle.send_batch(calls, reserve=reserve)
+                free_slots -= not reserve
         if all(handle.retiring for handle in self._handles):
-            if waiting or self._keeps_a_spare:
+            if waiting or self._stays_warm:
                 self._spawn()
         elif not self._growth_due and self._may_need_processes():
             self._growth_due = True
@@ -166,8 +169,17 @@ class PythonExecutor(Executor):
         return self.regular_slots + self.reserve_slots
 
     @property
-    def _keeps_a_spare(self) -> bool:
+    def _stays_warm(self) -> bool:
         return self._warm and not self._failed_starts
+
+    @property
+    def _wants_a_spare(self) -> bool:
+        return self._stays_warm and bool(self._teams)  # A worker that runs no tasks has one process.
+
+    @property
+    def _keeps_the_spare_for_other_teams(self) -> bool:
+        """Return whether a team that has a process must wait for a new one, and leave the last idle one."""
+        return len(self._teams) > 1 and self._stays_warm and len(self._handles) < self._max_processes
 
     def _free_regular_slots(self) -> int:
         return max(0, self.regular_slots - sum(handle.has_regular_slot for handle in self._handles))
@@ -176,7 +188,7 @@ class PythonExecutor(Executor):
         handles = self._handles
         if len(handles) >= self._max_processes or not any(handle.started for handle in handles):
             return False
-        return bool(self._waiting or self._keeps_a_spare) and not any(handle.idle for handle in handles)
+        return bool(self._waiting) or (self._wants_a_spare and not scaling.has_spare(handles))
 
     def _grow_if_slow(self, finished_before: int) -> None:
         self._growth_due = False
@@ -184,7 +196,8 @@ class PythonExecutor(Executor):
             return
         calls = len(self._waiting.reserve) + min(len(self._waiting.regular), self._free_regular_slots())
         finished = self._finished - finished_before
-        for _ in range(scaling.processes_to_add(self._handles, finished, calls, spare=self._keeps_a_spare)):
+        calls += bool(calls and self._keeps_the_spare_for_other_teams)
+        for _ in range(scaling.processes_to_add(self._handles, finished, calls, spare=self._wants_a_spare)):
             if not self._spawn():
                 break
         self._dispatch()

@@ -95,17 +95,22 @@ class TaskProcessHandle:
     def has_regular_slot(self) -> bool:
         return bool(self._batch) and not self.in_reserve
 
+    @property
+    def team_id(self) -> int | None:
+        """Return the team whose task it is running, if any."""
+        return self._batch[0][2] if self._batch else None
+
     def send_batch(self, batch: list[Call], *, reserve: bool = False) -> None:
         self.idle, self.in_reserve, self.since = False, reserve, time.monotonic()
         self._batch.extend(batch)
         os.write(self._tickets_fd, bytes(len(batch)))
-        self._calls.send(pickle.dumps([message for _, message in batch]))
+        self._calls.send(pickle.dumps([message for _, message, _ in batch]))
         if len(batch) > 1:
             self._reports.pause(READ_INTERVAL_SECONDS)
             self._timer = self._loop.call_later(RECALL_SECONDS, self._recall_slow_batch)
 
     def run_ids(self) -> list[int]:
-        return [run_id for run_id, _ in self._batch]
+        return [run_id for run_id, *_ in self._batch]
 
     def recall(self) -> list[Call]:
         """Take back and return the calls whose tickets the process has not read."""

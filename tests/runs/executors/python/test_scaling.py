@@ -25,8 +25,24 @@ def test_one_process_is_kept_ready_beside_slow_tasks_and_goes_when_it_is_not_nee
         assert len(lines(log)) == 2
 
         gate.touch()
-        driver.until(lambda: len(driver.results) == 6 and sum(map(alive, pids)) <= 1)
-        driver.until(lambda: len(idle_pids(driver)) == 1)
+        driver.until(lambda: len(driver.results) == 6 and sum(map(alive, pids)) <= 2)
+        driver.until(lambda: len(idle_pids(driver)) == 2)
+
+
+def test_a_burst_of_slow_tasks_leaves_the_spare_process_to_another_team(monkeypatch, tmp_path):
+    log, gate = tmp_path / "log", tmp_path / "gate"
+    with Driver(slots=4, reserve=6, warm=True) as driver:
+        driver.run(python("pid"))
+        driver.until(lambda: len(idle_pids(driver)) == 2)
+        _, spare = idle_pids(driver)
+        with monkeypatch.context() as patched:
+            patched.setattr(scaling, "_MAX_STARTING", 0)
+            driver.submit_all(*[python("record_and_wait", log, gate)] * 3, team_id=2)
+            driver.submit_all(python("record_and_wait", log, gate), team_id=2, reserve=True)
+            driver.until(lambda: lines(log))
+            assert int(driver.run(python("pid")).result) == spare
+            assert len(lines(log)) == 1
+        driver.until(lambda: len(lines(log)) == 4)
 
 
 def test_a_reserve_task_shares_no_batch(monkeypatch):
