@@ -83,8 +83,14 @@ class Candidates:
 
         by_value = {(each.head.team_id, getattr(each.head, self._column)): each for each in batch}
         given = [
-            {"team": team, "value": value, "due": self._claim.due_from(each), "limit": limits[each]}
-            for (team, value), each in by_value.items()
+            {
+                "team": each.head.team_id,
+                "priority": each.head.priority,
+                "host": each.head.host,
+                "due": self._claim.due_from(each),
+                "limit": limits[each],
+            }
+            for each in batch
         ]
         rows = per_row.lock_available_rows(self._query(batch), ClaimRow, given, total)
         column, reached = ClaimRow._fields.index(self._column), first
@@ -100,9 +106,10 @@ class Candidates:
     def _query(self, batch: list[Partition]) -> QuerySet[Run]:
         runs = self._claim.runs(batch).filter(team_id=Given("team"), due_at__gte=Given("due"))
         if self._column == "priority":
-            return runs.filter(priority=Given("value")).order_by("due_at", "id")
+            return runs.filter(priority=Given("priority")).order_by("due_at", "id")
         # With an equality, the other index would have this order too, and PostgreSQL might scan it instead.
-        runs = runs.filter(host__gte=Given("value"), host__lte=Given("value"))
+        runs = runs.filter(host__gte=Given("host"), host__lte=Given("host"))
+        runs = runs.filter(priority__lte=Given("priority"))  # This lets the scan begin at the due time.
         return runs.order_by("-host", "-priority", "due_at", "id")
 
 

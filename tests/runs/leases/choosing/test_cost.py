@@ -71,6 +71,15 @@ def test_behind_runs_that_are_late_or_not_yet_due(fleet, world, analyze):
         assert fleet.teams(free=5) == ["a"]
 
 
+@pytest.mark.postgres
+def test_in_the_reserve_behind_runs_that_are_late(fleet, world, analyze):
+    fleet.add("a", MANY, misfire_grace_seconds=5), fleet.add("a", due=20)
+    world.go(20)
+    analyze()
+    with little_work():
+        assert fleet.teams(reserve=8) == ["A"]
+
+
 def test_among_many_teams(fleet, analyze):
     for team in range(500):
         fleet.add(f"t{team}")
