@@ -68,5 +68,6 @@ class ClaimGates:
         """Record the starts, and have the keys checked whose ready runs must go or be followed by more."""
         gates = [*self._of_queue.values(), *self._of_team.values(), *self._of_key.values(), self._catch_up]
         save_gates(filter(None, gates))
-        under_rate = {key for key, gate in self._of_key.items() if gate.paid}
+        # A key that is full by its `max_running` is checked when one of its runs ends.
+        under_rate = {key for key, gate in self._of_key.items() if gate.paid and gate.opens_soon}
         request_key_checks(self._closed_keys | under_rate)

@@ -4,7 +4,7 @@ Each run carries its own numbers. It starts only within those, and within the `m
 key's running runs. So where jobs disagree, none ever runs beside more runs than it allows.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -32,18 +32,22 @@ def lock_key_gates(keys: Collection[TeamKey], now: datetime) -> dict[TeamKey, Ga
 
     The gate is closed if the key has no row yet, which only `key_holds` creates.
     """
-    given = [key._asdict() for key in keys]
     rows = LimitKey.objects.filter(team_id=Given("team_id"), key=Given("key"))
     locked = {
         TeamKey(team_id, key): LimitKey(pk, team_id=team_id, key=key, paid_until=paid_until)
         for pk, team_id, key, paid_until in per_row.lock_available(
-            rows.values_list("id", "team_id", "key", "paid_until"), given
+            rows.values_list("id", "team_id", "key", "paid_until"), [key._asdict() for key in keys]
         )
     }
-    gates = {key: Gate(locked.get(key), now) for key in keys}
+    return {key: Gate(None, now) for key in keys} | count_key_gates(locked, now)
+
+
+def count_key_gates(rows: Mapping[TeamKey, LimitKey], now: datetime) -> dict[TeamKey, Gate]:
+    """Count the keys' running runs, and return their gates. Start runs only if the rows are locked."""
+    gates = {key: Gate(row, now) for key, row in rows.items()}
     runs = Run.objects.filter(UNFINISHED, KEYED, team_id=Given("team_id"), limit_key=Given("key"), stage="")
     counts = runs.values_list("team_id", "limit_key").annotate(n=Count("*"), most=Min("limit_max_running"))
-    for team_id, name, running, max_running in per_row.read(counts.order_by(), given):
+    for team_id, name, running, strictest in per_row.read(counts.order_by(), [key._asdict() for key in rows]):
         key = TeamKey(team_id, name)
-        gates[key] = Gate(locked.get(key), now, running, max_running)
+        gates[key] = Gate(rows[key], now, running, strictest)
     return gates
