@@ -72,8 +72,10 @@ class LoopStep:
 class Loop:
     """Runs steps when they are due. Call `run_due`, then sleep until the monotonic time `next_at`."""
 
-    def __init__(self, steps: list[LoopStep]) -> None:
-        self.steps = steps
+    def __init__(self, steps: list[LoopStep], *, background_share: float = 1) -> None:
+        """Make a loop whose background steps take at most this share of its time."""
+        self.steps, self._background_share = steps, background_share
+        self._background_at = 0.0  # monotonic
         # This monotonic time is set from a failure of the database until it commits a write again.
         self.down_since: float | None = None
         self._retry_at = self._check_writes_at = 0.0
@@ -98,10 +100,12 @@ class Loop:
         """
         steps = self._steps_with_work()
         done = sum(self._run(step) for step in steps if not step.background)
-        deadline = time.monotonic() + _BACKGROUND_SECONDS
+        began = time.monotonic()
+        deadline = began + _BACKGROUND_SECONDS if self._background_at <= began else began
         for step in sorted((step for step in steps if step.background), key=attrgetter("ran_at")):
             if time.monotonic() < deadline:
                 done += self._run(step)
+                self._background_at = began + (time.monotonic() - began) / self._background_share
             else:
                 step.next_at = 0
         return done

@@ -20,6 +20,7 @@ from runs.protocol import ClaimedRun, ClaimRequest, ClaimResult, Lease, PollRequ
 
 _STOP_CHECK_SECONDS = 0.5
 _DEFER_MISSING_SECONDS = 120  # longer than the delay of any run whose task was missing here
+_BACKGROUND_SHARE = 0.1  # While a worker does background steps, it starts no run.
 _ROLL_UP_SECONDS = 10  # Schedulers do it more often, and a fleet has many more workers.
 
 
@@ -31,7 +32,8 @@ class DatabaseLink:
     def __init__(self, queues: Collection[str], *, once: bool = False) -> None:
         self._presence = Presence(ProcessRole.WORKER, queues, once=once)
         self.worker_name = self._presence.name
-        self._loop = Loop([self._presence.step(), *queue_steps(roll_up_every=_ROLL_UP_SECONDS)])
+        steps = [self._presence.step(), *queue_steps(roll_up_every=_ROLL_UP_SECONDS)]
+        self._loop = Loop(steps, background_share=_BACKGROUND_SHARE)
         self._cursor, self._rotation = ScanCursor(), Rotation()
         # These times are monotonic.
         self._renew_at = self._check_stops_at = 0.0

@@ -27,7 +27,7 @@ class Allowance(NamedTuple):
 
 _HTTP, _COMMANDS = PoolSize(256, 128), PoolSize(1000, 64)
 _MAX_TASKS = 16  # Each is a process of 60 MB or more, and a container sees all the cores of its host.
-_RESERVE_TASKS = 6
+_RESERVE_TASKS = 12  # A team gets a quarter of the free ones. Processes start only when needed.
 # However short memory is, a worker keeps these, or one large command could stop all others.
 _MIN_COMMANDS, _MIN_RESERVE_TASKS = PoolSize(4, 2), 1
 
