@@ -71,7 +71,7 @@ class CommandExecutor(CoroutineExecutor):
             return
         tree = ProcessTree(process.pid)
         self._memory.watch(tree)
-        self.settling.watch(tree)
+        self.settling.watch(run.run_id, process.pid)
         try:
             await asyncio.wait([process.exited])
             await asyncio.wait([stdout.closed], timeout=LAST_OUTPUT_SECONDS)
@@ -79,7 +79,7 @@ class CommandExecutor(CoroutineExecutor):
             await self._terminate(run.run_id, process, tree, stdout.inode)
         finally:
             out_of_memory = self._memory.release(tree)
-            self.settling.release(tree)
+            self.settling.release(run.run_id)
             self._guardian.forget(process.pid)
             stdin.close()
             discard_later_output(stdout)

@@ -25,37 +25,39 @@ _BUSY_STATES = (b"R", b"D")
 
 @dataclass(slots=True)
 class _Start:
+    # A tree remembers sessions, whose ids may be reused in time. So this is not the tree that gets signals.
+    tree: ProcessTree
     at: float  # monotonic
     idle_pages: int | None = None  # its size at the last check, if it was waiting then
 
 
 class Settling:
     def __init__(self) -> None:
-        self._starting: dict[ProcessTree, _Start] = {}
-        self._settled: set[ProcessTree] = set()
+        self._starting: dict[int, _Start] = {}  # by run id
+        self._settled: set[int] = set()
         self._check_at = self._quick_end_at = 0.0
 
-    def watch(self, tree: ProcessTree) -> None:
-        self._starting[tree] = _Start(time.monotonic())
+    def watch(self, run_id: int, pid: int) -> None:
+        self._starting[run_id] = _Start(ProcessTree(pid), time.monotonic())
 
-    def release(self, tree: ProcessTree) -> None:
-        if self._starting.pop(tree, None):
+    def release(self, run_id: int) -> None:
+        if self._starting.pop(run_id, None):
             self._quick_end_at = time.monotonic()
-        self._settled.discard(tree)
+        self._settled.discard(run_id)
 
     def count_settled(self) -> int:
         """Check the commands that are starting, if a check is due, and return how many have settled."""
         now = time.monotonic()
         # Among quick commands, a young one will most likely end too, and is not worth reading /proc for.
         age = QUICK_SECONDS if now < self._quick_end_at + CHECK_SECONDS else CHECK_SECONDS
-        due = {tree: start for tree, start in self._starting.items() if start.at + age <= now}
+        due = {run_id: start for run_id, start in self._starting.items() if start.at + age <= now}
         if due and self._check_at <= now:
             began, table = time.thread_time(), ProcessTable.read()
-            for tree, start in due.items():
-                members = tree.members(table)
+            for run_id, start in due.items():
+                members = start.tree.members(table)
                 if _has_stopped_growing(members, start) or start.at + MAX_SETTLING_SECONDS <= now:
-                    del self._starting[tree]
-                    self._settled.add(tree)
+                    del self._starting[run_id]
+                    self._settled.add(run_id)
                     _raise_oom_score(members)
             self._check_at = now + max(CHECK_SECONDS, (time.thread_time() - began) / MAX_CPU_SHARE)
         return len(self._settled)

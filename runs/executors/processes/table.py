@@ -21,7 +21,7 @@ class ProcessInfo(NamedTuple):
 
 
 class ProcessTable:
-    """The living processes at one moment. It is empty where there is no /proc."""
+    """The living processes at one moment. It is empty if /proc cannot be read."""
 
     def __init__(self, processes: Iterable[ProcessInfo]) -> None:
         self.by_session: dict[int, list[ProcessInfo]] = {}
@@ -75,8 +75,12 @@ def _outputs_of(pid: int) -> Iterator[str]:
 
 def living_processes() -> list[ProcessInfo]:
     """Return every process in /proc but the zombies."""
+    try:
+        names = os.listdir("/proc")
+    except OSError:  # This system has none, or this process may open no more files.
+        return []
     processes = []
-    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+    for name in names:
         if not name.isdigit():
             continue
         try:
