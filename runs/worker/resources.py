@@ -1,6 +1,7 @@
 """How much memory and how many processes the machine, and the worker's cgroups, have left."""
 
 import math
+import os
 import re
 from contextlib import suppress
 from functools import cache
@@ -31,7 +32,7 @@ class Supply(NamedTuple):
 def memory() -> list[Supply]:
     """Return the limits on memory, in bytes. The list is empty where the system does not tell."""
     supplies = []
-    with suppress(OSError):
+    with suppress(OSError, KeyError):  # Some emulations of Linux give no MemAvailable.
         machine = _numbers(_PROC / "meminfo")
         supplies.append(Supply(machine["MemTotal"] * 1024, machine["MemAvailable"] * 1024))
     for name, lines in _MEMORY_FILES.items():
@@ -65,7 +66,7 @@ def _cgroup_files(controller: str, name: str) -> list[Path]:
         if not controllers or controller in controllers.split(","):
             own = Path(path.lstrip("/"))
             files += [_CGROUPS / controllers / folder / name for folder in (own, *own.parents)]
-    return [file for file in files if file.exists()]
+    return [file for file in files if os.access(file, os.R_OK)]
 
 
 def _numbers(file: Path) -> dict[str, int]:

@@ -40,6 +40,8 @@ _COMMAND_BYTES, _TASK_BYTES, _COMMAND_PROCESSES = 256 * 2**20, 128 * 2**20, 4
 _MAX_STARTING_COMMANDS = 64
 # A pool grows only while this share of each limit stays free, or for memory at least these bytes.
 _REGULAR_KEEPS, _RESERVE_KEEPS = (0.25, 4 * 2**30), (0.1, 2 * 2**30)
+# A machine that is mostly in use may still have gigabytes free. So the first commands need keep less.
+_FIRST_COMMANDS, _FIRST_KEEP = 16, (0.25, 2**29)
 
 
 def largest_sizes(concurrency: int | None) -> dict[str, PoolSize]:
@@ -66,14 +68,17 @@ def _allow_open_files(needed: int) -> int:
     """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * needed if hard == resource.RLIM_INFINITY else min(2 * needed, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (OSError, ValueError):  # The kernel has a limit of its own, which may be below the hard one.
+            wanted = soft
     if wanted < needed:
         logger.warning(
             "This worker may open only %d files, and needs %d to use all its slots. Raise `ulimit -Hn`.",
             wanted,
             needed,
         )
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     return wanted
 
 
@@ -91,6 +96,7 @@ def for_commands(
 
     step = max(_MAX_STARTING_COMMANDS, os.cpu_count() or 1)
     regular_room, memory_short = room(_REGULAR_KEEPS, step)
+    regular_room = max(regular_room, min(room(_FIRST_KEEP, step)[0], _FIRST_COMMANDS - used.regular))
     reserve_room, _ = room(_RESERVE_KEEPS, step + largest.reserve)
     size = PoolSize(
         _within(used.regular, regular_room, _MIN_COMMANDS.regular, largest.regular),

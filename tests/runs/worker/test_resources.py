@@ -51,3 +51,8 @@ def test_a_container_of_version_1_has_its_own_cgroup_at_the_root(write):
         }
     )
     assert (resources.memory(), resources.processes()) == ([Supply(2000, 1200)], [Supply(100, 70)])
+
+
+def test_a_kernel_that_does_not_give_the_available_memory_sets_no_limit(write):
+    write({"proc/meminfo": "MemTotal:    100 kB\nMemFree:    50 kB"})
+    assert resources.memory() == []

@@ -1,4 +1,5 @@
 import resource
+from unittest.mock import Mock
 
 import pytest
 
@@ -55,12 +56,18 @@ def test_a_low_hard_limit_on_open_files_means_fewer_slots(limits, caplog):
     assert "may open only 1024 files" in caplog.text
 
 
-def admit_all(slots, fit, total, each):
+def test_a_worker_keeps_its_limit_on_open_files_if_the_kernel_refuses_more(monkeypatch, caplog):
+    monkeypatch.setattr(resource, "setrlimit", Mock(side_effect=ValueError("not allowed")))
+    assert Slots(None).size("command") == (265, 16)
+    assert "may open only 1024 files" in caplog.text
+
+
+def admit_all(slots, fit, total, each, in_use=0):
     """Claim commands that take this much memory until no slot is free. Return how many each step took."""
-    steps = []
-    while free := fit(slots, total, total - sum(steps) * each, settled=sum(steps)).free:
+    steps, left = [], total - in_use
+    while free := fit(slots, total, left - sum(steps) * each, settled=sum(steps)).free:
         fill(slots, free, "command")
-        assert not fit(slots, total, total - sum(steps) * each, settled=sum(steps)).free
+        assert not fit(slots, total, left - sum(steps) * each, settled=sum(steps)).free
         steps.append(free)
     return steps
 
@@ -79,6 +86,19 @@ def test_large_commands_leave_memory_free_and_the_reserve_open(fit, total):
     assert 0 <= min(total / 4, 4 * GB) - free < 200 * MB
     assert (slots.report()[1].full, slots.report()[1].memory_short) == (True, True)
     assert 2 <= fit(slots, total, free, settled=count).reserve <= free / (200 * MB)
+
+
+@pytest.mark.parametrize(
+    ("total", "in_use", "each"),
+    [
+        (2 * GB, 200 * MB, 80 * MB),
+        (2 * GB, 1400 * MB, 2 * MB),
+        (8 * GB, 7 * GB, 10 * MB),
+        (64 * GB, 61 * GB, 100 * MB),
+    ],
+)
+def test_sixteen_commands_that_fit_run_in_a_small_container_or_on_a_busy_machine(fit, total, in_use, each):
+    assert sum(admit_all(Slots(None), fit, total, each, in_use)) >= 16
 
 
 def test_with_no_memory_left_a_few_slots_remain(fit):
