@@ -24,6 +24,10 @@ _DEADLINE_CHECK_SECONDS = 0.05
 _MAX_RUNS_LOGGED = 10
 
 
+class GaveUp(Exception):
+    """The worker exits with runs that it could not end or report. The message says why."""
+
+
 class Worker:
     def __init__(
         self,
@@ -39,8 +43,8 @@ class Worker:
         self._started_at = self._claimed_at = time.monotonic()
         self._shutdown = Shutdown()
 
-    async def run(self) -> bool:
-        """Work until asked to stop. Return False if runs were left that it could not end or report."""
+    async def run(self) -> None:
+        """Work until asked to stop. Raise `GaveUp` if runs are left that it cannot end or report."""
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stop)
@@ -54,7 +58,7 @@ class Worker:
         deadlines = asyncio.create_task(self._enforce_deadlines())
         with ThreadPoolExecutor(1, "queue-link", initializer=self._link.open) as thread:
             try:
-                return await self._serve(thread)
+                await self._serve(thread)
             finally:
                 deadlines.cancel()
                 await self._attempts.executors.close()
@@ -87,7 +91,7 @@ class Worker:
         self._attempts.executors.python.reload()
         logger.info("Reloading. Tasks that begin from now on get the new code.")
 
-    async def _serve(self, thread: ThreadPoolExecutor) -> bool:
+    async def _serve(self, thread: ThreadPoolExecutor) -> None:
         loop = asyncio.get_running_loop()
 
         def on_renewal(renewal: Renewal, leased_at: float) -> None:
@@ -100,10 +104,12 @@ class Worker:
             self._apply(request, response)
             if request.upkeep_first and self._nothing_left(response):
                 break
-            if self._exits_with_work_left(response):
-                return False
+            if self._shutdown.forced and self._attempts.unkillable:
+                runs = _describe_runs(self._attempts.by_run)
+                raise GaveUp(f"Processes of {runs} have outlived SIGKILL. Their attempts will count as lost.")
+            if self._gives_up_on_database(response):
+                raise GaveUp("Gave up on the database. This worker's unreported attempts will count as lost.")
             await self._wait(response)
-        return True
 
     def _next_request(self) -> PollRequest:
         attempts, claim = self._attempts, None
@@ -144,11 +150,9 @@ class Worker:
         # Where cron starts a worker each tick, the next one takes over what a rate limit still holds back.
         return not response.claimed.throttled or 0 < conf.tick_seconds < time.monotonic() - self._started_at
 
-    def _exits_with_work_left(self, response: PollResponse) -> bool:
+    def _gives_up_on_database(self, response: PollResponse) -> bool:
         """Return whether to exit although work is left. Results that are not yet stored delay that."""
         attempts = self._attempts
-        if self._shutdown.forced and attempts.unkillable:
-            return True
         if attempts.by_run or response.claimed:
             return False
         if self._shutdown.requested:

@@ -12,7 +12,7 @@ from runs.management.base import LoopCommand
 from runs.models.options import QUEUE_NAME, QUEUE_NAME_RULE
 from runs.secrets import decryption
 from runs.worker.database_link import DatabaseLink
-from runs.worker.worker import Worker
+from runs.worker.worker import GaveUp, Worker
 
 _MAX_CONCURRENCY = 10_000
 
@@ -54,10 +54,10 @@ class Command(LoopCommand):
         worker = Worker(DatabaseLink(names, once=once), names, concurrency, due_by)
         decryption.warn_if_locked()
         db.connection.close()  # From here on, only the worker's database thread needs a connection.
-        if not uvloop.run(worker.run()):
-            raise CommandError(
-                "Gave up on the database. This worker's unreported attempts will count as lost."
-            )
+        try:
+            uvloop.run(worker.run())
+        except GaveUp as error:
+            raise CommandError(str(error)) from None
 
 
 def parse_queue_names(text: str) -> set[str]:

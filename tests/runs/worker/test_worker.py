@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
+
+import pytest
 
 from runs import targets
 from runs.context import Context
+from runs.executors.command.executor import CommandExecutor
 from runs.protocol import ClaimedRun, ClaimResult, Lease, PollResponse
-from runs.worker import worker
-from runs.worker.worker import Worker
+from runs.worker import active_attempts, worker
+from runs.worker.worker import GaveUp, Worker
 
 
 class MemoryLink:
@@ -38,8 +42,27 @@ def test_it_executes_a_run_and_reports_until_the_result_is_confirmed(monkeypatch
     target = targets.clean({"type": "command", "command": "echo run $TICKBOOK_RUN_ID"})
     link = MemoryLink(ClaimedRun(Context("key", 7, None, now, 1), target, kind="command"))
 
-    assert asyncio.run(Worker(link, ["default"], due_by=now).run())
+    asyncio.run(Worker(link, ["default"], due_by=now).run())
 
     reported = [(lease, result.outcome, result.output) for lease, result in link.reports]
     assert reported == [(Lease(7, 1, "w"), "succeeded", "run 7\n")] * 2
     assert link.calls == ["open", "close"]
+
+
+def test_a_forced_stop_names_the_runs_whose_processes_it_cannot_kill(monkeypatch):
+    monkeypatch.setattr(worker, "tune_gc", lambda: None)
+    monkeypatch.setattr(active_attempts, "_KILL_WAIT_SECONDS", 0)
+    now = datetime.now(UTC)
+    run = ClaimedRun(Context("key", 7, None, now, 1), {}, kind="command", stop_grace_seconds=0)
+    stopping = Worker(MemoryLink(run), ["default"], due_by=now)
+
+    async def outlive_the_stop(executor, *_):
+        stopping.stop()
+        stopping.stop()
+        while not executor._closing:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(CommandExecutor, "_execute", outlive_the_stop)
+    with pytest.raises(GaveUp, match="Processes of run 7 have outlived SIGKILL"):
+        asyncio.run(stopping.run())
