@@ -8,14 +8,13 @@ from abc import abstractmethod
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from runs.executors.base import SHUTDOWN_ERROR, Executor, Listener
 from runs.executors.output.capture import OutputBuffer, truncate_error
 from runs.executors.output.masking import SecretMask
+from runs.executors.output.target_scans import TargetScans
 from runs.protocol import AttemptResult, ClaimedRun, Outcome
 from runs.targets.placeholders import UnusableSecret
-from runs.targets.redaction import values_to_mask
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ class CoroutineExecutor(Executor):
         self._running: dict[int, asyncio.Task[None]] = {}
         self._in_reserve: set[int] = set()  # Those of the running that take no regular slot.
         self._stop_requests: dict[int, _StopRequest] = {}
-        self._last_scanned: tuple[dict[str, Any], list[str]] = ({}, [])
+        self._scans = TargetScans()
 
     @abstractmethod
     async def _execute(self, run: ClaimedRun, result: AttemptResult, output: OutputBuffer) -> None:
@@ -87,20 +86,14 @@ class CoroutineExecutor(Executor):
 
     def _start(self, run_id: int, run: ClaimedRun) -> None:
         now = time.monotonic()
-        sensitive = [*(run.secrets or {}).values(), *self._values_to_mask(run.target)]
-        result = AttemptResult(Outcome.FAILED, now, now)
-        output = OutputBuffer(mask=SecretMask(sensitive) if sensitive else None)
+        result, output = AttemptResult(Outcome.FAILED, now, now), OutputBuffer()
         task = self._running[run_id] = asyncio.create_task(self._begin(run, result, output))
         # This is a callback, because a task that is cancelled before its first step runs no code.
         task.add_done_callback(partial(self._finish, run, result, output))
 
-    def _values_to_mask(self, target: dict[str, Any]) -> list[str]:
-        """Return the target's credentials. A large one is slow to scan, and the runs of a claim share it."""
-        if target is not self._last_scanned[0]:
-            self._last_scanned = target, values_to_mask(target)
-        return self._last_scanned[1]
-
     async def _begin(self, run: ClaimedRun, result: AttemptResult, output: OutputBuffer) -> None:
+        if sensitive := [*(run.secrets or {}).values(), *await self._scans.values_to_mask(run)]:
+            output.mask = SecretMask(sensitive)
         result.began = time.monotonic()
         self.listener.began(run.run_id, result.began)
         await self._execute(run, result, output)

@@ -33,6 +33,7 @@ def for_worker(
             exclusive=run.id in exclusive,
             retry_if_interrupted=run.max_attempts > 1,
             slot=slot,
+            target_size=len(text),
         )
         for run, text, slot in zip(runs, texts, slots, strict=True)
     ]

@@ -39,6 +39,7 @@ class ClaimedRun:
     exclusive: bool = False  # It must be stopped if its lease is lost: a limit counts it as running.
     retry_if_interrupted: bool = True  # An interruption spends no attempt, unless the run has only one.
     slot: SlotUse = field(default_factory=SlotUse)
+    target_size: int = 0  # of its JSON
 
     @property
     def run_id(self) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -63,6 +64,7 @@ class Driver:
                     Context(f"key-{run_id}", run_id, 7, FIRE_TIME, 2),
                     target,
                     slot=SlotUse(team_id, reserve=reserve),
+                    target_size=len(json.dumps(target)),
                 )
             )
             return run_id

@@ -9,20 +9,20 @@ ERROR_END_BYTES = 8 * 1024
 
 
 class OutputBuffer:
-    __slots__ = ("_data", "_dropped", "_end_bytes", "_held_bytes", "mask")
+    __slots__ = ("_data", "_dropped", "_end_bytes", "mask")
 
     def __init__(self, end_bytes: int = OUTPUT_END_BYTES, mask: SecretMask | None = None) -> None:
         self._end_bytes, self.mask = end_bytes, mask
-        # More is held than is shown, so that the mask recognises a secret that spans a cut.
-        self._held_bytes = end_bytes + LOOKAROUND_BYTES if mask else end_bytes
         self._data = bytearray()
         self._dropped = 0
 
     def add(self, data: bytes) -> None:
         self._data += data
-        excess = len(self._data) - 2 * self._held_bytes
+        # More is held than is shown, so that the mask recognises a secret that spans a cut.
+        held = self._end_bytes + LOOKAROUND_BYTES if self.mask else self._end_bytes
+        excess = len(self._data) - 2 * held
         if excess > 0:
-            del self._data[self._held_bytes : self._held_bytes + excess]
+            del self._data[held : held + excess]
             self._dropped += excess
 
     def text(self) -> str:
