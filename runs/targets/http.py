@@ -20,7 +20,8 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _HOST = re.compile(r"[A-Za-z0-9_.-]{1,254}|[0-9a-f.]*:[0-9a-f:.]+")
 _SCHEME_AND_HOST = re.compile(r"([^/?#]*)(?://(?:[^/?#]*@)?([^/?#]*))?")
 _SIGNING_KEY = re.compile(r"whsec_[A-Za-z0-9+/=]{20}")
-_URL_IN_JSON = re.compile(r'"url": ?"(?:\w+://(?:[^/?#"]*@)?)?([^/?#"]{0,300})')
+# The host is shown to people, so all of the credentials must be passed over, even an escaped quotation mark.
+_URL_IN_JSON = re.compile(r'"url": ?"(?:\w+://(?:(?:[^/?#"\\]|\\.)*@)?)?([^/?#"]{0,300})')
 
 
 def host_in_json(target_json: str) -> str:

@@ -5,7 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runs.errors import Invalid
+from runs.formats.storable import compact_json
 from runs.targets import MAX_BYTES, SUMMARY_WIDTH, clean, secret_names_in_json, summarize
+from runs.targets.http import host_in_json
 
 HTTP = {"type": "http", "url": "https://example.com/hook"}
 COMMAND = {"type": "command", "command": "true"}
@@ -22,6 +24,14 @@ PYTHON = {"type": "python", "task": "shop.tasks.report"}
 )
 def test_defaults_are_filled_in_once(raw, defaults):
     assert clean(raw) == raw | defaults == clean(clean(raw))
+
+
+@pytest.mark.parametrize("credentials", ["", "ada:secret@", "ada:se@cret@", 'ada:secret"@', '"ada":é"s"@'])
+@pytest.mark.parametrize("rest", ["", "/to/me@home", '?to="me"@home'])
+def test_the_host_of_a_stored_target_has_no_part_of_its_credentials(credentials, rest):
+    url = f"https://{credentials}Example.com:8443{rest}"
+    target = clean(HTTP | {"url": url, "body": {"url": "https://me@other.example/"}})
+    assert host_in_json(compact_json(target)) == "example.com:8443"
 
 
 def test_targets_share_no_default():
