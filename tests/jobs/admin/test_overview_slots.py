@@ -32,7 +32,7 @@ def test_the_slots_show_by_team_and_by_the_main_job_and_host(world, overview, me
     ) in shown.text
     assert f"{JOBS}{job.pk}/" in shown.links
     shown = overview(*pools, browser=member("viewer"))
-    assert "in reserve default: 1, other teams: 3 Commands Some of 16 are free" in shown.text
+    assert "in reserve default: 1, other teams: 3 Commands Some are free" in shown.text
     assert not any(word in shown.html for word in ("payroll", "Salaries", "bank.example"))
 
 
