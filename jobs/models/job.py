@@ -9,6 +9,7 @@ from django.db.models import F, Q
 from jobs.models.definition import TIMED_KINDS, GeneralFields, PolicyFields, ScheduleFields
 from runs.models.blocks import Block
 from runs.models.options import in_readable_range
+from runs.models.team_indexes import BY_TEAM
 
 
 class JobStatus(models.TextChoices):
@@ -68,7 +69,7 @@ class Job(GeneralFields, ScheduleFields, PolicyFields):
             models.Index(
                 name="tickbook_job_due_by_team",
                 fields=["team", "next_run_at"],
-                condition=Q(next_run_at__isnull=False),
+                condition=Q(next_run_at__isnull=False) & BY_TEAM,
             ),
             # For end_pauses.
             models.Index(

@@ -2,6 +2,8 @@
 
 from django.db import models
 
+from runs.models.team_indexes import BY_TEAM
+
 
 class CatchUpRange(models.Model):
     """Missed fire times that still need runs, and are too many for one scheduler step.
@@ -20,7 +22,9 @@ class CatchUpRange(models.Model):
     class Meta:
         db_table = "tickbook_jobs_backlog"
         default_permissions = ()
-        indexes = [models.Index(name="tickbook_backlog_by_team", fields=["team_id", "first"])]
+        indexes = [
+            models.Index(name="tickbook_backlog_by_team", fields=["team_id", "first"], condition=BY_TEAM)
+        ]
 
 
 class ClockState(models.Model):

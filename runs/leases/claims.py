@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from runs.conf import conf
 from runs.db import bulk, ready_runs
-from runs.db.transactions import bounded_atomic
+from runs.db.transactions import bounded_atomic, indexed_reads
 from runs.leases import claimed_runs
 from runs.leases.choosing.claimable import Claimable
 from runs.leases.choosing.partitions import PartitionFinder, Rotation
@@ -30,7 +30,8 @@ def has_ready_runs(queues: Collection[str], since: datetime | None = None) -> bo
 def earliest_due(queues: Collection[str], since: datetime | None = None) -> datetime | None:
     """Return the earliest due time among the ready runs of these queues."""
     groups = _groups_of(queues, since)
-    pages = (ready_runs.heads(group, ready_runs.BY_PRIORITY, _MAX_HEADS, since=since) for group in groups)
+    with indexed_reads(index_order_only=True):
+        pages = [ready_runs.heads(group, ready_runs.BY_PRIORITY, _MAX_HEADS, since=since) for group in groups]
     return min((head.due_at for page in pages for head in page), default=None)
 
 

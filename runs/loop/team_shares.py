@@ -13,6 +13,7 @@ from django.db.models import Case, Model, Q, QuerySet, When
 from runs.db import bulk, per_row
 from runs.db.per_row import Given
 from runs.db.transactions import indexed_reads
+from runs.models.team_indexes import BY_TEAM
 
 _Row = TypeVar("_Row", bound=Model)
 
@@ -22,14 +23,15 @@ def first_of_each_team(
 ) -> QuerySet[_Row]:
     """Return up to `limit` of the waiting rows that are due, in equal shares for the teams that have some.
 
-    Return none if only one team has. The table needs an index of its waiting rows by team and `time_field`.
+    Return none if only one team has. The table needs an index of its waiting rows by team and `time_field`,
+    with the condition BY_TEAM.
     """
     rows = model._default_manager.all()
     team_ids = list(Group.objects.values_list("id", flat=True))
     if len(team_ids) < 2:
         return rows.none()
     # With an equality, or with the time as a condition, PostgreSQL may read all teams' rows in order of time.
-    of_team = rows.filter(waiting, team_id__gte=Given("team"), team_id__lte=Given("team"))
+    of_team = rows.filter(waiting, BY_TEAM, team_id__gte=Given("team"), team_id__lte=Given("team"))
     in_order = of_team.order_by("team_id", time_field).values_list(time_field, "team_id", "id")
 
     def due(teams: list[int], each: int) -> list[Any]:

@@ -31,7 +31,13 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
-                "indexes": [models.Index(fields=["team_id", "id"], name="tickbook_key_check_by_team")],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("team_id", 0), _negated=True),
+                        fields=["team_id", "id"],
+                        name="tickbook_key_check_by_team",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -58,7 +64,11 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
                 "indexes": [
                     models.Index(fields=["check_at"], name="tickbook_limit_key_due"),
-                    models.Index(fields=["team_id", "check_at"], name="tickbook_limit_key_due_by_team"),
+                    models.Index(
+                        condition=models.Q(("team_id", 0), _negated=True),
+                        fields=["team_id", "check_at"],
+                        name="tickbook_limit_key_due_by_team",
+                    ),
                 ],
                 "constraints": [
                     models.UniqueConstraint(fields=("team_id", "key"), name="tickbook_limit_key")

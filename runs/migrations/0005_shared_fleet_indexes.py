@@ -16,7 +16,11 @@ class Migration(migrations.Migration):
         migrations.RunPython(migration_steps.fill_hosts, migrations.RunPython.noop),
         migration_steps.AddIndex(
             model_name="runended",
-            index=models.Index(fields=["team_id", "at", "id"], name="tickbook_notice_by_team"),
+            index=models.Index(
+                condition=models.Q(("team_id", 0), _negated=True),
+                fields=["team_id", "at", "id"],
+                name="tickbook_notice_by_team",
+            ),
         ),
         migration_steps.AddIndex(
             model_name="run",
@@ -45,7 +49,7 @@ class Migration(migrations.Migration):
         migration_steps.AddIndex(
             model_name="run",
             index=models.Index(
-                condition=models.Q(("stage", "delayed")),
+                condition=models.Q(("stage", "delayed"), models.Q(("team_id", 0), _negated=True)),
                 fields=["team", "ready_at"],
                 name="tickbook_run_delayed_by_team",
             ),

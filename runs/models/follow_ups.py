@@ -3,6 +3,7 @@
 from django.db import models
 
 from runs.models.states import IncidentKind, Status
+from runs.models.team_indexes import BY_TEAM
 
 
 class OverlapCheck(models.Model):
@@ -30,7 +31,9 @@ class RunEnded(models.Model):
     class Meta:
         db_table = "tickbook_runs_notice"
         default_permissions = ()
-        indexes = [models.Index(name="tickbook_notice_by_team", fields=["team_id", "at", "id"])]
+        indexes = [
+            models.Index(name="tickbook_notice_by_team", fields=["team_id", "at", "id"], condition=BY_TEAM)
+        ]
 
 
 class AlertSignal(models.Model):
@@ -57,4 +60,6 @@ class KeyCheck(models.Model):
 
     class Meta:
         default_permissions = ()
-        indexes = [models.Index(name="tickbook_key_check_by_team", fields=["team_id", "id"])]
+        indexes = [
+            models.Index(name="tickbook_key_check_by_team", fields=["team_id", "id"], condition=BY_TEAM)
+        ]

@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.db import models
 
 from runs.models.options import MAX_PER_SECOND_RANGE, MAX_RUNNING_RANGE, between
+from runs.models.team_indexes import BY_TEAM
 
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -98,7 +99,9 @@ class LimitKey(RateLimitModel):
         constraints = [models.UniqueConstraint(name="tickbook_limit_key", fields=["team_id", "key"])]
         indexes = [
             models.Index(name="tickbook_limit_key_due", fields=["check_at"]),
-            models.Index(name="tickbook_limit_key_due_by_team", fields=["team_id", "check_at"]),
+            models.Index(
+                name="tickbook_limit_key_due_by_team", fields=["team_id", "check_at"], condition=BY_TEAM
+            ),
         ]
 
 

@@ -11,6 +11,7 @@ from runs.models.blocks import Block
 from runs.models.options import RunOptionsModel, in_readable_range
 from runs.models.states import CancelMode, Lane, Overlap, Reason, Stage, Status, Trigger
 from runs.models.stored_target import StoredTarget
+from runs.models.team_indexes import BY_TEAM
 
 UNFINISHED = Q(finished_at__isnull=True)
 FINISHED = Q(finished_at__isnull=False)
@@ -121,7 +122,7 @@ class Run(RunOptionsModel):
             models.Index(
                 name="tickbook_run_delayed_by_team",
                 fields=["team", "ready_at"],
-                condition=Q(stage=Stage.DELAYED),
+                condition=Q(stage=Stage.DELAYED) & BY_TEAM,
             ),
             # leases.reap, and the count behind max_running
             models.Index(name="tickbook_run_leased", fields=["lease_expires_at"], condition=LEASED),

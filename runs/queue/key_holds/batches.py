@@ -11,6 +11,7 @@ from runs.db.transactions import lock_available
 from runs.limits.keys import TeamKey
 from runs.loop.team_shares import first_of_each_team
 from runs.models import KeyCheck, LimitKey
+from runs.models.team_indexes import BY_TEAM
 
 _MAX_CHECKS = 10_000  # for a batch in which the same few keys repeat
 _CHECK_FIELDS = ("id", "team_id", "key")
@@ -22,7 +23,9 @@ def lock_newest_checks(limit: int) -> dict[int, TeamKey]:
     if len(checks.order_by("-id")[: limit + 1]) <= limit:
         return _by_id(lock_available(checks.order_by("-id"), limit))
     # With an equality, PostgreSQL may read all teams' checks in order of id.
-    newest = checks.filter(team_id__gte=Given("team"), team_id__lte=Given("team")).order_by("-team_id", "-id")
+    newest = checks.filter(BY_TEAM, team_id__gte=Given("team"), team_id__lte=Given("team")).order_by(
+        "-team_id", "-id"
+    )
     heads = per_row.read(
         newest, [{"team": pk, "limit": 1} for pk in Group.objects.values_list("pk", flat=True)]
     )

@@ -142,3 +142,10 @@ def test_finding_the_shares_reads_neither_a_backlog_nor_idle_jobs(world):
         due.fire_due(at(11), LIMIT)
     assert runs_of(quiet)
     assert {sql: rows for sql, rows in worst.items() if rows > 100} == {}
+
+
+@pytest.mark.postgres
+def test_no_plan_can_use_the_index_by_team_for_the_oldest_rows(world):
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_seqscan = off; DROP INDEX tickbook_job_due")
+    assert "by_team" not in Job.objects.filter(next_run_at__lte=at(0)).order_by("next_run_at").explain()
