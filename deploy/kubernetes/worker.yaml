@@ -31,7 +31,7 @@ spec:
           env:
             # At the container's limit the kernel kills the worker and all its runs. Keep this well below it.
             - {name: TICKBOOK_COMMAND_MAX_MEMORY_MB, value: "1024"}
-          # Commands and tasks count too: on a large node, up to 22 task processes of 60 MB or more.
+          # Commands and tasks count too: on a large node, up to 28 task processes of 60 MB or more.
           # Commands fill up to three quarters of the limit. If yours do, raise the request, or risk eviction.
           resources:
             requests: {cpu: 250m, memory: 512Mi}

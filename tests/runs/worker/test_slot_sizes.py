@@ -35,7 +35,7 @@ def fit(monkeypatch):
 @pytest.mark.parametrize(("cores", "tasks"), [(None, 4), (2, 4), (8, 8), (64, 16)])
 def test_the_number_of_task_processes_follows_the_cores_up_to_a_limit(monkeypatch, cores, tasks):
     monkeypatch.setattr("os.cpu_count", lambda: cores)
-    assert Slots(None).size("python") == (tasks, 6)
+    assert Slots(None).size("python") == (tasks, 12)
 
 
 @pytest.mark.parametrize(("concurrency", "size"), [(1, (1, 0)), (3, (3, 0)), (4, (3, 1)), (50, (44, 6))])
