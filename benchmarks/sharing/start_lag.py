@@ -93,9 +93,9 @@ def many_keys(harness: Harness) -> Iterator[Figure]:
 
 
 def catch_up(harness: Harness) -> Iterator[Figure]:
-    count = harness.scaled(2000)
-    for speed, targets in (("quick", [NOOP]), ("ten-minute", [_LONG_TASK, _LONG_COMMAND])):
-        quiet = _begin(harness)
+    slow = ("ten-minute", [_LONG_TASK, _LONG_COMMAND])
+    for size, speed, targets in ((2000, "quick", [NOOP]), (200, *slow), (2000, *slow)):
+        count, quiet = harness.scaled(size), _begin(harness)
         sleep_until(start := second_after(3))
         job = {"name": "noise", "team": _NOISY, "cron": "* * * * *"}
         jobs = (job | {"target": targets[n % len(targets)]} for n in range(count))
