@@ -5,7 +5,7 @@ claim, and not the number of teams or of runs.
 """
 
 import heapq
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,6 +20,7 @@ from runs.models.typed_rows import ClaimRow
 
 _FIRST_PAGE = 8
 _MAX_HOSTS = 100  # of one team in one claim. Later claims go on from there.
+_MAX_TURNS_KEPT = 10_000  # Jobs may use any number of priorities.
 
 
 @dataclass(slots=True, eq=False)
@@ -37,10 +38,19 @@ class Rotation:
     """Where one worker's claims have got to, so that the next goes on with the teams whose turn it is."""
 
     def __init__(self) -> None:
-        self.last_team: dict[tuple[ReadyGroup, bool], int] = {}  # by group, and whether by priority
+        # By group and priority, or serving a higher priority would put the turn of a lower one back.
+        # The priority is None for the search that ignores priorities.
+        self.last_team: OrderedDict[tuple[ReadyGroup, int | None], int] = OrderedDict()
         self.last_host: dict[tuple[ReadyGroup, int], str] = {}  # by group and team
         self.served_at: dict[int, int] = {}  # by team. It orders the teams of different groups.
-        self.ticks = count(1)
+        self._ticks = count(1)
+
+    def move_past(self, group: ReadyGroup, priority: int | None, team_id: int) -> None:
+        self.served_at[team_id] = next(self._ticks)
+        self.last_team[group, priority] = team_id
+        self.last_team.move_to_end((group, priority))
+        if len(self.last_team) > _MAX_TURNS_KEPT:
+            self.last_team.popitem(last=False)
 
 
 class PartitionFinder:
@@ -66,8 +76,8 @@ class PartitionFinder:
     def note_served(self, partitions: Iterable[Partition], *, by_priority: bool) -> None:
         """Move the rotation on. The partitions are in the order in which their last runs were taken."""
         for partition in partitions:
-            self._rotation.last_team[partition.group, by_priority] = partition.head.team_id
-            self._rotation.served_at[partition.head.team_id] = next(self._rotation.ticks)
+            head = partition.head
+            self._rotation.move_past(partition.group, head.priority if by_priority else None, head.team_id)
 
     def _merge(self, streams: Iterable[Iterator[Partition]], *, by_priority: bool) -> Iterator[Partition]:
         def order(partition: Partition) -> tuple[Any, ...]:
@@ -78,13 +88,14 @@ class PartitionFinder:
         return heapq.merge(*streams, key=order)
 
     def _by_priority(self, group: ReadyGroup, wanted: Callable[[ReadyGroup], int]) -> Iterator[Partition]:
-        last, below, size = self._rotation.last_team.get((group, True), 0), None, _FIRST_PAGE
+        below, size = None, _FIRST_PAGE
         while wanted(group):
             page = ready_runs.heads(group, BY_PRIORITY, size, below=below, since=self._since)
             is_last_page = len(page) < size
             if is_last_page and below is None:
                 self._all_teams[group] = {head.team_id for head in page}
             for below, found in groupby(page, attrgetter("priority")):
+                last = self._rotation.last_team.get((group, below), 0)
                 if is_last_page or below != page[-1].priority:
                     heads: Iterable[Head] = sorted(found, key=lambda head: head.team_id >= last)
                 else:  # This priority may have more teams than the page holds.
@@ -111,7 +122,7 @@ class PartitionFinder:
     ) -> Iterator[Partition]:
         if group in self._all_teams and not any(is_wanted(group, team) for team in self._all_teams[group]):
             return
-        last = self._rotation.last_team.get((group, False), 0)
+        last = self._rotation.last_team.get((group, None), 0)
         heads = _in_turn(partial(self._hosts_of_teams, group, is_wanted), last)
         for position, (_, hosts) in enumerate(groupby(heads, attrgetter("team_id"))):
             in_order = sorted(hosts, key=lambda head: (-head.priority, head.due_at, head.id))

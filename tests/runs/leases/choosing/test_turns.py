@@ -27,6 +27,18 @@ def test_a_higher_priority_goes_first_whatever_its_team(fleet):
     assert "".join(fleet.teams(free=7)) == "caababa"
 
 
+@pytest.mark.parametrize("teams", [3, 12])
+def test_runs_of_a_higher_priority_do_not_put_the_turn_back(fleet, teams):
+    for team in range(teams):
+        fleet.add(f"t{team}", teams)
+    served = []
+    for _ in range(teams):
+        fleet.add("t1", priority=1)
+        assert fleet.teams(free=1) == ["t1"]
+        served += fleet.teams(free=1)
+    assert len(set(served)) == teams
+
+
 def test_teams_in_different_queues_take_turns_too(fleet):
     fleet.add("a", 9, due=-9, queue="x"), fleet.add("b", 9, queue="y")
     assert "".join(team for _ in range(4) for team in fleet.teams(free=1)) == "abab"
