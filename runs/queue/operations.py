@@ -83,6 +83,9 @@ def set_quota(caller: Caller, team_id: int, data: Mapping[str, Any]) -> TeamQuot
             raise Group.DoesNotExist("This team has been deleted.")
         stored: list[TeamQuota] = lock(TeamQuota.objects.filter(team_id=team_id))
         quota = stored[0] if stored else TeamQuota(team_id=team_id)
+        if settings.get("max_per_second", quota.max_per_second) != quota.max_per_second:
+            # A slow rate may have recorded a hold of many hours.
+            quota.held_until = min(quota.held_until, caller.now)
         for field, value in settings.items():
             setattr(quota, field, value)
         if stored or quota.limited:

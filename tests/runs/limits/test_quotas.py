@@ -77,6 +77,17 @@ def test_time_held_by_a_rate_does_not_count_as_missed_but_an_outage_does(world):
     assert Run.objects.filter(status="skipped").count() == 3
 
 
+@pytest.mark.parametrize(("rate", "expected"), [(0.0001, "waiting"), (100, "skipped misfire")])
+def test_a_slow_rate_excuses_late_runs_only_until_it_is_raised(world, rate, expected):
+    quota(world, max_per_second=0.0001)
+    burst(world, 1)
+    world.work()
+    quota(world, max_per_second=rate)
+    job = world.job(run_at=at(10), **STRICT)
+    world.go(10).schedule().go(20).schedule()
+    assert history(job) == {10: expected}
+
+
 def test_runs_behind_one_that_a_quota_holds_are_not_missed(world, blocker):
     world.job(every=10, ends_at=at(35), overlap="queue", **STRICT)
     for second in (10, 20, 30, 40, 100):
