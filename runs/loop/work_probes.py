@@ -44,5 +44,6 @@ def read(probes: Sequence[WorkProbe]) -> tuple[datetime, dict[WorkProbe, datetim
     for (probe, since), value in zip(starts.items(), values, strict=True):
         due_times[probe] = value and (clock.from_sql(value) if probe.time_field else now)
         if probe.time_field:
-            probe.cursor.update(since, took, due_times[probe], now)
+            probe.cursor.note_scan(since, took)
+            probe.cursor.move(due_times[probe], now)
     return now, due_times

@@ -117,9 +117,10 @@ class DatabaseLink:
         if self._is_new_or_was_cut_off():  # The loop's steps or that query may have hung.
             self._prepare_to_claim(request)
         self._searched_at = time.monotonic()
-        if since or self._cursor.is_slow(took):
+        self._cursor.note_scan(since, took)
+        if self._cursor.in_use:
             earliest = leases.earliest_due(request.queues, since) if has_runs else None
-            self._cursor.update(since, took, earliest, clock.now())
+            self._cursor.move(earliest, clock.now())
         if not has_runs or self._presence.check_for_drain():
             response.claimed = ClaimResult()
             return

@@ -124,13 +124,14 @@ def test_the_probes_of_all_steps_take_one_query(world, queries):
     assert len(seen) == 1
 
 
-def test_after_a_slow_scan_rows_before_the_cursor_wait_for_the_next_full_scan(world, monkeypatch):
+def test_after_two_slow_scans_rows_before_the_cursor_wait_for_the_next_full_scan(world, monkeypatch):
     moment = [1000.0]
     monkeypatch.setattr("runs.db.scan_cursor.time", SimpleNamespace(monotonic=lambda: moment[0]))
     (probe,) = (step.probe for step in steps.loop_steps() if step.function is due.fire_due)
-    probe.cursor.update(None, took=0.001, head=at(20), now=at(20))
-    assert probe.cursor.get() is None
-    probe.cursor.update(None, took=0.5, head=at(20), now=at(20))
+    probe.cursor.move(head=at(20), now=at(20))
+    for took in (0.001, 0.5, 0.5):
+        assert probe.cursor.get() is None
+        probe.cursor.note_scan(None, took)
     since = probe.cursor.get()
 
     late, _ = world.job(run_at=at(1)), world.job(run_at=at(18))

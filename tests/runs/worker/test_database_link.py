@@ -1,6 +1,8 @@
 """A worker's polls of a database that fails at the worst moment."""
 
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -70,3 +72,22 @@ def test_a_claim_that_hung_through_a_partition_leaves_lost_runs_to_their_workers
 
     lease = Lease(run.pk, 1, "other")
     assert leases.renew([lease], clock.now(), restorable=[lease]).renewed == {run.pk}
+
+
+def test_one_stalled_search_hides_no_run_that_was_due_long_ago(transactional_db, monkeypatch):
+    link, stalled = DatabaseLink(["default"]), [0]
+
+    def stall_once(*_):
+        stalled[0] += 4
+        return False
+
+    monotonic = SimpleNamespace(monotonic=lambda: time.monotonic() + stalled[0])
+    monkeypatch.setattr("runs.worker.database_link.time", monotonic)
+    with monkeypatch.context() as patch:
+        patch.setattr(leases, "has_ready_runs", stall_once)
+        link.poll(PollRequest(one_run_for("w")), Mock())
+
+    # A retry is like this, and so is a run that its limit key lets through.
+    enqueue(TARGET)
+    Run.objects.update(due_at=clock.now() - timedelta(hours=1))
+    assert len(link.poll(PollRequest(one_run_for("w")), Mock()).claimed.claims) == 1
