@@ -74,8 +74,6 @@ def plan(
         _plan_line(line, gate, result, now)
     if len(groups) > 1 and any(not _is_stalled(run, result, now) for run in result.let_through):
         result.check_at = min(result.check_at, now + _STALLED_AFTER)
-    if len(result.take_back) >= MAX_READY:  # There may be more than were read.
-        result.check_at = now
     return result
 
 

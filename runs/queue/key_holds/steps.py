@@ -1,6 +1,6 @@
 """The loop steps that let limited runs through, and take back ready runs that cannot start."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from runs.db import bulk, per_row
@@ -8,9 +8,10 @@ from runs.db.per_row import Given
 from runs.db.transactions import bounded_atomic, lock_available, lock_available_rows
 from runs.limits.keys import TeamKey, count_key_gates
 from runs.limits.queues import load_queues
-from runs.models import KeyCheck, LimitKey, Run
+from runs.loop import presence
+from runs.models import KeyCheck, LimitKey, Queue, Run
 from runs.models.limits import LONGEST_RATE_MEMORY
-from runs.models.states import Stage
+from runs.models.states import ProcessRole, Stage
 from runs.models.typed_rows import KeyedRow, WaitRow
 from runs.queue import transitions
 from runs.queue.key_holds import batches, planning, reading
@@ -61,7 +62,8 @@ def _update_keys(rows: dict[TeamKey, LimitKey], now: datetime) -> set[TeamKey]:
     """Make just those runs of the keys ready that could start, and set the keys' timers.
 
     No claim passes the gate of a locked key, so the keys are locked only at the end. Return those that
-    nothing else has changed meanwhile. The others must be checked again.
+    no other check has changed meanwhile. The others must be checked again. A claim in between does not
+    count: it requests any check that it needs, and on a busy key there is always one.
     """
     if not rows:
         return set()
@@ -69,15 +71,16 @@ def _update_keys(rows: dict[TeamKey, LimitKey], now: datetime) -> set[TeamKey]:
     for key in _change_stages([run for plan in plans.values() for run in plan.changed], now):
         plans[key].check_at = now + planning.MIN_INTERVAL
     stored = LimitKey.objects.filter(bulk.IdIn("id", [row.pk for row in rows.values()]))
-    locked = set(lock_available(stored.values_list("id", "check_at", "paid_until")))
-    unchanged = {key: row.pk for key, row in rows.items() if (row.pk, row.check_at, row.paid_until) in locked}
+    locked = set(lock_available(stored.values_list("id", "check_at")))
+    unchanged = {key: row.pk for key, row in rows.items() if (row.pk, row.check_at) in locked}
     timers = [
         {"id": unchanged[key], "check_at": plan.check_at, "stalled_until": plan.stalled_until}
         for key, plan in plans.items()
         if key in unchanged
     ]
     bulk.update(LimitKey, timers)
-    bulk.delete(LimitKey, "id", [pk for key, pk in unchanged.items() if key not in plans])
+    if idle := [pk for key, pk in unchanged.items() if key not in plans]:
+        LimitKey.objects.filter(bulk.IdIn("id", idle), paid_until__lte=now - LONGEST_RATE_MEMORY).delete()
     return set(unchanged)
 
 
@@ -95,7 +98,23 @@ def _plan(rows: dict[TeamKey, LimitKey], now: datetime) -> dict[TeamKey, Plan]:
             plans[key] = planning.plan(waiting[key], gates[key], row.stalled_until, paused, now)
         elif row.paid_until + LONGEST_RATE_MEMORY > now:  # The key's next run may have any rate.
             plans[key] = Plan(row.paid_until + LONGEST_RATE_MEMORY, {})
+    _settle_take_backs(plans.values(), queues, now)
     return plans
+
+
+def _settle_take_backs(plans: Collection[Plan], queues: Mapping[str, Queue], now: datetime) -> None:
+    """Leave a run ready if the fleet has workers, but none for its queue. It is in no claim's way.
+
+    Its grace period would otherwise begin again whenever another queue used the key, and never end.
+    """
+    if not any(plan.take_back for plan in plans):
+        return
+    workers = list(presence.live(now).filter(role=ProcessRole.WORKER))
+    served = {name for name, queue in queues.items() if any(worker.serves(queue) for worker in workers)}
+    for plan in plans:
+        plan.take_back = [run for run in plan.take_back if run.queue in served or not workers]
+        if plan.take_back:  # More may be ready than were read, or the key may have been freed since.
+            plan.check_at = now
 
 
 def _change_stages(runs: list[KeyedRow], now: datetime) -> set[TeamKey]:

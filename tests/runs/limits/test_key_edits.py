@@ -119,6 +119,18 @@ def test_a_ready_run_is_not_missed_if_its_key_fills_before_a_worker_takes_it(wor
     assert nothing_was_reported()
 
 
+def test_a_run_with_no_worker_is_missed_although_another_queue_uses_its_key_now_and_then(world):
+    Process.objects.create(name="w", role="worker", queue_names="default", started_at=at(0), seen_at=at(100))
+    job = world.job(run_at=at(0), queue="elsewhere", limit=ONE, misfire="skip", misfire_grace_seconds=20)
+    world.schedule().job(every=8, limit=ONE)
+    for second in range(8, 40, 8):
+        (run_id,) = world.go(second).schedule().claim(queues=["default"])
+        world.go(second + 2).schedule().finish(run_id)
+        world.schedule().go(second + 7).schedule()
+    assert history(job) == {0: "skipped misfire"}
+    assert Incident.objects.get().job_id == job.pk
+
+
 def test_a_retry_that_is_late_after_an_outage_is_reported(world):
     job_with_runs(world, 1, limit=ONE, backoff_seconds=1)
     world.finish(*world.claim(), outcome="failed")

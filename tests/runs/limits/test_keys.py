@@ -35,6 +35,17 @@ def test_a_full_key_delays_no_other_key_or_team(world):
     assert len(world.claim()) == 6
 
 
+def test_keys_may_have_any_characters(world):
+    names = ["NULL", "{a,b}", '"', "\\", "%s %(x)s", "'", "é", "e\u0301", "É", "\U0001f600" * 200]
+    for name in names:
+        burst(world, 2, limit=key(name, max_running=1))
+    for _ in range(2):
+        run_ids = world.claim()
+        started = Run.objects.filter(pk__in=run_ids).values_list("limit_key", flat=True)
+        assert sorted(started) == sorted(names)
+        world.finish(*run_ids)
+
+
 def test_a_retry_frees_the_key_and_then_waits_for_it(world):
     burst(world, 2, limit=key(max_running=1), backoff_seconds=1)
     (first,) = world.claim()
