@@ -20,7 +20,8 @@ from runs.queue.wait_reasons.slots import SlotUsage
 def reasons_for(run: Run, now: datetime, format_time: Callable[[datetime], str]) -> list[WaitReason]:
     """Return each thing that holds the waiting run back. Those that are its own come first."""
     own = _own_reason(run, now, format_time)
-    reasons = [*filter(None, [own]), *_Fleet([run], now).reasons(run, could_start=not own)]
+    needs_slot = not own or _follows_ready_run(own)
+    reasons = [*filter(None, [own]), *_Fleet([run], now).reasons(run, needs_slot=needs_slot)]
     if run.stage == Stage.LIMITED and not own and not any(reason.cause == Cause.KEY for reason in reasons):
         text = f"It waits for its turn among the runs with the key “{run.limit_key}”."
         reasons.insert(0, WaitReason(Cause.KEY, text))
@@ -46,7 +47,7 @@ def main_causes(runs: Sequence[Run], now: datetime) -> dict[int, Cause]:
             return Cause.TASK if run.task_missing_since else Cause.RETRY if run.attempt else Cause.TIME
         if run.stage == Stage.LIMITED:
             return Cause.KEY
-        return next((reason.cause for reason in fleet.reasons(run, could_start=True)), Cause.WORKER)
+        return next((reason.cause for reason in fleet.reasons(run, needs_slot=True)), Cause.WORKER)
 
     return {run.pk: main_cause(run) for run in runs}
 
@@ -58,15 +59,15 @@ class _Fleet:
         self._slots = SlotUsage(now)
         self._limits = LimitUsage(runs, lambda: self._slots.running)
 
-    def reasons(self, run: Run, *, could_start: bool) -> Iterator[WaitReason]:
-        """Yield the reasons, with the weightiest first. Slots matter only to a run that could start."""
+    def reasons(self, run: Run, *, needs_slot: bool) -> Iterator[WaitReason]:
+        """Yield the reasons, with the weightiest first. Full slots count only with `needs_slot`."""
         queue = self._limits.queues[run.queue]
         if queue.paused:
             yield queues.paused(run.queue)
         yield from self._limits.full(run)
         if not any(worker.serves(queue) for worker in self._slots.workers):
             yield queues.unserved(run.queue)
-        elif could_start and not queue.paused and (full := self._slots.full(queue, run.kind)):
+        elif needs_slot and not queue.paused and (full := self._slots.full(queue, run.kind)):
             yield full
         yield from self._limits.rates(run, run.limit_max_per_second)
 
@@ -91,6 +92,12 @@ def _own_reason(run: Run, now: datetime, format_time: Callable[[datetime], str])
         text = f"It waits for {f'run {ahead}' if ahead else 'its turn'}, as {_why_one_at_a_time(run)}."
         return WaitReason(Cause.EARLIER_RUN, text, earlier_run_id=ahead)
     return None
+
+
+def _follows_ready_run(own: WaitReason) -> bool:
+    """Return whether the run waits for an earlier one that could start, and so for that one's slot."""
+    earlier = own.earlier_run_id
+    return earlier is not None and Run.objects.filter(pk=earlier, stage=Stage.READY).exists()
 
 
 def _earlier_run_id(run: Run) -> int | None:

@@ -72,6 +72,18 @@ def test_slots_are_full_only_if_every_worker_of_the_queue_has_none_for_the_kind(
     )
 
 
+def test_a_run_behind_one_that_has_no_slot_names_the_full_slots_too(world, ask):
+    (holder,) = start_runs(world, team_job(world))
+    job = team_job(world, overlap="queue")
+    (first,) = add_runs(world.go(1), job)
+    add_runs(world.go(2), job)
+    world.schedule()
+    report_slots(world, full_pool(1))
+    ask(job, 2, "waiting", f"It waits for run {first}", f"The slots are held by run {holder}.")
+    assert world.claim() == [first]
+    assert "slots" not in ask(job, 2, "waiting", f"It waits for run {first}").detail
+
+
 def test_a_viewer_learns_only_how_many_runs_other_teams_have(world, console, member):  # noqa: F811
     hidden = team_job(world, "payroll", "bank.example.com", limit={"key": "salaries", "max_running": 3})
     theirs = start_runs(world, hidden, 3)
