@@ -31,6 +31,7 @@ class PythonExecutor(Executor):
         self._retired: list[TaskProcessHandle] = []
         self._teams: set[int] = set()  # all whose tasks this worker has been given
         self._finished = 0
+        self._calm_periods = 0
         self._failed_starts = 0
         self._warm = False
         self._closed = False
@@ -197,7 +198,15 @@ class PythonExecutor(Executor):
         calls = len(self._waiting.reserve) + min(len(self._waiting.regular), self._free_regular_slots())
         finished = self._finished - finished_before
         calls += bool(calls and self._keeps_the_spare_for_other_teams)
-        for _ in range(scaling.processes_to_add(self._handles, finished, calls, spare=self._wants_a_spare)):
+        missing = scaling.processes_to_add(self._handles, finished, calls, spare=self._wants_a_spare)
+        self._calm_periods = self._calm_periods + 1 if finished < scaling.GROW_BELOW_TASKS else 0
+        if (
+            self._wants_a_spare
+            and len(self._handles) == 1
+            and self._calm_periods >= scaling.SPARE_AFTER_PERIODS
+        ):
+            missing = max(missing, 1)
+        for _ in range(missing):
             if not self._spawn():
                 break
         self._dispatch()

@@ -9,6 +9,8 @@ from runs.executors.python.process_handle import TaskProcessHandle
 # Processes are added when calls have waited this long while each process finished fewer tasks than this.
 GROW_AFTER_SECONDS = 0.15
 GROW_BELOW_TASKS = 150
+# A lone process gets a spare after this many such periods in a row. In a rush, starting it would cost speed.
+SPARE_AFTER_PERIODS = 6
 IDLE_SECONDS = 300.0  # This keeps the processes that jobs need every minute or so.
 # Starting Django takes a whole core. More at once would delay every run on the machine.
 _MAX_STARTING = max(1, (os.cpu_count() or 1) - 1)
@@ -17,8 +19,8 @@ _MAX_STARTING = max(1, (os.cpu_count() or 1) - 1)
 def processes_to_add(handles: Sequence[TaskProcessHandle], finished: int, needed: int, *, spare: bool) -> int:
     """Return how many processes to start, given the tasks finished in the last GROW_AFTER_SECONDS.
 
-    `needed` more processes could be used at once. With `spare`, one is kept ready beside the first and beside
-    those that are busy with slow tasks, so that the next run does not wait for Django to start.
+    `needed` more processes could be used at once. With `spare`, one is kept ready beside those that are busy
+    with slow tasks, so that the next run does not wait for Django to start.
     """
     started = [handle for handle in handles if handle.started]
     if finished >= GROW_BELOW_TASKS * len(started):
@@ -27,7 +29,7 @@ def processes_to_add(handles: Sequence[TaskProcessHandle], finished: int, needed
     all_slow = all(not handle.idle and handle.since <= slow_since for handle in started)
     starting = len(handles) - len(started)
     missing = needed + (spare and all_slow) - starting - sum(handle.idle for handle in handles)
-    return min(max(missing, spare and len(handles) == 1), _MAX_STARTING - starting)
+    return min(missing, _MAX_STARTING - starting)
 
 
 def has_spare(handles: Sequence[TaskProcessHandle]) -> bool:
